@@ -1,0 +1,1 @@
+tenon_library(TenonSupport HEADERS PLAIN USES LLVM)
