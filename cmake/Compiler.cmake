@@ -50,6 +50,7 @@ function(tenon_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC TenonHeaders ${ARG_USES})
   target_precompile_headers(${name} REUSE_FROM TenonPrecompiled${ARG_HEADERS})
+  set_property(GLOBAL APPEND PROPERTY TENON_LIBRARIES ${name})
 endfunction()
 
 # tenon_tablegen(TARGET SOURCE OUTPUT FLAGS...)

@@ -1,0 +1,58 @@
+# Each of these is enough on a fresh machine. docs/building.md says what they do.
+
+.PHONY: setup demo test lint format bench accuracy
+.PRECIOUS: .venv/installed-%
+.NOTPARALLEL:
+
+JOBS ?= $(shell nproc)
+PYTHON := .venv/bin/python
+# The programs of the MLIR installation that build/ was configured with.
+LLVM_BIN = $(shell sed -n 's/^CMAKE_PREFIX_PATH:[A-Z]*=//p' build/CMakeCache.txt)/bin
+NINJA = $(shell sed -n 's/^CMAKE_MAKE_PROGRAM:[A-Z]*=//p' build/CMakeCache.txt) -C build -j $(JOBS)
+SOURCES = $(shell find src runtime tools python tests examples -name '*.cpp' -o -name '*.[ch]' 2>/dev/null)
+
+# The reference engines report usage unless told not to.
+export ORT_DISABLE_TELEMETRY := 1
+export CI := true
+
+setup: build/configured
+	$(NINJA)
+
+demo: setup .venv/installed-demo
+	$(PYTHON) examples/embed_sentences.py
+
+test: setup .venv/installed-test
+	$(NINJA) check-unit
+	$(NINJA) check-lit
+	$(PYTHON) -m pytest
+
+lint: setup .venv/installed-lint
+	@$(LLVM_BIN)/clang-format --dry-run --Werror $(SOURCES)
+	$(PYTHON) scripts/check_layers.py
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	$(NINJA) test-programs
+	$(PYTHON) scripts/tidy.py --clang-tidy $(LLVM_BIN)/clang-tidy --jobs $(JOBS)
+
+format: build/configured .venv/installed-lint
+	@$(LLVM_BIN)/clang-format -i $(SOURCES)
+	$(PYTHON) -m ruff check --quiet --fix-only
+	$(PYTHON) -m ruff format
+
+bench: setup .venv/installed-bench
+	$(PYTHON) -m benchmarks.speed $(ARGS)
+
+accuracy: setup .venv/installed-bench
+	$(PYTHON) -m benchmarks.accuracy $(ARGS)
+
+build/configured: scripts/configure.sh CMakePresets.json pyproject.toml $(if $(wildcard $(PYTHON)),,.venv)
+	scripts/configure.sh
+	@touch $@
+
+# A missing .venv is made again by the rule above.
+.venv:
+
+.venv/installed-%: build/configured
+	scripts/install-python-packages.sh $*
+	@touch $@

@@ -1,0 +1,1 @@
+"""Compiles a neural network once into native CPU code that runs at every input shape."""
