@@ -1,0 +1,55 @@
+#pragma once
+
+#include "core/Tensor.h"
+#include "core/ir/Dialect.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace tenon {
+
+/// In lists of operands, results and block arguments, the tensors come first and then the symbols.
+mlir::ValueRange tensorsIn(mlir::ValueRange values);
+mlir::ValueRange tokensIn(mlir::ValueRange values);
+Dims symbolsIn(mlir::ValueRange values);
+
+/// The tensors that the block of `region` yields.
+mlir::ValueRange yieldedBy(mlir::Region &region);
+
+/// The symbols in the result types and attributes of `op` that it neither defines nor has in the
+/// types of its tensor operands.
+Dims symbolsNeededBy(mlir::Operation *op);
+
+/// Replaces each dim in the attributes and result types of `op`.
+void mapDims(mlir::Operation *op, function_ref<Dim(Dim)> replace);
+
+/// Where a symbol that `tn.if` or `tn.while` defines gets its value: the first axis of one of
+/// `tensors` that is just that symbol.
+struct AxisOf {
+  size_t tensor;
+  size_t axis;
+};
+std::optional<AxisOf> findAxis(Dim symbol, mlir::ValueRange tensors);
+
+/// The elements of `value`, if `tn.constant` or `tn.weight` defines it.
+std::optional<Array> constantOf(mlir::Value value);
+
+/// Whether `op` is in the body of `tn.generate` or `tn.update`.
+bool isInScalarBody(mlir::Operation *op);
+
+/// Checks that each symbol of `function` has one definition, which the ops that mention it use.
+mlir::LogicalResult verifySymbols(mlir::Operation *function);
+
+namespace traits {
+/// Each element of the result is a copy of an element of an operand.
+template <typename Op> class MovesData : public mlir::OpTrait::TraitBase<Op, MovesData> {};
+} // namespace traits
+
+} // namespace tenon
+
+#include "core/ir/Interfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "core/ir/Ops.h.inc"
