@@ -32,6 +32,8 @@ foreach(folder ${folders})
   endif()
 endforeach()
 
+add_subdirectory(runtime)
+
 find_program(TENON_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 add_custom_target(check-lit ${TENON_LIT} --succinct --verbose --allow-empty-runs
   --param build=${PROJECT_BINARY_DIR} --param llvm=${LLVM_INSTALL_PREFIX}

@@ -1,0 +1,169 @@
+/// Tenon's runtime: loads a compiled model and runs it.
+///
+///     TenonModel *model;
+///     TenonSession *session;
+///     check(tenonModelLoad("model.tenon", NULL, &model));
+///     check(tenonSessionCreate(model, &session));
+///     TenonTensor input = {TENON_F32, 2, shape, values}, output;
+///     check(tenonSessionRun(session, &input, 1, &output, 1));
+///     ...
+///     tenonOutputFree(output.data);
+///     tenonSessionDestroy(session);
+///     tenonModelDestroy(model);
+///
+/// Every function may be called from any thread. A model is immutable and serves many sessions at
+/// once; a session runs one call at a time. Functions that free or destroy accept null.
+
+#ifndef TENON_H
+#define TENON_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// The runtime's version, such as "0.1.0".
+const char *tenonVersion(void);
+
+//===------------------------------------------------------------------------------------------===//
+// Status
+//===------------------------------------------------------------------------------------------===//
+
+/// A failure, which the caller frees. Null is success.
+typedef struct TenonStatus TenonStatus;
+
+typedef enum TenonStatusCode {
+  TENON_OK = 0,
+  TENON_BAD_INPUT = 1,    ///< The inputs' number, types or shapes do not fit the model.
+  TENON_CHECK_FAILED = 2, ///< A check on data failed, such as an index out of range.
+  TENON_OUT_OF_MEMORY = 3,
+  TENON_CANCELLED = 4,
+  TENON_BAD_ARTIFACT = 5, ///< The file is unreadable, damaged, or no compiled model.
+  TENON_UNSUPPORTED = 6,  ///< The model needs a newer runtime or another CPU.
+  TENON_MISUSE = 7,       ///< The caller broke a rule of this header.
+  TENON_INTERNAL = 8,     ///< A bug in Tenon.
+} TenonStatusCode;
+
+TenonStatusCode tenonStatusCode(const TenonStatus *status);
+/// Valid until the status is freed.
+const char *tenonStatusMessage(const TenonStatus *status);
+void tenonStatusFree(TenonStatus *status);
+
+//===------------------------------------------------------------------------------------------===//
+// Tensors
+//===------------------------------------------------------------------------------------------===//
+
+/// The numbers are those of ONNX's `TensorProto.DataType`.
+typedef enum TenonDType {
+  TENON_F32 = 1,
+  TENON_U8 = 2,
+  TENON_I8 = 3,
+  TENON_U16 = 4,
+  TENON_I16 = 5,
+  TENON_I32 = 6,
+  TENON_I64 = 7,
+  TENON_BOOL = 9, ///< A byte that holds 0 or 1.
+  TENON_F16 = 10,
+  TENON_F64 = 11,
+  TENON_U32 = 12,
+  TENON_U64 = 13,
+  TENON_BF16 = 16,
+} TenonDType;
+
+/// The short name, such as "f32", or null for a number that is no type.
+const char *tenonDTypeName(TenonDType dtype);
+/// The size of an element, or 0 for a number that is no type.
+int64_t tenonDTypeBytes(TenonDType dtype);
+
+/// A dense, row-major tensor. `data` is aligned for its element type.
+typedef struct TenonTensor {
+  TenonDType dtype;
+  int64_t rank;
+  const int64_t *shape;
+  void *data;
+} TenonTensor;
+
+/// Frees the `data` of an output, which may outlive its session and its model.
+void tenonOutputFree(void *data);
+
+//===------------------------------------------------------------------------------------------===//
+// Models
+//===------------------------------------------------------------------------------------------===//
+
+/// Compiled code and its weights. All that the functions below return lives as long as it does.
+typedef struct TenonModel TenonModel;
+
+typedef struct TenonLoadOptions {
+  /// Set by `tenonLoadOptionsInit`, so that later versions can add fields.
+  int64_t size;
+  /// The threads that work on a call, its caller included. 0 is one for each CPU that the process
+  /// may use. Models with the same number share their workers. Results do not depend on it.
+  int64_t threads;
+  /// Copies the weights to huge pages, which are private to the process. Otherwise they are mapped.
+  bool copyWeights;
+  /// Reads all weights and compares their checksum. The rest of the file is always compared.
+  bool verifyWeights;
+} TenonLoadOptions;
+
+void tenonLoadOptionsInit(TenonLoadOptions *options);
+
+/// Loads a `.tenon` file, which is native code and needs the trust given to a program. The file
+/// may then be deleted or replaced, but not changed in place. `options` may be null.
+TenonStatus *tenonModelLoad(const char *path, const TenonLoadOptions *options, TenonModel **model);
+/// The model's sessions stay usable.
+void tenonModelDestroy(TenonModel *model);
+
+typedef struct TenonDim {
+  /// -1 unless the dim is constant.
+  int64_t size;
+  /// A number, a name or, for an output, an expression. Input dims with one name must be equal.
+  const char *text;
+} TenonDim;
+
+/// An input or output of a model.
+typedef struct TenonPort {
+  const char *name;
+  TenonDType dtype;
+  int64_t rank;
+  const TenonDim *shape;
+} TenonPort;
+
+int64_t tenonModelInputCount(const TenonModel *model);
+int64_t tenonModelOutputCount(const TenonModel *model);
+/// Null if `index` is out of range.
+const TenonPort *tenonModelInput(const TenonModel *model, int64_t index);
+const TenonPort *tenonModelOutput(const TenonModel *model, int64_t index);
+int64_t tenonModelThreads(const TenonModel *model);
+/// The compiler's description of the model, as JSON.
+const char *tenonModelSummary(const TenonModel *model);
+/// The bytes of the model's file.
+const void *tenonModelBytes(const TenonModel *model, int64_t *size);
+
+//===------------------------------------------------------------------------------------------===//
+// Sessions
+//===------------------------------------------------------------------------------------------===//
+
+/// The working memory of calls. It grows to what the largest call needed, and is then reused.
+typedef struct TenonSession TenonSession;
+
+TenonStatus *tenonSessionCreate(const TenonModel *model, TenonSession **session);
+/// No call may be running in the session.
+void tenonSessionDestroy(TenonSession *session);
+
+/// Runs the model. On success each output's `data` is the caller's, for `tenonOutputFree`, and its
+/// `shape` is valid until the session runs again or is destroyed. On failure there is nothing to
+/// free but the status, and the session stays usable.
+TenonStatus *tenonSessionRun(TenonSession *session, const TenonTensor *inputs, int64_t inputCount,
+                             TenonTensor *outputs, int64_t outputCount);
+
+/// While this is set, the session's calls end with `TENON_CANCELLED`, one that is running included.
+/// It may be called from a signal handler.
+void tenonSessionSetCancelled(TenonSession *session, bool cancelled);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // TENON_H

@@ -1,0 +1,147 @@
+#include "Failure.h"
+#include "OutputMemory.h"
+#include "Session.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace tenon::runtime;
+
+struct TenonModel {
+  std::shared_ptr<const Model> loaded;
+};
+
+struct TenonSession {
+  Session session;
+};
+
+namespace {
+
+/// The one status that needs no memory of its own, and is never freed.
+TenonStatus outOfMemory{TENON_OUT_OF_MEMORY, "out of memory"};
+
+/// Turns whatever `action` throws into a status.
+TenonStatus *attempt(auto action) noexcept try {
+  try {
+    action();
+    return nullptr;
+  } catch (Failure &failure) {
+    return new TenonStatus(std::move(failure));
+  } catch (const std::bad_alloc &) {
+    return &outOfMemory;
+  } catch (const std::exception &error) {
+    return new TenonStatus{TENON_INTERNAL, error.what()};
+  }
+} catch (const std::bad_alloc &) {
+  return &outOfMemory;
+}
+
+void require(bool holds, const char *rule) {
+  if (!holds)
+    fail(TENON_MISUSE, rule);
+}
+
+/// A caller built against an older header knows only the first fields.
+TenonLoadOptions completed(const TenonLoadOptions *given) {
+  TenonLoadOptions options;
+  tenonLoadOptionsInit(&options);
+  if (given) {
+    require(given->size > 0, "the options must be set up by tenonLoadOptionsInit");
+    std::memcpy(&options, given, std::min(given->size, options.size));
+  }
+  return options;
+}
+
+const TenonPort *portAt(const std::vector<TenonPort> &ports, int64_t index) {
+  return index >= 0 && index < std::ssize(ports) ? &ports[index] : nullptr;
+}
+
+} // namespace
+
+const char *tenonVersion() { return TENON_VERSION; }
+
+TenonStatusCode tenonStatusCode(const TenonStatus *status) {
+  return status ? status->code : TENON_OK;
+}
+
+const char *tenonStatusMessage(const TenonStatus *status) {
+  return status ? status->message.c_str() : "";
+}
+
+void tenonStatusFree(TenonStatus *status) {
+  if (status != &outOfMemory)
+    delete status;
+}
+
+void tenonOutputFree(void *data) { freeOutput(data); }
+
+void tenonLoadOptionsInit(TenonLoadOptions *options) {
+  std::memset(options, 0, sizeof(*options));
+  options->size = sizeof(*options);
+}
+
+TenonStatus *tenonModelLoad(const char *path, const TenonLoadOptions *options, TenonModel **model) {
+  return attempt([&] {
+    require(path && model, "tenonModelLoad needs a path and a place for the model");
+    *model = nullptr;
+    try {
+      *model = new TenonModel{std::make_shared<const Model>(path, completed(options))};
+    } catch (const Failure &failure) {
+      fail(failure.code, "cannot load '", path, "': ", failure.message);
+    }
+  });
+}
+
+void tenonModelDestroy(TenonModel *model) { delete model; }
+
+int64_t tenonModelInputCount(const TenonModel *model) {
+  return std::ssize(model->loaded->signature.inputs);
+}
+
+int64_t tenonModelOutputCount(const TenonModel *model) {
+  return std::ssize(model->loaded->signature.outputs);
+}
+
+const TenonPort *tenonModelInput(const TenonModel *model, int64_t index) {
+  return portAt(model->loaded->signature.inputs, index);
+}
+
+const TenonPort *tenonModelOutput(const TenonModel *model, int64_t index) {
+  return portAt(model->loaded->signature.outputs, index);
+}
+
+int64_t tenonModelThreads(const TenonModel *model) { return model->loaded->pool->threads(); }
+
+const char *tenonModelSummary(const TenonModel *model) {
+  return model->loaded->manifest.summary.c_str();
+}
+
+const void *tenonModelBytes(const TenonModel *model, int64_t *size) {
+  *size = std::ssize(model->loaded->file.bytes);
+  return model->loaded->file.bytes.data();
+}
+
+TenonStatus *tenonSessionCreate(const TenonModel *model, TenonSession **session) {
+  return attempt([&] {
+    require(model && session, "tenonSessionCreate needs a model and a place for the session");
+    *session = nullptr;
+    *session = new TenonSession{Session(model->loaded)};
+  });
+}
+
+void tenonSessionDestroy(TenonSession *session) { delete session; }
+
+TenonStatus *tenonSessionRun(TenonSession *session, const TenonTensor *inputs, int64_t inputCount,
+                             TenonTensor *outputs, int64_t outputCount) {
+  return attempt([&] {
+    require(session, "tenonSessionRun needs a session");
+    require(inputCount == 0 || (inputCount > 0 && inputs), "tenonSessionRun was given no inputs");
+    require(outputCount == 0 || (outputCount > 0 && outputs),
+            "tenonSessionRun was given no room for outputs");
+    session->session.run(std::span(inputs, inputCount), std::span(outputs, outputCount));
+  });
+}
+
+void tenonSessionSetCancelled(TenonSession *session, bool cancelled) {
+  session->session.setCancelled(cancelled);
+}

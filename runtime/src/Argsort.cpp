@@ -1,0 +1,62 @@
+#include "Argsort.h"
+
+#include <algorithm>
+#include <new>
+#include <vector>
+
+namespace tenon::runtime {
+namespace {
+
+/// Tens of microseconds of sorting.
+constexpr int64_t keysPerPiece = 4096;
+/// A heap of the best keys beats partitioning when it keeps less than this share of a row.
+constexpr int64_t heapShare = 16;
+
+struct Rows {
+  const int64_t *keys;
+  int64_t *positions;
+  int64_t length, count;
+};
+
+void sortRow(const Rows &rows, int64_t row, std::vector<std::pair<int64_t, int64_t>> &entries) {
+  for (int64_t position = 0; position < rows.length; ++position)
+    entries[position] = {rows.keys[row * rows.length + position], position};
+  auto kept = entries.begin() + rows.count;
+  if (rows.count < rows.length / heapShare) {
+    std::partial_sort(entries.begin(), kept, entries.end());
+  } else {
+    std::nth_element(entries.begin(), kept, entries.end());
+    std::sort(entries.begin(), kept);
+  }
+  for (int64_t rank = 0; rank < rows.count; ++rank)
+    rows.positions[row * rows.count + rank] = entries[rank].second;
+}
+
+void sortRows(TenonContext *context, const void *arguments, int64_t begin, int64_t end, int64_t) {
+  const Rows &rows = *static_cast<const Rows *>(arguments);
+  try {
+    std::vector<std::pair<int64_t, int64_t>> entries(rows.length);
+    for (int64_t row = begin; row < end; ++row)
+      sortRow(rows, row, entries);
+  } catch (const std::bad_alloc &) {
+    context->fail(context, TENON_ABI_OUT_OF_MEMORY, "there is no memory to sort \0 values",
+                  &rows.length, 1);
+  }
+}
+
+} // namespace
+
+void argsortRows(TenonContext *context, const int64_t *keys, int64_t *positions, int64_t rows,
+                 int64_t length, int64_t count) {
+  if (count > length) {
+    int64_t values[] = {count, length};
+    return context->fail(context, TENON_ABI_CHECK_FAILED, "cannot select \0 of \0 values", values,
+                         2);
+  }
+  Rows arguments{keys, positions, length, count};
+  if (count > 0)
+    context->parallelFor(context, sortRows, &arguments, rows,
+                         std::max<int64_t>(keysPerPiece / length, 1));
+}
+
+} // namespace tenon::runtime

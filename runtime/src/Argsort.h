@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tenon/abi.h"
+
+namespace tenon::runtime {
+
+/// `TenonContext::argsort`.
+void argsortRows(TenonContext *context, const int64_t *keys, int64_t *positions, int64_t rows,
+                 int64_t length, int64_t count);
+
+} // namespace tenon::runtime

@@ -1,0 +1,81 @@
+#include "Manifest.h"
+
+#include "Failure.h"
+#include "tenon/Format.h"
+
+#include <protozero/pbf_reader.hpp>
+
+namespace tenon::runtime {
+namespace {
+
+using layout::ManifestField;
+using layout::PortField;
+using protozero::pbf_wire_type;
+
+constexpr uint32_t bytesField(auto field) {
+  return protozero::tag_and_type(layout::tag(field), pbf_wire_type::length_delimited);
+}
+
+constexpr uint32_t numberField(auto field) {
+  return protozero::tag_and_type(layout::tag(field), pbf_wire_type::varint);
+}
+
+Manifest::Port parsePort(protozero::pbf_reader reader) {
+  Manifest::Port port;
+  uint32_t dtype = 0;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+    case bytesField(PortField::Name):
+      port.name = reader.get_string();
+      break;
+    case numberField(PortField::DType):
+      dtype = reader.get_uint32();
+      break;
+    case bytesField(PortField::Dim):
+      port.shape.push_back(reader.get_string());
+      break;
+    default:
+      reader.skip();
+    }
+  }
+  if (dtype > TENON_BF16 || !tenonDTypeName(TenonDType(dtype)))
+    fail(TENON_UNSUPPORTED, "'", port.name, "' has the element type number ", dtype,
+         ", which Tenon ", tenonVersion(), " does not know; update Tenon");
+  port.dtype = TenonDType(dtype);
+  return port;
+}
+
+} // namespace
+
+Manifest Manifest::parse(std::string_view bytes) try {
+  Manifest manifest;
+  for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();) {
+    switch (reader.tag_and_type()) {
+    case bytesField(ManifestField::Input):
+      manifest.inputs.push_back(parsePort(reader.get_message()));
+      break;
+    case bytesField(ManifestField::Output):
+      manifest.outputs.push_back(parsePort(reader.get_message()));
+      break;
+    case bytesField(ManifestField::Triple):
+      manifest.triple = reader.get_string();
+      break;
+    case bytesField(ManifestField::Cpu):
+      manifest.cpu = reader.get_string();
+      break;
+    case bytesField(ManifestField::Feature):
+      manifest.features.push_back(reader.get_string());
+      break;
+    case bytesField(ManifestField::Summary):
+      manifest.summary = reader.get_string();
+      break;
+    default:
+      reader.skip();
+    }
+  }
+  return manifest;
+} catch (const protozero::exception &error) {
+  fail(TENON_BAD_ARTIFACT, "its manifest is damaged (", error.what(), ")");
+}
+
+} // namespace tenon::runtime

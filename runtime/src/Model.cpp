@@ -1,0 +1,62 @@
+#include "Model.h"
+
+#include "Failure.h"
+#include "Host.h"
+
+#include <algorithm>
+#include <cstring>
+#include <system_error>
+
+namespace tenon::runtime {
+namespace {
+
+/// More is surely a mistake, and kernels size their scratch memory by the number of threads.
+constexpr int64_t mostThreads = 4096;
+
+Manifest runnableManifestOf(const ArtifactFile &file) {
+  Manifest manifest = Manifest::parse(file.manifest);
+  checkHostCanRun(manifest);
+  return manifest;
+}
+
+Block copyWeights(const ArtifactFile &file) {
+  // Only a block of this size starts on a page boundary, as compiled code expects.
+  Block copy(std::max<int64_t>(std::ssize(file.weights), hugePageBytes));
+  if (!copy)
+    fail(TENON_OUT_OF_MEMORY, "there is no memory to copy ", file.weights.size(),
+         " bytes of weights");
+  // In steps, so that the weights are never resident twice.
+  constexpr size_t step = 16 * hugePageBytes;
+  for (size_t offset = 0; offset < file.weights.size(); offset += step) {
+    std::string_view part = file.weights.substr(offset, step);
+    std::memcpy(copy.data() + offset, part.data(), part.size());
+    file.evict();
+  }
+  return copy;
+}
+
+std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
+  if (threads < 0 || threads > mostThreads)
+    fail(TENON_MISUSE, "threads must be from 1 to ", mostThreads, ", or 0 for all CPUs, and is ",
+         threads);
+  return ThreadPool::shared(threads ? threads : usableCpuCount());
+} catch (const std::system_error &error) {
+  fail(TENON_OUT_OF_MEMORY, "cannot start its threads: ", error.what());
+}
+
+} // namespace
+
+Model::Model(const char *path, const TenonLoadOptions &options)
+    : file(path), manifest(runnableManifestOf(file)), signature(manifest), code(file.object),
+      pool(poolOf(options.threads)) {
+  if (options.verifyWeights)
+    file.verifyWeights();
+  if (options.copyWeights)
+    copiedWeights = copyWeights(file);
+}
+
+const void *Model::weights() const {
+  return copiedWeights ? static_cast<const void *>(copiedWeights.data()) : file.weights.data();
+}
+
+} // namespace tenon::runtime

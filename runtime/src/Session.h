@@ -1,0 +1,40 @@
+#pragma once
+
+#include "Model.h"
+
+namespace tenon::runtime {
+
+/// The context that compiled code runs in, and the memory that it keeps from call to call.
+class Session : private TenonContext {
+public:
+  explicit Session(std::shared_ptr<const Model> model);
+
+  void run(std::span<const TenonTensor> tensors, std::span<TenonTensor> results);
+  void setCancelled(bool value);
+
+private:
+  struct Output {
+    void *data = nullptr;
+    std::vector<int64_t> shape;
+    bool hasShape = false;
+  };
+
+  static Session &of(TenonContext *context) { return *static_cast<Session *>(context); }
+
+  void *reserveChunk(int64_t chunk, int64_t bytes) noexcept;
+  void *makeOutput(int64_t index, int64_t bytes) noexcept;
+  void setOutputShape(int64_t index, std::span<const int64_t> shape) noexcept;
+  /// Sets the status unless it is set. Only the thread that did so goes on to `describe`.
+  void stop(int64_t code, auto describe) noexcept;
+  [[noreturn]] void abandonCall(int64_t code);
+
+  std::shared_ptr<const Model> model;
+  std::vector<Block> chunks;
+  std::vector<TenonArgument> arguments;
+  std::vector<Output> outputs;
+  std::string message;
+  std::atomic<bool> running = false;
+  std::atomic<bool> cancelled = false;
+};
+
+} // namespace tenon::runtime

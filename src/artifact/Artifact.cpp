@@ -1,0 +1,103 @@
+#include "artifact/Artifact.h"
+
+#include "artifact/OutputFile.h"
+#include "support/Error.h"
+#include "support/Reporter.h"
+#include "tenon/Format.h"
+#include "tenon/abi.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include <protozero/pbf_writer.hpp>
+
+namespace tenon {
+namespace {
+
+using layout::ManifestField;
+using layout::PortField;
+using layout::tag;
+
+std::string encode(const Port &port) {
+  std::string bytes;
+  protozero::pbf_writer writer(bytes);
+  writer.add_string(tag(PortField::Name), port.name);
+  writer.add_uint32(tag(PortField::DType), static_cast<uint32_t>(port.dtype));
+  for (const std::string &dim : port.shape)
+    writer.add_string(tag(PortField::Dim), dim);
+  return bytes;
+}
+
+std::string manifestOf(const Artifact &artifact) {
+  std::string bytes;
+  protozero::pbf_writer writer(bytes);
+  for (const Port &port : artifact.inputs)
+    writer.add_message(tag(ManifestField::Input), encode(port));
+  for (const Port &port : artifact.outputs)
+    writer.add_message(tag(ManifestField::Output), encode(port));
+  writer.add_string(tag(ManifestField::Triple), artifact.triple);
+  writer.add_string(tag(ManifestField::Cpu), artifact.cpu);
+  for (const std::string &feature : artifact.features)
+    writer.add_string(tag(ManifestField::Feature), feature);
+  writer.add_string(tag(ManifestField::Summary), artifact.summary);
+  return bytes;
+}
+
+layout::Header headerOf(const Artifact &artifact, const std::string &manifest) {
+  layout::Header header{layout::magic, layout::version, TENON_ABI_VERSION, {TENON_VERSION}};
+  header.manifest = {sizeof(header), manifest.size()};
+  header.object = {sizeof(header) + manifest.size(), artifact.object.size()};
+  header.weights = {
+      llvm::alignTo(header.object.offset + header.object.size, layout::weightAlignment),
+      static_cast<uint64_t>(artifact.weightBytes)};
+  header.manifestChecksum = layout::checksumOf(manifest);
+  header.objectChecksum = layout::checksumOf(artifact.object);
+  header.headerChecksum = layout::checksumOf(header);
+  return header;
+}
+
+template <typename T> StringRef rawBytesOf(const T &value) {
+  return {reinterpret_cast<const char *>(&value), sizeof(T)};
+}
+
+void writeWeights(const Artifact &artifact, OutputFile &file, Reporter &reporter) {
+  XXH3_state_t checksum;
+  XXH3_INITSTATE(&checksum);
+  XXH3_64bits_reset(&checksum);
+  int64_t position = 0;
+  auto append = [&](StringRef bytes) {
+    XXH3_64bits_update(&checksum, bytes.data(), bytes.size());
+    file.write(bytes);
+    position += std::ssize(bytes);
+  };
+  auto padTo = [&](int64_t offset) {
+    if (offset < position)
+      fail<InternalError>("a weight ends at {0}, beyond its room up to {1}", position, offset);
+    append(std::string(offset - position, '\0'));
+  };
+
+  for (auto [index, weight] : llvm::enumerate(artifact.weights)) {
+    reporter.progress("writing weights", index, std::ssize(artifact.weights));
+    padTo(weight.offset);
+    Array array = weight.compute();
+    append(StringRef(array.data(), array.bytes()));
+  }
+  padTo(artifact.weightBytes);
+  file.write(rawBytesOf(XXH3_64bits_digest(&checksum)));
+}
+
+} // namespace
+
+void writeArtifact(const Artifact &artifact, StringRef path, Reporter &reporter) {
+  std::string manifest = manifestOf(artifact);
+  layout::Header header = headerOf(artifact, manifest);
+
+  OutputFile file(path);
+  file.write(rawBytesOf(header));
+  file.write(manifest);
+  file.write(artifact.object);
+  file.write(std::string(header.weights.offset - header.object.offset - header.object.size, '\0'));
+  writeWeights(artifact, file, reporter);
+  file.finish();
+}
+
+} // namespace tenon

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "support/LLVM.h"
+
+#include "llvm/Support/FileSystem.h"
+
+#include <optional>
+#include <string>
+
+namespace tenon {
+
+/// A file that takes the place of `path` only at `finish`. What cannot be replaced by name is
+/// written directly: a pipe, a device, a memfd, or `-` for standard output. Failures throw `Error`.
+class OutputFile {
+public:
+  explicit OutputFile(StringRef path);
+  OutputFile(const OutputFile &) = delete;
+  OutputFile &operator=(const OutputFile &) = delete;
+  ~OutputFile();
+
+  void write(StringRef bytes);
+  void finish();
+
+private:
+  [[noreturn]] void refuse(std::error_code cause) const;
+
+  std::string path;
+  /// `path`, past any symbolic links.
+  std::string destination;
+  std::optional<llvm::sys::fs::TempFile> temporary;
+  int descriptor = -1;
+};
+
+} // namespace tenon
