@@ -1,0 +1,208 @@
+// tenon._runtime: the C API for Python. python/tenon/_runtime.pyi lists what it offers.
+
+#include "Arrays.h"
+#include "Interrupt.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tenon::python {
+namespace {
+
+template <auto destroy> struct Destroy {
+  void operator()(auto *handle) const { destroy(handle); }
+};
+using Status = std::unique_ptr<TenonStatus, Destroy<tenonStatusFree>>;
+
+/// Names come from models, and need not be UTF-8.
+nb::object decode(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+[[noreturn]] void raise(const char *kind, nb::handle message) {
+  PyErr_SetObject(nb::module_::import_("tenon.errors").attr(kind).ptr(), message.ptr());
+  throw nb::python_error();
+}
+
+/// `usualKind` names the class for all codes that have none of their own.
+void check(Status status, const char *usualKind) {
+  if (!status)
+    return;
+  TenonStatusCode code = tenonStatusCode(status.get());
+  raise(code == TENON_BAD_INPUT  ? "InputError"
+        : code == TENON_INTERNAL ? "InternalError"
+                                 : usualKind,
+        decode(tenonStatusMessage(status.get())));
+}
+
+nb::tuple describe(const TenonPort &port) {
+  nb::list shape;
+  for (int64_t axis = 0; axis < port.rank; ++axis) {
+    const TenonDim &dim = port.shape[axis];
+    shape.append(dim.size >= 0 ? nb::int_(dim.size) : decode(dim.text));
+  }
+  return nb::make_tuple(decode(port.name), numpyTypeOf(port.dtype), nb::tuple(shape));
+}
+
+/// Outputs that no array has adopted yet.
+struct Outputs : std::vector<TenonTensor> {
+  using vector::vector;
+  ~Outputs() {
+    for (TenonTensor &output : *this)
+      tenonOutputFree(output.data);
+  }
+};
+
+class Session {
+public:
+  explicit Session(std::shared_ptr<TenonModel> loaded) : model(std::move(loaded)) {
+    TenonSession *created = nullptr;
+    check(Status(tenonSessionCreate(model.get(), &created)), "RunError");
+    session.reset(created);
+  }
+
+  nb::list run(nb::handle values) {
+    // The runtime has this check too, but the outputs' shapes are read after it has returned.
+    if (isRunning)
+      raise("RunError", nb::str("the session is already running a call; give each thread its own "
+                                "session, or call the model itself"));
+    isRunning = true;
+    std::unique_ptr<bool, void (*)(bool *)> finish(&isRunning, [](bool *flag) { *flag = false; });
+
+    std::vector<nb::object> arrays;
+    std::vector<TenonTensor> inputs;
+    arrays.reserve(nb::len(values));
+    inputs.reserve(arrays.capacity());
+    for (nb::handle value : values)
+      inputs.push_back(tensorOf(arrays.emplace_back(nb::borrow(value)), std::ssize(inputs)));
+
+    Outputs outputs(tenonModelOutputCount(model.get()));
+    check(runInterruptibly(inputs, outputs), "RunError");
+    nb::list results;
+    for (TenonTensor &output : outputs)
+      results.append(adoptOutput(output));
+    return results;
+  }
+
+  void cancel() {
+    isCancelled = true;
+    tenonSessionSetCancelled(session.get(), true);
+  }
+
+  bool isRunning = false;
+
+private:
+  TenonTensor tensorOf(nb::object &value, int64_t index) {
+    const TenonPort *port = tenonModelInput(model.get(), index);
+    if (!port)
+      return {}; // The runtime reports the count.
+    if (!isArray(value))
+      value = nb::module_::import_("tenon._arrays")
+                  .attr("to_array")(value, decode(port->name), numpyTypeOf(port->dtype));
+    TenonTensor tensor = borrowTensor(value);
+    if (!tensor.dtype)
+      raise("InputError",
+            nb::str("input '{}' must have type {}, but has {}")
+                .format(decode(port->name), tenonDTypeName(port->dtype), value.attr("dtype")));
+    return tensor;
+  }
+
+  Status runInterruptibly(const std::vector<TenonTensor> &inputs, Outputs &outputs) {
+    isCancelled = false;
+    while (true) {
+      tenonSessionSetCancelled(session.get(), false);
+      Status status;
+      {
+        CancelOnInterrupt watch(session.get());
+        nb::gil_scoped_release released;
+        status.reset(tenonSessionRun(session.get(), inputs.data(), std::ssize(inputs),
+                                     outputs.data(), std::ssize(outputs)));
+        if (tenonStatusCode(status.get()) != TENON_CANCELLED || !watch.wasInterrupted())
+          return status;
+      }
+      if (PyErr_CheckSignals() < 0)
+        throw nb::python_error();
+      // The program's handler chose to go on, so the call starts again.
+      if (isCancelled)
+        return status;
+    }
+  }
+
+  std::shared_ptr<TenonModel> model;
+  std::unique_ptr<TenonSession, Destroy<tenonSessionDestroy>> session;
+  bool isCancelled = false;
+};
+
+class Model {
+public:
+  Model(const nb::bytes &path, int64_t threads, bool copyWeights, bool verifyWeights) {
+    TenonLoadOptions options;
+    tenonLoadOptionsInit(&options);
+    options.threads = threads;
+    options.copyWeights = copyWeights;
+    options.verifyWeights = verifyWeights;
+    const char *name = path.c_str();
+    TenonModel *loaded = nullptr;
+    Status status;
+    {
+      nb::gil_scoped_release released;
+      status.reset(tenonModelLoad(name, &options, &loaded));
+    }
+    check(std::move(status), "LoadError");
+    model.reset(loaded, tenonModelDestroy);
+  }
+
+  /// Runs in the first idle session. The GIL guards the choice.
+  nb::list run(nb::handle values) {
+    auto idle = std::ranges::find_if(sessions, [](auto &session) { return !session->isRunning; });
+    Session &session =
+        idle != sessions.end() ? **idle : *sessions.emplace_back(std::make_unique<Session>(model));
+    return session.run(values);
+  }
+
+  nb::list ports(const TenonPort *(*portAt)(const TenonModel *, int64_t)) const {
+    nb::list described;
+    for (int64_t index = 0; const TenonPort *port = portAt(model.get(), index); ++index)
+      described.append(describe(*port));
+    return described;
+  }
+
+  /// Valid while the model lives.
+  nb::object contents() const {
+    int64_t size;
+    void *start = const_cast<void *>(tenonModelBytes(model.get(), &size));
+    return nb::steal(PyMemoryView_FromMemory(static_cast<char *>(start), size, PyBUF_READ));
+  }
+
+  Model(const Model &) = delete;
+
+  std::shared_ptr<TenonModel> model;
+
+private:
+  std::vector<std::unique_ptr<Session>> sessions;
+};
+
+} // namespace
+} // namespace tenon::python
+
+NB_MODULE(_runtime, module) {
+  using namespace tenon::python;
+  importNumpy();
+  CancelOnInterrupt::findMainThread();
+  // Models in daemon threads and tracebacks outlive the interpreter through no fault of anyone.
+  nb::set_leak_warnings(false);
+
+  module.attr("version") = tenonVersion();
+  nb::class_<Session>(module, "Session").def("run", &Session::run).def("cancel", &Session::cancel);
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<const nb::bytes &, int64_t, bool, bool>())
+      .def("run", &Model::run)
+      .def("session", [](const Model &self) { return new Session(self.model); })
+      .def("inputs", [](const Model &self) { return self.ports(tenonModelInput); })
+      .def("outputs", [](const Model &self) { return self.ports(tenonModelOutput); })
+      .def("threads", [](const Model &self) { return tenonModelThreads(self.model.get()); })
+      .def("summary", [](const Model &self) { return decode(tenonModelSummary(self.model.get())); })
+      .def("contents", &Model::contents);
+}

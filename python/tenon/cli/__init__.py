@@ -1,0 +1,61 @@
+"""The `tenon` command. Each subcommand is a module with `add_arguments` and `execute`."""
+
+import argparse
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+
+import tenon
+from tenon.cli import bench, compile, inspect, run
+from tenon.cli.console import UsageError
+
+MODEL_AT_FAULT = 1
+WRONG_USAGE = 2
+BUG = 70
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tenon", description=tenon.__doc__)
+    parser.add_argument("--version", action="version", version=f"tenon {tenon.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (compile, run, bench, inspect):
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(execute=module.execute)
+    return parser
+
+
+def _report(message: object, status: int) -> int:
+    print(f"tenon: error: {message}", file=sys.stderr)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.execute(arguments)
+        sys.stdout.flush()
+    except (UsageError, tenon.OptionError) as error:
+        return _report(error, WRONG_USAGE)
+    except tenon.InternalError as error:
+        return _report(error, BUG)
+    except tenon.Error as error:
+        return _report(error, MODEL_AT_FAULT)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python must not flush again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        message = f"'{error.filename}': {error.strerror}" if error.filename else error
+        return _report(message, MODEL_AT_FAULT)
+    except MemoryError as error:
+        return _report(f"out of memory: {error}", MODEL_AT_FAULT)
+    except Exception:
+        traceback.print_exc()
+        return _report("this is a bug in Tenon", BUG)
+    return 0

@@ -1,0 +1,81 @@
+"""time a model, alone or beside ONNX Runtime"""
+
+import argparse
+import importlib.util
+import math
+import sys
+
+import numpy as np
+
+from tenon._arrays import Array
+from tenon.cli.comparison import mismatch
+from tenon.cli.console import StatusLine, UsageError, table, time_text
+from tenon.cli.inputs import add_input_arguments, gather_inputs
+from tenon.cli.model_options import (
+    add_model_arguments,
+    add_threads_argument,
+    is_compiled,
+    open_model,
+)
+from tenon.cli.timing import time_calls, time_onnxruntime
+from tenon.errors import Error
+from tenon.model import Model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser, "an ONNX file or a compiled model")
+    add_input_arguments(parser)
+    add_threads_argument(parser)
+    parser.add_argument(
+        "--seconds", type=float, default=2, help="how long to time each engine (default: 2)"
+    )
+    parser.add_argument(
+        "--against", choices=["onnxruntime"], help="time this engine too, and compare the outputs"
+    )
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    if not 0 < arguments.seconds < math.inf:
+        raise UsageError(f"--seconds must be a positive number, not {arguments.seconds}")
+    if arguments.against and is_compiled(arguments.model):
+        raise UsageError("--against needs the ONNX file, not a compiled model")
+    if arguments.against and not importlib.util.find_spec("onnxruntime"):
+        raise UsageError("--against needs ONNX Runtime: pip install onnxruntime")
+
+    model = open_model(arguments)
+    inputs, note = gather_inputs(arguments, model.inputs, make_up=True)
+    if note:
+        print(note, file=sys.stderr)
+    with StatusLine() as status:
+        times = {"Tenon": time_calls(lambda: model.run(inputs), arguments.seconds, status.progress)}
+        if arguments.against:
+            status.progress("timing ONNX Runtime")
+            expected, times["ONNX Runtime"] = _time_rival(arguments, model, inputs)
+
+    heading = [f"threads: {model.threads}", "median", "fastest", "90%", "calls"]
+    rows = [
+        [engine, *map(time_text, np.percentile(values, [50, 0, 90])), str(len(values))]
+        for engine, values in times.items()
+    ]
+    print(table([heading, *rows]))
+    if arguments.against:
+        ratio = np.median(times["Tenon"]) / np.median(times["ONNX Runtime"])
+        print(f"Tenon takes {ratio:.2f} times ONNX Runtime's time")
+        for port, got, want in zip(model.outputs, model.run(inputs), expected, strict=True):
+            if fault := mismatch(got, want):
+                raise Error(f"compared with ONNX Runtime, output '{port.name}' {fault}")
+
+
+def _time_rival(
+    arguments: argparse.Namespace, model: Model, inputs: dict[str, Array]
+) -> tuple[list[Array], list[float]]:
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+
+    names = [port.name for port in model.outputs]
+    work = (arguments.model, names, inputs, model.threads, arguments.seconds)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        try:
+            return process.submit(time_onnxruntime, *work).result()
+        except BrokenExecutor:
+            raise Error(f"ONNX Runtime crashed on '{arguments.model}'") from None

@@ -1,0 +1,109 @@
+"""The MODEL argument and the compiler's options, which the commands share."""
+
+import argparse
+from pathlib import Path
+from typing import BinaryIO
+
+from tenon._child import run_compiler
+from tenon._files import memory_file, path_of
+from tenon.cli.console import StatusLine, UsageError
+from tenon.compiler import option_flags, path_flags
+from tenon.model import Model, load
+
+ARTIFACT_MAGIC = b"\x89TENON\r\n"
+
+
+def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("model", metavar="MODEL", help=what)
+    group = parser.add_argument_group("compiler options")
+    group.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        type=_shape,
+        metavar="NAME=DIMS",
+        help="name or fix the dims of an input, as in ids=batch,128; NAME may be a glob pattern",
+    )
+    group.add_argument(
+        "--assume",
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help="a fact about dims, as in 'seq<=512', which each call checks",
+    )
+    group.add_argument(
+        "--outputs",
+        action="extend",
+        default=[],
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help="compute these values in place of the model's outputs",
+    )
+    group.add_argument("--target", metavar="CPU", help="such as x86-64-v3 (default: this CPU)")
+    group.add_argument(
+        "--data-dir", metavar="DIR", help="where external data lies (default: the model's folder)"
+    )
+
+
+def add_threads_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=_threads, metavar="N", help="default: one for each CPU")
+
+
+def _shape(text: str) -> tuple[str, str]:
+    name, _, dims = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"expected NAME=DIMS, as in ids=batch,128, not '{text}'")
+    return name, dims
+
+
+def _threads(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 4096:
+        raise argparse.ArgumentTypeError(f"expected a number from 1 to 4096, not '{text}'")
+    return int(text)
+
+
+def is_compiled(model: str) -> bool:
+    """By content; by name only for a file that is too damaged to tell."""
+    path = Path(model)
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(len(ARTIFACT_MAGIC))
+        if not ARTIFACT_MAGIC.startswith(start) or start == ARTIFACT_MAGIC:
+            return start == ARTIFACT_MAGIC
+    return path.suffix == ".tenon"
+
+
+def _flags(arguments: argparse.Namespace) -> list[str]:
+    return option_flags(
+        dict(arguments.shape),
+        arguments.assume,
+        arguments.outputs,
+        arguments.target,
+        arguments.data_dir,
+    )
+
+
+def emit(arguments: argparse.Namespace, kind: str, output: str | BinaryIO) -> None:
+    """Compiles MODEL as far as `kind`, into a path or an open file."""
+    path, stdout = (output, None) if isinstance(output, str) else ("-", output)
+    flags = [*path_flags(arguments.model), "-o", path, f"--emit={kind}", *_flags(arguments)]
+    with StatusLine() as status:
+        run_compiler(flags, warn=status.warn, progress=status.progress, stdout=stdout)
+
+
+def load_compiled(
+    arguments: argparse.Namespace, threads: int | None, verify_weights: bool = False
+) -> Model:
+    if flags := _flags(arguments):
+        option = flags[0].partition("=")[0]
+        raise UsageError(f"'{arguments.model}' is already compiled, so {option} cannot apply")
+    return load(arguments.model, threads=threads, verify_weights=verify_weights)
+
+
+def open_model(arguments: argparse.Namespace) -> Model:
+    """Loads MODEL, after compiling it if need be."""
+    if is_compiled(arguments.model):
+        return load_compiled(arguments, arguments.threads)
+    with memory_file("tenon-artifact") as artifact:
+        emit(arguments, "artifact", artifact)
+        return load(path_of(artifact), threads=arguments.threads)

@@ -1,0 +1,81 @@
+"""run a model once"""
+
+import argparse
+import sys
+
+import numpy as np
+
+from tenon._arrays import Array, type_name
+from tenon.cli.comparison import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, mismatch
+from tenon.cli.console import StatusLine, shape_text, table
+from tenon.cli.inputs import add_input_arguments, gather_inputs
+from tenon.cli.model_options import add_model_arguments, add_threads_argument, open_model
+from tenon.cli.tensor_files import read_arrays, write_arrays
+from tenon.errors import Error, InputError
+
+PREVIEW_VALUES = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser, "an ONNX file or a compiled model")
+    add_input_arguments(parser)
+    add_threads_argument(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the outputs as .npz or .npy")
+    parser.add_argument(
+        "--expect",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="fail unless the outputs match these arrays",
+    )
+    parser.add_argument(
+        "--rtol",
+        type=float,
+        default=RELATIVE_TOLERANCE,
+        help="the error allowed, as a share of the largest expected value (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--atol",
+        type=float,
+        default=ABSOLUTE_TOLERANCE,
+        help="the error allowed on top of that (default: %(default)s)",
+    )
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    model = open_model(arguments)
+    # Someone who gives files has more likely forgotten an input than wants it made up.
+    make_up = not arguments.input or bool(arguments.dim)
+    inputs, note = gather_inputs(arguments, model.inputs, make_up)
+    expected = read_arrays(arguments.expect, model.outputs, "output")
+    if arguments.expect and not expected:
+        raise InputError(f"'{arguments.expect[0]}' holds no arrays to compare with")
+    if note:
+        print(note, file=sys.stderr)
+
+    with StatusLine() as status:
+        status.progress("running")
+        results = model.run(inputs)
+    outputs = {port.name: array for port, array in zip(model.outputs, results, strict=True)}
+    if arguments.output:
+        write_arrays(arguments.output, outputs)
+    print(table(_row(name, array) for name, array in outputs.items()))
+
+    faults = [
+        f"output '{name}' {fault}"
+        for name, want in expected.items()
+        if (fault := mismatch(outputs[name], want, arguments.rtol, arguments.atol))
+    ]
+    if faults:
+        raise Error("\n".join(faults))
+    if expected:
+        print(f"{len(expected)} of {len(outputs)} outputs were compared, and match")
+
+
+def _row(name: str, array: Array) -> list[str]:
+    values = [
+        f"{value:.5g}" if isinstance(value, float) else str(value)
+        for value in np.ravel(array)[:PREVIEW_VALUES].tolist()
+    ]
+    preview = " ".join(values) + (" ..." if array.size > PREVIEW_VALUES else "")
+    return [name, type_name(array.dtype), shape_text(array.shape), preview]

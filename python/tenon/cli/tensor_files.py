@@ -1,0 +1,93 @@
+"""Reads and writes arrays as `.npy` and `.npz` files."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tenon._arrays import Array
+from tenon._files import replacing
+from tenon.cli.console import UsageError
+from tenon.errors import InputError
+from tenon.model import Port, quoted
+
+
+def read_arrays(sources: Sequence[str], ports: Sequence[Port], role: str) -> dict[str, Array]:
+    """Reads each `FILE.npz`, `NAME=FILE.npy` or `FILE.npy` as values of `ports`.
+
+    An array without a name is for the first port that has no value yet. `role` is what messages
+    call a port.
+    """
+    by_name = {port.name: port for port in ports}
+    arrays: dict[str, Array] = {}
+    for source in sources:
+        given_name, path = _split(source, list(by_name))
+        contents = _read(path)
+        if isinstance(contents, dict):
+            if given_name is not None:
+                raise UsageError(
+                    f"'{path}' names its own arrays, so give it without '{given_name}='"
+                )
+            # numpy.savez calls unnamed arrays arr_0, arr_1 and so on.
+            unnamed = {f"arr_{index}": name for index, name in enumerate(by_name)}
+            found = {
+                key if key in by_name else unnamed.get(key, key): contents[key] for key in contents
+            }
+        elif given_name is not None:
+            found = {given_name: contents}
+        elif unfilled := [name for name in by_name if name not in arrays]:
+            found = {unfilled[0]: contents}
+        else:
+            raise InputError(f"'{path}' is one too many: the {role}s are {quoted(by_name)}")
+
+        for name, array in found.items():
+            if name not in by_name:
+                raise InputError(
+                    f"'{path}': the model has no {role} '{name}'; its {role}s are {quoted(by_name)}"
+                )
+            if name in arrays:
+                raise UsageError(f"{role} '{name}' is given twice")
+            # The format has no name for bfloat16, and stores it as two raw bytes.
+            is_bfloat16 = array.dtype == np.dtype("V2") and by_name[name].dtype.name == "bfloat16"
+            arrays[name] = array.view(by_name[name].dtype) if is_bfloat16 else array
+    return arrays
+
+
+def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:
+    """Writes a `.npy` file if `path` is named so, and otherwise a `.npz` file."""
+    if path.endswith(".npy"):
+        if len(arrays) != 1:
+            raise UsageError(f"a .npy file cannot hold {len(arrays)} outputs; name a .npz file")
+        with replacing(path) as file:
+            np.save(file, next(iter(arrays.values())))
+        return
+    # numpy.savez would take an output called "file" for its own parameter.
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+def _split(source: str, names: list[str]) -> tuple[str | None, str]:
+    """Both names and paths may hold an equals sign."""
+    for name in sorted(names, key=len, reverse=True):
+        if source.startswith(f"{name}="):
+            return name, source[len(name) + 1 :]
+    name, equals, path = source.partition("=")
+    return (name, path) if equals and not Path(source).exists() else (None, source)
+
+
+def _read(path: str) -> Array | dict[str, Array]:
+    with Path(path).open("rb") as file:
+        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
+            raise InputError(f"'{path}' is not a .npy or .npz file")
+        file.seek(0)
+        try:
+            contents = np.load(file, allow_pickle=False)
+            if isinstance(contents, np.ndarray):
+                return contents
+            return {name: np.asarray(array) for name, array in contents.items()}
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"cannot read '{path}': {error}") from None

@@ -1,0 +1,46 @@
+"""Times calls, of Tenon and of the engine that it is compared with."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+
+from tenon._arrays import Array
+from tenon._child import Progress
+from tenon.errors import Error
+
+FEWEST_CALLS = 3
+
+
+def time_calls(
+    call: Callable[[], object], seconds: float, progress: Progress | None = None
+) -> list[float]:
+    """The time of each call made in about `seconds`, after a tenth of that to warm up."""
+    warm = time.perf_counter() + seconds / 10
+    call()
+    while time.perf_counter() < warm:
+        call()
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or len(times) < FEWEST_CALLS:
+        call()
+        times.append(time.perf_counter() - start)
+        if progress:
+            progress("timing", 0, 0)
+    return times
+
+
+def time_onnxruntime(
+    path: str, names: list[str], inputs: Mapping[str, Array], threads: int, seconds: float
+) -> tuple[list[Array], list[float]]:
+    """The outputs called `names`, and the times. Run it in a process that then ends."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return session.run(names, inputs), time_calls(lambda: session.run(names, inputs), seconds)
+    except Exception as error:
+        raise Error(f"ONNX Runtime cannot run '{path}': {error}") from None

@@ -1,0 +1,139 @@
+"""Compiled models, and how they are called."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenon import _runtime
+from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
+from tenon._files import StrPath, replacing
+from tenon.errors import InputError
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. A dim is a number, a name or, for an output, an expression."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}: {type_name(self.dtype)} [{', '.join(map(str, self.shape))}]"
+
+
+def quoted(names: Iterable[object]) -> str:
+    return ", ".join(f"'{name}'" for name in names)
+
+
+class _Runner:
+    """The ways to call a model or a session."""
+
+    def __init__(self, native: _runtime.Model | _runtime.Session, inputs: Sequence[Port]) -> None:
+        self._run = native.run
+        self._names = [port.name for port in inputs]
+
+    def run(self, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
+        """Runs on inputs given in order or by name. The results belong to the caller."""
+        if isinstance(inputs, (list, tuple)):
+            return self._run(inputs)
+        if isinstance(inputs, (dict, Mapping)):
+            return self._run(self._in_order(inputs))
+        raise InputError(
+            f"run takes a list or a dict of the inputs ({quoted(self._names)}), "
+            f"not {type(inputs).__name__}"
+        )
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """Returns one result or a tuple: torch tensors if any input is one, or else arrays."""
+        values = self._merged(positional, named) if named else positional
+        results = self._run(values)
+        for value in values:
+            if type(value) is not np.ndarray and is_torch_tensor(value):
+                results = [to_torch(result) for result in results]
+                break
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _merged(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
+        values = dict(zip(self._names, positional, strict=False))
+        if twice := [name for name in named if name in values]:
+            raise InputError(f"input {quoted(twice)} was given both by position and by name")
+        return self._in_order({**values, **named})
+
+    def _in_order(self, values: Mapping[str, Any]) -> list[Any]:
+        present = [values[name] for name in self._names if name in values]
+        if len(present) == len(self._names) == len(values):
+            return present
+        faults = []
+        if unknown := [name for name in values if name not in self._names]:
+            faults.append(f"the model has no input {quoted(unknown)}")
+        if missing := [name for name in self._names if name not in values]:
+            faults.append(f"no value was given for input {quoted(missing)}")
+        raise InputError(f"{', and '.join(faults)}; the inputs are {quoted(self._names)}")
+
+
+class Session(_Runner):
+    """The working memory of a series of calls. It runs one call at a time."""
+
+    def __init__(self, native: _runtime.Session, inputs: Sequence[Port]) -> None:
+        super().__init__(native, inputs)
+        self._native = native
+
+    def cancel(self) -> None:
+        """Makes the call that another thread is running in this session raise `RunError`."""
+        self._native.cancel()
+
+
+class Model(_Runner):
+    """A compiled model, from `tenon.compile` or `tenon.load`. Many threads may call it at once."""
+
+    def __init__(self, native: _runtime.Model) -> None:
+        self._native = native
+        self.inputs = [Port(*port) for port in native.inputs()]
+        self.outputs = [Port(*port) for port in native.outputs()]
+        super().__init__(native, self.inputs)
+
+    @property
+    def threads(self) -> int:
+        """The threads that work on a call, its caller included."""
+        return self._native.threads()
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `tenon inspect --json` prints."""
+        return dict(json.loads(self._native.summary()))
+
+    def session(self) -> Session:
+        """A new session, which shares the model's code and weights."""
+        return Session(self._native.session(), self.inputs)
+
+    def save(self, path: StrPath) -> None:
+        """Writes a `.tenon` file. One that is there is replaced in one step, or left as it was."""
+        with replacing(path) as file, self._native.contents() as contents:
+            file.write(contents)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"<tenon.Model ({inputs}) -> ({outputs})>"
+
+
+def load(
+    path: StrPath,
+    *,
+    threads: int | None = None,
+    copy_weights: bool = False,
+    verify_weights: bool = False,
+) -> Model:
+    """Loads a `.tenon` file, which is native code and needs the trust given to a program.
+
+    `threads` defaults to the CPUs that the process may use. `copy_weights` puts the weights on
+    private huge pages instead of mapping them. `verify_weights` compares their checksum.
+    """
+    name = os.fsencode(path)
+    if b"\0" in name:
+        raise ValueError(f"the path {path!r} has a null byte in it")
+    return Model(_runtime.Model(name, threads or 0, bool(copy_weights), bool(verify_weights)))
