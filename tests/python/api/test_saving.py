@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+import tenon
+
+ONES = np.ones((1, 4), np.float32)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"threads": 3, "copy_weights": True, "verify_weights": True}]
+)
+def test_a_saved_model_loads_as_it_was(affine, artifact, options):
+    model = tenon.load(artifact, **options)
+    assert (model.inputs, model.outputs) == (affine.inputs, affine.outputs)
+    assert model.summary == affine.summary
+    assert model(ONES, ONES).tolist() == [[2, 4, 6, 8]]
+
+
+def test_a_model_can_be_saved_over_its_own_file(affine, artifact, tmp_path):
+    path = tmp_path / "model.tenon"
+    affine.save(path)
+    model = tenon.load(path)
+    model.save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == artifact.read_bytes()
+    assert model(ONES, ONES).tolist() == [[2, 4, 6, 8]]
+
+
+def test_saving_into_a_missing_folder_names_the_path(affine, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent/model\.tenon"):
+        affine.save(tmp_path / "absent" / "model.tenon")
+
+
+def test_a_truncated_file_is_refused(artifact, tmp_path):
+    path = tmp_path / "cut.tenon"
+    path.write_bytes(artifact.read_bytes()[:1000])
+    with pytest.raises(tenon.LoadError, match=r"cut\.tenon.*truncated"):
+        tenon.load(path)
+
+
+def test_a_source_model_is_no_artifact(files):
+    with pytest.raises(tenon.LoadError, match="not a compiled Tenon model"):
+        tenon.load(files["affine"])
