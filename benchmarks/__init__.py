@@ -1,0 +1,1 @@
+"""Tenon's speed and accuracy on well-known models, beside other engines."""

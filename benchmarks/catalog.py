@@ -1,0 +1,142 @@
+"""The models, their inputs, and the rows of the speed table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+# Ordinary words in the vocabulary of every model here.
+TOKENS = (1000, 20000)
+
+
+@dataclass(frozen=True)
+class Shape:
+    batch: int = 1
+    length: int = 0
+    past: int = 0
+
+    def __str__(self) -> str:
+        text = f"{self.batch} x {self.length}" if self.length else str(self.batch)
+        return f"{text} after {self.past}" if self.past else text
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    source: str
+    """Its name on Hugging Face's hub, or in timm."""
+
+    def inputs(self, shape: Shape) -> Arrays:
+        """The same values each time, in the order of the exported graph's inputs."""
+        raise NotImplementedError
+
+
+def _tokens(shape: Shape) -> Arrays:
+    return {
+        "input_ids": np.random.default_rng(0).integers(*TOKENS, (shape.batch, shape.length)),
+        "attention_mask": np.ones((shape.batch, shape.past + shape.length), np.int64),
+    }
+
+
+@dataclass(frozen=True)
+class TextEncoder(Network):
+    def inputs(self, shape: Shape) -> Arrays:
+        return _tokens(shape)
+
+
+@dataclass(frozen=True)
+class PublishedEncoder(Network):
+    """An ONNX file that is downloaded, not exported."""
+
+    def inputs(self, shape: Shape) -> Arrays:
+        return _tokens(shape) | {"token_type_ids": np.zeros((shape.batch, shape.length), np.int64)}
+
+
+@dataclass(frozen=True)
+class SpeechEncoder(Network):
+    bands: int = 80
+
+    def inputs(self, shape: Shape) -> Arrays:
+        size = (shape.batch, self.bands, shape.length)
+        return {"features": np.random.default_rng(0).standard_normal(size, np.float32)}
+
+
+@dataclass(frozen=True)
+class ImageClassifier(Network):
+    side: int = 224
+
+    def inputs(self, shape: Shape) -> Arrays:
+        size = (shape.batch, 3, self.side, self.side)
+        return {"image": np.random.default_rng(0).standard_normal(size, np.float32)}
+
+
+@dataclass(frozen=True)
+class Decoder(Network):
+    """One graph for prefill and decode, which takes and returns the whole cache."""
+
+    layers: int
+    cached_heads: int
+    head_size: int = 64
+
+    def cache_names(self, prefix: str) -> list[str]:
+        parts = ("key", "value")
+        return [f"{prefix}.{layer}.{part}" for layer in range(self.layers) for part in parts]
+
+    def inputs(self, shape: Shape) -> Arrays:
+        random = np.random.default_rng(1)
+        positions = np.arange(shape.past, shape.past + shape.length)
+        size = (shape.batch, self.cached_heads, shape.past, self.head_size)
+        return {
+            **_tokens(shape),
+            "position_ids": np.tile(positions, (shape.batch, 1)),
+            **{name: random.standard_normal(size, np.float32) for name in self.cache_names("past")},
+        }
+
+
+NETWORKS = {
+    network.name: network
+    for network in (
+        PublishedEncoder("minilm-published", "Xenova/all-MiniLM-L6-v2"),
+        TextEncoder("minilm", "sentence-transformers/all-MiniLM-L6-v2"),
+        TextEncoder("bert", "google-bert/bert-base-uncased"),
+        SpeechEncoder("whisper-encoder", "openai/whisper-tiny"),
+        ImageClassifier("deit", "deit_small_patch16_224"),
+        ImageClassifier("swinv2", "swinv2_tiny_window8_256", side=256),
+        ImageClassifier("levit", "levit_128"),
+        ImageClassifier("resnet50", "resnet50.a1_in1k"),
+        ImageClassifier("resnet18", "resnet18.a1_in1k"),
+        ImageClassifier("mobilenetv3", "mobilenetv3_large_100"),
+        Decoder("gpt2", "openai-community/gpt2", layers=12, cached_heads=12),
+        Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", layers=30, cached_heads=3),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    network: str
+    shape: Shape
+
+    @property
+    def name(self) -> str:
+        return f"{self.network}/{str(self.shape).replace(' x ', 'x').replace(' after ', '+')}"
+
+
+ROWS = [
+    Row("minilm", Shape(1, 16)),
+    Row("minilm", Shape(8, 128)),
+    Row("bert", Shape(1, 128)),
+    Row("whisper-encoder", Shape(1, 3000)),
+    *(
+        Row(name, Shape(1))
+        for name in ("deit", "swinv2", "levit", "resnet50", "resnet18", "mobilenetv3")
+    ),
+    *(
+        Row(name, shape)
+        for name in ("gpt2", "smollm2")
+        for shape in (Shape(1, 128), Shape(1, 1, past=512))
+    ),
+]

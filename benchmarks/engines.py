@@ -1,0 +1,61 @@
+"""Each engine, set up for the lowest latency in fp32. Only the engine in use is imported."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tenon
+from benchmarks.catalog import Arrays
+
+Run = Callable[[Arrays], Sequence[NDArray[Any]]]
+
+# Both rivals report usage unless told not to.
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
+
+# The largest error that counts as a match, as a share of the largest value.
+TOLERANCE = 1e-4
+
+
+def load_tenon(artifact: Path, threads: int, copy_weights: bool = False) -> Run:
+    return tenon.load(artifact, threads=threads, copy_weights=copy_weights).run
+
+
+def load_onnxruntime(model: Path, threads: int) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return lambda inputs: list(session.run(None, inputs))
+
+
+def load_openvino(model: Path, threads: int) -> Run:
+    import openvino
+
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        # Otherwise it takes fewer threads than it is given where two CPUs share a core.
+        "ENABLE_HYPER_THREADING": True,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "KV_CACHE_PRECISION": "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+    }
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return lambda inputs: list(
+        request.infer(inputs, share_inputs=True, share_outputs=True).values()
+    )
+
+
+def error_of(got: NDArray[Any], want: NDArray[Any]) -> float:
+    """The largest error as a share of the largest value; infinite for a wrong shape or a NaN."""
+    if got.shape != want.shape or got.dtype != want.dtype:
+        return np.inf
+    error = float(np.abs(got - want).max(initial=0)) / (float(np.abs(want).max(initial=0)) or 1)
+    return np.inf if np.isnan(error) else error

@@ -1,0 +1,153 @@
+"""Exports one network with torch.onnx.export, and stores PyTorch's results for its rows."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import timm
+import torch
+import transformers
+
+from benchmarks import cache
+from benchmarks.catalog import (
+    NETWORKS,
+    ROWS,
+    Decoder,
+    ImageClassifier,
+    Network,
+    PublishedEncoder,
+    Shape,
+    SpeechEncoder,
+    TextEncoder,
+)
+
+OPSET = 18
+DYNAMIC_AXES = {
+    "input_ids": {0: "batch", 1: "seq"},
+    "attention_mask": {0: "batch", 1: "seq"},
+    "position_ids": {0: "batch", 1: "seq"},
+    "features": {0: "batch"},
+    "image": {0: "batch"},
+}
+
+
+class Adapter(torch.nn.Module):  # type: ignore[misc]
+    """Gives a model plain tensors as its inputs and outputs."""
+
+    def __init__(self, model: Any, call: Callable[..., tuple[Any, ...]]) -> None:
+        super().__init__()
+        self.model = model
+        self.call = call
+
+    def forward(self, inputs: list[Any]) -> tuple[Any, ...]:
+        return self.call(self.model, *inputs)
+
+
+def _encode(model: Any, *inputs: Any) -> tuple[Any, ...]:
+    return (model(*inputs).last_hidden_state,)
+
+
+def _classify(model: Any, image: Any) -> tuple[Any, ...]:
+    return (model(image),)
+
+
+def _decode(model: Any, tokens: Any, mask: Any, positions: Any, *past: Any) -> tuple[Any, ...]:
+    state = transformers.DynamicCache()
+    for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+        state.update(keys, values, layer)
+    result = model(
+        tokens, attention_mask=mask, position_ids=positions, past_key_values=state, use_cache=True
+    )
+    layers = result.past_key_values.layers
+    return (result.logits, *(part for layer in layers for part in (layer.keys, layer.values)))
+
+
+def _classifier(network: ImageClassifier) -> Any:
+    name = network.source
+    try:
+        return timm.create_model(name, pretrained=True)
+    except Exception as error:
+        print(f"{name}: using seeded weights, as the trained ones cannot be fetched", flush=True)
+        print(error, file=sys.stderr)
+    torch.manual_seed(0)
+    model = timm.create_model(name)
+    # Some norms start at zero, which would hide whole branches from a comparison.
+    for key, parameter in model.named_parameters():
+        if key.endswith("weight") and not parameter.any():
+            torch.nn.init.constant_(parameter, 0.5)
+    # Without true statistics in its batch norms, a deep network's values fade to nothing.
+    with torch.no_grad():
+        torch.optim.swa_utils.update_bn([_tensors(network, Shape(16))], model)
+    return model
+
+
+def _load(network: Network) -> tuple[Adapter, Shape]:
+    """The model, and an example's shape in which no two dynamic dims are equal or 1."""
+    source, options = network.source, {"dtype": torch.float32}
+    match network:
+        case TextEncoder():
+            model = transformers.AutoModel.from_pretrained(source, **options)
+            return Adapter(model, _encode), Shape(2, 9)
+        case SpeechEncoder():
+            model = transformers.AutoModel.from_pretrained(source, **options)
+            return Adapter(model.encoder, _encode), Shape(2, 3000)
+        case ImageClassifier():
+            return Adapter(_classifier(network), _classify), Shape(2)
+        case _:
+            model = transformers.AutoModelForCausalLM.from_pretrained(source, **options)
+            return Adapter(model, _decode), Shape(2, 3, past=5)
+
+
+def _tensors(network: Network, shape: Shape) -> list[Any]:
+    return [torch.from_numpy(array) for array in network.inputs(shape).values()]
+
+
+def _export(network: Network, path: Path) -> None:
+    model, example = _load(network)
+    model.eval()
+    with torch.no_grad():
+        for row in ROWS:
+            if row.network == network.name:
+                np.save(cache.expected_path(row), model(_tensors(network, row.shape))[0].numpy())
+
+    axes, outputs = dict(DYNAMIC_AXES), ["output"]
+    if isinstance(network, Decoder):
+        axes["attention_mask"] = {0: "batch", 1: "total"}
+        axes |= {name: {0: "batch", 2: "past"} for name in network.cache_names("past")}
+        outputs = ["logits", *network.cache_names("present")]
+    names = list(network.inputs(example))
+    torch.onnx.export(
+        model,
+        (_tensors(network, example),),
+        path,
+        input_names=names,
+        output_names=outputs,
+        opset_version=OPSET,
+        dynamic_shapes=([axes[name] for name in names],),
+        external_data=False,
+        verbose=False,
+    )
+
+
+def main(name: str) -> None:
+    network = NETWORKS[name]
+    cache.FOLDER.mkdir(parents=True, exist_ok=True)
+    unfinished = cache.FOLDER / f"unfinished-{os.getpid()}.onnx"
+    try:
+        if isinstance(network, PublishedEncoder):
+            published = huggingface_hub.hf_hub_download(network.source, "onnx/model.onnx")
+            shutil.copyfile(published, unfinished)
+        else:
+            _export(network, unfinished)
+        unfinished.replace(cache.model_path(name))
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
