@@ -54,7 +54,8 @@ using Tensors = SmallVector<Tensor, 4>;
 /// Prints the type, as `f32[batch, 768]`.
 raw_ostream &operator<<(raw_ostream &stream, Tensor tensor);
 
-//===--- Facts ---------------------------------------------------------------------------------===//
+//===--- Facts
+//---------------------------------------------------------------------------------===//
 
 Proof prove(Condition condition);
 inline bool proves(Condition condition) { return prove(condition) == Proof::Yes; }
@@ -96,7 +97,8 @@ Dims bindAll(Tensor tensor);
 /// Binds a scalar, requires `-size <= index < size`, and counts a negative one from the end.
 Dim checkedIndex(Tensor index, Dim size);
 
-//===--- Sources -------------------------------------------------------------------------------===//
+//===--- Sources
+//-------------------------------------------------------------------------------===//
 
 /// A large array is referred to, not copied.
 Tensor constant(const Array &array);
@@ -111,7 +113,8 @@ Tensor holds(ArrayRef<Condition> conditions);
 Tensor iota(Dim count);
 Tensor full(ArrayRef<Dim> shape, double value, DType dtype);
 
-//===--- Views ---------------------------------------------------------------------------------===//
+//===--- Views
+//---------------------------------------------------------------------------------===//
 
 /// Requires sizes that are not negative, and the same number of elements.
 Tensor reshape(Tensor x, ArrayRef<Dim> shape);
@@ -135,7 +138,8 @@ Tensor concat(ArrayRef<Tensor> parts, int64_t axis);
 /// `x` under the type `shape`. Requires that its dims equal those.
 Tensor withShape(Tensor x, ArrayRef<Dim> shape);
 
-//===--- Pointwise -----------------------------------------------------------------------------===//
+//===--- Pointwise
+//-----------------------------------------------------------------------------===//
 
 /// A tensor, or a number that takes the dtype of the other operands.
 struct Operand {
@@ -180,7 +184,8 @@ inline Tensor log(Tensor x) { return map(Function::Log, {x}); }
 inline Tensor tanh(Tensor x) { return map(Function::Tanh, {x}); }
 inline Tensor erf(Tensor x) { return map(Function::Erf, {x}); }
 
-//===--- Indexing, reductions and contractions -------------------------------------------------===//
+//===--- Indexing, reductions and contractions
+//-------------------------------------------------===//
 
 /// Replaces `axis` by the axes of `indices`, which are checked as by `checkedIndex`.
 Tensor gather(Tensor x, Tensor indices, int64_t axis);
@@ -206,7 +211,8 @@ struct Window {
 /// `weights` is `[window..., channels / groups, filters]`.
 Tensor convolution(Tensor x, Tensor weights, const Window &window, int64_t groups);
 
-//===--- Scalar bodies -------------------------------------------------------------------------===//
+//===--- Scalar bodies
+//-------------------------------------------------------------------------===//
 // A body works on scalars, with the pointwise functions, `Tensor::at`, `fromDim`, `bind`,
 // `require`, `ifElse` and `fold`. Build whole tensors before it, not in it.
 
@@ -221,6 +227,9 @@ Tensors fold(Dim count, ArrayRef<Tensor> initial,
 Tensor foldOver(Function function, ArrayRef<Dim> extents, Tensor initial,
                 function_ref<Tensor(Index)> term);
 
+/// The sum of the products of the two `F32` scalars `factors(index)`. For back ends: see `tn.dot`.
+Tensor dot(ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors);
+
 struct Write {
   Dims index;
   Tensor value;
@@ -232,7 +241,8 @@ struct Write {
 Tensor update(Tensor target, ArrayRef<Dim> steps, ArrayRef<int64_t> independent,
               function_ref<Write(Tensor current, Index)> step);
 
-//===--- Control -------------------------------------------------------------------------------===//
+//===--- Control
+//-------------------------------------------------------------------------------===//
 
 /// Thrown by `ifElse` where a result's rank depends on the branch. Nothing has been built then.
 class RankMismatch : public Error {

@@ -16,6 +16,15 @@ inline Tensor tensorOf(mlir::Value value) { return Tensor(value.getAsOpaquePoint
 SmallVector<mlir::Value> valuesOf(ArrayRef<Tensor> tensors);
 Tensors tensorsOf(mlir::ValueRange values);
 
+/// `generate` for a pass: the shape is that of an existing tensor, and is taken as it is.
+Tensor generateUnchecked(ArrayRef<Dim> shape, function_ref<Tensor(Index)> element);
+
+/// The index of the same element after a reshape from the shape `from` to the shape `to`.
+Dims reshapeIndex(Index index, ArrayRef<Dim> from, ArrayRef<Dim> to);
+/// The position of `index` in row-major order.
+Dim linearize(Index index, ArrayRef<Dim> shape);
+Dims delinearize(Dim position, ArrayRef<Dim> shape);
+
 /// Computes the result of an op of constant shape, without regions, from its tensor operands. The
 /// interpreter, which lies above this layer, supplies it.
 using Evaluator = Array (*)(mlir::Operation *op, ArrayRef<Array> operands);
@@ -58,6 +67,7 @@ public:
   mlir::NamedAttribute attribute(StringRef name, ArrayRef<Dim> dims) const;
   mlir::NamedAttribute attribute(StringRef name, ArrayRef<int64_t> numbers);
   mlir::NamedAttribute attribute(StringRef name, int64_t number);
+  mlir::NamedAttribute attribute(Function applied);
 
   /// Adds an op as it is, with an operand for each symbol that it needs.
   mlir::Operation *insert(StringRef name, mlir::ValueRange operands, mlir::TypeRange results,
@@ -77,8 +87,12 @@ public:
   bool isVisible(Dim dim) const;
   /// `dim` simplified, or a symbol for it if it has grown too large.
   Dim settle(Dim dim);
+  /// A new symbol for the value of an `I64` scalar.
+  Dim bindAnew(Tensor scalar);
   /// `x` under `shape`, which the caller knows to have the same values.
   Tensor refine(Tensor x, ArrayRef<Dim> shape);
+  /// `x` under a type that says what is known now.
+  Tensor simplifyType(Tensor x);
 
   /// While one lives, ops go at the end of `block` and new facts are its own.
   class Scope {
@@ -92,6 +106,7 @@ public:
     Builder &builder;
     mlir::OpBuilder::InsertionGuard place;
     Facts outer;
+    mlir::Location location;
   };
 
   /// Whether ops go into a region, which may never run.

@@ -47,7 +47,7 @@ def Number : TypedSignlessIntegerAttrBase<I64, "int64_t", "integer"> {
 
 def MovesData : NativeOpTrait<"MovesData"> { let cppNamespace = "::tenon::traits"; }
 
-def Elementwise : OpInterface<"Elementwise"> {
+def ElementSource : OpInterface<"ElementSource"> {
   let cppNamespace = "::tenon";
   let description = [{ An op that can say what one element of its result is. Fusion composes these. }];
   let methods = [
@@ -55,7 +55,7 @@ def Elementwise : OpInterface<"Elementwise"> {
                     "buildElement", (ins "::tenon::Index":$index)>
   ];
 }
-defvar HasElements = DeclareOpInterfaceMethods<Elementwise>;
+defvar HasElements = DeclareOpInterfaceMethods<ElementSource>;
 
 class Tenon_Op<string mnemonic, list<Trait> traits = []> : Op<Tenon_Dialect, mnemonic, traits> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";

@@ -33,6 +33,10 @@ struct AxisOf {
 };
 std::optional<AxisOf> findAxis(Dim symbol, mlir::ValueRange tensors);
 
+/// How many values the symbol of `token` takes, if it is the index of a scalar body or a loop in
+/// one.
+std::optional<Dim> extentOf(mlir::Value token);
+
 /// The elements of `value`, if `tn.constant` or `tn.weight` defines it.
 std::optional<Array> constantOf(mlir::Value value);
 

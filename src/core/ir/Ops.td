@@ -233,6 +233,10 @@ def ConvolutionOp : Tenon_TensorOp<"convolution", [HasElements]> {
   }];
   let arguments = (ins Tensor:$input, Tensor:$weights, Symbols:$symbols, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, Dims:$low, Number:$groups);
+  let extraClassDeclaration = [{
+    /// Builds the input's scalar under `tap`, for the output at `position`.
+    Tensor buildInput(Index position, Index tap, Dim channel);
+  }];
 }
 
 //===--- Control -------------------------------------------------------------------------------===//

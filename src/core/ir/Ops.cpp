@@ -1,0 +1,67 @@
+#include "core/ir/Ops.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Builders.h"
+
+#include "core/ir/Interfaces.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "core/ir/Ops.cpp.inc"
+
+namespace tenon {
+
+mlir::ValueRange tensorsIn(mlir::ValueRange values) {
+  while (!values.empty() && isa<SymbolType>(values.back().getType()))
+    values = values.drop_back();
+  return values;
+}
+
+mlir::ValueRange tokensIn(mlir::ValueRange values) {
+  return values.drop_front(tensorsIn(values).size());
+}
+
+Dims symbolsIn(mlir::ValueRange values) {
+  return llvm::map_to_vector<4>(tokensIn(values), symbolOf);
+}
+
+mlir::ValueRange yieldedBy(mlir::Region &region) {
+  return tensorsIn(region.front().back().getOperands());
+}
+
+std::optional<Array> constantOf(mlir::Value value) {
+  mlir::Operation *op = value.getDefiningOp();
+  if (!isa_and_nonnull<ConstantOp, WeightOp>(op))
+    return std::nullopt;
+  Sizes sizes = typeOf(value).getSizes().value_or(Sizes());
+  if (auto weight = dyn_cast<WeightOp>(op)) {
+    const WeightTable &table = weightsOf(op->getContext());
+    if (weight.getPosition() >= table.size())
+      fail("weight {0} is not in the weight table", weight.getPosition());
+    return table[weight.getPosition()].viewed(dtypeOf(value), sizes);
+  }
+  auto elements = cast<mlir::DenseElementsAttr>(cast<ConstantOp>(op).getValue());
+  ArrayRef<char> bytes = elements.getRawData();
+  Array array = Array::zeros(dtypeOf(value), sizes);
+  // A splat stores one element.
+  for (int64_t offset = 0; offset < array.bytes(); offset += std::ssize(bytes))
+    llvm::copy(bytes, array.mutableData() + offset);
+  return array;
+}
+
+bool isInScalarBody(mlir::Operation *op) {
+  return op->getParentOfType<GenerateOp>() || op->getParentOfType<UpdateOp>();
+}
+
+Message RequireOp::getMessage() {
+  Message message;
+  message.pieces = llvm::map_to_vector<2>(getText().getAsValueRange<mlir::StringAttr>(),
+                                          [](StringRef piece) { return piece.str(); });
+  message.values = Dims(getValues());
+  return message;
+}
+
+bool RequireOp::isOnInputs() {
+  return isa<mlir::func::FuncOp>((*this)->getParentOp()) && getSymbols().empty();
+}
+
+} // namespace tenon

@@ -1,0 +1,1 @@
+tenon_library(TenonDim HEADERS PLAIN USES TenonSupport)
