@@ -1,0 +1,1 @@
+tenon_library(TenonInterpreter HEADERS MLIR USES TenonCore)
