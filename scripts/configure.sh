@@ -12,7 +12,7 @@ debian_others=(g++ cmake ninja-build ccache libzstd-dev zlib1g-dev libprotozero-
   libgtest-dev libgmock-dev python3-dev python3-venv)
 conda_prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tenon/toolchain
 conda_packages=(mlir=22 llvmdev=22 llvm-tools=22 clangxx=22 clang-tools=22 lld=22 lit cmake ninja
-  ccache zstd zlib libxml2-devel xxhash gtest gmock python)
+  ccache zstd zlib libxml2-devel xxhash gtest gmock python=3.12)
 
 has() { command -v "$1" >/dev/null; }
 
@@ -51,7 +51,7 @@ install_conda() {
   local conda
   conda=$(command -v micromamba || command -v conda) || return 1
   echo "Installing conda-forge's MLIR 22 in $conda_prefix"
-  local options=(--yes --quiet --prefix "$conda_prefix" --override-channels --channel conda-forge)
+  local options=(--yes --prefix "$conda_prefix" --override-channels --channel conda-forge)
   "$conda" create "${options[@]}" "${conda_packages[@]}" || return 1
   # protozero is only headers, so the system's serve as well, and not every mirror has it.
   if [ -d /usr/include/protozero ]; then
