@@ -85,8 +85,11 @@ void Facts::assumeNonNegative(Dim dim) {
   interval =
       interval.meet(isLower ? Interval{.low = bound.offset()} : Interval{.high = bound.offset()});
   forget();
+  boundOperands(atom, bound, isLower);
+}
 
-  // What the bound says about the atom's operands.
+/// Assumes what a bound on `atom` says about its operands.
+void Facts::boundOperands(Dim atom, Dim bound, bool isLower) {
   ArrayRef<Dim> operands = atom.operands();
   auto bounded = [&](Dim value) { return isLower ? ge(value, bound) : le(value, bound); };
   if (atom.kind() == (isLower ? Kind::Min : Kind::Max)) {
@@ -121,6 +124,12 @@ void Facts::assumeZero(Dim dim) {
     common.coefficient = factor.offset();
   llvm::erase_if(common.factors, [&](Dim factor) { return !proves(ne(factor, 0)); });
   dim = dividePolynomials(dim, common.dim()).quotient;
+  if (dim.terms().size() == 1)
+    if (auto [coefficient, factors] = dim.terms().front(); factors.size() == 1) {
+      for (bool isLower : {true, false})
+        boundOperands(factors[0], floorDiv(-Dim(dim.offset()), coefficient), isLower);
+      dim = simplify(dim);
+    }
   if (dim.constant())
     return;
 

@@ -66,6 +66,7 @@ private:
 
   // Facts.cpp
   void assumeNonNegative(Dim dim);
+  void boundOperands(Dim atom, Dim bound, bool isLower);
   void assumeZero(Dim dim);
   void assumeNonZero(Dim dim);
   std::optional<Rewrite> solve(Dim zero) const;
