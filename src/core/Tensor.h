@@ -54,8 +54,7 @@ using Tensors = SmallVector<Tensor, 4>;
 /// Prints the type, as `f32[batch, 768]`.
 raw_ostream &operator<<(raw_ostream &stream, Tensor tensor);
 
-//===--- Facts
-//---------------------------------------------------------------------------------===//
+//===--- Facts --------------------------------------------------------------------------------===//
 
 Proof prove(Condition condition);
 inline bool proves(Condition condition) { return prove(condition) == Proof::Yes; }
@@ -97,8 +96,7 @@ Dims bindAll(Tensor tensor);
 /// Binds a scalar, requires `-size <= index < size`, and counts a negative one from the end.
 Dim checkedIndex(Tensor index, Dim size);
 
-//===--- Sources
-//-------------------------------------------------------------------------------===//
+//===--- Sources ------------------------------------------------------------------------------===//
 
 /// A large array is referred to, not copied.
 Tensor constant(const Array &array);
@@ -113,8 +111,7 @@ Tensor holds(ArrayRef<Condition> conditions);
 Tensor iota(Dim count);
 Tensor full(ArrayRef<Dim> shape, double value, DType dtype);
 
-//===--- Views
-//---------------------------------------------------------------------------------===//
+//===--- Views --------------------------------------------------------------------------------===//
 
 /// Requires sizes that are not negative, and the same number of elements.
 Tensor reshape(Tensor x, ArrayRef<Dim> shape);
@@ -138,8 +135,7 @@ Tensor concat(ArrayRef<Tensor> parts, int64_t axis);
 /// `x` under the type `shape`. Requires that its dims equal those.
 Tensor withShape(Tensor x, ArrayRef<Dim> shape);
 
-//===--- Pointwise
-//-----------------------------------------------------------------------------===//
+//===--- Pointwise ----------------------------------------------------------------------------===//
 
 /// A tensor, or a number that takes the dtype of the other operands.
 struct Operand {
@@ -184,8 +180,7 @@ inline Tensor log(Tensor x) { return map(Function::Log, {x}); }
 inline Tensor tanh(Tensor x) { return map(Function::Tanh, {x}); }
 inline Tensor erf(Tensor x) { return map(Function::Erf, {x}); }
 
-//===--- Indexing, reductions and contractions
-//-------------------------------------------------===//
+//===--- Indexing, reductions and contractions ------------------------------------------------===//
 
 /// Replaces `axis` by the axes of `indices`, which are checked as by `checkedIndex`.
 Tensor gather(Tensor x, Tensor indices, int64_t axis);
@@ -211,8 +206,7 @@ struct Window {
 /// `weights` is `[window..., channels / groups, filters]`.
 Tensor convolution(Tensor x, Tensor weights, const Window &window, int64_t groups);
 
-//===--- Scalar bodies
-//-------------------------------------------------------------------------===//
+//===--- Scalar bodies ------------------------------------------------------------------------===//
 // A body works on scalars, with the pointwise functions, `Tensor::at`, `fromDim`, `bind`,
 // `require`, `ifElse` and `fold`. Build whole tensors before it, not in it.
 
@@ -241,8 +235,7 @@ struct Write {
 Tensor update(Tensor target, ArrayRef<Dim> steps, ArrayRef<int64_t> independent,
               function_ref<Write(Tensor current, Index)> step);
 
-//===--- Control
-//-------------------------------------------------------------------------------===//
+//===--- Control ------------------------------------------------------------------------------===//
 
 /// Thrown by `ifElse` where a result's rank depends on the branch. Nothing has been built then.
 class RankMismatch : public Error {

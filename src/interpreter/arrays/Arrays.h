@@ -10,8 +10,7 @@ namespace tenon::arrays {
 
 using Numbers = ArrayRef<int64_t>;
 
-//===--- Views.cpp. These move bytes, and so take any dtype.
-//-----------------------------------===//
+//===--- Views.cpp. These move bytes, and so take any dtype. ----------------------------------===//
 
 Array reshape(const Array &x, Numbers shape);
 Array transpose(const Array &x, Numbers permutation);
@@ -25,15 +24,13 @@ Array copy(const Array &x);
 Array load(const Array &x, Numbers index);
 void store(Array &target, Numbers index, const Array &scalar);
 
-//===--- Pointwise.cpp and Conversion.cpp
-//------------------------------------------------------===//
+//===--- Pointwise.cpp and Conversion.cpp -----------------------------------------------------===//
 
 /// `dtype` is the result's. Only `convert` and `bitcast` need it.
 Array map(Function function, ArrayRef<Array> operands, DType dtype);
 Array convert(const Array &x, DType dtype);
 
-//===--- Reductions.cpp and Contractions.cpp
-//---------------------------------------------------===//
+//===--- Reductions.cpp and Contractions.cpp --------------------------------------------------===//
 
 Array reduce(Function function, const Array &x, Numbers axes);
 Array argsort(const Array &keys, int64_t count);
