@@ -1,6 +1,6 @@
 # Each of these is enough on a fresh machine. docs/building.md says what they do.
 
-.PHONY: setup demo test lint format bench accuracy
+.PHONY: setup demo test lint format docs bench accuracy
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -29,6 +29,7 @@ test: setup .venv/installed-test
 lint: setup .venv/installed-lint
 	@$(LLVM_BIN)/clang-format --dry-run --Werror $(SOURCES)
 	$(PYTHON) scripts/check_layers.py
+	$(PYTHON) scripts/dialect_reference.py --llvm-bin $(LLVM_BIN) --check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
@@ -39,6 +40,9 @@ format: build/configured .venv/installed-lint
 	@$(LLVM_BIN)/clang-format -i $(SOURCES)
 	$(PYTHON) -m ruff check --quiet --fix-only
 	$(PYTHON) -m ruff format
+
+docs: build/configured
+	$(PYTHON) scripts/dialect_reference.py --llvm-bin $(LLVM_BIN)
 
 bench: setup .venv/installed-bench
 	$(PYTHON) -m benchmarks.speed $(ARGS)
