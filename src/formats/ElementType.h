@@ -1,0 +1,15 @@
+/// Element types by their numbers in ONNX's `TensorProto.DataType`, of which not all are a `DType`.
+
+#pragma once
+
+#include "support/DType.h"
+
+namespace tenon {
+
+/// The torch dialect's spelling, which is `unk` for a number that ONNX does not have.
+StringRef nameOfElement(int64_t element);
+
+/// Throws an `Error` that names the type if Tenon lacks it.
+DType dtypeOfElement(int64_t element);
+
+} // namespace tenon

@@ -1,0 +1,33 @@
+/// The source graph: the user's ops, in the generic shape of the torch dialect, whatever the file's
+/// format was. `formats/torch/Dialect.h` names its ops, types and attributes.
+
+#pragma once
+
+#include "support/WeightTable.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+#include <string>
+
+namespace tenon {
+
+struct ReadOptions {
+  /// What messages call the file, if not its path.
+  std::string displayName;
+  /// The folder of external data, if not the file's own.
+  std::string dataDirectory;
+};
+
+struct Source {
+  /// Holds the function `main`. Each op's location is a `NameLoc` such as `MatMul node 'fc1'`.
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  /// What each `torch::WeightAttr` refers to.
+  WeightTable weights;
+};
+
+/// Reads a model, whose format is told by its content, and loads the dialects that it needs.
+/// Throws an `Error` that names the file.
+Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext &context);
+
+} // namespace tenon

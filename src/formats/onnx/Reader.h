@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/Source.h"
+#include "formats/onnx/TensorLoader.h"
+
+namespace tenon::onnx {
+
+/// The source graph of `model`: its nodes sorted, its initialisers as `onnx.Constant`, and its
+/// local functions written out at each call.
+Source buildSource(const ModelProto &model, TensorLoader &loader, mlir::MLIRContext &context);
+
+} // namespace tenon::onnx

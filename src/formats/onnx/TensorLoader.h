@@ -1,0 +1,30 @@
+#pragma once
+
+#include "formats/onnx/Model.h"
+#include "support/MappedFile.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace tenon::onnx {
+
+/// Finds the elements of a model's tensors, without a copy wherever the file's layout allows.
+class TensorLoader {
+public:
+  /// External data must lie in `dataDirectory` or, if that is empty, beside the model at `path`.
+  TensorLoader(MappedFile model, StringRef path, StringRef dataDirectory);
+
+  Array load(const TensorProto &tensor, DType dtype);
+
+private:
+  Array loadExternal(const TensorProto &tensor, DType dtype);
+  Array loadTypedFields(const TensorProto &tensor, DType dtype) const;
+  Array loadSparse(const TensorProto &tensor, DType dtype);
+  const MappedFile &openExternal(StringRef location);
+
+  MappedFile model;
+  std::string modelPath;
+  std::string directory;
+  llvm::StringMap<MappedFile> externalFiles;
+};
+
+} // namespace tenon::onnx

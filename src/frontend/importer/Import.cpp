@@ -1,0 +1,115 @@
+#include "frontend/Import.h"
+
+#include "core/builder/Builder.h"
+#include "formats/torch/Dialect.h"
+#include "frontend/importer/GraphImporter.h"
+#include "frontend/importer/Signature.h"
+#include "frontend/importer/SourceNode.h"
+#include "frontend/onnx/Rules.h"
+#include "interpreter/Interpreter.h"
+
+namespace tenon {
+namespace {
+
+mlir::func::FuncOp mainOf(const Source &source) {
+  return *source.module.get().getOps<mlir::func::FuncOp>().begin();
+}
+
+Census countOps(mlir::func::FuncOp function, function_ref<bool(mlir::Operation *)> counts) {
+  Census census;
+  std::map<std::string, std::string> firstNodes;
+  function.walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation *op) {
+    if (!isOnnxNode(op) || !counts(op))
+      return;
+    std::string kind = kindOf(op);
+    if (census.ops[kind]++ == 0 && !onnx::Rules::all().find(kind))
+      firstNodes[kind] = describe(op->getLoc());
+  });
+  for (const auto &[kind, node] : firstNodes)
+    census.unsupported.push_back({kind, node, census.ops[kind]});
+  return census;
+}
+
+void refuseUnsupported(const Census &census) {
+  if (census.unsupported.empty())
+    return;
+  std::string list;
+  for (const Census::Unsupported &entry : census.unsupported) {
+    list += tenon::format("\n  {0}: {1}", entry.op, entry.node);
+    if (entry.count > 1)
+      list += tenon::format(" and {0} more", entry.count - 1);
+  }
+  fail("the model has {0} unsupported {1}:{2}", census.unsupported.size(),
+       census.unsupported.size() == 1 ? "op" : "ops", list);
+}
+
+struct Outputs {
+  SmallVector<mlir::Value> values;
+  std::vector<std::string> names;
+};
+
+Outputs chooseOutputs(mlir::func::FuncOp function, ArrayRef<std::string> wanted) {
+  mlir::Block &body = function.front();
+  Outputs declared{body.back().getOperands(), {}};
+  for (unsigned position : llvm::seq(function.getNumResults())) {
+    auto name = function.getResultAttrOfType<mlir::StringAttr>(position, torch::valueNameAttribute);
+    declared.names.push_back(name ? name.str() : tenon::format("output{0}", position));
+  }
+  if (wanted.empty())
+    return declared;
+
+  llvm::StringMap<mlir::Value> named;
+  for (auto [name, value] : llvm::zip(declared.names, declared.values))
+    named[name] = value;
+  for (mlir::BlockArgument argument : body.getArguments())
+    named[nameOfInput(function, argument.getArgNumber())] = argument;
+  for (mlir::Operation &op : body)
+    if (auto names = op.getAttrOfType<mlir::ArrayAttr>(torch::resultNamesAttribute))
+      for (auto [name, value] :
+           llvm::zip(names.getAsValueRange<mlir::StringAttr>(), op.getResults()))
+        named[name] = value;
+  named.erase("");
+
+  Outputs chosen{{}, wanted};
+  for (const std::string &name : wanted) {
+    chosen.values.push_back(named.lookup(name));
+    if (!chosen.values.back())
+      fail<UsageError>("--outputs: the model has no value '{0}'; its outputs are {1}", name,
+                       bracketed(declared.names));
+  }
+  return chosen;
+}
+
+} // namespace
+
+Census takeCensus(const Source &source) {
+  // Constants are data, however a file writes them.
+  return countOps(mainOf(source), [](mlir::Operation *op) { return kindOf(op) != "Constant"; });
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const ImportOptions &options,
+                                               Reporter &reporter) {
+  mlir::func::FuncOp function = mainOf(source);
+  mlir::MLIRContext *context = function.getContext();
+  context->loadDialect<TenonDialect>();
+
+  Outputs outputs = chooseOutputs(function, options.outputs);
+  GraphImporter importer(source, function, outputs.values, reporter);
+  refuseUnsupported(countOps(function, [&](mlir::Operation *op) { return importer.needs(op); }));
+  Signature signature(function, options);
+
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
+  Builder builder(*module, "main", signature.inputs(), evaluateOp);
+  Values results = importer.importFunction(signature.enter(builder));
+
+  Tensors tensors;
+  for (auto [name, result] : llvm::zip(outputs.names, results)) {
+    check(result.isPlainTensor(), "the output '{0}' is {1}, and only tensors can be returned", name,
+          result);
+    tensors.push_back(result.tensor);
+  }
+  builder.finish(tensors, outputs.names);
+  return module;
+}
+
+} // namespace tenon

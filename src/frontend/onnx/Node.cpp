@@ -1,0 +1,138 @@
+#include "frontend/onnx/Node.h"
+
+#include "formats/ElementType.h"
+#include "frontend/ops/Shapes.h"
+
+namespace tenon::onnx {
+namespace {
+
+template <typename T>
+T read(const Node &node, StringRef name, StringRef kind, std::optional<T> otherwise) {
+  auto found = node.attributes.find(name);
+  if (found == node.attributes.end()) {
+    check(otherwise.has_value(), "the attribute '{0}' is missing", name);
+    return *otherwise;
+  }
+  const T *value = std::get_if<T>(&found->second);
+  check(value != nullptr, "the attribute '{0}' must be {1}", name, kind);
+  return *value;
+}
+
+template <typename List> List readList(const Node &node, StringRef name, StringRef kind) {
+  auto found = node.attributes.find(name);
+  if (found != node.attributes.end())
+    if (const Sizes *list = std::get_if<Sizes>(&found->second); list && list->empty())
+      return {};
+  return read<List>(node, name, kind, List());
+}
+
+} // namespace
+
+const Value &Node::value(size_t position) const {
+  check(position < inputs.size() && inputs[position], "its input {0} is missing", position);
+  return inputs[position];
+}
+
+Tensor Node::operator[](size_t position) const {
+  const Value &input = value(position);
+  return input.isPlainTensor() ? input.tensor
+                               : input.asTensor(tenon::format("its input {0}", position));
+}
+
+Tensor Node::optional(size_t position) const {
+  return position < inputs.size() && inputs[position] ? (*this)[position] : Tensor();
+}
+
+Tensor Node::right() const {
+  if (opset >= 7 || !flag("broadcast") || !has("axis"))
+    return (*this)[1];
+  Tensor left = (*this)[0];
+  return alignAt((*this)[1], left.axis(integer("axis")), left.rank());
+}
+
+Tensor Node::ranked(size_t position, int64_t rank) const {
+  Tensor input = (*this)[position];
+  check(input.rank() == rank, "its input {0} must have rank {1}", position, rank);
+  return input;
+}
+
+Tensor Node::optionalScalar(size_t position) const {
+  return optional(position) ? scalar(position) : Tensor();
+}
+
+Tensor Node::scalar(size_t position) const {
+  Tensor input = (*this)[position];
+  require(eq(input.count(), 1), "its input {} must have one element, and has the shape {}",
+          Dim(position), input.shape());
+  return reshape(input, {});
+}
+
+Tensors Node::tensors() const {
+  Tensors all{(*this)[0]};
+  for (size_t position = 1; position < inputs.size(); ++position)
+    all.push_back((*this)[position]);
+  return all;
+}
+
+Sequence Node::sequence(size_t position) const {
+  const Value &input = value(position);
+  check(input.sequence != nullptr, "its input {0} must be a sequence", position);
+  return *input.sequence;
+}
+
+const Subgraph &Node::subgraph(size_t position) const {
+  check(position < subgraphs.size(), "it lacks a subgraph");
+  return subgraphs[position];
+}
+
+int64_t Node::integer(StringRef name, std::optional<int64_t> otherwise) const {
+  return read(*this, name, "an integer", otherwise);
+}
+
+int64_t Node::positive(StringRef name, std::optional<int64_t> otherwise) const {
+  int64_t number = integer(name, otherwise);
+  check(number >= 1 && number <= INT32_MAX, "the attribute '{0}' is {1}, which is {2}", name,
+        number, number < 1 ? "not positive" : "too large");
+  return number;
+}
+
+double Node::real(StringRef name, std::optional<double> otherwise) const {
+  return read(*this, name, "a float", otherwise);
+}
+
+StringRef Node::text(StringRef name, std::optional<StringRef> otherwise) const {
+  return read(*this, name, "a string", otherwise);
+}
+
+DType Node::dtype(StringRef name, std::optional<DType> otherwise) const {
+  if (otherwise && integer(name, 0) == 0)
+    return *otherwise;
+  return dtypeOfElement(integer(name));
+}
+
+Array Node::array(StringRef name) const { return read<Array>(*this, name, "a tensor", {}); }
+Type Node::type(StringRef name) const { return read<Type>(*this, name, "a type", {}); }
+Sizes Node::integers(StringRef name) const { return readList<Sizes>(*this, name, "integers"); }
+Reals Node::reals(StringRef name) const { return readList<Reals>(*this, name, "floats"); }
+Texts Node::texts(StringRef name) const { return readList<Texts>(*this, name, "strings"); }
+
+Sizes Node::integers(StringRef name, int64_t count, int64_t otherwise) const {
+  Sizes list = integers(name);
+  if (list.empty())
+    list.assign(count, otherwise);
+  check(std::ssize(list) == count, "the attribute '{0}' has {1} entries, and needs {2}", name,
+        list.size(), count);
+  return list;
+}
+
+Tensor Node::listOrInput(StringRef name, size_t position) const {
+  if (has(name))
+    return integerVector(integers(name));
+  Tensor input = optional(position);
+  if (!input)
+    return {};
+  check(isInteger(input.dtype()), "its input '{0}' must hold integers", name);
+  return flatten(convert(input, DType::I64));
+}
+
+} // namespace tenon::onnx

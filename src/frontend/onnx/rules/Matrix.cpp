@@ -1,0 +1,38 @@
+#include "frontend/onnx/Rules.h"
+#include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Products.h"
+#include "frontend/ops/Shapes.h"
+
+namespace tenon::onnx {
+namespace {
+
+Tensor gemm(const Node &node) {
+  Tensor a = node.opset < 29 ? node.ranked(0, 2) : node[0];
+  Tensor b = node.ranked(1, 2);
+  Tensor result = matrixProduct(node.flag("transA") && a.rank() > 1 ? transposed(a) : a,
+                                node.flag("transB") ? transposed(b) : b);
+  double alpha = node.real("alpha", 1);
+  double beta = node.real("beta", 1);
+  Tensor addend = beta == 0 ? Tensor() : node.optional(2);
+  if (!addend)
+    return scaled(result, alpha);
+  // A fraction of an integer is truncated once, at the end.
+  if (alpha != std::trunc(alpha) || beta != std::trunc(beta)) {
+    result = toReal(result);
+    addend = toReal(addend);
+  }
+  return convert(scaled(result, alpha) + broadcastTo(scaled(addend, beta), result.shape()),
+                 a.dtype());
+}
+
+} // namespace
+
+void addMatrixRules(Rules &rules) {
+  rules.add("MatMul", [](const Node &node) { return matrixProduct(node[0], node[1]); });
+  rules.add("Gemm", gemm);
+  rules.add("Einsum",
+            [](const Node &node) { return einsum(node.text("equation"), node.tensors()); });
+  rules.add("Det", [](const Node &node) { return determinant(node[0]); });
+}
+
+} // namespace tenon::onnx

@@ -1,0 +1,120 @@
+#include "frontend/onnx/Rules.h"
+#include "frontend/ops/Control.h"
+#include "frontend/ops/Shapes.h"
+
+namespace tenon::onnx {
+namespace {
+
+Tensor shape(const Node &node) {
+  Dims dims = node[0].shape();
+  int64_t rank = std::ssize(dims);
+  auto bound = [&](StringRef name, int64_t otherwise) {
+    int64_t axis = node.integer(name, otherwise);
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  return fromDims(ArrayRef(dims)
+                      .take_front(bound("end", rank))
+                      .drop_front(std::min(bound("start", 0), bound("end", rank))));
+}
+
+Tensor requiredList(const Node &node, StringRef name, size_t position) {
+  Tensor list = node.listOrInput(name, position);
+  check(bool(list), "it has no '{0}'", name);
+  return list;
+}
+
+Tensor reshapeRule(const Node &node) {
+  return reshapeInferring(node[0], bindAll(requiredList(node, "shape", 1)),
+                          !node.flag("allowzero"));
+}
+
+Tensor flattenRule(const Node &node) {
+  Tensor x = node[0];
+  int64_t axis = node.integer("axis", 1);
+  if (axis != x.rank())
+    axis = x.axis(axis);
+  return mergeAxes(mergeAxes(x, axis, x.rank()), 0, axis);
+}
+
+Tensor squeezeRule(const Node &node) {
+  Tensor x = node[0];
+  if (Tensor axes = node.listOrInput("axes", 1); axes && axes.count() != Dim(0))
+    return withAxes(axes, x.rank(), [&](ArrayRef<int64_t> known) { return squeeze(x, known); });
+  // Rank is static, so a dim that may or may not be 1 stays, and must turn out not to be.
+  Axes axes;
+  for (int64_t axis : llvm::seq(x.rank())) {
+    if (proves(eq(x.dim(axis), 1)))
+      axes.push_back(axis);
+    else
+      require(ne(x.dim(axis), 1),
+              "it names no axes, so the size 1 on axis {} of {} would change its result's rank; "
+              "fix that dim with --shape",
+              axis, x.shape());
+  }
+  return squeeze(x, axes);
+}
+
+Tensor unsqueezeRule(const Node &node) {
+  Tensor axes = requiredList(node, "axes", 1);
+  return withAxes(axes, node[0].rank() + std::ssize(bindAll(axes)),
+                  [&](ArrayRef<int64_t> known) { return unsqueeze(node[0], known); });
+}
+
+Tensor transposeRule(const Node &node) {
+  Axes order = node.integers("perm");
+  if (order.empty())
+    order = llvm::to_vector<4>(llvm::reverse(llvm::seq(node[0].rank())));
+  return transpose(node[0], order);
+}
+
+Tensor expand(const Node &node) {
+  Dims target = bindAll(node[1]);
+  for (Dim size : target)
+    require(ge(size, 0), "the shape {} has a negative size", target);
+  return broadcastTo(node[0], broadcastShapes(node[0].shape(), target));
+}
+
+/// Whether the block's axes come before the channels, in the axis that holds both.
+bool hasBlockFirst(const Node &node) {
+  return node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}});
+}
+
+Tensor depthToSpace(const Node &node) {
+  Tensor x = node.ranked(0, 4);
+  Dim block = node.positive("blocksize");
+  Dim channels = divideEvenly(x.dim(1), block * block, "the number of channels");
+  Tensor blocks = hasBlockFirst(node)
+                      ? transpose(splitAxis(x, 1, {block, block, channels}), {0, 3, 4, 1, 5, 2})
+                      : transpose(splitAxis(x, 1, {channels, block, block}), {0, 1, 4, 2, 5, 3});
+  return mergeAxes(mergeAxes(blocks, 4, 6), 2, 4);
+}
+
+Tensor spaceToDepth(const Node &node) {
+  Tensor x = node.ranked(0, 4);
+  Dim block = node.positive("blocksize");
+  Dim height = divideEvenly(x.dim(2), block, "the height");
+  Dim width = divideEvenly(x.dim(3), block, "the width");
+  Tensor blocks = reshape(x, {x.dim(0), x.dim(1), height, block, width, block});
+  Axes order = hasBlockFirst(node) ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4};
+  return mergeAxes(transpose(blocks, order), 1, 4);
+}
+
+} // namespace
+
+void addShapeRules(Rules &rules) {
+  rules.add("Shape", shape).readsOnlyShapes = true;
+  rules.add("Size", [](const Node &node) { return fromDim(node[0].count()); }).readsOnlyShapes =
+      true;
+  rules.add("Reshape", reshapeRule).sizeInputs = {1};
+  rules.add("Flatten", flattenRule);
+  rules.add("Squeeze", squeezeRule);
+  rules.add("Unsqueeze", unsqueezeRule);
+  rules.add("Transpose", transposeRule);
+  rules.add("Expand", expand).sizeInputs = {1};
+  rules.add("Tile", [](const Node &node) { return tile(node[0], bindAll(node[1])); }).sizeInputs = {
+      1};
+  rules.add("DepthToSpace", depthToSpace);
+  rules.add("SpaceToDepth", spaceToDepth);
+}
+
+} // namespace tenon::onnx

@@ -1,0 +1,52 @@
+#include "frontend/ops/Normalization.h"
+
+#include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Reductions.h"
+#include "frontend/ops/Shapes.h"
+
+namespace tenon {
+
+Tensor softmax(Tensor x, ArrayRef<int64_t> axes) {
+  return widened(x, [&](Tensor wide) {
+    Tensor weights = exp(wide - reduce(Function::Max, wide, axes));
+    return weights / sum(weights, axes);
+  });
+}
+
+Tensor logSoftmax(Tensor x, ArrayRef<int64_t> axes) {
+  return widened(x, [&](Tensor wide) {
+    Tensor shifted = wide - reduce(Function::Max, wide, axes);
+    return shifted - log(sum(exp(shifted), axes));
+  });
+}
+
+Standardized standardize(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
+  x = widen(x);
+  Tensor centre = mean(x, axes);
+  Tensor centred = x - centre;
+  Tensor variance = mean(square(centred), axes);
+  Tensor inverseDeviation = 1 / sqrt(variance + epsilon);
+  return {centred * inverseDeviation, centre, variance, inverseDeviation};
+}
+
+Tensor divideByRms(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
+  x = widen(x);
+  return x * (1 / sqrt(mean(square(x), axes) + epsilon));
+}
+
+Tensor affine(Tensor x, Tensor scale, Tensor bias) {
+  if (scale)
+    x = x * broadcastTo(convert(scale, x.dtype()), x.shape());
+  if (bias)
+    x = x + broadcastTo(convert(bias, x.dtype()), x.shape());
+  return x;
+}
+
+Tensor perChannel(Tensor values, Tensor x) {
+  checkLeastRank(x, 2);
+  require(eq(values.count(), x.dim(1)), "it has {} values for {} channels", values.count(),
+          x.dim(1));
+  return alignAt(flatten(values), 1, x.rank());
+}
+
+} // namespace tenon

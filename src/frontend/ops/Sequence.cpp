@@ -1,0 +1,232 @@
+#include "frontend/ops/Sequence.h"
+
+#include "frontend/ops/Reductions.h"
+#include "frontend/ops/Shapes.h"
+#include "frontend/ops/Slicing.h"
+
+namespace tenon {
+namespace {
+
+Sequence::CommonShape commonShapeOf(Tensor item) {
+  Dims shape = item.shape();
+  return {shape.begin(), shape.end()};
+}
+
+/// The vector `x` with `part` in place of the `count` elements from `start`.
+Tensor splice(Tensor x, Dim start, Dim count, Tensor part = {}) {
+  Tensors pieces{slice(x, 0, 0, start)};
+  if (part)
+    pieces.push_back(part);
+  pieces.push_back(slice(x, 0, start + count, x.dim(0) - start - count));
+  return concat(pieces, 0);
+}
+
+/// Where an item's elements start.
+Dim startOf(const Sequence::Packed &packed, Dim position) {
+  if (proves(eq(position, packed.counts.dim(0))))
+    return packed.elements.dim(0);
+  return bindSize(sumAll(slice(packed.counts, 0, 0, position)));
+}
+
+int64_t rankOf(const Sequence::Packed &packed) {
+  check(packed.common.has_value(),
+        "the sequence starts empty, so the rank of its items is not known here");
+  return std::ssize(*packed.common);
+}
+
+Dims shapeAt(const Sequence::Packed &packed, Dim position) {
+  int64_t rank = rankOf(packed);
+  Dims shape;
+  for (auto [axis, dim] : llvm::enumerate(*packed.common))
+    shape.push_back(dim && !packed.origin
+                        ? *dim
+                        : bindSize(slice(packed.shapes, 0, position * rank + axis, 1)));
+  return shape;
+}
+
+/// The item that each position belongs to, where items of the given sizes lie end to end.
+Tensor ownersOf(Tensor starts, Dim total) {
+  Tensor marks = update(full({total + 1}, 0, DType::I64), starts.shape(), {},
+                        [&](Tensor current, Index item) -> Write {
+                          Dim start = bind(starts.at(item));
+                          return {{start}, current.at({start}) + 1};
+                        });
+  return cumulative(Function::Add, slice(marks, 0, 0, total), 0) - 1;
+}
+
+} // namespace
+
+std::optional<Sequence::CommonShape> meet(const std::optional<Sequence::CommonShape> &a,
+                                          const std::optional<Sequence::CommonShape> &b) {
+  if (!a || !b)
+    return a ? a : b;
+  check(a->size() == b->size(),
+        "a sequence that is built or indexed at run time cannot mix the ranks {0} and {1}",
+        a->size(), b->size());
+  Sequence::CommonShape common;
+  for (auto [left, right] : llvm::zip(*a, *b))
+    common.push_back(left == right ? left : std::nullopt);
+  return common;
+}
+
+Sequence::Sequence(DType dtype, ArrayRef<Tensor> items) : type(dtype), items(items) {
+  for (Tensor item : items)
+    check(item.dtype() == dtype, "a sequence of {0} cannot hold {1}", dtype, item);
+}
+
+Sequence Sequence::split(Tensor x, int64_t axis, Tensor sizes, bool keepAxis) {
+  // More pieces than this are cheaper to loop over than to write out.
+  constexpr int64_t mostKnown = 1024;
+  axis = x.axis(axis);
+  Dim length = sizes.dim(0);
+  if (length.constant().value_or(INT64_MAX) <= mostKnown) {
+    Tensors pieces = tenon::split(x, axis, bindAll(sizes));
+    if (!keepAxis)
+      for (Tensor &piece : pieces)
+        piece = squeeze(piece, axis);
+    return {x.dtype(), pieces};
+  }
+
+  Dims shape = x.shape();
+  Dim total = bind(sumAll(sizes));
+  require(eq(total, shape[axis]), "the pieces add up to {}, and the axis has {}", total,
+          shape[axis]);
+  require(ge(bind(reduce(Function::Min, sizes, 0)), 0), "a piece has a negative size");
+  Dim outer = product(ArrayRef(shape).take_front(axis));
+  Dim inner = product(ArrayRef(shape).drop_front(axis + 1));
+  Tensor starts = cumulative(Function::Add, sizes, 0) - sizes;
+  Tensor owners = ownersOf(starts, shape[axis]);
+  Tensor rows = reshape(x, {outer, shape[axis], inner});
+
+  Packed packed;
+  packed.elements = update(full({x.count()}, 0, x.dtype()), rows.shape(), {0, 1, 2},
+                           [&](Tensor, Index index) -> Write {
+                             Dim item = bind(owners.at(index[1]));
+                             Dim start = bind(starts.at(item));
+                             Dim row = start * outer + index[0] * bind(sizes.at(item));
+                             return {{(row + index[1] - start) * inner + index[2]}, rows.at(index)};
+                           });
+  packed.counts = sizes * fromDim(outer * inner);
+  packed.common = commonShapeOf(x);
+  Tensor shapes = broadcastTo(fromDims(shape), {length, x.rank()});
+  if (keepAxis) {
+    shapes = where(equal(iota(x.rank()), axis), unsqueeze(sizes, 1), shapes);
+    (*packed.common)[axis].reset();
+  } else {
+    shapes = broadcastTo(fromDims(without(shape, axis)), {length, x.rank() - 1});
+    packed.common->erase(packed.common->begin() + axis);
+  }
+  packed.shapes = flatten(shapes);
+  return Sequence(packed);
+}
+
+Dim Sequence::length() const { return packed ? packed->counts.dim(0) : Dim(items.size()); }
+
+Sequence::Packed Sequence::pack() const {
+  if (packed)
+    return *packed;
+  Packed result;
+  Tensors parts{full({Dim(0)}, 0, type)};
+  Dims counts;
+  Dims shapes;
+  for (Tensor item : items) {
+    parts.push_back(flatten(item));
+    counts.push_back(item.count());
+    llvm::append_range(shapes, item.shape());
+    result.common = meet(result.common, commonShapeOf(item));
+  }
+  result.elements = concat(parts, 0);
+  result.counts = fromDims(counts);
+  result.shapes = fromDims(shapes);
+  return result;
+}
+
+Dim Sequence::locate(Dim position, Dim limit) const {
+  const char *message = "the position {} is outside a sequence of {}";
+  require(ge(position, -length()), message, position, length());
+  require(lt(position, limit), message, position, length());
+  return simplify(select(position, position, position + length()));
+}
+
+Tensor Sequence::at(Dim position) const {
+  position = locate(position, length());
+  if (auto index = position.constant();
+      index && !packed && *index >= 0 && *index < std::ssize(items))
+    return items[*index];
+  Packed all = pack();
+  Dims shape = shapeAt(all, position);
+  return reshape(slice(all.elements, 0, startOf(all, position), product(shape)), shape);
+}
+
+Sequence Sequence::inserted(Dim position, Tensor item) const {
+  check(item.dtype() == type, "a sequence of {0} cannot hold {1}", type, item);
+  position = locate(position, length() + 1);
+  if (auto index = position.constant();
+      index && !packed && *index >= 0 && *index <= std::ssize(items)) {
+    Sequence result = *this;
+    result.items.insert(result.items.begin() + *index, item);
+    return result;
+  }
+  Packed all = pack();
+  all.common = meet(all.common, commonShapeOf(item));
+  all.elements = splice(all.elements, startOf(all, position), 0, flatten(item));
+  Dim shapeStart = proves(eq(position, length())) ? all.shapes.dim(0) : position * item.rank();
+  all.shapes = splice(all.shapes, shapeStart, 0, fromDims(item.shape()));
+  all.counts = splice(all.counts, position, 0, fromDims({item.count()}));
+  return Sequence(all);
+}
+
+Sequence Sequence::erased(Dim position) const {
+  position = locate(position, length());
+  if (auto index = position.constant();
+      index && !packed && *index >= 0 && *index < std::ssize(items)) {
+    Sequence result = *this;
+    result.items.erase(result.items.begin() + *index);
+    return result;
+  }
+  Packed all = pack();
+  Dim count = bindSize(slice(all.counts, 0, position, 1));
+  all.elements = splice(all.elements, startOf(all, position), count);
+  all.shapes = splice(all.shapes, position * rankOf(all), rankOf(all));
+  all.counts = splice(all.counts, position, 1);
+  return Sequence(all);
+}
+
+Tensor Sequence::joined(int64_t axis, bool isNewAxis) const {
+  require(ge(length(), 1), "an empty sequence cannot be joined");
+  if (!packed && !items.empty())
+    return isNewAxis ? stack(items, axis) : concat(items, axis);
+
+  Packed all = pack();
+  int64_t rank = rankOf(all);
+  axis = normalizeAxis(axis, rank + isNewAxis);
+  Dims shape = shapeAt(all, 0);
+  Tensor shapes = reshape(withShape(all.shapes, {length() * rank}), {length(), rank});
+  Tensor differs = ~equal(shapes, fromDims(shape));
+  if (!isNewAxis)
+    differs = differs & ~equal(iota(rank), axis);
+  require(eq(bind(sumAll(convert(differs, DType::I64))), 0),
+          "the items of the sequence differ in shape; the first is {}", shape);
+  if (isNewAxis) {
+    shape.insert(shape.begin(), length());
+    return moveAxis(reshape(all.elements, shape), 0, axis);
+  }
+
+  Tensor sizes = pick(shapes, 1, axis);
+  shape[axis] = bindSize(sumAll(sizes));
+  Dim outer = product(ArrayRef(shape).take_front(axis));
+  if (proves(eq(outer, 1)))
+    return reshape(all.elements, shape);
+  Dim inner = product(ArrayRef(shape).drop_front(axis + 1));
+  Tensor starts = cumulative(Function::Add, sizes, 0) - sizes;
+  Tensor owners = ownersOf(starts, shape[axis]);
+  Tensor rows = generate({outer, shape[axis], inner}, [&](Index index) {
+    Dim item = bind(owners.at(index[1]));
+    Dim start = bind(starts.at(item));
+    Dim row = start * outer + index[0] * bind(sizes.at(item));
+    return all.elements.at({(row + index[1] - start) * inner + index[2]});
+  });
+  return reshape(rows, shape);
+}
+
+} // namespace tenon

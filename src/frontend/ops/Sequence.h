@@ -1,0 +1,60 @@
+#pragma once
+
+#include "core/Tensor.h"
+
+namespace tenon {
+
+/// A list of tensors of one dtype. While its length and the positions used are constants it exists
+/// only on import. Otherwise it is packed into three tensors, and its items must have one rank.
+class Sequence {
+public:
+  /// For each axis, the dim that all items have there, if there is one.
+  using CommonShape = SmallVector<std::optional<Dim>, 4>;
+
+  struct Packed {
+    /// The elements of each item in turn, as a vector.
+    Tensor elements;
+    /// How many elements each item has.
+    Tensor counts;
+    /// The shape of each item in turn, as a vector.
+    Tensor shapes;
+    /// Absent if no item has been seen, so that the rank is unknown.
+    std::optional<CommonShape> common;
+    /// The `elements` of the loop's argument that this comes from, if any. The loop's own writes
+    /// may yet break `common`, so reads do not rely on its dims.
+    Tensor origin;
+  };
+
+  Sequence(DType dtype, ArrayRef<Tensor> items);
+  explicit Sequence(Packed packed) : type(packed.elements.dtype()), packed(std::move(packed)) {}
+  /// The consecutive pieces of `x` along `axis`, whose sizes are in the vector `sizes`.
+  static Sequence split(Tensor x, int64_t axis, Tensor sizes, bool keepAxis);
+
+  DType dtype() const { return type; }
+  Dim length() const;
+  /// The items, unless it is packed.
+  const Tensors *known() const { return packed ? nullptr : &items; }
+  Packed pack() const;
+
+  // A negative position counts from the end. Positions are checked.
+  Tensor at(Dim position) const;
+  Sequence inserted(Dim position, Tensor item) const;
+  Sequence erased(Dim position) const;
+
+  /// The items concatenated along `axis`, or stacked along a new one.
+  Tensor joined(int64_t axis, bool isNewAxis) const;
+
+private:
+  /// `position` counted from the start, which is required to be below `limit`.
+  Dim locate(Dim position, Dim limit) const;
+
+  DType type;
+  Tensors items;
+  std::optional<Packed> packed;
+};
+
+/// What two groups of items have in common. Throws if their ranks differ.
+std::optional<Sequence::CommonShape> meet(const std::optional<Sequence::CommonShape> &a,
+                                          const std::optional<Sequence::CommonShape> &b);
+
+} // namespace tenon
