@@ -10,6 +10,8 @@ Arrays = dict[str, NDArray[Any]]
 
 # Ordinary words in the vocabulary of every model here.
 TOKENS = (1000, 20000)
+# With noise of unit size in its cache, SmolLM2 amplifies rounding until no two engines agree.
+CACHE_SCALE = 0.1
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,10 @@ class Decoder(Network):
         return {
             **_tokens(shape),
             "position_ids": np.tile(positions, (shape.batch, 1)),
-            **{name: random.standard_normal(size, np.float32) for name in self.cache_names("past")},
+            **{
+                name: CACHE_SCALE * random.standard_normal(size, np.float32)
+                for name in self.cache_names("past")
+            },
         }
 
 
