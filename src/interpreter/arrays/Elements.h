@@ -62,8 +62,7 @@ Array mapElements(const Array &x, DType dtype, Scalar function) {
   });
 }
 
-// A NaN is the one value that differs from itself.
-template <typename T> T smallerOf(T a, T b) { return a < b || a != a ? a : b; }
-template <typename T> T largerOf(T a, T b) { return a > b || a != a ? a : b; }
+template <typename T> T smallerOf(T a, T b) { return a < b || std::isnan(a) ? a : b; }
+template <typename T> T largerOf(T a, T b) { return a > b || std::isnan(a) ? a : b; }
 
 } // namespace tenon::arrays
