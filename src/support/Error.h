@@ -38,8 +38,7 @@ template <typename Kind = Error, typename... Values>
   throw Kind(tenon::format(pattern, values...));
 }
 
-template <typename... Values>
-void check(bool holds, const char *pattern, const Values &...values) {
+template <typename... Values> void check(bool holds, const char *pattern, const Values &...values) {
   if (!holds)
     fail(pattern, values...);
 }

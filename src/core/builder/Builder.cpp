@@ -32,7 +32,9 @@ static mlir::func::FuncOp startFunction(mlir::ModuleOp module, StringRef name,
 }
 
 Builder::Builder(mlir::ModuleOp module, StringRef name, ArrayRef<Input> inputs, Evaluator evaluator)
-    : Builder(startFunction(module, name, inputs), evaluator) {}
+    : Builder(startFunction(module, name, inputs), evaluator) {
+  isEditing = false;
+}
 
 Builder::Builder(mlir::func::FuncOp function, Evaluator evaluator)
     : function(function), builder(mlir::OpBuilder::atBlockEnd(&function.front())),
@@ -78,6 +80,11 @@ mlir::func::FuncOp Builder::finish(ArrayRef<Tensor> outputs, ArrayRef<std::strin
 void Builder::moveBefore(mlir::Operation *op) {
   builder.setInsertionPoint(op);
   location = op->getLoc();
+}
+
+void Builder::replace(mlir::Operation *op, Tensor value) {
+  op->getResult(0).replaceAllUsesWith(valueOf(refine(value, shapeOf(op->getResult(0)))));
+  op->erase();
 }
 
 TensorType Builder::type(ArrayRef<Dim> shape, DType dtype) const {
@@ -173,6 +180,11 @@ Tensor Builder::refine(Tensor x, ArrayRef<Dim> shape) {
 Tensor Builder::simplifyType(Tensor x) { return refine(x, x.shape()); }
 
 bool Builder::isNested() const { return builder.getBlock()->getParentOp() != function; }
+
+bool Builder::checksRequirements() const {
+  mlir::Operation *parent = builder.getBlock()->getParentOp();
+  return !isEditing || isa<GenerateOp, UpdateOp>(parent) || isInScalarBody(parent);
+}
 
 Builder::Scope::Scope(Builder &builder, mlir::Block *block)
     : builder(builder), place(builder.builder), outer(builder.known), location(builder.location) {

@@ -21,6 +21,9 @@ Tensor generateUnchecked(ArrayRef<Dim> shape, function_ref<Tensor(Index)> elemen
 
 /// The index of the same element after a reshape from the shape `from` to the shape `to`.
 Dims reshapeIndex(Index index, ArrayRef<Dim> from, ArrayRef<Dim> to);
+/// The index in a tensor of the shape `operand` that `index` reads once it is broadcast to
+/// `result`.
+Dims broadcastIndex(Index index, ArrayRef<Dim> result, ArrayRef<Dim> operand);
 /// The position of `index` in row-major order.
 Dim linearize(Index index, ArrayRef<Dim> shape);
 Dims delinearize(Dim position, ArrayRef<Dim> shape);
@@ -41,7 +44,8 @@ class Builder {
 public:
   /// Starts the function `name` at the end of `module`. `finish` completes it.
   Builder(mlir::ModuleOp module, StringRef name, ArrayRef<Input> inputs, Evaluator evaluator);
-  /// Edits `function`, knowing the ranges of its symbols and the requirements on its inputs.
+  /// Edits `function`, knowing the ranges of its symbols and the requirements on its inputs. A
+  /// pass only says again what was checked on import, so it adds no checks outside scalar bodies.
   Builder(mlir::func::FuncOp function, Evaluator evaluator);
   Builder(const Builder &) = delete;
   Builder &operator=(const Builder &) = delete;
@@ -56,6 +60,9 @@ public:
   void setLocation(mlir::Location newLocation) { location = newLocation; }
   /// New ops go before `op`, and get its location.
   void moveBefore(mlir::Operation *op);
+
+  /// Erases `op`, and gives its users `value`, whose dims have the same values as its result's.
+  void replace(mlir::Operation *op, Tensor value);
 
   Facts &facts() { return known; }
   mlir::OpBuilder &ops() { return builder; }
@@ -111,6 +118,8 @@ public:
 
   /// Whether ops go into a region, which may never run.
   bool isNested() const;
+  /// Whether `require` has work to do where ops go.
+  bool checksRequirements() const;
 
 private:
   Tensor fold(mlir::Operation *op);
@@ -122,6 +131,7 @@ private:
   Facts known;
   DenseMap<Dim, mlir::Value> tokens;
   Builder *previous;
+  bool isEditing = true;
 };
 
 } // namespace tenon

@@ -42,39 +42,7 @@ Tensor sumOfProducts(ArrayRef<Dim> extents, DType dtype, function_ref<Tensors(In
 
 } // namespace
 
-Dim linearize(Index index, ArrayRef<Dim> shape) {
-  Dim position = 0;
-  for (auto [digit, size] : llvm::zip_equal(index, shape))
-    position = position * size + digit;
-  return position;
-}
-
-Dims delinearize(Dim position, ArrayRef<Dim> shape) {
-  // Each digit is a difference of two quotients, so that `linearize` cancels them exactly.
-  Dims index;
-  Dim above = 0;
-  for (auto [axis, size] : llvm::enumerate(shape)) {
-    Dim quotient = floorDiv(position, product(shape.drop_front(axis + 1)));
-    index.push_back(quotient - above * size);
-    above = quotient;
-  }
-  return index;
-}
-
-Dims reshapeIndex(Index index, ArrayRef<Dim> from, ArrayRef<Dim> to) {
-  // Leading axes of equal total size map among themselves, which keeps the expressions small.
-  for (size_t given = 1; given < from.size(); ++given)
-    for (size_t taken = 0; taken <= to.size(); ++taken)
-      if (product(from.take_front(given)) == product(to.take_front(taken)) &&
-          product(from.drop_front(given)) == product(to.drop_front(taken))) {
-        Dims result = delinearize(linearize(index.take_front(given), from.take_front(given)),
-                                  to.take_front(taken));
-        llvm::append_range(result, reshapeIndex(index.drop_front(given), from.drop_front(given),
-                                                to.drop_front(taken)));
-        return result;
-      }
-  return delinearize(linearize(index, from), to);
-}
+Dim LoadOp::getAddress() { return linearize(getIndex(), shapeOf(getInput())); }
 
 Tensor IotaOp::buildElement(Index index) { return fromDim(index[0]); }
 
@@ -102,13 +70,7 @@ Tensor TransposeOp::buildElement(Index index) {
 }
 
 Tensor BroadcastOp::buildElement(Index index) {
-  Tensor input = tensorOf(getInput());
-  Dims source(index.take_back(input.rank()));
-  for (auto [position, from, to] :
-       llvm::zip_equal(source, shapeOf(getInput()), shapeOf(*this).take_back(source.size())))
-    if (!proves(eq(from, to)))
-      position = position * select(from - 2, 1, 0); // A stride that is chosen at run time.
-  return input.at(source);
+  return tensorOf(getInput()).at(broadcastIndex(index, shapeOf(*this), shapeOf(getInput())));
 }
 
 Tensor SliceOp::buildElement(Index index) {
@@ -130,15 +92,17 @@ Tensor ConcatOp::buildElement(Index index) {
   return pickPart(tensorsOf(getParts()), getAxis(), Dims(index));
 }
 
-Tensor MapOp::buildElement(Index index) {
-  SmallVector<Operand> scalars;
-  for (Tensor input : tensorsOf(getInputs()))
-    scalars.push_back(input.at(index));
+Tensor MapOp::buildOn(ArrayRef<Tensor> operands) {
   if (getFunction() == Function::Convert)
-    return convert(scalars[0].tensor, dtypeOf(*this));
+    return convert(operands[0], dtypeOf(*this));
   if (getFunction() == Function::Bitcast)
-    return bitcast(scalars[0].tensor, dtypeOf(*this));
-  return map(getFunction(), scalars);
+    return bitcast(operands[0], dtypeOf(*this));
+  return map(getFunction(), SmallVector<Operand>(operands.begin(), operands.end()));
+}
+
+Tensor MapOp::buildElement(Index index) {
+  return buildOn(
+      llvm::map_to_vector(getInputs(), [&](mlir::Value x) { return tensorOf(x).at(index); }));
 }
 
 Tensor GatherOp::buildElement(Index index) {
@@ -176,14 +140,13 @@ Tensor MatmulOp::buildElement(Index index) {
   });
 }
 
-Tensor ConvolutionOp::buildInput(Index position, Index tap, Dim channel) {
+Tensor ConvolutionOp::buildInput(Tensor input, Index position, Index tap, Dim channel) {
   Dims source = {position.front()};
   for (auto [axis, offset] : llvm::enumerate(tap))
     source.push_back(position[axis + 1] * getStrides()[axis] + offset * getDilations()[axis] -
                      getLow()[axis]);
   source.push_back(channel);
-  return loadOr(tensorOf(getInput()), source, 1, tap.size() + 1,
-                [&] { return scalar(0, dtypeOf(*this)); });
+  return loadOr(input, source, 1, tap.size() + 1, [&] { return scalar(0, input.dtype()); });
 }
 
 Tensor ConvolutionOp::buildElement(Index index) {
@@ -193,7 +156,8 @@ Tensor ConvolutionOp::buildElement(Index index) {
   return sumOfProducts(extents, weights.dtype(), [&](Index inner) -> Tensors {
     Dims position(inner);
     position.push_back(index.back());
-    return {buildInput(index, inner.drop_back(), group * extents.back() + inner.back()),
+    return {buildInput(tensorOf(getInput()), index, inner.drop_back(),
+                       group * extents.back() + inner.back()),
             weights.at(position)};
   });
 }

@@ -37,6 +37,8 @@ Dim simplify(Dim dim) { return Builder::current().facts().simplify(dim); }
 
 void require(Condition condition, const Message &otherwise) {
   Builder &builder = Builder::current();
+  if (!builder.checksRequirements())
+    return;
   Proof proof = prove(condition);
   if (proof == Proof::Yes)
     return;

@@ -59,8 +59,9 @@ inline llvm::hash_code hash_value(const DimList &list) {
 } // namespace detail
 
 /// `!tn.tensor<[batch, past + seq, 768], f32>`
-class TensorType : public mlir::Type::TypeBase<TensorType, mlir::Type,
-                                               detail::Storage<mlir::TypeStorage, detail::DimList>> {
+class TensorType
+    : public mlir::Type::TypeBase<TensorType, mlir::Type,
+                                  detail::Storage<mlir::TypeStorage, detail::DimList>> {
 public:
   using Base::Base;
   static constexpr llvm::StringLiteral name = "tn.tensor";

@@ -161,6 +161,10 @@ def MapOp : Tenon_TensorOp<"map", [HasElements]> {
     ```
   }];
   let arguments = (ins Variadic<Tensor>:$inputs, Function:$function);
+  let extraClassDeclaration = [{
+    /// Builds the same function of other operands.
+    Tensor buildOn(ArrayRef<Tensor> operands);
+  }];
   let assemblyFormat = "$function operands attr-dict `:` functional-type(operands, results)";
 }
 
@@ -234,8 +238,8 @@ def ConvolutionOp : Tenon_TensorOp<"convolution", [HasElements]> {
   let arguments = (ins Tensor:$input, Tensor:$weights, Symbols:$symbols, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, Dims:$low, Number:$groups);
   let extraClassDeclaration = [{
-    /// Builds the input's scalar under `tap`, for the output at `position`.
-    Tensor buildInput(Index position, Index tap, Dim channel);
+    /// Builds the scalar of `input` that `tap` reads for the output at `position`.
+    Tensor buildInput(Tensor input, Index position, Index tap, Dim channel);
   }];
 }
 
@@ -318,7 +322,7 @@ def WhileOp : Tenon_Op<"while", [RecursiveMemoryEffects]> {
 
 //===--- Scalar bodies -------------------------------------------------------------------------===//
 
-def GenerateOp : Tenon_TensorOp<"generate"> {
+def GenerateOp : Tenon_TensorOp<"generate", [HasElements]> {
   let summary = "A tensor of which each element is a function of its index";
   let description = [{
     The block's arguments define one symbol for each axis. The body is scalar: it holds constants,
@@ -370,6 +374,10 @@ def LoadOp : Tenon_TensorOp<"load"> {
     ```
   }];
   let arguments = (ins Tensor:$input, Symbols:$symbols, Dims:$index);
+  let extraClassDeclaration = [{
+    /// The element's position in row-major order.
+    Dim getAddress();
+  }];
 }
 
 def FoldOp : Tenon_Op<"fold", [Pure]> {

@@ -1,0 +1,1 @@
+tenon_library(TenonCpu HEADERS MLIR USES TenonTransforms TenonArtifact TenonAbi lldELF lldCommon)

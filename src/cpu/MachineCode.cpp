@@ -1,0 +1,118 @@
+#include "cpu/MachineCode.h"
+
+#include "cpu/Link.h"
+#include "support/Error.h"
+#include "tenon/abi.h"
+
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/Parallel.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/SplitModule.h"
+
+#include <mutex>
+
+namespace tenon::cpu {
+namespace {
+
+constexpr const char *cleanUpPasses =
+    "early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),"
+    "early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce";
+
+/// A longer entry is compiled without optimisation: it runs each instruction once, and LLVM's time
+/// would grow faster than the model.
+constexpr unsigned longestOptimizedEntry = 1500;
+/// The number of parts depends on the code alone, so that every machine makes the same bytes.
+constexpr unsigned instructionsInPart = 3000;
+constexpr unsigned mostParts = 8;
+
+std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  });
+  llvm::Triple triple(target.triple);
+  std::string problem;
+  const llvm::Target *backEnd = llvm::TargetRegistry::lookupTarget(triple, problem);
+  if (!backEnd)
+    fail<InternalError>("{0}", problem);
+  return std::unique_ptr<llvm::TargetMachine>(
+      backEnd->createTargetMachine(triple, target.level, "", {}, llvm::Reloc::PIC_));
+}
+
+std::string generate(llvm::Module &module, const Target &target, llvm::CodeGenFileType type) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  std::unique_ptr<llvm::TargetMachine> machine = makeMachine(target);
+  llvm::legacy::PassManager passes;
+  machine->addPassesToEmitFile(passes, stream, nullptr, type);
+  passes.run(module);
+  return std::string(bytes);
+}
+
+} // namespace
+
+std::unique_ptr<llvm::Module> startModule(llvm::LLVMContext &context, const Target &target) {
+  auto module = std::make_unique<llvm::Module>("model", context);
+  module->setTargetTriple(llvm::Triple(target.triple));
+  module->setDataLayout(makeMachine(target)->createDataLayout());
+  return module;
+}
+
+void optimize(llvm::Module &module, const Target &target) {
+  std::string problems;
+  if (llvm::raw_string_ostream stream(problems); llvm::verifyModule(module, &stream))
+    fail<InternalError>("the emitted code is invalid: {0}", problems);
+  llvm::Function *entry = module.getFunction(TENON_ENTRY_SYMBOL);
+  if (entry->getInstructionCount() > longestOptimizedEntry) {
+    entry->addFnAttr(llvm::Attribute::OptimizeNone);
+    entry->addFnAttr(llvm::Attribute::NoInline);
+  }
+
+  std::unique_ptr<llvm::TargetMachine> machine = makeMachine(target);
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(machine.get());
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  llvm::FunctionPassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, cleanUpPasses));
+  for (llvm::Function &function : module)
+    if (!function.isDeclaration() && !function.hasOptNone())
+      passes.run(function, functions);
+}
+
+std::string printAssembly(llvm::Module &module, const Target &target) {
+  return generate(module, target, llvm::CodeGenFileType::AssemblyFile);
+}
+
+std::string buildSharedObject(llvm::Module &module, const Target &target) {
+  // An LLVM context serves one thread, so each part moves to its own as bitcode.
+  SmallVector<std::string> parts;
+  unsigned count = std::min(1 + module.getInstructionCount() / instructionsInPart, mostParts);
+  llvm::SplitModule(module, count, [&](std::unique_ptr<llvm::Module> part) {
+    llvm::raw_string_ostream stream(parts.emplace_back());
+    llvm::WriteBitcodeToFile(*part, stream);
+  });
+  llvm::parallelForEach(parts, [&](std::string &part) {
+    llvm::LLVMContext context;
+    auto own = llvm::cantFail(llvm::parseBitcodeFile({part, "model"}, context));
+    part = generate(*own, target, llvm::CodeGenFileType::ObjectFile);
+  });
+  return linkSharedObject(parts);
+}
+
+} // namespace tenon::cpu

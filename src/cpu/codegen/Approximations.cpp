@@ -1,0 +1,98 @@
+/// Coefficients, highest power first, are minimax fits of the relative error on the stated range,
+/// found by iteratively reweighted least squares.
+
+#include "cpu/codegen/Approximations.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace tenon::cpu {
+namespace {
+
+/// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+constexpr double ln2High = 355.0 / 512;
+constexpr double ln2Low = std::numbers::ln2 - ln2High;
+constexpr int fractionBits = 23;
+constexpr int exponentBias = 127;
+
+Val polynomial(Val x, ArrayRef<double> coefficients) {
+  Val sum = x.like(coefficients.front());
+  for (double coefficient : coefficients.drop_front())
+    sum = fma(sum, x, coefficient);
+  return sum;
+}
+
+Val powerOfTwo(Val exponent) {
+  return ((exponent + exponentBias) << fractionBits).bitcast(exponent.code().getFloatTy());
+}
+
+/// `x * above(x^2) / below(x^2)`, for an odd function that rounds to 1 from `limit` on.
+Val saturatingRatio(Val x, double limit, ArrayRef<double> above, ArrayRef<double> below) {
+  Val magnitude = intrinsic(llvm::Intrinsic::fabs, x);
+  Val square = x * x;
+  Val ratio = magnitude * polynomial(square, above) / polynomial(square, below);
+  return intrinsic(llvm::Intrinsic::copysign,
+                   {select(magnitude >= limit, x.like(1), atMost(ratio, 1)), x});
+}
+
+} // namespace
+
+Val approximateExp(Val x) {
+  // Past these the result is 0 or infinite.
+  constexpr double lowest = -104;
+  constexpr double highest = 89;
+  // Adding this rounds to an integer, which is then in the low bits.
+  constexpr double shifter = 3 << (fractionBits - 1);
+  llvm::Type *integer = x.code().getInt32Ty();
+
+  // x = n ln 2 + r, with |r| <= ln 2 / 2.
+  Val clamped = atMost(atLeast(x, lowest), highest);
+  Val shifted = fma(clamped, std::numbers::log2e, shifter);
+  Val n = shifted - shifter;
+  Val r = fma(n, -ln2Low, fma(n, -ln2High, clamped));
+  Val power =
+      polynomial(r, {0.00138145599, 0.00836873581, 0.0416683899, 0.166665205, 0.499999934, 1, 1});
+
+  // 2^n may be no normal number, so it is applied in halves. A factor of 0 spares masked attention
+  // scores an underflow, which some CPUs take a hundred cycles for.
+  Val exponent = shifted.bitcast(integer) - x.like(shifter).bitcast(integer);
+  Val half = exponent >> 1;
+  return power * powerOfTwo(half) * select(x < lowest, x.like(0), powerOfTwo(exponent - half));
+}
+
+Val approximateLog(Val x) {
+  Code &code = x.code();
+  Val isSubnormal = x < 0x1p-126;
+  Val bits = select(isSubnormal, x * 0x1p23, x).bitcast(code.getInt32Ty());
+
+  // x = 2^e m, with m between sqrt(1/2) and sqrt(2).
+  Val exponent =
+      (bits - x.like(std::numbers::sqrt2 / 2).bitcast(code.getInt32Ty())) >> fractionBits;
+  Val m = (bits - (exponent << fractionBits)).bitcast(code.getFloatTy());
+  Val e =
+      code.val(code.CreateSIToFP(select(isSubnormal, exponent - fractionBits, exponent), x.type()));
+
+  // log m = 2 atanh(s) by its series, where f = m - 1 is exact, and 2s = f - fs.
+  Val f = m - 1;
+  Val s = f / (m + 1);
+  Val square = s * s;
+  Val correction = s * (square * polynomial(square, {2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3}) - f);
+  Val result = fma(e, ln2High, f + fma(e, ln2Low, correction));
+
+  Val special = select(isEqual(x, 0), x.like(-INFINITY), select(x < 0, x.like(NAN), x));
+  return select((x > 0) & (x < INFINITY), result, special);
+}
+
+Val approximateTanh(Val x) {
+  return saturatingRatio(x, 9.02, {1.33190969e-08, 2.05835022e-05, 0.00349403592, 0.133797184, 1},
+                         {7.76203024e-07, 0.000328309485, 0.0258710776, 0.467130333, 1});
+}
+
+Val approximateErf(Val x) {
+  return saturatingRatio(
+      x, 3.92,
+      {2.05008564e-06, 0.000284883543, 0.00376564357, 0.0527488068, 0.190407053, 1.12837911},
+      {3.80917409e-05, 0.00116254238, 0.0149692697, 0.11410936, 0.502076626, 1});
+}
+
+} // namespace tenon::cpu

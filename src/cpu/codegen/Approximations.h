@@ -1,0 +1,19 @@
+/// The f32 functions that models spend time in, as straight vector code. Each keeps NaN, and is
+/// right at the infinities and at zero.
+
+#pragma once
+
+#include "cpu/codegen/Code.h"
+
+namespace tenon::cpu {
+
+/// Within 1.5 units in the last place.
+Val approximateExp(Val x);
+/// Within 2 units.
+Val approximateLog(Val x);
+/// Within 7 units.
+Val approximateTanh(Val x);
+/// Within 7 units.
+Val approximateErf(Val x);
+
+} // namespace tenon::cpu

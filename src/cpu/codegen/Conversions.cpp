@@ -1,0 +1,91 @@
+#include "cpu/codegen/Conversions.h"
+
+namespace tenon::cpu {
+namespace {
+
+Val castTo(llvm::Instruction::CastOps op, Val value, llvm::Type *element) {
+  return value.code().val(value.code().CreateCast(op, value, value.typeWith(element)));
+}
+
+/// A double as a float whose last bit is set if any were lost, so that rounding it again is right.
+Val narrowToOdd(Val wide) {
+  Code &code = wide.code();
+  Val narrow = castTo(llvm::Instruction::FPTrunc, wide, code.getFloatTy());
+  Val back = castTo(llvm::Instruction::FPExt, narrow, code.getDoubleTy());
+  Val grew = intrinsic(llvm::Intrinsic::fabs, back) > intrinsic(llvm::Intrinsic::fabs, wide);
+  Val bits = narrow.bitcast(code.getInt32Ty());
+  Val odd = (select(grew, bits - 1, bits) | 1).bitcast(code.getFloatTy());
+  return select(isEqual(back, wide), narrow, odd);
+}
+
+} // namespace
+
+llvm::Type *storageType(Code &code, DType dtype) {
+  if (dtype == DType::F32 || dtype == DType::F64)
+    return dtype == DType::F32 ? code.getFloatTy() : code.getDoubleTy();
+  return code.getIntNTy(8 * bytesOf(dtype));
+}
+
+llvm::Type *registerType(Code &code, DType dtype) {
+  return dtype == DType::Bool ? code.getInt1Ty() : storageType(code, accumulatorOf(dtype));
+}
+
+Val fromStorage(Val stored, DType dtype) {
+  Code &code = stored.code();
+  if (dtype == DType::Bool)
+    return ~isEqual(stored, 0);
+  if (dtype == DType::F16)
+    return castTo(llvm::Instruction::FPExt, stored.bitcast(code.getHalfTy()), code.getFloatTy());
+  if (dtype == DType::BF16)
+    return (castTo(llvm::Instruction::ZExt, stored, code.getInt32Ty()) << 16)
+        .bitcast(code.getFloatTy());
+  return stored;
+}
+
+Val toStorage(Val value, DType dtype) {
+  Code &code = value.code();
+  if (dtype == DType::Bool)
+    return castTo(llvm::Instruction::ZExt, value, code.getInt8Ty());
+  if (dtype == DType::F16)
+    return castTo(llvm::Instruction::FPTrunc, value, code.getHalfTy()).bitcast(code.getInt16Ty());
+  if (dtype != DType::BF16)
+    return value;
+  Val bits = value.bitcast(code.getInt32Ty());
+  Val nearestEven = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  Val quietNaN = (bits >> 16) | 0x40;
+  return castTo(llvm::Instruction::Trunc, select(isNaN(value), quietNaN, nearestEven),
+                code.getInt16Ty());
+}
+
+Val rounded(Val value, DType dtype) {
+  return isHalf(dtype) ? fromStorage(toStorage(value, dtype), dtype) : value;
+}
+
+Val emitConstant(Code &code, const Array &scalar) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, scalar.data(), scalar.bytes());
+  Val stored = code.val(code.getIntN(8 * scalar.bytes(), bits));
+  return fromStorage(stored.bitcast(storageType(code, scalar.dtype())), scalar.dtype());
+}
+
+Val emitConvert(Val value, DType from, DType to) {
+  Code &code = value.code();
+  llvm::Type *type = value.typeWith(registerType(code, to));
+  if (to == DType::Bool)
+    return ~isEqual(value, 0);
+  if (!isFloat(to)) {
+    if (!isFloat(from))
+      return code.val(code.CreateIntCast(value, type, isSigned(from)));
+    auto saturate = isSigned(to) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
+    return code.val(code.CreateIntrinsic(saturate, {type, value.type()}, {value}));
+  }
+  if (isHalf(to) && bytesOf(from) >= 4 && from != DType::F32)
+    return rounded(narrowToOdd(emitConvert(value, from, DType::F64)), to);
+  if (isFloat(from))
+    return rounded(code.val(code.CreateFPCast(value, type)), to);
+  return rounded(
+      code.val(isSigned(from) ? code.CreateSIToFP(value, type) : code.CreateUIToFP(value, type)),
+      to);
+}
+
+} // namespace tenon::cpu

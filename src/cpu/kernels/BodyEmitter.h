@@ -1,0 +1,87 @@
+#pragma once
+
+#include "cpu/codegen/DimEmitter.h"
+#include "cpu/kernels/Task.h"
+
+namespace tenon::cpu {
+
+/// Loops take this many elements at a time on every target, in as many registers as that needs. So
+/// sums are grouped alike everywhere, and AVX2 gets two independent chains of instructions.
+inline constexpr unsigned standardLanes = 16;
+
+/// Emits the ops of a scalar body. Inside `vectorLoop`, what depends on that loop's index is a
+/// vector, and all else stays scalar.
+class BodyEmitter final : public DimEmitter {
+public:
+  explicit BodyEmitter(Task &task);
+
+  void setSymbol(Dim symbol, Val value) { symbols[symbol] = value; }
+  /// Writes `indices` as the digits of the returned symbol, so that addresses which put them
+  /// together again need no division.
+  Dim mergeIndices(ArrayRef<Dim> indices, ArrayRef<Dim> extents);
+  void setValue(mlir::Value scalar, Val value) { values[scalar] = value; }
+  Val valueOf(mlir::Value scalar) const { return values.at(scalar); }
+
+  /// The value of a dim of the body.
+  Val index(Dim dim) { return emit(resolve(dim)); }
+  void emitOp(mlir::Operation *op);
+
+  /// The address of an element, where `address` is the same for all lanes.
+  Val pointerTo(mlir::Value tensor, Dim address);
+  void store(Val value, mlir::Value tensor, Dim address);
+
+  /// Runs `body` with `index` as `lanes` values at a time. `begin` is a multiple of `lanes`, and so
+  /// is `end` unless it is `extent`. The last turn may have lanes masked; they keep what they
+  /// carry.
+  Vals vectorLoop(Dim index, Val begin, Val end, Dim extent, unsigned lanes, ArrayRef<Val> carried,
+                  function_ref<Vals(Val start, ArrayRef<Val>)> body);
+
+private:
+  /// The innermost vector loop.
+  struct Lanes {
+    unsigned count = 1;
+    Dim index;
+    /// The index in lane 0.
+    Val start;
+    /// Which lanes count, or null for all. At least one does.
+    Val mask;
+  };
+
+  Val valueOfSymbol(Dim symbol) override;
+  Dim resolve(Dim dim) const { return facts.simplify(substitute(dim, merged)); }
+  bool varies(Dim dim) const;
+  bool varies(mlir::Operation *op) const;
+  Val masked(Val condition) const { return lanes.mask ? lanes.mask & condition : condition; }
+
+  // BodyEmitter.cpp
+  Val emitMap(MapOp op);
+  void emitRequire(RequireOp op);
+  /// Gives each result `width` lanes.
+  Vals emitRegion(mlir::Region &region, unsigned width);
+  Vals emitIf(IfOp op);
+
+  // Folds.cpp
+  Vals emitFold(FoldOp op);
+  Vals emitStep(FoldOp op, ArrayRef<Val> carried);
+  Val emitVectorReduction(FoldOp op, Function reduction);
+
+  // Accesses.cpp
+  std::optional<Dim> strideAcrossLanes(Dim address);
+  Val pointerInFirstLane(mlir::Value tensor, Dim address);
+  Val pointersInLanes(mlir::Value tensor, Dim address, std::optional<Dim> stride);
+  Val emitLoad(LoadOp op);
+
+  Task &task;
+  DenseMap<mlir::Value, Val> values;
+  DenseMap<Dim, Val> symbols;
+  Substitution merged;
+  Lanes lanes;
+};
+
+/// The function by which `op` combines its terms, if it may be regrouped and has no inner loop.
+std::optional<Function> reductionOf(FoldOp op);
+
+/// Whether a load in `op` steps through memory by anything but 0 or 1 as `index` counts up.
+bool hasStridedLoad(mlir::Operation *op, Dim index, const Facts &facts);
+
+} // namespace tenon::cpu

@@ -1,0 +1,64 @@
+#include "cpu/kernels/Task.h"
+
+#include "tenon/abi.h"
+
+#include "llvm/IR/Module.h"
+
+namespace tenon::cpu {
+
+llvm::Function *Workshop::addFunction(StringRef name, llvm::Type *result,
+                                      ArrayRef<llvm::Type *> parameters) const {
+  auto *function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
+                                          llvm::GlobalValue::InternalLinkage, name, module);
+  std::string vectorBits = std::to_string(32 * target.floatsInRegister);
+  function->addFnAttr("target-cpu", target.level);
+  function->addFnAttr("tune-cpu", target.tuning);
+  function->addFnAttr("prefer-vector-width", vectorBits);
+  function->addFnAttr("min-legal-vector-width", vectorBits);
+  function->addFnAttr("no-builtins");
+  function->setDoesNotThrow();
+  return function;
+}
+
+static llvm::Function *addTask(Workshop &workshop, StringRef family) {
+  llvm::IRBuilder<> types(workshop.module.getContext());
+  llvm::Type *word = types.getInt64Ty();
+  return workshop.addFunction(family, types.getVoidTy(),
+                              {types.getPtrTy(), types.getPtrTy(), word, word, word});
+}
+
+Task::Task(Workshop &workshop, StringRef family)
+    : workshop(workshop), code(addTask(workshop, family)), context(code.argument(0)),
+      begin(code.argument(2)), end(code.argument(3)) {}
+
+Val Task::capture(Capture what) {
+  if (auto *found = llvm::find(captures, what); found != captures.end())
+    return captured[found - captures.begin()];
+  // At the very start, where it comes before any use.
+  llvm::IRBuilderBase::InsertPointGuard place(code);
+  llvm::BasicBlock &entry = code.function()->getEntryBlock();
+  code.SetInsertPoint(&entry, entry.begin());
+  llvm::Type *type = code.getPtrTy();
+  if (std::holds_alternative<Dim>(what))
+    type = code.getInt64Ty();
+  captured.push_back(code.load(type, code.atByte(code.argument(1), 8 * std::ssize(captures))));
+  captures.push_back(what);
+  return captured.back();
+}
+
+void Task::failIf(Val condition, mlir::Location location, const Message &message,
+                  function_ref<Vals()> emitValues) {
+  code.exitIf(condition, [&] {
+    Val text = capture(textOf(workshop.module, describe(location), message));
+    context.fail(TENON_ABI_CHECK_FAILED, text, emitValues());
+    code.CreateRetVoid();
+  });
+}
+
+Launch Task::finish(Dim items, Dim grain) {
+  code.CreateRetVoid();
+  return {code.function(), captures, workshop.facts.simplify(items),
+          workshop.facts.simplify(grain)};
+}
+
+} // namespace tenon::cpu

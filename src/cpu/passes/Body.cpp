@@ -1,0 +1,74 @@
+#include "cpu/passes/Body.h"
+
+#include "cpu/passes/Estimate.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace tenon::cpu {
+
+mlir::Operation *kernelOf(mlir::Operation *op) {
+  do
+    op = op->getParentOp();
+  while (op && !isa<GenerateOp, UpdateOp>(op));
+  return op;
+}
+
+DotOp dotOf(mlir::Operation *kernel) {
+  if (!isa<GenerateOp>(kernel))
+    return {};
+  auto dots = kernel->getRegion(0).getOps<DotOp>();
+  return dots.empty() ? DotOp() : *dots.begin();
+}
+
+bool hasLoop(mlir::Operation *op) {
+  return op->walk([](FoldOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
+double costOf(mlir::Operation *op) {
+  if (auto map = dyn_cast<MapOp>(op))
+    return infoOf(map.getFunction()).cost;
+  double cost = isa<ConstantOp, YieldOp>(op) ? 0 : 1;
+  for (mlir::Region &region : op->getRegions())
+    for (mlir::Operation &inner : region.front())
+      cost += costOf(&inner);
+  auto fold = dyn_cast<FoldOp>(op);
+  return fold ? cost * estimateCount(fold.getExtents()) : cost;
+}
+
+SmallVector<mlir::Value> inputsOf(mlir::Operation *op) {
+  llvm::SetVector<mlir::Value> inputs(llvm::from_range, op->getOperands());
+  mlir::getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return SmallVector<mlir::Value>(inputs.getArrayRef());
+}
+
+std::optional<Dim> strideIn(Dim address, Dim index) {
+  std::optional<Line> line = lineIn(address, index);
+  if (!line || line->slope.mentions(index) || line->rest.mentions(index))
+    return std::nullopt;
+  return line->slope;
+}
+
+DenseMap<mlir::Operation *, size_t> loopDepthsIn(mlir::Operation *kernel) {
+  mlir::Block &body = kernel->getRegion(0).front();
+  mlir::ValueRange indices = tokensIn(body.getArguments());
+  DenseMap<mlir::Value, size_t> depthOf;
+  for (auto [axis, index] : llvm::enumerate(indices))
+    depthOf[index] = axis + 1;
+  // What an update has written changes with every step.
+  for (mlir::Value current : tensorsIn(body.getArguments()))
+    depthOf[current] = indices.size();
+
+  DenseMap<mlir::Operation *, size_t> depths;
+  for (mlir::Operation &op : body.without_terminator()) {
+    size_t depth = 0;
+    for (mlir::Value input : inputsOf(&op))
+      depth = std::max(depth, depthOf.lookup(input));
+    depths[&op] = depth;
+    for (mlir::Value result : op.getResults())
+      depthOf[result] = depth;
+  }
+  return depths;
+}
+
+} // namespace tenon::cpu

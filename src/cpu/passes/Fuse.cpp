@@ -1,0 +1,229 @@
+/// Ops are taken from last to first. By then all that reads an op is loads in kernels, so the op
+/// either builds its element in place of each load, or becomes a kernel itself.
+
+#include "core/builder/Builder.h"
+#include "cpu/passes/Body.h"
+#include "cpu/passes/Epilogues.h"
+#include "cpu/passes/Estimate.h"
+#include "cpu/passes/Passes.h"
+#include "interpreter/Interpreter.h"
+#include "transforms/Passes.h"
+#include "transforms/Traversal.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// Softmax and the norms pass over a row three times.
+constexpr size_t mostPasses = 4;
+/// An op up to this cost, which admits `exp`, is cheaper to repeat in each pass than to store.
+constexpr double largestRepeatedCost = 16;
+/// LLVM's time grows faster than a kernel does.
+constexpr int mostOpsInKernel = 200;
+/// Chains of reshapes and transposes can multiply the size of an index with each link.
+constexpr int64_t largestIndexComplexity = 120;
+/// Threads share out the rows of a kernel with reductions. With fewer rows than this, and more
+/// elements than that, a separate reduction lets them share the rest.
+constexpr double fewestRows = 8;
+constexpr double largestSerialKernel = 1 << 16;
+
+bool isView(mlir::Operation *op) {
+  return isa<IotaOp, FromDimsOp>(op) ||
+         (op->hasTrait<traits::MovesData>() && !isa<PadOp, ConcatOp>(op));
+}
+
+bool isReduction(mlir::Operation *op) {
+  return isa<ReduceOp, MatmulOp, ConvolutionOp>(op) || hasLoop(op);
+}
+
+/// A body may name an outer scalar directly. As a load, it is like any other read.
+void loadOuterScalars(Builder &builder, mlir::Operation *kernel) {
+  kernel->getRegion(0).walk([&](mlir::Operation *op) {
+    if (isa<LoadOp>(op))
+      return;
+    for (mlir::OpOperand &use : op->getOpOperands())
+      if (isa<TensorType>(use.get().getType()) &&
+          (!kernel->getRegion(0).isAncestor(use.get().getParentRegion()) ||
+           (isa<UpdateOp>(kernel) && use.get() == kernel->getRegion(0).getArgument(0)))) {
+        builder.moveBefore(op);
+        use.set(valueOf(tensorOf(use.get()).at({})));
+      }
+  });
+}
+
+/// Moves `load` out of the inner loops that it does not depend on. A guard stops it.
+void hoist(LoadOp load) {
+  while (auto loop = dyn_cast<FoldOp>(load->getParentOp())) {
+    auto isInner = [&](mlir::Value x) { return x.getParentRegion() == &loop.getBody(); };
+    if (llvm::any_of(load->getOperands(), isInner))
+      return;
+    load->moveBefore(loop);
+  }
+}
+
+/// The loads of `value`, each as far out as it goes, and one for each index in a block.
+SmallVector<LoadOp> distinctLoadsOf(mlir::Value value) {
+  SmallVector<LoadOp> all;
+  for (mlir::Operation *user : value.getUsers())
+    if (auto load = dyn_cast<LoadOp>(user))
+      all.push_back(load);
+
+  SmallVector<LoadOp> distinct;
+  DenseMap<std::pair<mlir::Block *, mlir::Attribute>, LoadOp> seen;
+  for (LoadOp load : all) {
+    hoist(load);
+    auto [entry, isNew] = seen.try_emplace({load->getBlock(), load.getIndexAttr()}, load);
+    if (isNew) {
+      distinct.push_back(load);
+      continue;
+    }
+    if (load->isBeforeInBlock(entry->second))
+      entry->second->moveBefore(load);
+    load.replaceAllUsesWith(entry->second.getResult());
+    load.erase();
+  }
+  return distinct;
+}
+
+/// About how often `load` runs.
+double countRuns(LoadOp load, mlir::Operation *kernel, bool isHoisted) {
+  double runs = 1;
+  mlir::Operation *top = load;
+  for (; top->getParentOp() != kernel; top = top->getParentOp())
+    if (auto loop = dyn_cast<FoldOp>(top->getParentOp()))
+      runs *= estimateCount(loop.getExtents());
+  mlir::ValueRange indices = tokensIn(kernel->getRegion(0).getArguments());
+  for (mlir::Value index :
+       indices.take_front(isHoisted ? loopDepthsIn(kernel)[top] : indices.size()))
+    runs *= estimate(extentOf(index).value_or(1));
+  return runs;
+}
+
+class Fuser {
+public:
+  Fuser(mlir::func::FuncOp function, ArrayRef<mlir::Operation *> ops)
+      : builder(function, evaluateOp), epilogues(findEpilogues(ops)) {
+    for (mlir::Operation *op : ops)
+      if (isa<GenerateOp, UpdateOp>(op))
+        loadOuterScalars(builder, op);
+  }
+
+  void visit(mlir::Operation *op) {
+    if (isa<ConstantOp, WeightOp>(op))
+      return inlineConstant(op->getResult(0));
+    auto source = dyn_cast<ElementSource>(op);
+    if (!source)
+      return;
+    mlir::Value result = op->getResult(0);
+    SmallVector<LoadOp> loads = distinctLoadsOf(result);
+    if (isView(op)) {
+      for (LoadOp load : loads)
+        inlineView(source, load);
+    } else if (result.hasNUses(loads.size()) && !loads.empty() && shouldInline(op, loads)) {
+      for (LoadOp load : loads) {
+        ++sizes[kernelOf(load)];
+        builder.replace(load, buildAt(source, load));
+      }
+    }
+
+    int epilogue = epilogues.lookup(op);
+    if (!result.use_empty() && isa<GenerateOp, ReshapeOp, RefineOp>(op))
+      return;
+    epilogues.erase(op);
+    sizes.erase(op);
+    if (result.use_empty())
+      return op->erase();
+    builder.moveBefore(op);
+    Tensor kernel =
+        generateUnchecked(shapeOf(result), [&](Index index) { return source.buildElement(index); });
+    epilogues[valueOf(kernel).getDefiningOp()] = epilogue;
+    builder.replace(op, kernel);
+  }
+
+private:
+  Tensor buildAt(ElementSource source, LoadOp load) {
+    // What the element requires holds after this load alone.
+    Builder::Scope scope(builder, load->getBlock());
+    builder.moveBefore(load);
+    builder.setLocation(source.getLoc());
+    return source.buildElement(load.getIndex());
+  }
+
+  void inlineConstant(mlir::Value value) {
+    std::optional<Array> array = constantOf(value);
+    if (!array || !tensorOf(value).uniformValue())
+      return;
+    for (LoadOp load : distinctLoadsOf(value))
+      if (!load->getParentOfType<DotOp>()) {
+        builder.moveBefore(load);
+        builder.replace(load, constant(Array::borrow(array->dtype(), {}, array->data(), nullptr)));
+      }
+  }
+
+  /// A view is free, unless it leaves an index that is too large, or a contraction without the
+  /// layout that its kernel reads.
+  void inlineView(ElementSource view, LoadOp load) {
+    auto dot = load->getParentOfType<DotOp>();
+    bool keepsAddress = isa<ReshapeOp, RefineOp>(view);
+    if (dot && !keepsAddress && yieldedBy(dot.getBody())[1] == load)
+      return;
+    Tensor element = buildAt(view, load);
+    auto inner = valueOf(element).getDefiningOp<LoadOp>();
+    if (inner) {
+      Dim address = builder.facts().simplify(inner.getAddress());
+      bool isContiguous =
+          !dot || dot.getExtents().back() == 1 ||
+          strideIn(address, symbolsIn(dot.getBody().getArguments()).back()) ==
+              strideIn(load.getAddress(), symbolsIn(dot.getBody().getArguments()).back());
+      auto isLarge = [](Dim dim) { return dim.complexity() > largestIndexComplexity; };
+      if (!isContiguous || llvm::any_of(inner.getIndex(), isLarge))
+        return inner.erase();
+    }
+    builder.moveBefore(load);
+    builder.replace(load, element);
+  }
+
+  bool shouldInline(mlir::Operation *op, ArrayRef<LoadOp> loads) {
+    mlir::Operation *kernel = kernelOf(loads.front());
+    auto fits = [&](LoadOp load) {
+      return kernelOf(load) == kernel && !load->getParentOfType<DotOp>();
+    };
+    // In another block, the kernel may run many times.
+    if (!llvm::all_of(loads, fits) || kernel->getBlock() != op->getBlock() ||
+        loads.size() > mostPasses || sizes.lookup(kernel) > mostOpsInKernel)
+      return false;
+
+    int consumer = epilogues.lookup(kernel);
+    if (int producer = epilogues.lookup(op))
+      return producer == consumer && loads.size() == 1 && loads.front()->getParentOp() == kernel;
+    if (isReduction(op) && consumer)
+      return false;
+    if (loads.size() > 1 && (isReduction(op) || costOf(op) > largestRepeatedCost))
+      return false;
+
+    double count = estimateCount(shapeOf(op->getResult(0)));
+    if (isReduction(op) && count < fewestRows &&
+        estimateCount(shapeOf(kernel->getResult(0))) > largestSerialKernel)
+      return false;
+    return llvm::all_of(loads,
+                        [&](LoadOp load) { return countRuns(load, kernel, !consumer) <= count; });
+  }
+
+  Builder builder;
+  DenseMap<mlir::Operation *, int> epilogues;
+  /// How many elements have been built into each kernel.
+  DenseMap<mlir::Operation *, int> sizes;
+};
+
+} // namespace
+
+void fuse(mlir::func::FuncOp function) {
+  {
+    SmallVector<mlir::Operation *> ops = tensorOpsOf(function);
+    Fuser fuser(function, ops);
+    for (mlir::Operation *op : llvm::reverse(ops))
+      fuser.visit(op);
+  }
+  removeDeadOps(function);
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,134 @@
+#include "core/builder/Builder.h"
+#include "cpu/passes/Passes.h"
+#include "interpreter/Interpreter.h"
+#include "transforms/Traversal.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// With fewer filters in a group, most of a panel is padding, and a plain loop nest is faster.
+constexpr int64_t fewestGroupFilters = 4;
+/// With fewer channels, a tap is too short a run of multiplications to pay for its addresses.
+constexpr int64_t fewestTapChannels = 16;
+
+Dims joined(ArrayRef<Dim> front, ArrayRef<Dim> back) {
+  Dims all(front);
+  llvm::append_range(all, back);
+  return all;
+}
+
+/// `[batch..., depth, columns]` as `[batch..., panel, depth, panelWidth]`, filled up with zeros.
+Tensor pack(Tensor matrices) {
+  Dims shape = matrices.shape();
+  Dim panels = simplify(ceilDiv(shape.back(), panelWidth));
+  Dims low(shape.size(), 0);
+  Dims high = low;
+  high.back() = panels * panelWidth - shape.pop_back_val();
+  Tensor padded = pad(convert(matrices, DType::F32), low, high, scalar(0, DType::F32));
+  return moveAxis(reshape(padded, joined(shape, {panels, panelWidth})), -2, -3);
+}
+
+Tensor loadPacked(Tensor panels, Index batch, Dim depth, Dim column) {
+  return panels.at(joined(batch, {floorDiv(column, panelWidth), depth, mod(column, panelWidth)}));
+}
+
+Tensor lower(MatmulOp op) {
+  Tensor left = convert(tensorOf(op.getLeft()), DType::F32);
+  // A matrix that is repeated along batch axes is packed once.
+  mlir::Value right = op.getRight();
+  auto repeated = right.getDefiningOp<BroadcastOp>();
+  if (repeated && shapeOf(repeated.getInput()).take_back(2) == shapeOf(right).take_back(2))
+    right = repeated.getInput();
+  ArrayRef<Dim> batchShape = shapeOf(right).drop_back(2);
+  Tensor panels = pack(tensorOf(right));
+
+  return generateUnchecked(shapeOf(op), [&](Index index) {
+    Dims batch = broadcastIndex(index.drop_back(2), shapeOf(op).drop_back(2), batchShape);
+    return dot(left.dim(-1), [&](Index k) -> Tensors {
+      return {left.at(joined(index.drop_back(), k)), loadPacked(panels, batch, k[0], index.back())};
+    });
+  });
+}
+
+/// For few channels: the taps along the last spatial axis lie side by side in an input that has its
+/// padding written out, and so they are one run.
+Tensor lowerWithMergedTaps(ConvolutionOp op, Tensor input, Tensor weights) {
+  size_t spatial = op.getStrides().size();
+  Dims low = joined(joined({0}, op.getLow()), {0});
+  Dims high(low.size(), 0);
+  for (int64_t axis : llvm::seq<int64_t>(std::ssize(op.getStrides()))) {
+    Dim reach = (shapeOf(op)[axis + 1] - 1) * op.getStrides()[axis] +
+                (weights.dim(axis) - 1) * op.getDilations()[axis] + 1;
+    high[axis + 1] = simplify(max(reach - low[axis + 1] - input.dim(axis + 1), 0));
+  }
+  Tensor padded = pad(input, low, high, scalar(0, DType::F32));
+  Dim channels = input.dim(-1);
+  Dims rowShape = padded.shape();
+  rowShape.pop_back();
+  rowShape.back() = rowShape.back() * channels;
+  Tensor rows = reshape(padded, rowShape);
+
+  Dims extents = weights.shape();
+  extents.truncate(spatial);
+  extents.back() = extents.back() * channels;
+  Tensor panels = pack(reshape(weights, {product(extents), weights.dim(-1)}));
+  return generateUnchecked(shapeOf(op), [&](Index index) {
+    return dot(extents, [&](Index k) -> Tensors {
+      Dims source = {index.front()};
+      for (size_t axis : llvm::seq(spatial))
+        source.push_back(index[axis + 1] * op.getStrides()[axis] *
+                             (axis + 1 == spatial ? channels : 1) +
+                         k[axis] * op.getDilations()[axis]);
+      return {rows.at(source), loadPacked(panels, {}, linearize(k, extents), index.back())};
+    });
+  });
+}
+
+/// Returns nothing for a convolution that is better left to a loop nest.
+Tensor lower(ConvolutionOp op) {
+  std::optional<Sizes> sizes = typeOf(op.getWeights()).getSizes();
+  int64_t groups = op.getGroups();
+  if (!sizes || llvm::is_contained(*sizes, 0) ||
+      (groups > 1 && sizes->back() / groups < fewestGroupFilters))
+    return {};
+  Tensor input = convert(tensorOf(op.getInput()), DType::F32);
+  Tensor weights = tensorOf(op.getWeights());
+  int64_t filters = sizes->pop_back_val() / groups;
+  int64_t channels = sizes->back();
+  if (groups == 1 && channels < fewestTapChannels && sizes->size() > 1 &&
+      op.getDilations().back() == 1)
+    return lowerWithMergedTaps(op, input, weights);
+
+  Dims extents(sizes->begin(), sizes->end());
+  Tensor panels = pack(moveAxis(reshape(weights, {product(extents), groups, filters}), 1, 0));
+  Dims shape = joined(shapeOf(op).drop_back(), {groups, filters});
+  if (groups == 1)
+    shape.erase(shape.end() - 2);
+  Tensor result = generateUnchecked(shape, [&](Index index) {
+    Dim group = groups == 1 ? 0 : index[index.size() - 2];
+    return dot(extents, [&](Index k) -> Tensors {
+      return {op.buildInput(input, index, k.drop_back(), group * channels + k.back()),
+              loadPacked(panels, group, linearize(k, extents), index.back())};
+    });
+  });
+  return reshape(result, shapeOf(op));
+}
+
+} // namespace
+
+void lowerContractions(mlir::func::FuncOp function) {
+  Builder builder(function, evaluateOp);
+  for (mlir::Operation *op : tensorOpsOf(function)) {
+    if (!isa<MatmulOp, ConvolutionOp>(op))
+      continue;
+    DType dtype = dtypeOf(op->getResult(0));
+    if (accumulatorOf(dtype) != DType::F32)
+      continue;
+    builder.moveBefore(op);
+    if (Tensor result =
+            isa<MatmulOp>(op) ? lower(cast<MatmulOp>(op)) : lower(cast<ConvolutionOp>(op)))
+      builder.replace(op, convert(result, dtype));
+  }
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,27 @@
+/// Which values share memory, once ops are kernels.
+///
+/// A kernel writes straight to where its result is returned, yielded or carried, and `tn.update`
+/// always works in place. `insertCopies` makes that right.
+
+#pragma once
+
+#include "core/ir/Ops.h"
+
+namespace tenon::cpu {
+
+/// Whether the result of `op` lies in the memory of its first operand.
+inline bool sharesMemory(mlir::Operation *op) {
+  return isa_and_nonnull<ReshapeOp, RefineOp, UpdateOp>(op);
+}
+
+/// Whether `op` is a kernel that writes to new memory.
+inline bool fillsMemory(mlir::Operation *op) { return isa_and_nonnull<GenerateOp, ArgsortOp>(op); }
+
+/// The first value that the memory of `value` held.
+inline mlir::Value storageOf(mlir::Value value) {
+  while (sharesMemory(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+} // namespace tenon::cpu

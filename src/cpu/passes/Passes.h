@@ -1,0 +1,28 @@
+/// The passes that turn core ops into kernels. Each is in the file of its name.
+
+#pragma once
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace tenon::cpu {
+
+/// The right operand of a contraction is stored as `[panel, depth, panelWidth]`, for every target.
+inline constexpr int64_t panelWidth = 16;
+
+/// Writes matrix products and convolutions as `tn.generate` around a `tn.dot`, over a right operand
+/// in panels. Packing is ordinary ops: precomputed for a weight, and a kernel otherwise.
+void lowerContractions(mlir::func::FuncOp function);
+
+/// Composes ops into kernels. Afterwards each `tn.generate`, `tn.update` and `tn.argsort` is one
+/// kernel, and reshapes, which share their operand's memory, are the only views left.
+void fuse(mlir::func::FuncOp function);
+
+/// Splits and merges the axes of each `tn.generate`, so that its addresses need no division and
+/// its innermost loop is long.
+void shapeLoops(mlir::func::FuncOp function);
+
+/// Adds copies so that whatever is returned, yielded, carried or updated in place has memory of its
+/// own: see `Ownership.h`.
+void insertCopies(mlir::func::FuncOp function);
+
+} // namespace tenon::cpu

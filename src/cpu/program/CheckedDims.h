@@ -1,0 +1,35 @@
+#pragma once
+
+#include "cpu/codegen/DimEmitter.h"
+
+#include "llvm/ADT/ScopedHashTable.h"
+
+namespace tenon::cpu {
+
+/// The dims of a program's entry: each is computed once, with a check for overflow. Kernels compute
+/// only with sizes of memory that exists, and so need no checks of their own.
+class CheckedDims final : public DimEmitter {
+public:
+  /// `facts` must hold before any requirement is checked. `onOverflow` gets a condition.
+  CheckedDims(Code &code, const Facts &facts, std::function<void(Val)> onOverflow)
+      : DimEmitter(code, facts), onOverflow(std::move(onOverflow)), outermost(known) {}
+
+  void define(Dim symbol, Val value) { known.insert(symbol, value); }
+  bool isDefined(Dim symbol) const { return known.count(symbol) != 0; }
+  Val emit(Dim dim) override;
+  Val add(Val a, Val b) { return checked(llvm::Intrinsic::sadd_with_overflow, a, b); }
+
+  /// What is computed in a branch or a loop is forgotten with the returned object.
+  llvm::ScopedHashTableScope<Dim, Val> enterScope() { return {known}; }
+
+private:
+  Val valueOfSymbol(Dim symbol) override;
+  Val combine(llvm::Instruction::BinaryOps op, Val a, Val b, Dim whole) override;
+  Val checked(llvm::Intrinsic::ID id, Val a, Val b);
+
+  std::function<void(Val)> onOverflow;
+  llvm::ScopedHashTable<Dim, Val> known;
+  llvm::ScopedHashTableScope<Dim, Val> outermost;
+};
+
+} // namespace tenon::cpu

@@ -1,0 +1,293 @@
+/// The entry evaluates sizes, checks requirements, finds memory and launches kernels in order.
+
+#include "cpu/program/Entry.h"
+
+#include "core/builder/Builder.h"
+#include "cpu/passes/Ownership.h"
+#include "cpu/program/CheckedDims.h"
+#include "cpu/program/KernelLibrary.h"
+#include "cpu/program/MemoryPlan.h"
+#include "cpu/program/WeightLayout.h"
+#include "tenon/abi.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// Gives memory of some number of bytes to the kernel whose result is returned, yielded or carried.
+using Destination = std::function<Val(Val bytes)>;
+
+/// A requirement on the inputs also says what it is, and what its symbols were.
+Message messageOf(RequireOp op) {
+  Message message = op.getMessage();
+  if (!op.isOnInputs())
+    return message;
+  Condition condition = op.getCondition();
+  Dims symbols(condition.left.symbols());
+  llvm::copy_if(condition.right.symbols(), std::back_inserter(symbols),
+                [&](Dim symbol) { return !condition.left.mentions(symbol); });
+  message.append(Message(format(" (required: {0}", condition)));
+  for (auto [position, symbol] : llvm::enumerate(symbols))
+    message.append(Message("{}{} = {}", {Message(position == 0 ? "; given: " : ", "),
+                                         Message(symbol.str()), Message(symbol)}));
+  message.append(Message(")"));
+  return message;
+}
+
+llvm::Function *addEntry(Workshop &workshop) {
+  llvm::IRBuilder<> types(workshop.module.getContext());
+  llvm::Function *entry =
+      workshop.addFunction(TENON_ENTRY_SYMBOL, types.getInt64Ty(), types.getPtrTy());
+  entry->setLinkage(llvm::GlobalValue::ExternalLinkage);
+  return entry;
+}
+
+class Entry {
+public:
+  Entry(Workshop &workshop, Artifact &artifact)
+      : code(addEntry(workshop)), context(code.argument(0)), kernels(workshop), weights(artifact),
+        dims(code, declared, [this](Val overflows) { leaveIf(overflows, onOverflow); }) {
+    llvm::IRBuilderBase::InsertPointGuard place(code);
+    onOverflow = llvm::BasicBlock::Create(code.getContext(), "overflow", code.function());
+    onFailure = llvm::BasicBlock::Create(code.getContext(), "failure", code.function());
+    code.SetInsertPoint(onOverflow);
+    failWith(TENON_ABI_OUT_OF_MEMORY, "", Message("a size does not fit in 64 bits"));
+    code.SetInsertPoint(onFailure);
+    code.CreateRet(context.status());
+  }
+
+  Dim emit(mlir::func::FuncOp function) {
+    weightsStart = context.weights();
+    readInputs(function);
+    mlir::ValueRange outputs = yieldedBy(function.getBody());
+    for (int64_t output : llvm::seq(std::ssize(outputs)))
+      destinations[storageOf(outputs[output])] = [this, output](Val bytes) {
+        return context.allocateOutput(output, bytes);
+      };
+    Dim arenaBytes = emitBlock(function.front());
+    for (int64_t output : llvm::seq(std::ssize(outputs)))
+      context.shapeOutput(output, dims.emitAll(shapeOf(outputs[output])));
+    code.CreateRet(context.status());
+    return arenaBytes;
+  }
+
+private:
+  void leaveIf(Val condition, llvm::BasicBlock *exit) {
+    code.exitIf(condition, [&] { code.CreateBr(exit); });
+  }
+  void leaveIfFailed() { leaveIf(~isEqual(context.status(), int64_t{TENON_ABI_OK}), onFailure); }
+
+  void failWith(int64_t status, StringRef node, const Message &message) {
+    auto scope = dims.enterScope();
+    context.fail(status, code.val(textOf(code.module(), node, message)),
+                 dims.emitAll(message.values));
+    code.CreateBr(onFailure);
+  }
+
+  void readInputs(mlir::func::FuncOp function) {
+    for (mlir::BlockArgument input : function.getArguments()) {
+      memory[input] = context.inputData(input.getArgNumber());
+      for (auto [axis, dim] : llvm::enumerate(shapeOf(input))) {
+        if (!dim.isSymbol() || dims.isDefined(dim))
+          continue;
+        declared.declareInput(dim);
+        Val size = context.inputDim(input.getArgNumber(), static_cast<int64_t>(axis));
+        dims.define(dim, size);
+        Message tooLong("{} = {} is above the limit of 2^48", {Message(dim.str()), Message(dim)});
+        code.exitIf(size > largestSize, [&] { failWith(TENON_ABI_BAD_INPUT, "", tooLong); });
+      }
+    }
+  }
+
+  Val memoryOf(mlir::Value tensor) {
+    mlir::Value storage = storageOf(tensor);
+    if (WeightLayout::isConstant(storage))
+      return code.atByte(weightsStart, weights.offsetOf(storage));
+    return memory.at(storage);
+  }
+
+  Destination chunk(Val number) {
+    return [this, number](Val bytes) { return context.reserve(number, bytes); };
+  }
+  Val newChunk() { return code.word(chunks++); }
+
+  Val allocate(const Destination &destination, Val bytes) {
+    Val pointer = destination(bytes);
+    leaveIf(code.val(code.CreateIsNull(pointer)), onFailure);
+    return pointer;
+  }
+
+  Vals reserveSlots(ArrayRef<Dim> sizes) {
+    Vals offsets = {code.word(0)};
+    for (Dim size : sizes)
+      offsets.push_back(dims.add(offsets.back(), dims.emit(size)));
+    Val start = allocate(chunk(newChunk()), offsets.pop_back_val());
+    return llvm::map_to_vector<4>(
+        offsets, [&](Val offset) { return code.at(start, code.getInt8Ty(), offset); });
+  }
+
+  /// Returns the size of the block's temporaries.
+  Dim emitBlock(mlir::Block &block) {
+    for (WhileOp loop : block.getOps<WhileOp>())
+      for (mlir::Value initial : loop.getInitial())
+        destinations[storageOf(initial)] = chunk(firstChunks[loop].emplace_back(newChunk()));
+    MemoryPlan plan =
+        planMemory(block, declared, [&](mlir::Value x) { return destinations.contains(x); });
+
+    std::vector<Vals> slots(plan.chunks.size());
+    for (mlir::Operation &op : block.without_terminator()) {
+      if (fillsMemory(&op)) {
+        mlir::Value result = op.getResult(0);
+        if (auto planned = plan.places.find(result); planned != plan.places.end()) {
+          auto [number, slot] = planned->second;
+          if (plan.chunks[number].firstUser == &op)
+            slots[number] = reserveSlots(plan.chunks[number].slotSizes);
+          memory[result] = slots[number][slot];
+        } else {
+          memory[result] = allocate(destinations.at(result), dims.emit(sizeInBytes(result)));
+        }
+      }
+      emitOp(&op);
+    }
+
+    Dim total = 0;
+    for (const MemoryPlan::Chunk &planned : plan.chunks)
+      for (Dim size : planned.slotSizes)
+        total = total + size;
+    return total;
+  }
+
+  void emitOp(mlir::Operation *op) {
+    llvm::TypeSwitch<mlir::Operation *>(op)
+        .Case<ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>([](auto) {})
+        .Case<GenerateOp, UpdateOp>([&](auto kernel) { launch(kernel); })
+        .Case([&](ArgsortOp op) {
+          ArrayRef<Dim> shape = shapeOf(op.getKeys());
+          Vals sizes = dims.emitAll({product(shape.drop_back()), shape.back(), shapeOf(op).back()});
+          context.argsort(memoryOf(op.getKeys()), memoryOf(op), sizes[0], sizes[1], sizes[2]);
+          leaveIfFailed();
+        })
+        .Case([&](BindOp op) {
+          dims.define(symbolOf(op), code.load(code.getInt64Ty(), memoryOf(op.getInput())));
+        })
+        .Case([&](RequireOp op) {
+          int64_t status = op.isOnInputs() ? TENON_ABI_BAD_INPUT : TENON_ABI_CHECK_FAILED;
+          code.exitIf(~dims.emitTest(op.getCondition()),
+                      [&] { failWith(status, describe(op.getLoc()), messageOf(op)); });
+        })
+        .Case([&](IfOp op) { emitIf(op); })
+        .Case([&](WhileOp op) { emitWhile(op); })
+        .Default(
+            [](mlir::Operation *op) { fail<InternalError>("{0} is no kernel", op->getName()); });
+  }
+
+  void launch(mlir::Operation *kernel) {
+    if (isa<UpdateOp>(kernel))
+      memory[kernel->getRegion(0).getArgument(0)] = memoryOf(kernel->getResult(0));
+    Launch launch = kernels.emit(kernel);
+    Vals arguments = llvm::map_to_vector<4>(launch.captures, [&](const Capture &capture) {
+      if (const Dim *symbol = std::get_if<Dim>(&capture))
+        return dims.emit(*symbol);
+      if (const mlir::Value *tensor = std::get_if<mlir::Value>(&capture))
+        return memoryOf(*tensor);
+      return code.val(std::get<llvm::Constant *>(capture));
+    });
+    Vals counts = dims.emitAll({launch.items, launch.grain});
+    context.parallelFor(launch.task, code.stackArrayOf(arguments), counts[0], counts[1]);
+    leaveIfFailed();
+  }
+
+  /// The memory of `tensors`, and then the sizes that they give the symbols among `receivers`.
+  Vals describeValues(mlir::ValueRange tensors, mlir::ValueRange receivers) {
+    Vals state = llvm::map_to_vector<4>(tensors, [&](mlir::Value x) { return memoryOf(x); });
+    for (Dim symbol : symbolsIn(receivers))
+      if (std::optional<AxisOf> place = findAxis(symbol, tensorsIn(receivers)))
+        state.push_back(dims.emit(shapeOf(tensors[place->tensor])[place->axis]));
+    return state;
+  }
+
+  /// The other half of `describeValues`.
+  void receiveValues(mlir::ValueRange receivers, ArrayRef<Val> state) {
+    for (auto [receiver, value] : llvm::zip(receivers, state)) {
+      if (isa<SymbolType>(receiver.getType()))
+        dims.define(symbolOf(receiver), value);
+      else
+        memory[receiver] = value;
+    }
+  }
+
+  Val truthAt(Val pointer) { return ~isEqual(code.load(code.getInt8Ty(), pointer), 0); }
+
+  void emitIf(IfOp op) {
+    for (size_t position : llvm::seq(tensorsIn(op.getResults()).size())) {
+      Destination shared = chunk(newChunk());
+      for (mlir::Region &branch : op->getRegions())
+        destinations[storageOf(yieldedBy(branch)[position])] = shared;
+    }
+    auto emitBranch = [&](mlir::Region &branch) {
+      auto scope = dims.enterScope();
+      emitBlock(branch.front());
+      return describeValues(yieldedBy(branch), op.getResults());
+    };
+    receiveValues(op.getResults(), code.choose(
+                                       truthAt(memoryOf(op.getCondition())),
+                                       [&] { return emitBranch(op.getThen()); },
+                                       [&] { return emitBranch(op.getOtherwise()); }));
+  }
+
+  /// A carried value has two chunks: a turn reads one and writes the other. One that is only
+  /// updated in place stays in its first.
+  void emitWhile(WhileOp op) {
+    mlir::ValueRange carried = op.getBody().getArguments();
+    mlir::ValueRange yielded = yieldedBy(op.getBody());
+    SmallVector<std::pair<Val, Val>> pairs;
+    for (Val first : firstChunks[op])
+      pairs.emplace_back(first, newChunk());
+
+    Vals state = describeValues(op.getInitial(), carried);
+    state.push_back(code.val(code.getFalse()));
+    auto turn = [&](ArrayRef<Val> before) {
+      auto scope = dims.enterScope();
+      leaveIfFailed();
+      receiveValues(carried, before);
+      Val isOdd = before.back();
+      for (auto [value, pair] : llvm::zip_equal(yielded, pairs))
+        destinations[storageOf(value)] = chunk(select(isOdd, pair.first, pair.second));
+      emitBlock(op.getBody().front());
+      Vals after = describeValues(yielded, carried);
+      after.push_back(~isOdd);
+      return after;
+    };
+    receiveValues(op.getResults(),
+                  code.repeat(state, [&](ArrayRef<Val> now) { return truthAt(now[0]); }, turn));
+  }
+
+  Code code;
+  Context context;
+  KernelLibrary kernels;
+  WeightLayout weights;
+  /// Only what holds before any requirement has been checked.
+  Facts declared;
+  CheckedDims dims;
+  llvm::BasicBlock *onOverflow;
+  llvm::BasicBlock *onFailure;
+
+  Val weightsStart;
+  DenseMap<mlir::Value, Val> memory;
+  DenseMap<mlir::Value, Destination> destinations;
+  /// The chunks in which the values of each loop start.
+  DenseMap<mlir::Operation *, Vals> firstChunks;
+  int64_t chunks = 0;
+};
+
+} // namespace
+
+Dim emitProgram(mlir::func::FuncOp function, const Target &target, llvm::Module &module,
+                Artifact &artifact) {
+  Builder builder(function, nullptr);
+  Workshop workshop{module, target, builder.facts()};
+  return Entry(workshop, artifact).emit(function);
+}
+
+} // namespace tenon::cpu

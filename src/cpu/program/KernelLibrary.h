@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cpu/kernels/Task.h"
+
+#include "llvm/Transforms/Utils/FunctionComparator.h"
+
+namespace tenon::cpu {
+
+/// Emits kernels, and keeps one copy of those with the same code, such as those of a model's
+/// layers.
+class KernelLibrary {
+public:
+  explicit KernelLibrary(Workshop &workshop) : workshop(workshop) {}
+
+  Launch emit(mlir::Operation *kernel);
+
+private:
+  Workshop &workshop;
+  llvm::GlobalNumberState numbers;
+  DenseMap<uint64_t, SmallVector<llvm::Function *, 1>> tasksByHash;
+};
+
+} // namespace tenon::cpu

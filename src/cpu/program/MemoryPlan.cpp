@@ -1,0 +1,101 @@
+#include "cpu/program/MemoryPlan.h"
+
+#include "cpu/passes/Estimate.h"
+#include "cpu/passes/Ownership.h"
+#include "tenon/abi.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// The last op of the block of `value` that reads its memory.
+mlir::Operation *lastReader(mlir::Value value) {
+  mlir::Operation *last = value.getDefiningOp();
+  SmallVector<mlir::Value> aliases = {value};
+  while (!aliases.empty())
+    for (mlir::Operation *user : aliases.pop_back_val().getUsers()) {
+      if (sharesMemory(user))
+        aliases.push_back(user->getResult(0));
+      if (mlir::Operation *reader = last->getBlock()->findAncestorOpInBlock(*user);
+          last->isBeforeInBlock(reader))
+        last = reader;
+    }
+  return last;
+}
+
+class Planner {
+public:
+  explicit Planner(const Facts &facts) : facts(facts) {}
+
+  void place(mlir::Operation *kernel) {
+    mlir::Value result = kernel->getResult(0);
+    Dim size =
+        facts.simplify(max(ceilDiv(sizeInBytes(result), TENON_ALIGNMENT) * TENON_ALIGNMENT, 0));
+    bool isLate =
+        llvm::any_of(size.symbols(), [&](Dim symbol) { return defined.contains(symbol); });
+    std::optional<size_t> &chunk = isLate ? lateChunk : earlyChunk;
+    if (!chunk) {
+      chunk = plan.chunks.size();
+      plan.chunks.push_back({kernel});
+      busyUntil.emplace_back();
+    }
+
+    size_t slot = findSlot(*chunk, kernel, size);
+    Dim &slotSize = plan.chunks[*chunk].slotSizes[slot];
+    slotSize = facts.simplify(max(slotSize, size));
+    busyUntil[*chunk][slot] = lastReader(result);
+    plan.places[result] = {*chunk, slot};
+  }
+
+  /// A size that depends on data is evaluated only after the checks that come before its kernel.
+  void pass(mlir::Operation *op) {
+    Dims symbols = symbolsIn(op->getResults());
+    defined.insert_range(symbols);
+    if (!symbols.empty() || isa<RequireOp>(op))
+      lateChunk.reset();
+  }
+
+  MemoryPlan plan;
+
+private:
+  /// The free slot that is likely to fit most tightly, else the largest free one, else a new one.
+  size_t findSlot(size_t chunk, mlir::Operation *kernel, Dim size) {
+    Dims &sizes = plan.chunks[chunk].slotSizes;
+    auto misfit = [&](size_t slot) {
+      double spare = estimate(sizes[slot]) - estimate(size);
+      return std::pair(spare < 0, std::abs(spare));
+    };
+    std::optional<size_t> best;
+    for (auto [slot, reader] : llvm::enumerate(busyUntil[chunk]))
+      if (reader->isBeforeInBlock(kernel) && (!best || misfit(slot) < misfit(*best)))
+        best = slot;
+    if (best)
+      return *best;
+    sizes.push_back(size);
+    busyUntil[chunk].push_back(nullptr);
+    return sizes.size() - 1;
+  }
+
+  const Facts &facts;
+  /// The symbols that the block has defined so far.
+  DenseSet<Dim> defined;
+  std::optional<size_t> earlyChunk;
+  std::optional<size_t> lateChunk;
+  std::vector<SmallVector<mlir::Operation *>> busyUntil;
+};
+
+} // namespace
+
+Dim sizeInBytes(mlir::Value tensor) { return product(shapeOf(tensor)) * bytesOf(dtypeOf(tensor)); }
+
+MemoryPlan planMemory(mlir::Block &block, const Facts &facts,
+                      function_ref<bool(mlir::Value)> hasDestination) {
+  Planner planner(facts);
+  for (mlir::Operation &op : block) {
+    if (fillsMemory(&op) && !hasDestination(op.getResult(0)))
+      planner.place(&op);
+    planner.pass(&op);
+  }
+  return std::move(planner.plan);
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,103 @@
+#include "driver/Summary.h"
+
+#include "cpu/passes/Body.h"
+#include "transforms/Traversal.h"
+
+namespace tenon {
+namespace {
+
+namespace json = llvm::json;
+
+Port portOf(mlir::Value value, mlir::StringAttr name, StringRef kind, unsigned position) {
+  Port port{name ? name.str() : tenon::format("{0}{1}", kind, position), dtypeOf(value)};
+  for (Dim dim : shapeOf(value))
+    port.shape.push_back(dim.str());
+  return port;
+}
+
+json::Array listOf(ArrayRef<Port> ports) {
+  json::Array list;
+  for (const Port &port : ports)
+    list.push_back(json::Object{{"name", asJsonText(port.name)},
+                                {"dtype", nameOf(port.dtype)},
+                                {"shape", json::Array(llvm::map_range(port.shape, asJsonText))}});
+  return list;
+}
+
+json::Object objectOf(const std::map<std::string, int64_t> &counts) {
+  json::Object object;
+  for (const auto &[name, count] : counts)
+    object[asJsonText(name)] = count;
+  return object;
+}
+
+StringRef familyOf(mlir::Operation *kernel) {
+  if (!isa<GenerateOp>(kernel))
+    return kernel->getName().stripDialect();
+  return cpu::dotOf(kernel) ? "contraction" : cpu::hasLoop(kernel) ? "reduction" : "pointwise";
+}
+
+} // namespace
+
+std::string asJsonText(StringRef text) {
+  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
+}
+
+std::vector<Port> inputsOf(mlir::func::FuncOp function) {
+  std::vector<Port> ports;
+  for (auto [position, value] : llvm::enumerate(function.getArguments()))
+    ports.push_back(portOf(value,
+                           function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute),
+                           "input", position));
+  return ports;
+}
+
+std::vector<Port> outputsOf(mlir::func::FuncOp function) {
+  std::vector<Port> ports;
+  for (auto [position, value] : llvm::enumerate(yieldedBy(function.getBody())))
+    ports.push_back(portOf(value,
+                           function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute),
+                           "output", position));
+  return ports;
+}
+
+void Summary::addCensus(const Census &census) {
+  json::Array unsupported;
+  for (const Census::Unsupported &entry : census.unsupported)
+    unsupported.push_back(json::Object{
+        {"op", asJsonText(entry.op)}, {"node", asJsonText(entry.node)}, {"count", entry.count}});
+  fields["source_ops"] = objectOf(census.ops);
+  fields["unsupported"] = std::move(unsupported);
+}
+
+void Summary::addCore(mlir::func::FuncOp function) {
+  json::Array requirements;
+  std::map<std::string, int64_t> counts;
+  for (mlir::Operation *op : tensorOpsOf(function)) {
+    if (auto requirement = dyn_cast<RequireOp>(op); requirement && requirement.isOnInputs())
+      requirements.push_back(
+          json::Object{{"condition", asJsonText(format("{0}", requirement.getCondition()))},
+                       {"node", asJsonText(describe(op->getLoc()))}});
+    else if (!op->hasTrait<mlir::OpTrait::IsTerminator>())
+      ++counts[op->getName().stripDialect().str()];
+  }
+  fields["requirements"] = std::move(requirements);
+  fields["core_ops"] = objectOf(counts);
+}
+
+void Summary::addProgram(mlir::func::FuncOp function, const Artifact &artifact, Dim arenaBytes) {
+  std::map<std::string, int64_t> kernels;
+  for (mlir::Operation *op : tensorOpsOf(function))
+    if (isa<GenerateOp, UpdateOp, ArgsortOp>(op))
+      ++kernels[familyOf(op).str()];
+  fields["inputs"] = listOf(artifact.inputs);
+  fields["outputs"] = listOf(artifact.outputs);
+  fields["kernels"] = objectOf(kernels);
+  fields["weight_bytes"] = artifact.weightBytes;
+  fields["arena_bytes"] = asJsonText(arenaBytes.str());
+  fields["target"] = artifact.cpu;
+}
+
+std::string Summary::str() const { return format("{0}", json::Value(json::Object(fields))); }
+
+} // namespace tenon

@@ -1,0 +1,1 @@
+tenon_library(TenonTransforms HEADERS MLIR USES TenonCore TenonInterpreter)

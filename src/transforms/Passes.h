@@ -1,0 +1,27 @@
+/// Passes that hold for any target. Each is in the file of its name.
+
+#pragma once
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace tenon {
+
+/// Moves the requirements on the inputs' shapes to the entry, and then says every dim in the
+/// function again with what they tell. Later passes rely on this order, so it comes first.
+void applyRequirements(mlir::func::FuncOp function);
+
+/// Removes views that change nothing, repeated ops and dead ones.
+void simplifyOps(mlir::func::FuncOp function);
+
+/// Removes ops whose results are unused.
+void removeDeadOps(mlir::func::FuncOp function);
+
+/// Moves reshapes and transposes from before pointwise ops to after them, so that such ops follow
+/// the kernel that feeds them directly, and the transposes between convolutions cancel.
+void sinkViews(mlir::func::FuncOp function);
+
+/// Wraps what depends on constants alone in `tn.precompute`, unless storing it would take much
+/// more room than its parts.
+void precomputeConstants(mlir::func::FuncOp function);
+
+} // namespace tenon

@@ -1,0 +1,111 @@
+#include "core/builder/Builder.h"
+#include "transforms/Passes.h"
+#include "transforms/Traversal.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace tenon {
+namespace {
+
+/// A repeated or counted tensor may take this much room on the way to a constant, and no more.
+constexpr int64_t largestExpansion = int64_t{1} << 26;
+
+struct Known {
+  int64_t count;
+  /// About how many elements it takes to make it.
+  int64_t sources;
+  /// Its place in the program.
+  size_t order;
+
+  bool isWorthStoring() const { return count <= 2 * sources; }
+};
+
+bool hasConstantDims(mlir::Operation *op) {
+  bool all = true;
+  mapDims(op, [&](Dim dim) {
+    all &= dim.constant().has_value();
+    return dim;
+  });
+  return all;
+}
+
+class Precomputer {
+public:
+  void analyse(mlir::Operation *op) {
+    // The interpreter is too slow for scalar bodies and contractions of any size.
+    bool isQuick = isa<ConstantOp, WeightOp, IotaOp, MapOp, GatherOp, ReduceOp>(op) ||
+                   op->hasTrait<traits::MovesData>();
+    if (!isQuick || !hasConstantDims(op))
+      return;
+    double count = 1;
+    for (Dim dim : shapeOf(op->getResult(0)))
+      count *= static_cast<double>(dim.offset());
+    if (count < 0 || count > static_cast<double>(largestSize))
+      return;
+
+    Known result{static_cast<int64_t>(count), 0, known.size()};
+    for (mlir::Value operand : op->getOperands()) {
+      if (!known.contains(operand))
+        return;
+      result.sources += known[operand].sources;
+    }
+    if (isa<ConstantOp, WeightOp>(op) ||
+        (isa<PadOp, GatherOp>(op) && known[op->getOperand(0)].isWorthStoring() &&
+         count <= largestExpansion))
+      result.sources = result.count;
+    result.sources = std::min(result.sources, result.count);
+    if (result.isWorthStoring() || result.count <= largestExpansion)
+      known[op->getResult(0)] = result;
+  }
+
+  /// Takes the ops from last to first, so that only values that the rest needs are stored.
+  void wrap(mlir::Operation *op) {
+    if (mlir::isOpTriviallyDead(op))
+      return op->erase();
+    // A reshape reads the same bytes.
+    if (op->getNumResults() != 1 || isa<ConstantOp, WeightOp, ReshapeOp, RefineOp>(op))
+      return;
+    mlir::Value result = op->getResult(0);
+    if (!known.contains(result) || !known[result].isWorthStoring())
+      return;
+
+    mlir::OpBuilder builder(op);
+    auto wrapper = PrecomputeOp::create(builder, op->getLoc(), result.getType());
+    builder.createBlock(&wrapper.getBody());
+    mlir::IRMapping copies;
+    for (mlir::Value value : ancestryOf(result))
+      builder.clone(*value.getDefiningOp(), copies);
+    YieldOp::create(builder, op->getLoc(), copies.lookup(result));
+    result.replaceAllUsesWith(wrapper);
+    op->erase();
+  }
+
+private:
+  /// `value` and all that it is made of, in program order.
+  SmallVector<mlir::Value> ancestryOf(mlir::Value value) {
+    llvm::SetVector<mlir::Value> found;
+    found.insert(value);
+    for (size_t next = 0; next < found.size(); ++next)
+      found.insert_range(found[next].getDefiningOp()->getOperands());
+    SmallVector<mlir::Value> values(found.getArrayRef());
+    llvm::sort(values,
+               [&](mlir::Value a, mlir::Value b) { return known[a].order < known[b].order; });
+    return values;
+  }
+
+  DenseMap<mlir::Value, Known> known;
+};
+
+} // namespace
+
+void precomputeConstants(mlir::func::FuncOp function) {
+  SmallVector<mlir::Operation *> ops = tensorOpsOf(function);
+  Precomputer precomputer;
+  for (mlir::Operation *op : ops)
+    precomputer.analyse(op);
+  for (mlir::Operation *op : llvm::reverse(ops))
+    precomputer.wrap(op);
+}
+
+} // namespace tenon

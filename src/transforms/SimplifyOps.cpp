@@ -1,0 +1,38 @@
+#include "transforms/Passes.h"
+#include "transforms/Traversal.h"
+
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/CSE.h"
+
+namespace tenon {
+
+static bool changesNothing(mlir::Operation *op) {
+  if (!isa<ReshapeOp, RefineOp, BroadcastOp, SliceOp>(op) ||
+      op->getOperand(0).getType() != op->getResult(0).getType())
+    return false;
+  auto slice = dyn_cast<SliceOp>(op);
+  return !slice || (llvm::all_of(slice.getStarts(), [](Dim start) { return start == 0; }) &&
+                    llvm::all_of(slice.getSteps(), [](Dim step) { return step == 1; }));
+}
+
+void removeDeadOps(mlir::func::FuncOp function) {
+  function.getBody().walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
+      [](mlir::Operation *op) {
+        if (mlir::isOpTriviallyDead(op))
+          op->erase();
+      });
+}
+
+void simplifyOps(mlir::func::FuncOp function) {
+  for (mlir::Operation *op : tensorOpsOf(function))
+    if (changesNothing(op))
+      op->getResult(0).replaceAllUsesWith(op->getOperand(0));
+  removeDeadOps(function);
+  mlir::IRRewriter rewriter(function.getContext());
+  mlir::DominanceInfo dominance;
+  mlir::eliminateCommonSubExpressions(rewriter, dominance, function);
+}
+
+} // namespace tenon

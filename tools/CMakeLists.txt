@@ -1,0 +1,10 @@
+function(tenon_tool name)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE TenonDriver)
+  target_precompile_headers(${name} REUSE_FROM TenonPrecompiledMLIR)
+endfunction()
+
+tenon_tool(tenon-compile)
+if(TENON_BUILD_TESTS)
+  tenon_tool(tenon-opt)
+endif()

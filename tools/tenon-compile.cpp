@@ -1,0 +1,112 @@
+/// The native compiler. `tenon compile` and the Python API run it as a child process.
+
+#include "driver/Pipeline.h"
+#include "driver/Summary.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+
+#include <sysexits.h>
+
+using namespace tenon;
+namespace cl = llvm::cl;
+
+namespace {
+
+constexpr int exitModelFault = 1;
+constexpr int exitUsage = 2;
+
+struct Flags {
+  cl::OptionCategory category{"Tenon options"};
+  cl::cat ours{category};
+  cl::opt<std::string> model{cl::Positional, cl::Required, cl::desc("MODEL"), ours};
+  cl::opt<std::string> output{"o", cl::Required,
+                              cl::desc("The file to write, or - for the standard output"), ours};
+  cl::list<std::string> shapes{"shape", cl::desc("Names or fixes an input's dims: NAME=batch,128"),
+                               ours};
+  cl::list<std::string> assumptions{"assume", cl::desc("A condition on dims, checked on entry"),
+                                    ours};
+  cl::list<std::string> outputs{"outputs", cl::desc("A value to return"), ours};
+  cl::opt<std::string> target{"target", cl::init("host"),
+                              cl::desc("host, x86-64-v3, x86-64-v4 or a CPU"), ours};
+  cl::opt<Product> product{
+      "emit", cl::init(Product::Artifact), cl::desc("What to write"),
+      cl::values(clEnumValN(Product::Artifact, "artifact", "a .tenon file"),
+                 clEnumValN(Product::Summary, "summary", "what `tenon inspect` shows, as JSON"),
+                 clEnumValN(Product::Source, "source", "the source graph"),
+                 clEnumValN(Product::Core, "core", "the core dialect, as imported and simplified"),
+                 clEnumValN(Product::Kernels, "kernels", "the core dialect after fusion"),
+                 clEnumValN(Product::LLVM, "llvm", "LLVM IR"),
+                 clEnumValN(Product::Assembly, "asm", "assembly")),
+      ours};
+  cl::opt<std::string> displayName{"display-name", cl::desc("What messages call the model"), ours};
+  cl::opt<std::string> dataDirectory{"data-dir",
+                                     cl::desc("The folder of the model's external data"), ours};
+  cl::opt<bool> json{"json", cl::desc("Report progress and errors as lines of JSON"), ours};
+  cl::opt<bool> verifyEach{"verify-each", cl::desc("Verify the IR after every pass"), ours};
+};
+
+class Console final : public Reporter {
+public:
+  explicit Console(bool isJson) : isJson(isJson) {}
+
+  void say(StringRef kind, StringRef message) const {
+    if (isJson)
+      send(llvm::json::Object{{"kind", kind}, {"message", asJsonText(message)}});
+    else
+      llvm::errs() << kind << ": " << message << '\n';
+  }
+
+  void warn(StringRef message) override { say("warning", message); }
+
+  void progress(StringRef phase, int64_t done, int64_t total) override {
+    current = phase.str();
+    if (isJson)
+      send(llvm::json::Object{
+          {"kind", "progress"}, {"phase", phase}, {"done", done}, {"total", total}});
+  }
+
+  /// The last phase that was begun.
+  std::string current = "start";
+
+private:
+  static void send(llvm::json::Object line) {
+    llvm::errs() << format("{0}\n", llvm::json::Value(std::move(line)));
+  }
+
+  bool isJson;
+};
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM start(argc, argv);
+  llvm::setBugReportMsg("This is a bug in Tenon.\n");
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  if (!cl::ParseCommandLineOptions(argc, argv, "Compiles a model to native code\n", &llvm::errs()))
+    return exitUsage;
+
+  CompileOptions options{{flags.displayName, flags.dataDirectory},
+                         {flags.shapes, flags.assumptions, flags.outputs},
+                         flags.target,
+                         flags.product,
+                         flags.verifyEach};
+  // The linker resets every flag of the process.
+  std::string output = flags.output;
+  Console console(flags.json);
+  try {
+    compileModel(flags.model, options, output, console);
+    return 0;
+  } catch (const UsageError &error) {
+    console.say("error", error.what());
+    return exitUsage;
+  } catch (const Error &error) {
+    console.say("error", error.what());
+    return exitModelFault;
+  } catch (const std::exception &error) {
+    console.say("error",
+                format("a bug in Tenon, in the phase '{0}': {1}", console.current, error.what()));
+    return EX_SOFTWARE;
+  }
+}
