@@ -21,7 +21,14 @@ static SmallVector<std::string> featuresOf(StringRef cpu) {
         "unknown target '{0}': use host, x86-64-v3, x86-64-v4, or a CPU such as znver3", cpu);
   SmallVector<StringRef> names;
   llvm::X86::getFeaturesForCPU(cpu, names);
-  return {names.begin(), names.end()};
+  // A level lists avx2, but not the avx that this implies.
+  llvm::StringMap<bool> implied;
+  for (StringRef name : names)
+    llvm::X86::updateImpliedFeatures(name, /*Enabled=*/true, implied);
+  llvm::append_range(names, implied.keys());
+  for (StringRef name : names)
+    features.push_back(name.str());
+  return features;
 }
 
 Target Target::named(StringRef name) {
