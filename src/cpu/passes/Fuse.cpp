@@ -50,11 +50,23 @@ void loadOuterScalars(Builder &builder, mlir::Operation *kernel) {
   });
 }
 
+/// In a loop of no steps, an index need not lie inside its tensor.
+bool isSafeBefore(FoldOp loop, LoadOp load) {
+  Dim steps = loop.getExtents().front();
+  mlir::Operation *kernel = kernelOf(loop);
+  if (proves(ge(steps, 1)) ||
+      (isa<GenerateOp>(kernel) && llvm::is_contained(shapeOf(kernel->getResult(0)), steps)))
+    return true;
+  return llvm::all_of_zip(load.getIndex(), shapeOf(load.getInput()), [](Dim index, Dim size) {
+    return proves(ge(index, 0)) && proves(lt(index, size));
+  });
+}
+
 /// Moves `load` out of the inner loops that it does not depend on. A guard stops it.
 void hoist(LoadOp load) {
   while (auto loop = dyn_cast<FoldOp>(load->getParentOp())) {
     auto isInner = [&](mlir::Value x) { return x.getParentRegion() == &loop.getBody(); };
-    if (llvm::any_of(load->getOperands(), isInner))
+    if (llvm::any_of(load->getOperands(), isInner) || !isSafeBefore(loop, load))
       return;
     load->moveBefore(loop);
   }
