@@ -7,6 +7,7 @@
 
 #include <bit>
 #include <cmath>
+#include <sys/mman.h>
 
 namespace tenon {
 namespace {
@@ -43,6 +44,15 @@ int64_t saturate(double value, DType type) {
   return value <= -limit ? llvm::minIntN(bits) : static_cast<int64_t>(value);
 }
 
+/// Faulting in small pages takes several times as long as packing a weight into them.
+void preferHugePages(void *memory, int64_t bytes) {
+  constexpr uint64_t hugePage = 2 << 20;
+  auto start = reinterpret_cast<uintptr_t>(memory);
+  uint64_t first = llvm::alignTo(start, hugePage), end = llvm::alignDown(start + bytes, hugePage);
+  if (first < end)
+    madvise(reinterpret_cast<void *>(first), end - first, MADV_HUGEPAGE);
+}
+
 } // namespace
 
 int64_t countOf(ArrayRef<int64_t> sizes) {
@@ -64,6 +74,7 @@ Array Array::zeros(DType dtype, ArrayRef<int64_t> shape) {
   std::shared_ptr<void> memory(std::calloc(std::max<int64_t>(bytes, 1), 1), std::free);
   if (!memory)
     fail("there is not enough memory for a tensor {0}{1}", dtype, bracketed(shape));
+  preferHugePages(memory.get(), bytes);
   return borrow(dtype, shape, memory.get(), memory);
 }
 
