@@ -11,7 +11,12 @@ find_program(CCACHE ccache)
 if(CCACHE)
   # With these settings ccache accepts precompiled headers and shares objects between checkouts.
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+      CCACHE_PCH_EXTSUM=1 ${CCACHE})
+  # CMake would also name the header's source, by a path that differs between checkouts.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+  endif()
 endif()
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
@@ -37,6 +42,14 @@ target_precompile_headers(TenonPrecompiledMLIR PRIVATE
   <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h> <mlir/IR/IRMapping.h>
   <mlir/IR/OpImplementation.h> <mlir/Interfaces/SideEffectInterfaces.h> <mlir/Pass/Pass.h>
   <mlir/Pass/PassManager.h>)
+
+# A precompiled header holds its own path, so ccache is told to hash what went into it instead.
+file(SHA256 ${LLVM_CMAKE_DIR}/LLVMConfig.cmake llvm_build)
+foreach(kind PLAIN MLIR)
+  get_target_property(headers TenonPrecompiled${kind} PRECOMPILE_HEADERS)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/CMakeFiles/TenonPrecompiled${kind}.dir/cmake_pch.hxx.pch.sum
+       CONTENT "${llvm_build} ${headers}")
+endforeach()
 
 # tenon_library(NAME HEADERS PLAIN|MLIR [FOLDERS ...] [USES ...])
 # Builds every .cpp file below the current folder, or below FOLDERS, into one library.
