@@ -128,7 +128,7 @@ std::strong_ordering structuralOrder(Dim a, Dim b) {
   if (a.kind() != b.kind())
     return a.kind() <=> b.kind();
   if (a.isSymbol())
-    return a.name().compare(b.name()) <=> 0;
+    return a.name().compare_numeric(b.name()) <=> 0;
   if (a.kind() != Dim::Kind::Sum)
     return compareLists(a.operands(), b.operands());
   auto order = std::lexicographical_compare_three_way(

@@ -23,6 +23,19 @@ SmallVector<bool> markAxes(ArrayRef<int64_t> axes, int64_t rank) {
   return marked;
 }
 
+/// What it takes for two dims to broadcast. Some, such as `n` and `min(n, 512)`, are 1 only
+/// together.
+Condition fitTogether(Dim a, Dim b) {
+  auto isOneWith = [](Dim given, Dim other) {
+    Facts facts = Builder::current().facts();
+    facts.assume(eq(given, 1));
+    return facts.proves(eq(other, 1));
+  };
+  bool areRelated =
+      a != b && llvm::any_of(a.symbols(), [&](Dim symbol) { return b.mentions(symbol); });
+  return areRelated && isOneWith(a, b) && isOneWith(b, a) ? eq(a, b) : broadcastable(a, b);
+}
+
 } // namespace
 
 Tensor reshape(Tensor x, ArrayRef<Dim> target) {
@@ -84,7 +97,7 @@ Tensor moveAxis(Tensor x, int64_t from, int64_t to) {
 Dims broadcastShapes(ArrayRef<Dim> a, ArrayRef<Dim> b) {
   Dims shape(a.size() >= b.size() ? a : b);
   for (auto [result, x, y] : llvm::zip(llvm::reverse(shape), llvm::reverse(a), llvm::reverse(b))) {
-    require(broadcastable(x, y), "cannot broadcast {} with {}", a, b);
+    require(fitTogether(x, y), "cannot broadcast {} with {}", a, b);
     result = proves(eq(x, y)) ? x : broadcast(simplify(x), simplify(y));
   }
   return Builder::current().facts().simplify(shape);

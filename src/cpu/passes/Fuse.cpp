@@ -35,18 +35,23 @@ bool isReduction(mlir::Operation *op) {
   return isa<ReduceOp, MatmulOp, ConvolutionOp>(op) || hasLoop(op);
 }
 
-/// A body may name an outer scalar directly. As a load, it is like any other read.
-void loadOuterScalars(Builder &builder, mlir::Operation *kernel) {
-  kernel->getRegion(0).walk([&](mlir::Operation *op) {
-    if (isa<LoadOp>(op))
-      return;
-    for (mlir::OpOperand &use : op->getOpOperands())
-      if (isa<TensorType>(use.get().getType()) &&
-          (!kernel->getRegion(0).isAncestor(use.get().getParentRegion()) ||
-           (isa<UpdateOp>(kernel) && use.get() == kernel->getRegion(0).getArgument(0)))) {
-        builder.moveBefore(op);
-        use.set(valueOf(tensorOf(use.get()).at({})));
-      }
+/// A body may name an outer scalar directly. As a load, it is like any other read; one that is not
+/// in memory is copied in.
+void bringInOuterScalars(Builder &builder, mlir::Operation *kernel) {
+  mlir::Region &body = kernel->getRegion(0);
+  auto isOuter = [&](mlir::Value x) {
+    return !body.isAncestor(x.getParentRegion()) || llvm::is_contained(body.getArguments(), x);
+  };
+  body.walk([&](mlir::Operation *op) {
+    for (mlir::OpOperand &use : op->getOpOperands()) {
+      if (isa<LoadOp>(op) || !isa<TensorType>(use.get().getType()) || !isOuter(use.get()))
+        continue;
+      builder.moveBefore(op);
+      mlir::Operation *source = use.get().getDefiningOp();
+      use.set(isa_and_nonnull<ConstantOp, FromDimsOp>(source)
+                  ? builder.ops().clone(*source)->getResult(0)
+                  : valueOf(tensorOf(use.get()).at({})));
+    }
   });
 }
 
@@ -116,7 +121,7 @@ public:
       : builder(function, evaluateOp), epilogues(findEpilogues(ops)) {
     for (mlir::Operation *op : ops)
       if (isa<GenerateOp, UpdateOp>(op))
-        loadOuterScalars(builder, op);
+        bringInOuterScalars(builder, op);
   }
 
   void visit(mlir::Operation *op) {
