@@ -43,7 +43,8 @@ nb::tuple describe(const TenonPort &port) {
     const TenonDim &dim = port.shape[axis];
     shape.append(dim.size >= 0 ? nb::int_(dim.size) : decode(dim.text));
   }
-  return nb::make_tuple(decode(port.name), numpyTypeOf(port.dtype), nb::tuple(shape));
+  return nb::make_tuple(decode(port.name), numpyTypeOf(port.dtype), nb::tuple(shape),
+                        port.isWritten);
 }
 
 /// Outputs that no array has adopted yet.
@@ -85,6 +86,8 @@ public:
       results.append(adoptOutput(output));
     return results;
   }
+
+  void resetState() { check(Status(tenonSessionResetState(session.get())), "RunError"); }
 
   void cancel() {
     isCancelled = true;
@@ -195,13 +198,17 @@ NB_MODULE(_runtime, module) {
   nb::set_leak_warnings(false);
 
   module.attr("version") = tenonVersion();
-  nb::class_<Session>(module, "Session").def("run", &Session::run).def("cancel", &Session::cancel);
+  nb::class_<Session>(module, "Session")
+      .def("run", &Session::run)
+      .def("reset_state", &Session::resetState)
+      .def("cancel", &Session::cancel);
   nb::class_<Model>(module, "Model")
       .def(nb::init<const nb::bytes &, int64_t, bool, bool>())
       .def("run", &Model::run)
       .def("session", [](const Model &self) { return new Session(self.model); })
       .def("inputs", [](const Model &self) { return self.ports(tenonModelInput); })
       .def("outputs", [](const Model &self) { return self.ports(tenonModelOutput); })
+      .def("has_state", [](const Model &self) { return tenonModelHasState(self.model.get()); })
       .def("threads", [](const Model &self) { return tenonModelThreads(self.model.get()); })
       .def("summary", [](const Model &self) { return decode(tenonModelSummary(self.model.get())); })
       .def("contents", &Model::contents);

@@ -2,8 +2,10 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from tenon import _runtime
 from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
 from tenon._files import StrPath, replacing
+from tenon._writes import Run, run_and_write_back
 from tenon.errors import InputError
 
 
@@ -21,6 +24,8 @@ class Port:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...]
+    is_written: bool = False
+    """Whether a call changes the array that is given for this input."""
 
     def __str__(self) -> str:
         return f"{self.name}: {type_name(self.dtype)} [{', '.join(map(str, self.shape))}]"
@@ -33,8 +38,9 @@ def quoted(names: Iterable[object]) -> str:
 class _Runner:
     """The ways to call a model or a session."""
 
-    def __init__(self, native: _runtime.Model | _runtime.Session, inputs: Sequence[Port]) -> None:
-        self._run = native.run
+    def __init__(self, run: Run, inputs: Sequence[Port]) -> None:
+        writes = any(port.is_written for port in inputs)
+        self._run = partial(run_and_write_back, run, inputs) if writes else run
         self._names = [port.name for port in inputs]
 
     def run(self, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
@@ -77,15 +83,35 @@ class _Runner:
 
 
 class Session(_Runner):
-    """The working memory of a series of calls. It runs one call at a time."""
+    """The state and working memory of a series of calls. It runs one call at a time."""
 
     def __init__(self, native: _runtime.Session, inputs: Sequence[Port]) -> None:
-        super().__init__(native, inputs)
+        super().__init__(native.run, inputs)
         self._native = native
+
+    def reset_state(self) -> None:
+        """Gives the buffers that the model updates their first values again."""
+        self._native.reset_state()
 
     def cancel(self) -> None:
         """Makes the call that another thread is running in this session raise `RunError`."""
         self._native.cancel()
+
+
+class _SharedSession:
+    """The one session of a model with state, for which concurrent calls take turns."""
+
+    def __init__(self, native: _runtime.Session) -> None:
+        self._native = native
+        self._turn = threading.Lock()
+
+    def run(self, values: Sequence[Any]) -> list[Array]:
+        with self._turn:
+            return self._native.run(values)
+
+    def reset_state(self) -> None:
+        with self._turn:
+            self._native.reset_state()
 
 
 class Model(_Runner):
@@ -95,7 +121,8 @@ class Model(_Runner):
         self._native = native
         self.inputs = [Port(*port) for port in native.inputs()]
         self.outputs = [Port(*port) for port in native.outputs()]
-        super().__init__(native, self.inputs)
+        self._shared = _SharedSession(native.session()) if native.has_state() else None
+        super().__init__((self._shared or native).run, self.inputs)
 
     @property
     def threads(self) -> int:
@@ -107,8 +134,13 @@ class Model(_Runner):
         """What `tenon inspect --json` prints."""
         return dict(json.loads(self._native.summary()))
 
+    def reset_state(self) -> None:
+        """Gives the buffers that the model's own calls update their first values again."""
+        if self._shared:
+            self._shared.reset_state()
+
     def session(self) -> Session:
-        """A new session, which shares the model's code and weights."""
+        """A new session, which shares the model's code and weights and has state of its own."""
         return Session(self._native.session(), self.inputs)
 
     def save(self, path: StrPath) -> None:

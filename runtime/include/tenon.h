@@ -128,6 +128,8 @@ typedef struct TenonPort {
   TenonDType dtype;
   int64_t rank;
   const TenonDim *shape;
+  /// Whether a call changes this input's `data`, which may then overlap no other input's.
+  bool isWritten;
 } TenonPort;
 
 int64_t tenonModelInputCount(const TenonModel *model);
@@ -135,6 +137,8 @@ int64_t tenonModelOutputCount(const TenonModel *model);
 /// Null if `index` is out of range.
 const TenonPort *tenonModelInput(const TenonModel *model, int64_t index);
 const TenonPort *tenonModelOutput(const TenonModel *model, int64_t index);
+/// Whether calls update tensors that a session keeps, such as the buffers of a PyTorch module.
+bool tenonModelHasState(const TenonModel *model);
 int64_t tenonModelThreads(const TenonModel *model);
 /// The compiler's description of the model, as JSON.
 const char *tenonModelSummary(const TenonModel *model);
@@ -145,7 +149,8 @@ const void *tenonModelBytes(const TenonModel *model, int64_t *size);
 // Sessions
 //===------------------------------------------------------------------------------------------===//
 
-/// The working memory of calls. It grows to what the largest call needed, and is then reused.
+/// The model's state, and the working memory of calls, which grows to what the largest call needed
+/// and is then reused.
 typedef struct TenonSession TenonSession;
 
 TenonStatus *tenonSessionCreate(const TenonModel *model, TenonSession **session);
@@ -154,9 +159,12 @@ void tenonSessionDestroy(TenonSession *session);
 
 /// Runs the model. On success each output's `data` is the caller's, for `tenonOutputFree`, and its
 /// `shape` is valid until the session runs again or is destroyed. On failure there is nothing to
-/// free but the status, and the session stays usable.
+/// free but the status, the inputs and the state are as they were, and the session stays usable.
 TenonStatus *tenonSessionRun(TenonSession *session, const TenonTensor *inputs, int64_t inputCount,
                              TenonTensor *outputs, int64_t outputCount);
+
+/// Gives the state the values that it has in a new session.
+TenonStatus *tenonSessionResetState(TenonSession *session);
 
 /// While this is set, the session's calls end with `TENON_CANCELLED`, one that is running included.
 /// It may be called from a signal handler.

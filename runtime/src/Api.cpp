@@ -110,6 +110,8 @@ const TenonPort *tenonModelOutput(const TenonModel *model, int64_t index) {
   return portAt(model->loaded->signature.outputs, index);
 }
 
+bool tenonModelHasState(const TenonModel *model) { return !model->loaded->manifest.state.empty(); }
+
 int64_t tenonModelThreads(const TenonModel *model) { return model->loaded->pool->threads(); }
 
 const char *tenonModelSummary(const TenonModel *model) {
@@ -139,6 +141,13 @@ TenonStatus *tenonSessionRun(TenonSession *session, const TenonTensor *inputs, i
     require(outputCount == 0 || (outputCount > 0 && outputs),
             "tenonSessionRun was given no room for outputs");
     session->session.run(std::span(inputs, inputCount), std::span(outputs, outputCount));
+  });
+}
+
+TenonStatus *tenonSessionResetState(TenonSession *session) {
+  return attempt([&] {
+    require(session, "tenonSessionResetState needs a session");
+    session->session.resetState();
   });
 }
 

@@ -3,6 +3,7 @@
 #include "Failure.h"
 #include "tenon/Format.h"
 
+#include <charconv>
 #include <protozero/pbf_reader.hpp>
 
 namespace tenon::runtime {
@@ -34,6 +35,12 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
     case bytesField(PortField::Dim):
       port.shape.push_back(reader.get_string());
       break;
+    case numberField(PortField::Writes):
+      port.writes = reader.get_uint64();
+      break;
+    case numberField(PortField::InitialOffset):
+      port.initialOffset = reader.get_uint64();
+      break;
     default:
       reader.skip();
     }
@@ -45,6 +52,37 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
   return port;
 }
 
+void requireSound(bool holds, const char *fault) {
+  if (!holds)
+    fail(TENON_BAD_ARTIFACT, "its manifest is damaged (", fault, ")");
+}
+
+void addInput(Manifest &manifest, Manifest::Port port) {
+  if (!port.initialOffset) {
+    requireSound(manifest.state.empty(), "an input follows the state");
+    manifest.inputs.push_back(std::move(port));
+    return;
+  }
+  Manifest::State &state = manifest.state.emplace_back();
+  state.initialOffset = *port.initialOffset;
+  for (const std::string &dim : port.shape) {
+    const char *end = dim.c_str() + dim.size();
+    requireSound(std::from_chars(dim.c_str(), end, state.shape.emplace_back()).ptr == end,
+                 "the state has no constant shape");
+  }
+}
+
+void addOutput(Manifest &manifest, Manifest::Port port) {
+  if (port.writes) {
+    requireSound(*port.writes < manifest.inputs.size() + manifest.state.size(),
+                 "a result is written to no input");
+    manifest.writes.push_back(*port.writes);
+    return;
+  }
+  requireSound(manifest.writes.empty(), "an output follows the writes");
+  manifest.outputs.push_back(std::move(port));
+}
+
 } // namespace
 
 Manifest Manifest::parse(std::string_view bytes) try {
@@ -52,10 +90,10 @@ Manifest Manifest::parse(std::string_view bytes) try {
   for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();) {
     switch (reader.tag_and_type()) {
     case bytesField(ManifestField::Input):
-      manifest.inputs.push_back(parsePort(reader.get_message()));
+      addInput(manifest, parsePort(reader.get_message()));
       break;
     case bytesField(ManifestField::Output):
-      manifest.outputs.push_back(parsePort(reader.get_message()));
+      addOutput(manifest, parsePort(reader.get_message()));
       break;
     case bytesField(ManifestField::Triple):
       manifest.triple = reader.get_string();

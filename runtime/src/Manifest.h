@@ -2,6 +2,7 @@
 
 #include "tenon.h"
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,12 +15,24 @@ struct Manifest {
     std::string name;
     TenonDType dtype;
     std::vector<std::string> shape;
+    std::optional<uint64_t> writes;
+    std::optional<uint64_t> initialOffset;
+  };
+
+  struct State {
+    std::vector<int64_t> shape;
+    /// Of its first value, in the weights.
+    uint64_t initialOffset;
   };
 
   static Manifest parse(std::string_view bytes);
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  /// The code's arguments after the inputs.
+  std::vector<State> state;
+  /// For each of the code's results after the outputs, the argument that it replaces.
+  std::vector<size_t> writes;
   std::string triple;
   std::string cpu;
   std::vector<std::string> features;

@@ -59,8 +59,9 @@ void Session::stop(int64_t code, auto describe) noexcept {
 }
 
 Session::Session(std::shared_ptr<const Model> loaded)
-    : TenonContext{}, model(std::move(loaded)), arguments(model->signature.inputs.size()),
-      outputs(model->signature.outputs.size()) {
+    : TenonContext{}, model(std::move(loaded)), writes(*model),
+      arguments(model->manifest.inputs.size() + model->manifest.state.size()),
+      outputs(model->manifest.outputs.size() + model->manifest.writes.size()) {
   size = sizeof(TenonContext);
   threads = model->pool->threads();
   weights = model->weights();
@@ -90,12 +91,15 @@ Session::Session(std::shared_ptr<const Model> loaded)
 void Session::run(std::span<const TenonTensor> tensors, std::span<TenonTensor> results) {
   ExclusiveUse use(running);
   model->signature.check(tensors);
-  if (results.size() != outputs.size())
-    runtime::fail(TENON_MISUSE, "the model has ", outputs.size(),
+  writes.checkOverlap(tensors);
+  if (results.size() != model->signature.outputs.size())
+    runtime::fail(TENON_MISUSE, "the model has ", model->signature.outputs.size(),
                   " outputs, but was given room for ", results.size());
   for (size_t index = 0; index < tensors.size(); ++index)
     arguments[index] = {tensors[index].data ? tensors[index].data : noElements,
                         tensors[index].shape};
+  for (size_t index = tensors.size(); index < arguments.size(); ++index)
+    arguments[index] = writes.stateArgument(index - tensors.size());
   for (Output &output : outputs)
     output.hasShape = false;
   message.clear();
@@ -113,11 +117,29 @@ void Session::run(std::span<const TenonTensor> tensors, std::span<TenonTensor> r
     abandonCall(TENON_INTERNAL);
   }
 
-  for (size_t index = 0; index < outputs.size(); ++index) {
+  commitWrites(tensors);
+  for (size_t index = 0; index < results.size(); ++index) {
     Output &output = outputs[index];
     results[index] = {model->signature.outputs[index].dtype, std::ssize(output.shape),
                       output.shape.data(), std::exchange(output.data, nullptr)};
   }
+}
+
+void Session::commitWrites(std::span<const TenonTensor> tensors) {
+  std::span values = std::span(outputs).subspan(model->signature.outputs.size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (!writes.fits(index, tensors, values[index].shape)) {
+      message = "the compiled code changed the shape of a tensor that it writes to";
+      abandonCall(TENON_INTERNAL);
+    }
+  }
+  for (size_t index = 0; index < values.size(); ++index)
+    writes.commit(index, tensors, std::exchange(values[index].data, nullptr));
+}
+
+void Session::resetState() {
+  ExclusiveUse use(running);
+  writes.resetState();
 }
 
 void Session::abandonCall(int64_t code) {
@@ -162,7 +184,10 @@ void *Session::makeOutput(int64_t index, int64_t bytes) noexcept {
   freeOutput(std::exchange(outputs[index].data, data));
   if (!data)
     stop(TENON_ABI_OUT_OF_MEMORY, [&] {
-      return describeShortage(bytes, join("output '", model->signature.outputs[index].name, "'"));
+      const auto &ports = model->signature.outputs;
+      return describeShortage(bytes, index < std::ssize(ports)
+                                         ? join("output '", ports[index].name, "'")
+                                         : "a tensor that the model writes to");
     });
   return data;
 }

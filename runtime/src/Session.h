@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Model.h"
+#include "Writes.h"
 
 namespace tenon::runtime {
 
@@ -10,6 +10,7 @@ public:
   explicit Session(std::shared_ptr<const Model> model);
 
   void run(std::span<const TenonTensor> tensors, std::span<TenonTensor> results);
+  void resetState();
   void setCancelled(bool value);
 
 private:
@@ -26,9 +27,11 @@ private:
   void setOutputShape(int64_t index, std::span<const int64_t> shape) noexcept;
   /// Sets the status unless it is set. Only the thread that did so goes on to `describe`.
   void stop(int64_t code, auto describe) noexcept;
+  void commitWrites(std::span<const TenonTensor> tensors);
   [[noreturn]] void abandonCall(int64_t code);
 
   std::shared_ptr<const Model> model;
+  Writes writes;
   std::vector<Block> chunks;
   std::vector<TenonArgument> arguments;
   std::vector<Output> outputs;

@@ -72,6 +72,9 @@ Signature::Signature(const Manifest &manifest) {
     inputs.push_back(describe(port));
   for (const Manifest::Port &port : manifest.outputs)
     outputs.push_back(describe(port));
+  for (size_t target : manifest.writes)
+    if (target < inputs.size())
+      inputs[target].isWritten = true;
 
   std::map<std::string_view, Axis> firstByName;
   for (size_t input = 0; input < inputs.size(); ++input) {

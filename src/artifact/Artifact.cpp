@@ -24,6 +24,10 @@ std::string encode(const Port &port) {
   writer.add_uint32(tag(PortField::DType), static_cast<uint32_t>(port.dtype));
   for (const std::string &dim : port.shape)
     writer.add_string(tag(PortField::Dim), dim);
+  if (port.writes)
+    writer.add_uint64(tag(PortField::Writes), *port.writes);
+  if (port.initialOffset)
+    writer.add_uint64(tag(PortField::InitialOffset), *port.initialOffset);
   return bytes;
 }
 

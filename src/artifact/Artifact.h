@@ -3,6 +3,7 @@
 #include "support/Array.h"
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,10 @@ struct Port {
   DType dtype;
   /// Each dim as text: a number, a symbol or, for an output, any expression.
   std::vector<std::string> shape;
+  /// Makes an output the new value of the input at this position. Such outputs come last.
+  std::optional<int64_t> writes;
+  /// Makes an input state, whose first value lies here in the weights. Such inputs come last.
+  std::optional<int64_t> initialOffset;
 };
 
 /// A weight is computed only when its turn to be written comes, so one is in memory at a time.

@@ -81,6 +81,7 @@ void compile(mlir::ModuleOp module, Summary summary, const CompileOptions &optio
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code = cpu::startModule(context, target);
   Dim arenaBytes = cpu::emitProgram(function, target, *code, artifact);
+  storeInitialState(function, artifact);
   summary.addProgram(function, artifact, arenaBytes);
   artifact.summary = summary.str();
   if (options.product == Product::Summary)
@@ -109,6 +110,7 @@ void compileModel(StringRef path, const CompileOptions &options, StringRef outpu
   Census census = takeCensus(source);
   Summary summary;
   summary.addCensus(census);
+  summary.addCall(*source.module);
   if (options.product == Product::Summary && !census.unsupported.empty())
     return writeText(outputPath, summary.str());
 

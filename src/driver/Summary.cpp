@@ -1,6 +1,7 @@
 #include "driver/Summary.h"
 
 #include "cpu/passes/Body.h"
+#include "tenon/abi.h"
 #include "transforms/Traversal.h"
 
 namespace tenon {
@@ -15,13 +16,10 @@ Port portOf(mlir::Value value, mlir::StringAttr name, StringRef kind, unsigned p
   return port;
 }
 
-json::Array listOf(ArrayRef<Port> ports) {
-  json::Array list;
-  for (const Port &port : ports)
-    list.push_back(json::Object{{"name", asJsonText(port.name)},
-                                {"dtype", nameOf(port.dtype)},
-                                {"shape", json::Array(llvm::map_range(port.shape, asJsonText))}});
-  return list;
+json::Object objectOf(const Port &port) {
+  return json::Object{{"name", asJsonText(port.name)},
+                      {"dtype", nameOf(port.dtype)},
+                      {"shape", json::Array(llvm::map_range(port.shape, asJsonText))}};
 }
 
 json::Object objectOf(const std::map<std::string, int64_t> &counts) {
@@ -58,7 +56,23 @@ std::vector<Port> outputsOf(mlir::func::FuncOp function) {
     ports.push_back(portOf(value,
                            function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute),
                            "output", position));
+  for (auto [position, port] : llvm::enumerate(ports))
+    if (auto target = function.getResultAttrOfType<mlir::IntegerAttr>(position, "tn.writes"))
+      port.writes = target.getInt();
   return ports;
+}
+
+void storeInitialState(mlir::func::FuncOp function, Artifact &artifact) {
+  for (auto [position, port] : llvm::enumerate(artifact.inputs)) {
+    auto initial = function.getArgAttrOfType<mlir::IntegerAttr>(position, "tn.initial");
+    if (!initial)
+      continue;
+    Array value = weightsOf(function.getContext())[initial.getInt()];
+    int64_t offset = llvm::alignTo(artifact.weightBytes, TENON_ALIGNMENT);
+    port.initialOffset = offset;
+    artifact.weights.push_back({offset, [value] { return value; }});
+    artifact.weightBytes = offset + value.bytes();
+  }
 }
 
 void Summary::addCensus(const Census &census) {
@@ -68,6 +82,28 @@ void Summary::addCensus(const Census &census) {
         {"op", asJsonText(entry.op)}, {"node", asJsonText(entry.node)}, {"count", entry.count}});
   fields["source_ops"] = objectOf(census.ops);
   fields["unsupported"] = std::move(unsupported);
+}
+
+void Summary::addCall(mlir::ModuleOp source) {
+  if (auto text = source->getAttrOfType<mlir::StringAttr>("tenon.call"))
+    if (auto call = llvm::expectedToOptional(json::parse(text.getValue())))
+      fields["call"] = std::move(*call);
+}
+
+void Summary::addPorts(const Artifact &artifact) {
+  json::Array inputs, state, outputs;
+  for (const Port &port : artifact.inputs)
+    (port.initialOffset ? state : inputs).push_back(objectOf(port));
+  for (const Port &port : artifact.outputs) {
+    if (!port.writes)
+      outputs.push_back(objectOf(port));
+    else if (*port.writes < std::ssize(inputs))
+      (*inputs[*port.writes].getAsObject())["written"] = true;
+  }
+  fields["inputs"] = std::move(inputs);
+  fields["outputs"] = std::move(outputs);
+  if (!state.empty())
+    fields["state"] = std::move(state);
 }
 
 void Summary::addCore(mlir::func::FuncOp function) {
@@ -90,8 +126,7 @@ void Summary::addProgram(mlir::func::FuncOp function, const Artifact &artifact, 
   for (mlir::Operation *op : tensorOpsOf(function))
     if (isa<GenerateOp, UpdateOp, ArgsortOp>(op))
       ++kernels[familyOf(op).str()];
-  fields["inputs"] = listOf(artifact.inputs);
-  fields["outputs"] = listOf(artifact.outputs);
+  addPorts(artifact);
   fields["kernels"] = objectOf(kernels);
   fields["weight_bytes"] = artifact.weightBytes;
   fields["arena_bytes"] = asJsonText(arenaBytes.str());

@@ -34,9 +34,9 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _sections(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for key in ("inputs", "outputs"):
+    for key in ("inputs", "state", "outputs"):
         if ports := summary.get(key):
-            rows = [(port["name"], port["dtype"], shape_text(port["shape"])) for port in ports]
+            rows = [(port["name"], port["dtype"], _shape_and_use(port)) for port in ports]
             yield key.title(), table(rows, INDENT)
     if checks := summary.get("requirements"):
         lines = (
@@ -58,6 +58,10 @@ def _sections(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Memory", table(sizes, INDENT)
     if "target" in summary:
         yield "Target", table([[summary["target"]]], INDENT)
+
+
+def _shape_and_use(port: dict[str, Any]) -> str:
+    return shape_text(port["shape"]) + ("  (written)" if port.get("written") else "")
 
 
 def _counted(counts: dict[str, int]) -> str:

@@ -49,7 +49,7 @@ static_assert(sizeof(Header) == 104);
 
 /// The manifest's protobuf fields. A reader skips those that it does not know.
 enum class ManifestField : uint8_t { Input = 1, Output, Triple, Cpu, Feature, Summary };
-enum class PortField : uint8_t { Name = 1, DType, Dim };
+enum class PortField : uint8_t { Name = 1, DType, Dim, Writes, InitialOffset };
 
 template <typename Field> constexpr uint32_t tag(Field field) { return uint32_t(field); }
 

@@ -1,0 +1,73 @@
+#include "Fixture.h"
+
+namespace tenon::test {
+namespace {
+
+using testing::ElementsAre;
+
+/// The fixture's one result, `(x + y) * weights`, goes to an input in place of an output.
+class WritesTest : public RuntimeTest {
+protected:
+  void loadWriting(int64_t target) {
+    Artifact artifact = fixtureArtifact();
+    artifact.outputs[0].writes = target;
+    write(artifact);
+    loaded = load().message;
+  }
+
+  Outcome run(Call &call) {
+    return Outcome(
+        tenonSessionRun(session, call.inputs.data(), std::ssize(call.inputs), nullptr, 0));
+  }
+
+  std::string loaded;
+};
+
+TEST_F(WritesTest, WritesToTheCallersInput) {
+  loadWriting(1);
+  ASSERT_EQ(loaded, "");
+  EXPECT_EQ(tenonModelOutputCount(model), 0);
+  EXPECT_FALSE(tenonModelInput(model, 0)->isWritten);
+  EXPECT_TRUE(tenonModelInput(model, 1)->isWritten);
+  Call call(1);
+  EXPECT_EQ(run(call).message, "");
+  EXPECT_THAT(call.x, ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(call.y, ElementsAre(1.5, 5, 10.5, 18));
+}
+
+TEST_F(WritesTest, AFailedCallWritesNothing) {
+  loadWriting(1);
+  Call call(1, FailedCheck);
+  EXPECT_EQ(run(call).code, TENON_CHECK_FAILED);
+  EXPECT_THAT(call.y, ElementsAre(0.5, 0.5, 0.5, 0.5));
+}
+
+TEST_F(WritesTest, RefusesInputsThatOverlapAWrittenOne) {
+  loadWriting(1);
+  Call call(1);
+  std::vector<float> memory(8);
+  call.inputs[0].data = &memory[3];
+  call.inputs[1].data = memory.data();
+  EXPECT_THAT(run(call).message, HasSubstr("writes to input 'y', which overlaps input 'x'"));
+  call.inputs[0].data = &memory[4];
+  EXPECT_EQ(run(call).message, "");
+}
+
+TEST_F(WritesTest, RefusesAValueOfAnotherShape) {
+  Artifact artifact = fixtureArtifact();
+  artifact.inputs[1].shape = {"other", "4"};
+  artifact.outputs[0].writes = 1;
+  write(artifact);
+  ASSERT_EQ(load().message, "");
+  Call call(2);
+  call.xShape[0] = 1;
+  EXPECT_EQ(run(call).code, TENON_INTERNAL);
+}
+
+TEST_F(WritesTest, RefusesAManifestThatWritesToNoInput) {
+  loadWriting(3);
+  EXPECT_THAT(loaded, HasSubstr("manifest is damaged"));
+}
+
+} // namespace
+} // namespace tenon::test
