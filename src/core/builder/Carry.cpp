@@ -80,12 +80,32 @@ std::optional<Dim> apply(Function function, ArrayRef<Dim> x, DType result) {
   }
 }
 
+bool hasHugeNumber(Dim dim) {
+  constexpr uint64_t largestNumber = uint64_t{1} << 32;
+  auto isHuge = [](int64_t number) { return llvm::AbsoluteValue(number) > largestNumber; };
+  return isHuge(dim.offset()) ||
+         llvm::any_of(dim.terms(), [&](const Term &term) { return isHuge(term.coefficient); });
+}
+
+/// Integers wrap and dims do not. Arithmetic on sizes is taken not to wrap, unless it has the huge
+/// numbers of a hash. A scalar body holds arithmetic on data too, so there it must be proved.
+bool mayWrap(MapOp op, ArrayRef<Dim> operands, Dim result) {
+  if (result.constant() || dtypeOf(op) == DType::Bool)
+    return false;
+  bool isHuge = hasHugeNumber(result) || llvm::any_of(operands, hasHugeNumber);
+  if (!isInScalarBody(op))
+    return isHuge && infoOf(op.getFunction()).domain == FunctionInfo::Domain::Number;
+  Interval values = Builder::current().facts().range(result);
+  int64_t bits = 8 * bytesOf(dtypeOf(op));
+  return isHuge || values.low < llvm::minIntN(bits) || values.high > llvm::maxIntN(bits);
+}
+
 std::optional<Dims> carryMap(MapOp op, ArrayRef<Dims> operands) {
   Dims result;
   for (size_t element : llvm::seq(operands[0].size())) {
     Dims scalars = llvm::map_to_vector<4>(operands, [&](const Dims &x) { return x[element]; });
     std::optional<Dim> value = apply(op.getFunction(), scalars, dtypeOf(op));
-    if (!value)
+    if (!value || mayWrap(op, scalars, *value))
       return std::nullopt;
     result.push_back(*value);
   }

@@ -39,6 +39,17 @@ TEST_F(Examples, ALoopOfNoStepsReadsNothing) {
   expectAgreement(program, {{counting({0}), counting({20})}, {counting({3}), counting({20})}});
 }
 
+TEST_F(Examples, ArithmeticOnPositionsWraps) {
+  Program program(inputsOf({{n, 96}}), [&](auto x) {
+    Tensor huge = fromDim(8420313911164688682), positions = iota(n);
+    Tensor narrow = convert(positions, DType::I32) * 1664525 * 1664525;
+    return Tensors{positions * huge < 0, fromDim(n) * huge < 0, narrow / 7,
+                   map(Function::Pow, {positions * 40000, 4}) < 0,
+                   gather(x[0], map(Function::Rem, {broadcastTo(huge, {2}), fromDim(n)}), 0)};
+  });
+  expectAgreement(program, {{counting({2, 96})}, {counting({21, 96})}});
+}
+
 TEST_F(Examples, ALoopUpdatesOneValueAndSwapsTwo) {
   Program program(inputsOf({{n}, {n}}), [&](auto x) {
     auto body = [&](ArrayRef<Tensor> now) {

@@ -90,7 +90,8 @@ void exactFunction(Graph &graph) {
   while (!infoOf(function).accepts(dtype));
   if (infoOf(function).arity == 1)
     return graph.add({map(function, {x.tensor}), x.magnitude + 1});
-  Tensor other = graph.partner(x, dtype, /*isExact=*/true).tensor;
+  Tensor other = graph.random.oneIn(2) ? constant(randomArray(graph.random, dtype, {}))
+                                       : graph.partner(x, dtype, /*isExact=*/true).tensor;
   if (function == Div || function == Rem)
     other = where(equal(other, 0), 3, other);
   graph.add({map(function, {x.tensor, other}), x.magnitude});
@@ -150,10 +151,27 @@ void usePositions(Graph &graph) {
                                   : x.moved(where(own <= bound, x.tensor, 0)));
 }
 
+/// Integer arithmetic on positions, which the builder may do on dims once it is fused.
+void computePositions(Graph &graph) {
+  DType dtype = graph.random.pick({DType::I64, DType::I64, DType::I32});
+  Tensor rows = convert(unsqueeze(iota(graph.anyDim()), {1}), dtype);
+  Tensor result = convert(iota(graph.anyDim()), dtype);
+  for (int64_t count = graph.random.between(1, 4); count > 0; --count) {
+    Function function = graph.random.pick({Add, Sub, Mul, Mul, Div, Rem, Min, Max});
+    Tensor other = graph.random.pick(
+        {rows, fromDim(graph.anyDim(), dtype), constant(randomArray(graph.random, dtype, {}))});
+    if (function == Div || function == Rem)
+      other = where(equal(other, 0), 3, other);
+    result = map(function, {result, other});
+  }
+  graph.add({graph.random.oneIn(3) ? result < 0 : result});
+}
+
 } // namespace
 
 const std::vector<Step> pointwiseSteps = {
-    {smoothFunction, 8}, {floatArithmetic, 18}, {changeSign, 2},  {exactFunction, 5}, {compare, 2},
-    {choose, 4},         {changeDType, 5},      {reinterpret, 1}, {usePositions, 2}};
+    {smoothFunction, 8}, {floatArithmetic, 18}, {changeSign, 2},  {exactFunction, 5},
+    {compare, 2},        {choose, 4},           {changeDType, 5}, {reinterpret, 1},
+    {usePositions, 2},   {computePositions, 3}};
 
 } // namespace tenon::test
