@@ -95,6 +95,11 @@ void Facts::boundOperands(Dim atom, Dim bound, bool isLower) {
   if (atom.kind() == (isLower ? Kind::Min : Kind::Max)) {
     for (Dim operand : operands)
       assume(bounded(operand));
+  } else if (atom.kind() == Kind::Min || atom.kind() == Kind::Max) {
+    Dims candidates(operands);
+    llvm::erase_if(candidates, [&](Dim operand) { return prove(bounded(operand)) == Proof::No; });
+    if (candidates.size() == 1)
+      assume(bounded(candidates.front()));
   } else if (atom.kind() == Kind::FloorDiv && proves(ge(operands[1], 0))) {
     assume(isLower ? ge(operands[0], bound * operands[1])
                    : lt(operands[0], (bound + 1) * operands[1]));
