@@ -18,6 +18,7 @@ ArrayRef<Pass> allPasses() {
   static constexpr Pass passes[] = {
       {"apply-requirements", applyRequirements, Product::Core},
       {"simplify-ops", simplifyOps, Product::Core},
+      {"precompute-weights", precomputeConstants, Product::Kernels},
       {"lower-contractions", cpu::lowerContractions, Product::Kernels},
       {"sink-views", sinkViews, Product::Kernels},
       {"precompute-constants", precomputeConstants, Product::Kernels},

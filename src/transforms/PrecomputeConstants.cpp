@@ -34,7 +34,7 @@ class Precomputer {
 public:
   void analyse(mlir::Operation *op) {
     // The interpreter is too slow for scalar bodies and contractions of any size.
-    bool isQuick = isa<ConstantOp, WeightOp, IotaOp, MapOp, GatherOp, ReduceOp>(op) ||
+    bool isQuick = isa<ConstantOp, WeightOp, PrecomputeOp, IotaOp, MapOp, GatherOp, ReduceOp>(op) ||
                    op->hasTrait<traits::MovesData>();
     if (!isQuick || !hasConstantDims(op))
       return;
@@ -50,7 +50,7 @@ public:
         return;
       result.sources += known[operand].sources;
     }
-    if (isa<ConstantOp, WeightOp>(op) ||
+    if (isa<ConstantOp, WeightOp, PrecomputeOp>(op) ||
         (isa<PadOp, GatherOp>(op) && known[op->getOperand(0)].isWorthStoring() &&
          count <= largestExpansion))
       result.sources = result.count;
@@ -64,7 +64,8 @@ public:
     if (mlir::isOpTriviallyDead(op))
       return op->erase();
     // A reshape reads the same bytes.
-    if (op->getNumResults() != 1 || isa<ConstantOp, WeightOp, ReshapeOp, RefineOp>(op))
+    if (op->getNumResults() != 1 ||
+        isa<ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>(op))
       return;
     mlir::Value result = op->getResult(0);
     if (!known.contains(result) || !known[result].isWorthStoring())

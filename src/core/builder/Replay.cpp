@@ -66,8 +66,10 @@ private:
           });
         })
         .Case([&](DotOp op) {
-          return Tensors{
-              dot(mapped(op.getExtents()), [&](Index k) { return run(op.getBody(), {}, k); })};
+          Tensor sum =
+              dot(mapped(op.getExtents()), [&](Index k) { return run(op.getBody(), {}, k); });
+          valueOf(sum).getDefiningOp<DotOp>().setPacked(op.getPacked());
+          return Tensors{sum};
         })
         .Default([](mlir::Operation *op) -> Tensors {
           fail<InternalError>("{0} is in a scalar body", op->getName());

@@ -409,10 +409,11 @@ def DotOp : Tenon_TensorOp<"dot"> {
   let description = [{
     The block's arguments index `extents`, and it yields the two factors. A back end lowers
     `tn.matmul` and `tn.convolution` to a `tn.generate` around one `tn.dot`, so that the ops after
-    them fuse like any others.
+    them fuse like any others. `packed` says that the right factor is stored in the back end's
+    panels already; it does not change the meaning.
 
     ```mlir
-    %sum = tn.dot attributes {extents = #tn.dims<[64]>} : f32[] {
+    %sum = tn.dot attributes {extents = #tn.dims<[64]>, packed} : f32[] {
     ^bb0(%k: !tn.symbol<k>):
       %a = tn.load %x, %i, %k {index = #tn.dims<[i, k]>} : f32[]
       %b = tn.load %panels, %j, %k {index = #tn.dims<[j / 16, k, j % 16]>} : f32[]
@@ -420,7 +421,7 @@ def DotOp : Tenon_TensorOp<"dot"> {
     }
     ```
   }];
-  let arguments = (ins Symbols:$symbols, Dims:$extents);
+  let arguments = (ins Symbols:$symbols, Dims:$extents, UnitAttr:$packed);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = regionFormat;
 }

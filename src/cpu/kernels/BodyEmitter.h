@@ -22,6 +22,7 @@ public:
   void setValue(mlir::Value scalar, Val value) { values[scalar] = value; }
   Val valueOf(mlir::Value scalar) const { return values.at(scalar); }
 
+  const Facts &known() const { return facts; }
   /// The value of a dim of the body.
   Val index(Dim dim) { return emit(resolve(dim)); }
   void emitOp(mlir::Operation *op);

@@ -1,5 +1,5 @@
 /// Matrix products and convolutions are one kernel. The result is a matrix for each batch: its
-/// columns are the last axis, its batch is the axes that the packed operand depends on, and its
+/// columns are the last axis, its batch is the axes that the right operand depends on, and its
 /// rows are all others. An item is a block of rows and columns. The left operand is read in place,
 /// through a pointer for each row and tap, so strides, padding and a dynamic row count cost
 /// nothing.
@@ -7,6 +7,7 @@
 #include "core/builder/Builder.h"
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/kernels/Kernels.h"
+#include "cpu/kernels/Panels.h"
 #include "cpu/kernels/Tile.h"
 #include "cpu/passes/Body.h"
 #include "cpu/passes/Passes.h"
@@ -20,6 +21,8 @@ namespace {
 constexpr int64_t mostBlockRows = 144;
 /// The weights of one pass (144 KB), the next pass's and the block's rows fit in 512 KB of L2.
 constexpr int64_t mostPassDepth = 576;
+/// A right operand that is not packed yet is copied to the stack for each pass, and stays in L1.
+constexpr int64_t mostCopiedDepth = 96;
 constexpr int64_t mostPassTaps = 64;
 constexpr int64_t blockPanels = blockColumns / panelWidth;
 /// The least work for a thread to take, in multiplications: a few microseconds.
@@ -54,7 +57,7 @@ public:
   Contraction(GenerateOp kernel, Workshop &workshop)
       : task(workshop, "contraction"), code(task.code), body(task), target(workshop.target),
         kernel(kernel), dot(dotOf(kernel)),
-        packed(yieldedBy(dot.getBody())[1].getDefiningOp<LoadOp>()) {
+        right(yieldedBy(dot.getBody())[1].getDefiningOp<LoadOp>()) {
     Dims indices = symbolsIn(kernel.getBody().getArguments());
     Dims inner = symbolsIn(dot.getBody().getArguments());
     resultAddress = linearize(indices, shapeOf(kernel));
@@ -63,12 +66,12 @@ public:
     Substitution origin = {{column, 0}};
     for (Dim symbol : inner)
       origin[symbol] = 0;
-    panelsAddress = substitute(packed.getAddress(), origin);
+    panelsAddress = substitute(right.getAddress(), origin);
 
     AxisGroup batchAxes;
     AxisGroup rowAxes;
     for (auto [index, extent] : llvm::zip(indices, shapeOf(kernel))) {
-      AxisGroup &group = panelsAddress.mentions(index) ? batchAxes : rowAxes;
+      AxisGroup &group = right.getAddress().mentions(index) ? batchAxes : rowAxes;
       group.indices.push_back(index);
       group.extents.push_back(extent);
     }
@@ -89,6 +92,8 @@ public:
   Launch emit() {
     sums = code.stackArray(code.getFloatTy(), mostBlockRows * blockColumns);
     pointers = code.stackArray(code.getPtrTy(), passTaps * target.tileRows);
+    if (!dot.getPacked())
+      copies = code.stackArray(code.getFloatTy(), mostCopiedDepth * blockColumns);
     code.loop(task.begin, task.end, 1,
               [&](Val item) { emitBlock(locate(item), locate(item + 1)); });
 
@@ -100,10 +105,12 @@ public:
 private:
   Dim rowBlocks() const { return ceilDiv(rows, mostBlockRows); }
   Dim columnBlocks() const { return ceilDiv(columns, blockColumns); }
-  Dim slices() const { return max(ceilDiv(depth, mostPassDepth), 1); }
+  Dim slices() const { return max(ceilDiv(depth, copies ? mostCopiedDepth : mostPassDepth), 1); }
   Dim passes() const { return slices() * (taps / passTaps); }
   Val floatAt(Val pointer, Val offset) { return code.at(pointer, code.getFloatTy(), offset); }
-  Val panelStride() { return body.index(depth * taps * panelWidth); }
+  Val panelStride() {
+    return body.index((copies ? Dim(mostCopiedDepth) : depth * taps) * panelWidth);
+  }
 
   Block locate(Val item) {
     // Neighbouring items go to one thread. They share the larger operand, which is then read once.
@@ -119,23 +126,23 @@ private:
     Val firstRow = select(rowsLead, digits[1], digits[2]) * height;
     Val firstColumn = select(rowsLead, digits[2], digits[1]) * blockColumns;
     body.setSymbol(batch, digits[0]);
-    Val panels = body.pointerTo(packed.getInput(), panelsAddress);
+    Val panels = body.pointerTo(right.getInput(), panelsAddress);
     return {digits[0],
             firstRow,
             atMost(firstRow + height, body.index(rows)),
             firstColumn,
             atMost(firstColumn + blockColumns, body.index(columns)),
-            floatAt(panels, quotient(firstColumn, panelWidth) * panelStride())};
+            copies ? copies : floatAt(panels, quotient(firstColumn, panelWidth) * panelStride())};
   }
 
   Pass locatePass(Val number) {
     Val whole = body.index(depth);
-    Val length = ceilQuotient(whole, body.index(slices()));
+    Val length = ceilQuotient(whole, body.index(slices() * panelWidth)) * panelWidth;
     Vals digits = digitsOf(number, {code.word(0), body.index(slices())});
     Val firstTap = digits[0] * passTaps;
     Val start = digits[1] * length;
     return {firstTap, start, atMost(length, whole - start),
-            (firstTap * whole + start) * panelWidth};
+            copies ? code.word(0) : (firstTap * whole + start) * panelWidth};
   }
 
   void emitBlock(const Block &block, const Block &next) {
@@ -146,6 +153,9 @@ private:
       Val isLast = isEqual(number + 1, count);
       Val upcoming =
           select(isLast, next.panels, floatAt(block.panels, locatePass(number + 1).offset));
+      if (copies)
+        copyToPanels(body, right, {k, depth, pass.start, pass.start + pass.depth},
+                     {column, columns, block.firstColumn, block.endColumn}, copies, panelStride());
       code.loop(block.firstRow, block.endRow, target.tileRows, [&](Val firstRow) {
         Val endRow = atMost(firstRow + target.tileRows, block.endRow);
         // With one pass, every tile can use the same few cache lines.
@@ -256,7 +266,7 @@ private:
   const Target &target;
   GenerateOp kernel;
   DotOp dot;
-  LoadOp packed;
+  LoadOp right;
 
   // Each index, and its extent. A tap is all the dot's indices but the last, `k`.
   Dim batch, batches;
@@ -272,6 +282,8 @@ private:
   Dim panelsAddress;
   Val sums;
   Val pointers;
+  /// The panels of one pass, where the right operand is not packed.
+  Val copies;
 };
 
 } // namespace

@@ -101,6 +101,12 @@ SmallVector<LoadOp> distinctLoadsOf(mlir::Value value) {
   return distinct;
 }
 
+/// Whether `load` takes neighbouring elements as the last index of `dot` counts up.
+bool readsRuns(DotOp dot, LoadOp load) {
+  Dim k = symbolsIn(dot.getBody().getArguments()).back();
+  return dot.getExtents().back() == 1 || strideIn(simplify(load.getAddress()), k) == Dim(1);
+}
+
 /// About how often `load` runs.
 double countRuns(LoadOp load, mlir::Operation *kernel, bool isHoisted) {
   double runs = 1;
@@ -180,19 +186,13 @@ private:
   /// layout that its kernel reads.
   void inlineView(ElementSource view, LoadOp load) {
     auto dot = load->getParentOfType<DotOp>();
-    bool keepsAddress = isa<ReshapeOp, RefineOp>(view);
-    if (dot && !keepsAddress && yieldedBy(dot.getBody())[1] == load)
+    bool isRight = dot && yieldedBy(dot.getBody())[1] == load;
+    if (isRight && dot.getPacked() && !isa<ReshapeOp, RefineOp>(view))
       return;
     Tensor element = buildAt(view, load);
-    auto inner = valueOf(element).getDefiningOp<LoadOp>();
-    if (inner) {
-      Dim address = builder.facts().simplify(inner.getAddress());
-      bool isContiguous =
-          !dot || dot.getExtents().back() == 1 ||
-          strideIn(address, symbolsIn(dot.getBody().getArguments()).back()) ==
-              strideIn(load.getAddress(), symbolsIn(dot.getBody().getArguments()).back());
+    if (auto inner = valueOf(element).getDefiningOp<LoadOp>()) {
       auto isLarge = [](Dim dim) { return dim.complexity() > largestIndexComplexity; };
-      if (!isContiguous || llvm::any_of(inner.getIndex(), isLarge))
+      if (llvm::any_of(inner.getIndex(), isLarge) || (dot && !isRight && !readsRuns(dot, inner)))
         return inner.erase();
     }
     builder.moveBefore(load);

@@ -3,6 +3,8 @@
 #include "interpreter/Interpreter.h"
 #include "transforms/Traversal.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 namespace tenon::cpu {
 namespace {
 
@@ -32,22 +34,50 @@ Tensor loadPacked(Tensor panels, Index batch, Dim depth, Dim column) {
   return panels.at(joined(batch, {floorDiv(column, panelWidth), depth, mod(column, panelWidth)}));
 }
 
+Tensor packedDot(ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors) {
+  Tensor sum = dot(extents, factors);
+  valueOf(sum).getDefiningOp<DotOp>().setPacked(true);
+  return sum;
+}
+
+/// The order of axes in which the only reader of `op` wants them, if that keeps the columns last.
+/// A kernel writes its rows wherever they belong, which spares attention a copy.
+Axes resultOrder(MatmulOp op) {
+  Axes order = llvm::to_vector<4>(llvm::seq(op.getType().getRank()));
+  auto reader = op->hasOneUse() ? dyn_cast<TransposeOp>(*op->user_begin()) : TransposeOp();
+  return reader && reader.getPermutation().back() == order.back() ? Axes(reader.getPermutation())
+                                                                  : order;
+}
+
+bool isStored(mlir::Value value) {
+  mlir::Operation *op = value.getDefiningOp();
+  return isa_and_nonnull<ReshapeOp>(op) ? isStored(op->getOperand(0))
+                                        : isa_and_nonnull<ConstantOp, WeightOp, PrecomputeOp>(op);
+}
+
+/// A weight is packed ahead of time. Any other right operand is read in place by the kernel.
 Tensor lower(MatmulOp op) {
   Tensor left = convert(tensorOf(op.getLeft()), DType::F32);
-  // A matrix that is repeated along batch axes is packed once.
-  mlir::Value right = op.getRight();
-  auto repeated = right.getDefiningOp<BroadcastOp>();
-  if (repeated && shapeOf(repeated.getInput()).take_back(2) == shapeOf(right).take_back(2))
-    right = repeated.getInput();
-  ArrayRef<Dim> batchShape = shapeOf(right).drop_back(2);
-  Tensor panels = pack(tensorOf(right));
+  mlir::Value matrices = op.getRight();
+  auto repeated = matrices.getDefiningOp<BroadcastOp>();
+  if (repeated && shapeOf(repeated.getInput()).take_back(2) == shapeOf(matrices).take_back(2))
+    matrices = repeated.getInput();
+  bool isWeight = isStored(matrices);
+  Tensor right = isWeight ? pack(tensorOf(matrices)) : convert(tensorOf(matrices), DType::F32);
 
-  return generateUnchecked(shapeOf(op), [&](Index index) {
-    Dims batch = broadcastIndex(index.drop_back(2), shapeOf(op).drop_back(2), batchShape);
-    return dot(left.dim(-1), [&](Index k) -> Tensors {
-      return {left.at(joined(index.drop_back(), k)), loadPacked(panels, batch, k[0], index.back())};
+  Axes order = resultOrder(op);
+  auto back = mlir::invertPermutationVector(order);
+  Tensor result = generateUnchecked(mlir::applyPermutation(shapeOf(op), order), [&](Index stored) {
+    auto index = mlir::applyPermutation(stored, back);
+    Index rows = Index(index).drop_back();
+    Dims batch =
+        broadcastIndex(rows.drop_back(), shapeOf(op).drop_back(2), shapeOf(matrices).drop_back(2));
+    return (isWeight ? packedDot : dot)(left.dim(-1), [&](Index k) -> Tensors {
+      return {left.at(joined(rows, k)), isWeight ? loadPacked(right, batch, k[0], index.back())
+                                                 : right.at(joined(batch, {k[0], index.back()}))};
     });
   });
+  return transpose(result, back);
 }
 
 /// For few channels: the taps along the last spatial axis lie side by side in an input that has its
@@ -73,7 +103,7 @@ Tensor lowerWithMergedTaps(ConvolutionOp op, Tensor input, Tensor weights) {
   extents.back() = extents.back() * channels;
   Tensor panels = pack(reshape(weights, {product(extents), weights.dim(-1)}));
   return generateUnchecked(shapeOf(op), [&](Index index) {
-    return dot(extents, [&](Index k) -> Tensors {
+    return packedDot(extents, [&](Index k) -> Tensors {
       Dims source = {index.front()};
       for (size_t axis : llvm::seq(spatial))
         source.push_back(index[axis + 1] * op.getStrides()[axis] *
@@ -106,7 +136,7 @@ Tensor lower(ConvolutionOp op) {
     shape.erase(shape.end() - 2);
   Tensor result = generateUnchecked(shape, [&](Index index) {
     Dim group = groups == 1 ? 0 : index[index.size() - 2];
-    return dot(extents, [&](Index k) -> Tensors {
+    return packedDot(extents, [&](Index k) -> Tensors {
       return {op.buildInput(input, index, k.drop_back(), group * channels + k.back()),
               loadPacked(panels, group, linearize(k, extents), index.back())};
     });

@@ -9,8 +9,8 @@ namespace tenon::cpu {
 /// The right operand of a contraction is stored as `[panel, depth, panelWidth]`, for every target.
 inline constexpr int64_t panelWidth = 16;
 
-/// Writes matrix products and convolutions as `tn.generate` around a `tn.dot`, over a right operand
-/// in panels. Packing is ordinary ops: precomputed for a weight, and a kernel otherwise.
+/// Writes matrix products and convolutions as `tn.generate` around a `tn.dot`. Weights are packed
+/// into panels by ordinary ops, which a later pass precomputes.
 void lowerContractions(mlir::func::FuncOp function);
 
 /// Composes ops into kernels. Afterwards each `tn.generate`, `tn.update` and `tn.argsort` is one

@@ -30,6 +30,8 @@ Dim copyIfZero(Dim entry, Dim copied) {
     return copied;
   if (!proves(ge(entry, 0)))
     return select(entry - 1, entry, select(entry, copied, entry));
+  if (dividePolynomials(copied, entry).remainder == Dim(0))
+    return entry;
   // An entry that comes from shapes is taken as written: a choice would nest in every layer.
   require(le(min(copied, 1), entry),
           "a size in the new shape is 0, which ONNX takes to mean the input's size there, {}",

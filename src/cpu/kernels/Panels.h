@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cpu/kernels/BodyEmitter.h"
+
+namespace tenon::cpu {
+
+/// Some of the values of an index. `begin` is a multiple of the panel's width, and so is `end`
+/// unless it is `extent`.
+struct IndexRange {
+  Dim index;
+  Dim extent;
+  Val begin;
+  Val end;
+};
+
+/// Copies the elements that `element` loads to `panels`, which lie `panelStride` floats apart. What
+/// fills up the last panel is never used.
+void copyToPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
+                  const IndexRange &columns, Val panels, Val panelStride);
+
+} // namespace tenon::cpu
