@@ -8,7 +8,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind REQUIRED CONFIG)
 
 nanobind_add_module(_runtime NOMINSIZE NB_SUPPRESS_WARNINGS native/Arrays.cpp native/Interrupt.cpp
-                    native/Module.cpp)
+                    native/Limits.cpp native/Module.cpp)
 target_link_libraries(_runtime PRIVATE TenonRuntime Python::NumPy)
 
 if(SKBUILD)

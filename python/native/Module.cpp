@@ -2,9 +2,11 @@
 
 #include "Arrays.h"
 #include "Interrupt.h"
+#include "Limits.h"
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -88,6 +90,17 @@ public:
   }
 
   void resetState() { check(Status(tenonSessionResetState(session.get())), "RunError"); }
+
+  void setProfiling(bool profiling) { tenonSessionSetProfiling(session.get(), profiling); }
+
+  nb::list events() const {
+    int64_t count;
+    const TenonEvent *first = tenonSessionEvents(session.get(), &count);
+    nb::list described;
+    for (const TenonEvent &event : std::span(first, count))
+      described.append(nb::make_tuple(event.kernel, event.start, event.end));
+    return described;
+  }
 
   void cancel() {
     isCancelled = true;
@@ -198,9 +211,13 @@ NB_MODULE(_runtime, module) {
   nb::set_leak_warnings(false);
 
   module.attr("version") = tenonVersion();
+  module.def("measure_flops", measureFlops, nb::call_guard<nb::gil_scoped_release>());
+  module.def("measure_bandwidth", measureBandwidth, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Session>(module, "Session")
       .def("run", &Session::run)
       .def("reset_state", &Session::resetState)
+      .def("set_profiling", &Session::setProfiling)
+      .def("events", &Session::events)
       .def("cancel", &Session::cancel);
   nb::class_<Model>(module, "Model")
       .def(nb::init<const nb::bytes &, int64_t, bool, bool>())

@@ -170,6 +170,20 @@ TenonStatus *tenonSessionResetState(TenonSession *session);
 /// It may be called from a signal handler.
 void tenonSessionSetCancelled(TenonSession *session, bool cancelled);
 
+/// One run of a kernel.
+typedef struct TenonEvent {
+  /// Its position in the list "program" of `tenonModelSummary`.
+  int64_t kernel;
+  /// In nanoseconds from the start of the call.
+  int64_t start;
+  int64_t end;
+} TenonEvent;
+
+/// While this is set, each call of the session times its kernels. No call may be running.
+void tenonSessionSetProfiling(TenonSession *session, bool profiling);
+/// The events of the last call, up to a million. Valid until the session runs again.
+const TenonEvent *tenonSessionEvents(const TenonSession *session, int64_t *count);
+
 #ifdef __cplusplus
 }
 #endif

@@ -154,3 +154,12 @@ TenonStatus *tenonSessionResetState(TenonSession *session) {
 void tenonSessionSetCancelled(TenonSession *session, bool cancelled) {
   session->session.setCancelled(cancelled);
 }
+
+void tenonSessionSetProfiling(TenonSession *session, bool profiling) {
+  session->session.setProfiling(profiling);
+}
+
+const TenonEvent *tenonSessionEvents(const TenonSession *session, int64_t *count) {
+  *count = std::ssize(session->session.events());
+  return session->session.events().data();
+}

@@ -68,7 +68,11 @@ Session::Session(std::shared_ptr<const Model> loaded)
   inputs = arguments.data();
   parallelFor = [](TenonContext *context, TenonTask task, const void *captures, int64_t count,
                    int64_t grain) {
-    of(context).model->pool->run(context, task, captures, count, grain);
+    Session &session = of(context);
+    auto run = [&] { session.model->pool->run(context, task, captures, count, grain); };
+    if (session.isProfiling)
+      return session.profile.time(context->kernel, run);
+    run();
   };
   reserve = [](TenonContext *context, int64_t chunk, int64_t bytes) {
     return of(context).reserveChunk(chunk, bytes);
@@ -103,6 +107,8 @@ void Session::run(std::span<const TenonTensor> tensors, std::span<TenonTensor> r
   for (Output &output : outputs)
     output.hasShape = false;
   message.clear();
+  if (isProfiling)
+    profile.start();
 
   // In this order, a cancellation is either seen here or sets the status afterwards.
   std::atomic_ref(status).store(TENON_ABI_OK);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Profile.h"
 #include "Writes.h"
 
 namespace tenon::runtime {
@@ -12,6 +13,8 @@ public:
   void run(std::span<const TenonTensor> tensors, std::span<TenonTensor> results);
   void resetState();
   void setCancelled(bool value);
+  void setProfiling(bool value) { isProfiling = value; }
+  std::span<const TenonEvent> events() const { return profile.events; }
 
 private:
   struct Output {
@@ -36,6 +39,8 @@ private:
   std::vector<TenonArgument> arguments;
   std::vector<Output> outputs;
   std::string message;
+  Profile profile;
+  bool isProfiling = false;
   std::atomic<bool> running = false;
   std::atomic<bool> cancelled = false;
 };

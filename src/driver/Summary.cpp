@@ -1,6 +1,6 @@
 #include "driver/Summary.h"
 
-#include "cpu/passes/Body.h"
+#include "cpu/program/Work.h"
 #include "tenon/abi.h"
 #include "transforms/Traversal.h"
 
@@ -29,10 +29,51 @@ json::Object objectOf(const std::map<std::string, int64_t> &counts) {
   return object;
 }
 
-StringRef familyOf(mlir::Operation *kernel) {
-  if (!isa<GenerateOp>(kernel))
-    return kernel->getName().stripDialect();
-  return cpu::dotOf(kernel) ? "contraction" : cpu::hasLoop(kernel) ? "reduction" : "pointwise";
+json::Value treeOf(Dim dim);
+
+json::Value treeOf(StringRef operation, ArrayRef<Dim> operands) {
+  json::Array tree{operation};
+  for (Dim operand : operands)
+    tree.push_back(treeOf(operand));
+  return tree;
+}
+
+/// A number, a symbol, or a list of an operation and its operands.
+json::Value treeOf(Dim dim) {
+  switch (dim.kind()) {
+  case Dim::Kind::Symbol:
+    return asJsonText(dim.str());
+  case Dim::Kind::FloorDiv:
+    return treeOf("/", dim.operands());
+  case Dim::Kind::Min:
+    return treeOf("min", dim.operands());
+  case Dim::Kind::Max:
+    return treeOf("max", dim.operands());
+  case Dim::Kind::Broadcast:
+    return treeOf("broadcast", dim.operands());
+  case Dim::Kind::Select:
+    return treeOf("select", dim.operands());
+  case Dim::Kind::Sum:
+    break;
+  }
+  if (dim.constant())
+    return dim.offset();
+  json::Array sum{"+", dim.offset()};
+  for (const Term &term : dim.terms()) {
+    Dims factors = {term.coefficient};
+    llvm::append_range(factors, term.factors);
+    sum.push_back(treeOf("*", factors));
+  }
+  return sum;
+}
+
+json::Object objectOf(const cpu::Work &work) {
+  return json::Object{
+      {"family", work.family},
+      {"nodes", json::Array(llvm::map_range(work.nodes, asJsonText))},
+      {"shape", json::Array(llvm::map_range(work.shape, [](Dim dim) { return treeOf(dim); }))},
+      {"flops", treeOf(work.flops)},
+      {"bytes", treeOf(work.bytes)}};
 }
 
 } // namespace
@@ -123,9 +164,12 @@ void Summary::addCore(mlir::func::FuncOp function) {
 
 void Summary::addProgram(mlir::func::FuncOp function, const Artifact &artifact, Dim arenaBytes) {
   std::map<std::string, int64_t> kernels;
-  for (mlir::Operation *op : tensorOpsOf(function))
-    if (isa<GenerateOp, UpdateOp, ArgsortOp>(op))
-      ++kernels[familyOf(op).str()];
+  json::Array program;
+  for (const cpu::Work &work : cpu::listWork(function)) {
+    ++kernels[work.family.str()];
+    program.push_back(objectOf(work));
+  }
+  fields["program"] = std::move(program);
   addPorts(artifact);
   fields["kernels"] = objectOf(kernels);
   fields["weight_bytes"] = artifact.weightBytes;

@@ -17,6 +17,7 @@ from tenon.cli.model_options import (
     is_compiled,
     open_model,
 )
+from tenon.cli.profile import Profile
 from tenon.cli.timing import time_calls, time_onnxruntime
 from tenon.errors import Error
 from tenon.model import Model
@@ -31,6 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--against", choices=["onnxruntime"], help="time this engine too, and compare the outputs"
+    )
+    parser.add_argument("--profile", action="store_true", help="show the time of each kernel")
+    parser.add_argument(
+        "--trace", metavar="FILE", help="write one call's kernels as a Chrome trace"
     )
 
 
@@ -58,6 +63,12 @@ def execute(arguments: argparse.Namespace) -> None:
         for engine, values in times.items()
     ]
     print(table([heading, *rows]))
+    if arguments.profile or arguments.trace:
+        profile = Profile(model, inputs, arguments.seconds)
+        if arguments.profile:
+            print(f"\n{profile.report()}")
+        if arguments.trace:
+            profile.write_trace(arguments.trace)
     if arguments.against:
         ratio = np.median(times["Tenon"]) / np.median(times["ONNX Runtime"])
         print(f"Tenon takes {ratio:.2f} times ONNX Runtime's time")

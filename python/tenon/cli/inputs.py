@@ -47,7 +47,7 @@ def gather_inputs(
     if unknown := [name for name in chosen if name not in names]:
         known = f"its dynamic dims are {quoted(names)}" if names else "all of its dims are fixed"
         raise UsageError(f"the model has no dim {quoted(unknown)}; {known}")
-    sizes = _sizes_in(arrays, ports)
+    sizes = sizes_in(arrays, ports)
     for name, size in chosen.items():
         if sizes.setdefault(name, size) != size:
             raise UsageError(f"--dim makes '{name}' {size}, but --input makes it {sizes[name]}")
@@ -67,7 +67,7 @@ def _dim_names(ports: Sequence[Port]) -> list[str]:
     return list(dict.fromkeys(dim for port in ports for dim in port.shape if isinstance(dim, str)))
 
 
-def _sizes_in(arrays: Mapping[str, Array], ports: Sequence[Port]) -> dict[str, int]:
+def sizes_in(arrays: Mapping[str, Array], ports: Sequence[Port]) -> dict[str, int]:
     return {
         dim: size
         for port in ports

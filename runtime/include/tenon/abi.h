@@ -112,6 +112,9 @@ struct TenonContext {
   /// in rising order of key, and of position among equal keys. Sets `status` if it fails.
   void (*argsort)(TenonContext *context, const int64_t *keys, int64_t *positions, int64_t rows,
                   int64_t length, int64_t count);
+
+  /// Compiled code sets this before each kernel, for profiles: its place in the summary's list.
+  int64_t kernel;
 };
 
 /// Runs the model, and returns `status`.

@@ -44,6 +44,10 @@ Val Context::inputDim(int64_t input, int64_t axis) {
   return code.load(code.getInt64Ty(), code.atByte(shape, 8 * axis));
 }
 
+void Context::setKernel(int64_t number) {
+  code.store(code.word(number), code.atByte(pointer, offsetof(TenonContext, kernel)));
+}
+
 void Context::parallelFor(llvm::Function *task, Val arguments, Val count, Val grain) {
   call(offsetof(TenonContext, parallelFor), code.getVoidTy(),
        {code.val(task), arguments, count, grain});

@@ -15,6 +15,7 @@ public:
   Val inputData(int64_t input);
   Val inputDim(int64_t input, int64_t axis);
 
+  void setKernel(int64_t number);
   void parallelFor(llvm::Function *task, Val arguments, Val count, Val grain);
   Val reserve(Val chunk, Val bytes);
   Val allocateOutput(int64_t output, Val bytes);

@@ -17,6 +17,8 @@ inline bool sharesMemory(mlir::Operation *op) {
 /// Whether `op` is a kernel that writes to new memory.
 inline bool fillsMemory(mlir::Operation *op) { return isa_and_nonnull<GenerateOp, ArgsortOp>(op); }
 
+inline bool isKernel(mlir::Operation *op) { return fillsMemory(op) || isa<UpdateOp>(op); }
+
 /// The first value that the memory of `value` held.
 inline mlir::Value storageOf(mlir::Value value) {
   while (sharesMemory(value.getDefiningOp()))

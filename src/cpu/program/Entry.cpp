@@ -159,6 +159,8 @@ private:
   }
 
   void emitOp(mlir::Operation *op) {
+    if (isKernel(op))
+      context.setKernel(launches++);
     llvm::TypeSwitch<mlir::Operation *>(op)
         .Case<ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>([](auto) {})
         .Case<GenerateOp, UpdateOp>([&](auto kernel) { launch(kernel); })
@@ -279,6 +281,7 @@ private:
   /// The chunks in which the values of each loop start.
   DenseMap<mlir::Operation *, Vals> firstChunks;
   int64_t chunks = 0;
+  int64_t launches = 0;
 };
 
 } // namespace

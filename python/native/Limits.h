@@ -1,0 +1,14 @@
+// What this machine can do at best, for profiles to compare kernels with.
+
+#pragma once
+
+#include <cstdint>
+
+namespace tenon::python {
+
+/// f32 operations in a second, by fused multiply-adds on registers of `bits` bits.
+double measureFlops(int64_t threads, int64_t bits);
+/// Bytes read in a second, from a buffer that is larger than the caches.
+double measureBandwidth(int64_t threads);
+
+} // namespace tenon::python

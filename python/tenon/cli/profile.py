@@ -1,0 +1,157 @@
+"""Where a call's time goes: a table of kernels, and a trace for Chrome or Perfetto."""
+
+import json
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tenon import _runtime
+from tenon._arrays import Array
+from tenon._files import StrPath, replacing
+from tenon.cli.console import shape_text, table, time_text
+from tenon.cli.inputs import sizes_in
+from tenon.cli.timing import time_calls
+from tenon.model import Model
+
+# The medians are steady long before this, and a tiny model would fill the memory.
+MOST_CALLS = 200
+LONGEST_NAME = 60
+
+_OPERATIONS: dict[str, Callable[[list[int]], int]] = {
+    "+": sum,
+    "*": math.prod,
+    "/": lambda pair: pair[0] // pair[1] if pair[1] else 0,
+    "min": min,
+    "max": max,
+    "broadcast": lambda sizes: next((size for size in sizes if size != 1), 1),
+    "select": lambda parts: parts[1] if parts[0] >= 0 else parts[2],
+}
+
+
+def evaluate(dim: Any, sizes: Mapping[str, int]) -> int | None:
+    """The value of one of the summary's dims, or None if it depends on data."""
+    if not isinstance(dim, list):
+        return sizes.get(dim) if isinstance(dim, str) else int(dim)
+    operands = [value for part in dim[1:] if (value := evaluate(part, sizes)) is not None]
+    return _OPERATIONS[dim[0]](operands) if len(operands) == len(dim) - 1 else None
+
+
+@dataclass
+class Kernel:
+    """One kernel's share of a call, over all its runs."""
+
+    family: str
+    nodes: list[str]
+    shape: str
+    runs: int
+    seconds: float
+    flops: int
+    bytes: int
+
+    @property
+    def name(self) -> str:
+        first = self.nodes[0] if self.nodes else self.family
+        first = first if len(first) <= LONGEST_NAME else "..." + first[3 - LONGEST_NAME :]
+        return first + (f" +{len(self.nodes) - 1}" if len(self.nodes) > 1 else "")
+
+
+class Profile:
+    def __init__(self, model: Model, inputs: Mapping[str, Array], seconds: float) -> None:
+        self._model = model
+        session = model.session()
+        session._native.set_profiling(True)
+        calls: list[Counter[int]] = []
+
+        def call() -> None:
+            session.run(inputs)
+            calls.append(times := Counter())
+            del calls[:-MOST_CALLS]
+            for number, start, end in session._native.events():
+                times[number] += end - start
+
+        time_calls(call, seconds)
+        self._events = session._native.events()
+        program = model.summary["program"]
+        sizes = sizes_in(inputs, model.inputs)
+        self.kernels = {}
+        for number, runs in Counter(event[0] for event in self._events).items():
+            entry = program[number]
+            shape = (evaluate(dim, sizes) for dim in entry["shape"])
+            self.kernels[number] = Kernel(
+                entry["family"],
+                entry["nodes"],
+                shape_text("?" if size is None else size for size in shape),
+                runs,
+                statistics.median(times[number] for times in calls) / 1e9,
+                runs * (evaluate(entry["flops"], sizes) or 0),
+                runs * (evaluate(entry["bytes"], sizes) or 0),
+            )
+
+    def report(self) -> str:
+        """Kernels that do the same work, such as those of a model's layers, share a line."""
+        threads = self._model.threads
+        bits = 512 if self._model.summary["target"] == "x86-64-v4" else 256
+        limits = _runtime.measure_flops(threads, bits), _runtime.measure_bandwidth(threads)
+        alike = self._grouped(lambda one: (one.family, one.shape, one.flops, one.bytes))
+        families = self._grouped(lambda one: one.family)
+        heading = ["time", "share", "runs", "GFLOP/s", "GB/s"]
+        kernel_rows = [
+            [*self._figures(group, *limits), group[0].family, group[0].shape, group[0].name]
+            for group in alike
+        ]
+        family_rows = [[*self._figures(group, *limits), group[0].family] for group in families]
+        return "\n\n".join(
+            [
+                f"This machine's limits: {limits[0] / 1e9:.0f} GFLOP/s, and "
+                f"{limits[1] / 1e9:.1f} GB/s from memory",
+                table([[*heading, "family", "result", "first node"], *kernel_rows]),
+                table([[*heading, "family"], *family_rows]),
+            ]
+        )
+
+    def _grouped(self, key: Callable[[Kernel], object]) -> list[list[Kernel]]:
+        groups = defaultdict(list)
+        for kernel in self.kernels.values():
+            groups[key(kernel)].append(kernel)
+        return sorted(groups.values(), key=_seconds_of, reverse=True)
+
+    def _figures(self, group: Sequence[Kernel], flops: float, bandwidth: float) -> list[str]:
+        seconds = _seconds_of(group)
+
+        def rate(amount: int, limit: float) -> str:
+            speed = amount / seconds
+            return f"{speed / 1e9:.0f} ({speed / limit:.0%})" if amount else ""
+
+        return [
+            time_text(seconds),
+            f"{seconds / _seconds_of(self.kernels.values()):.1%}",
+            str(sum(kernel.runs for kernel in group)),
+            rate(sum(kernel.flops for kernel in group), flops),
+            rate(sum(kernel.bytes for kernel in group), bandwidth),
+        ]
+
+    def write_trace(self, path: StrPath) -> None:
+        """The last call, in Chrome's trace event format."""
+        events = [
+            {
+                "name": (kernel := self.kernels[number]).name,
+                "cat": kernel.family,
+                "ph": "X",
+                "pid": 0,
+                "tid": 0,
+                "ts": start / 1e3,
+                "dur": (end - start) / 1e3,
+                "args": {"nodes": kernel.nodes, "result": kernel.shape},
+            }
+            for number, start, end in self._events
+        ]
+        with replacing(path) as file:
+            file.write(json.dumps({"traceEvents": events}).encode())
+
+
+def _seconds_of(kernels: Iterable[Kernel]) -> float:
+    """At least the clock's step, so that it can divide."""
+    return max(sum(kernel.seconds for kernel in kernels), 1e-9)

@@ -1,0 +1,80 @@
+#include "cpu/program/Work.h"
+
+#include "cpu/passes/Body.h"
+#include "cpu/passes/Ownership.h"
+#include "cpu/program/MemoryPlan.h"
+#include "transforms/Traversal.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace tenon::cpu {
+namespace {
+
+StringRef familyOf(mlir::Operation *kernel) {
+  if (!isa<GenerateOp>(kernel))
+    return kernel->getName().stripDialect();
+  return dotOf(kernel) ? "contraction" : hasLoop(kernel) ? "reduction" : "pointwise";
+}
+
+/// How often `op` runs. An inner loop whose length differs from element to element counts once.
+Dim countRuns(mlir::Operation *op) {
+  mlir::Operation *kernel = kernelOf(op);
+  auto update = dyn_cast<UpdateOp>(kernel);
+  Dim runs = product(update ? update.getSteps() : shapeOf(kernel->getResult(0)));
+  for (op = op->getParentOp(); op != kernel; op = op->getParentOp()) {
+    auto isInner = [&](mlir::Value token) {
+      return kernel->isAncestor(token.getParentRegion()->getParentOp());
+    };
+    if (auto extents = op->getAttrOfType<DimsAttr>("extents");
+        extents && llvm::none_of(tokensIn(op->getOperands()), isInner))
+      runs = runs * product(extents.getValue());
+  }
+  return runs;
+}
+
+Work workOf(mlir::Operation *kernel) {
+  mlir::Value result = kernel->getResult(0);
+  Work work{familyOf(kernel), {}, Dims(shapeOf(result)), 0, 0};
+  auto name = [&](mlir::Operation *op) {
+    if (std::string node = describe(op->getLoc());
+        !node.empty() && !llvm::is_contained(work.nodes, node))
+      work.nodes.push_back(node);
+  };
+  kernel->walk([&](DotOp dot) {
+    name(dot);
+    work.flops = work.flops + 2 * countRuns(dot.getBody().front().getTerminator());
+  });
+  kernel->walk([&](MapOp op) { name(op); });
+  name(kernel);
+
+  llvm::MapVector<mlir::Value, Dim> touched;
+  if (fillsMemory(kernel))
+    touched[result] = product(work.shape);
+  kernel->walk([&](mlir::Operation *op) {
+    if (isa<LoadOp, WriteOp>(op)) {
+      Dim &count = touched[isa<LoadOp>(op) ? op->getOperand(0) : result];
+      count = count + countRuns(op);
+    }
+  });
+  for (auto [tensor, count] : touched)
+    work.bytes = work.bytes + min(count * bytesOf(dtypeOf(tensor)), sizeInBytes(tensor));
+  return work;
+}
+
+} // namespace
+
+std::vector<Work> listWork(mlir::func::FuncOp function) {
+  std::vector<Work> list;
+  for (mlir::Operation *op : tensorOpsOf(function)) {
+    if (!isKernel(op))
+      continue;
+    try {
+      list.push_back(workOf(op));
+    } catch (const DimOverflow &) {
+      list.push_back({familyOf(op)});
+    }
+  }
+  return list;
+}
+
+} // namespace tenon::cpu
