@@ -8,6 +8,7 @@
 
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace tenon::python {
 namespace {
@@ -27,28 +28,55 @@ nb::object checked(void *object) {
   return nb::steal(static_cast<PyObject *>(object));
 }
 
-/// Imported on first use, as most models never need it.
-int bfloat16Number() {
-  static int number = NPY_NOTYPE;
-  if (number == NPY_NOTYPE) {
-    nb::object scalar = nb::module_::import_("ml_dtypes").attr("bfloat16");
-    number = nb::cast<int>(nb::module_::import_("numpy").attr("dtype")(scalar).attr("num"));
+/// By their names in the package `ml_dtypes`.
+constexpr std::pair<TenonDType, const char *> extendedTypes[] = {
+    {TENON_BF16, "bfloat16"},
+    {TENON_F8E4M3FN, "float8_e4m3fn"},
+    {TENON_F8E4M3FNUZ, "float8_e4m3fnuz"},
+    {TENON_F8E5M2, "float8_e5m2"},
+    {TENON_F8E5M2FNUZ, "float8_e5m2fnuz"},
+    {TENON_U4, "uint4"},
+    {TENON_I4, "int4"},
+    {TENON_F4E2M1, "float4_e2m1fn"},
+    {TENON_F8E8M0, "float8_e8m0fnu"},
+    {TENON_U2, "uint2"},
+    {TENON_I2, "int2"},
+    {TENON_F6E2M3, "float6_e2m3fn"},
+    {TENON_F6E3M2, "float6_e3m2fn"}};
+
+/// NumPy's numbers for `extendedTypes`. Imported on first use, as most models never need them.
+const std::vector<std::pair<TenonDType, int>> &extendedNumbers() {
+  static std::vector<std::pair<TenonDType, int>> numbers;
+  if (numbers.empty()) {
+    nb::object package = nb::module_::import_("ml_dtypes");
+    nb::object describe = nb::module_::import_("numpy").attr("dtype");
+    std::vector<std::pair<TenonDType, int>> found;
+    for (auto [dtype, name] : extendedTypes)
+      found.emplace_back(dtype, nb::cast<int>(describe(package.attr(name)).attr("num")));
+    numbers = std::move(found);
   }
-  return number;
+  return numbers;
 }
 
 int numberOf(TenonDType dtype) {
   for (auto [candidate, number] : builtinTypes)
     if (candidate == dtype)
       return number;
-  return bfloat16Number();
+  for (auto [candidate, number] : extendedNumbers())
+    if (candidate == dtype)
+      return number;
+  return NPY_NOTYPE;
 }
 
 TenonDType dtypeOf(int number) {
   for (auto [dtype, candidate] : builtinTypes)
     if (candidate == number)
       return dtype;
-  return number >= NPY_USERDEF && number == bfloat16Number() ? TENON_BF16 : TenonDType(0);
+  if (number >= NPY_USERDEF)
+    for (auto [dtype, candidate] : extendedNumbers())
+      if (candidate == number)
+        return dtype;
+  return TenonDType(0);
 }
 
 PyArrayObject *asArray(nb::handle array) { return reinterpret_cast<PyArrayObject *>(array.ptr()); }

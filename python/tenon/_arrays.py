@@ -10,16 +10,33 @@ from tenon.errors import InputError
 
 Array = NDArray[Any]
 
+# The types of the package `ml_dtypes`.
+EXTENDED_NAMES = {
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "f8e4m3fn",
+    "float8_e4m3fnuz": "f8e4m3fnuz",
+    "float8_e5m2": "f8e5m2",
+    "float8_e5m2fnuz": "f8e5m2fnuz",
+    "uint4": "u4",
+    "int4": "i4",
+    "float4_e2m1fn": "f4e2m1",
+    "float8_e8m0fnu": "f8e8m0",
+    "uint2": "u2",
+    "int2": "i2",
+    "float6_e2m3fn": "f6e2m3",
+    "float6_e3m2fn": "f6e3m2",
+}
+
 
 def type_name(dtype: np.dtype[Any]) -> str:
     """The name that Tenon's messages use, such as `f32`."""
-    if dtype.name == "bfloat16":
-        return "bf16"
+    if dtype.name in EXTENDED_NAMES:
+        return EXTENDED_NAMES[dtype.name]
     return f"{dtype.kind}{8 * dtype.itemsize}" if dtype.kind in "fiu" else dtype.name
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype.name == "bfloat16"
+    return dtype.kind == "f" or dtype.name.startswith(("bfloat", "float"))
 
 
 def is_torch_tensor(value: object) -> bool:

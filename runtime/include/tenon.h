@@ -70,6 +70,19 @@ typedef enum TenonDType {
   TENON_U32 = 12,
   TENON_U64 = 13,
   TENON_BF16 = 16,
+  /* An element of each type below takes one byte, and lies in its low bits. */
+  TENON_F8E4M3FN = 17,
+  TENON_F8E4M3FNUZ = 18,
+  TENON_F8E5M2 = 19,
+  TENON_F8E5M2FNUZ = 20,
+  TENON_U4 = 21,
+  TENON_I4 = 22,
+  TENON_F4E2M1 = 23,
+  TENON_F8E8M0 = 24,
+  TENON_U2 = 25,
+  TENON_I2 = 26,
+  TENON_F6E2M3 = 27,
+  TENON_F6E3M2 = 28,
 } TenonDType;
 
 /// The short name, such as "f32", or null for a number that is no type.

@@ -45,7 +45,7 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
       reader.skip();
     }
   }
-  if (dtype > TENON_BF16 || !tenonDTypeName(TenonDType(dtype)))
+  if (dtype > TENON_F6E3M2 || !tenonDTypeName(TenonDType(dtype)))
     fail(TENON_UNSUPPORTED, "'", port.name, "' has the element type number ", dtype,
          ", which Tenon ", tenonVersion(), " does not know; update Tenon");
   port.dtype = TenonDType(dtype);

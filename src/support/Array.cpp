@@ -33,7 +33,7 @@ int64_t saturate(double value, DType type) {
   int bits = static_cast<int>(bytesOf(type)) * 8;
   if (std::isnan(value))
     return 0;
-  if (isUnsigned(type)) {
+  if (!isSigned(type)) {
     if (value >= std::ldexp(1, bits))
       return -1;
     return value <= 0 ? 0 : static_cast<int64_t>(static_cast<uint64_t>(value));
@@ -131,7 +131,8 @@ int64_t Array::integer(int64_t index) const {
   case DType::U64:
     return get<int64_t>(index);
   default:
-    fail("expected integers, and found {0}", type);
+    check(isNarrow(type), "expected integers, and found {0}", type);
+    return get<uint8_t>(index);
   }
 }
 

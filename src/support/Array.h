@@ -47,7 +47,7 @@ public:
     std::memcpy(mutableData() + index * sizeof(T), &value, sizeof(T));
   }
 
-  /// An element of an integer or boolean array. A `U64` keeps its bits.
+  /// An element of an integer or boolean array. A `U64` and a narrow type give their bits.
   int64_t integer(int64_t index) const;
   /// An element of any array.
   double real(int64_t index) const;

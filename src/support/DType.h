@@ -22,6 +22,19 @@ enum class DType : uint8_t {
   U32 = 12,
   U64 = 13,
   BF16 = 16,
+  // The narrow types.
+  F8E4M3FN = 17,
+  F8E4M3FNUZ = 18,
+  F8E5M2 = 19,
+  F8E5M2FNUZ = 20,
+  U4 = 21,
+  I4 = 22,
+  F4E2M1 = 23,
+  F8E8M0 = 24,
+  U2 = 25,
+  I2 = 26,
+  F6E2M3 = 27,
+  F6E3M2 = 28,
 };
 
 /// The short name, such as `f32`.
@@ -30,6 +43,11 @@ std::optional<DType> dtypeNamed(StringRef name);
 std::optional<DType> dtypeNumbered(int64_t number);
 
 int64_t bytesOf(DType type);
+/// The bits that carry the value.
+int64_t bitsOf(DType type);
+/// Whether it is only for storage: an element is the low bits of a byte, which the core moves and
+/// bitcasts but does not compute on. Such a type is neither a float nor an integer below.
+bool isNarrow(DType type);
 bool isFloat(DType type);
 bool isSigned(DType type);
 bool isUnsigned(DType type);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tenon._arrays import Array
+from tenon._arrays import EXTENDED_NAMES, Array
 from tenon._files import replacing
 from tenon.cli.console import UsageError
 from tenon.errors import InputError
@@ -49,9 +49,10 @@ def read_arrays(sources: Sequence[str], ports: Sequence[Port], role: str) -> dic
                 )
             if name in arrays:
                 raise UsageError(f"{role} '{name}' is given twice")
-            # The format has no name for bfloat16, and stores it as two raw bytes.
-            is_bfloat16 = array.dtype == np.dtype("V2") and by_name[name].dtype.name == "bfloat16"
-            arrays[name] = array.view(by_name[name].dtype) if is_bfloat16 else array
+            # The format has no name for the types of ml_dtypes, and stores them as raw bytes.
+            dtype = by_name[name].dtype
+            is_raw = dtype.name in EXTENDED_NAMES and array.dtype == np.dtype(f"V{dtype.itemsize}")
+            arrays[name] = array.view(dtype) if is_raw else array
     return arrays
 
 

@@ -2,6 +2,8 @@
 
 #include "formats/onnx/Fields.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <filesystem>
 
 namespace tenon::onnx {
@@ -11,7 +13,20 @@ namespace fs = std::filesystem;
 
 /// How many bytes a file needs for the elements of `tensor`.
 int64_t storedBytes(const TensorProto &tensor, DType dtype) {
-  return countOf(tensor.sizes) * bytesOf(dtype);
+  int64_t count = countOf(tensor.sizes);
+  return bitsOf(dtype) < 8 ? (count * bitsOf(dtype) + 7) / 8 : count * bytesOf(dtype);
+}
+
+/// Gives each element of a stream of bits, lowest first, a byte of its own.
+Array unpack(const TensorProto &tensor, DType dtype, ArrayRef<uint8_t> bytes) {
+  Array array = Array::zeros(dtype, tensor.sizes);
+  int64_t bits = bitsOf(dtype);
+  for (int64_t index : llvm::seq(array.count())) {
+    int64_t first = index * bits;
+    unsigned pair = bytes[first / 8] | bytes[(first + bits - 1) / 8] << 8;
+    array.set<uint8_t>(index, pair >> first % 8 & ((1 << bits) - 1));
+  }
+  return array;
 }
 
 /// An array over `bytes`, which are laid out as `raw_data` is.
@@ -21,6 +36,8 @@ Array fromBytes(const TensorProto &tensor, DType dtype, StringRef bytes,
   if (std::ssize(bytes) != needed)
     fail("it has {0} bytes of data, and {1}{2} needs {3}", bytes.size(), dtype,
          bracketed(tensor.sizes), needed);
+  if (bitsOf(dtype) < 8)
+    return unpack(tensor, dtype, llvm::arrayRefFromStringRef(bytes));
   Array array = Array::borrow(dtype, tensor.sizes, bytes.data(), owner);
   if (dtype != DType::Bool || llvm::all_of(bytes, [](uint8_t byte) { return byte <= 1; }))
     return array;
@@ -87,7 +104,12 @@ Array TensorLoader::loadTypedFields(const TensorProto &tensor, DType dtype) cons
     return fromList(tensor, dtype, std::move(floats));
   if (dtype == DType::F64)
     return fromList(tensor, dtype, std::move(doubles));
-  // Each integer holds the bits of one element.
+  // Each integer holds the bits of one element, or a byte of the 4- and 2-bit ones.
+  if (bitsOf(dtype) == 6) {
+    check(std::ssize(integers) == countOf(tensor.sizes), "it has {0} elements for the shape {1}",
+          integers.size(), bracketed(tensor.sizes));
+    return Array::ofIntegers(dtype, tensor.sizes, integers);
+  }
   std::vector<char> bytes(integers.size() * bytesOf(dtype));
   for (auto [index, value] : llvm::enumerate(integers))
     std::memcpy(&bytes[index * bytesOf(dtype)], &value, bytesOf(dtype));
