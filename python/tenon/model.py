@@ -12,6 +12,7 @@ import numpy as np
 
 from tenon import _runtime
 from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
+from tenon._containers import group, run_grouped
 from tenon._files import StrPath, replacing
 from tenon._writes import Run, run_and_write_back
 from tenon.errors import InputError
@@ -35,20 +36,42 @@ def quoted(names: Iterable[object]) -> str:
     return ", ".join(f"'{name}'" for name in names)
 
 
+def _in_order(values: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
+    present = [values[name] for name in names if name in values]
+    if len(present) == len(names) == len(values):
+        return present
+    faults = []
+    if unknown := [name for name in values if name not in names]:
+        faults.append(f"the model has no input {quoted(unknown)}")
+    if missing := [name for name in names if name not in values]:
+        faults.append(f"no value was given for input {quoted(missing)}")
+    raise InputError(f"{', and '.join(faults)}; the inputs are {quoted(names)}")
+
+
 class _Runner:
     """The ways to call a model or a session."""
 
-    def __init__(self, run: Run, inputs: Sequence[Port]) -> None:
-        writes = any(port.is_written for port in inputs)
-        self._run = partial(run_and_write_back, run, inputs) if writes else run
-        self._names = [port.name for port in inputs]
+    def __init__(self, run: Run, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+        if any(port.is_written for port in inputs):
+            run = partial(run_and_write_back, run, inputs)
+        self._run_tensors = run
+        self._port_names = [port.name for port in inputs]
+        arguments, results = group(inputs), group(outputs)
+        if (len(arguments), len(results)) != (len(inputs), len(outputs)):
+            run = partial(run_grouped, run, arguments, results)
+        self._run = run
+        self._names = [argument.name for argument in arguments]
+
+    def run_tensors(self, inputs: Mapping[str, Any]) -> list[Array]:
+        """Runs on an array for each port, with sequences and optionals as they are stored."""
+        return self._run_tensors(_in_order(inputs, self._port_names))
 
     def run(self, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
         """Runs on inputs given in order or by name. The results belong to the caller."""
         if isinstance(inputs, (list, tuple)):
             return self._run(inputs)
         if isinstance(inputs, (dict, Mapping)):
-            return self._run(self._in_order(inputs))
+            return self._run(_in_order(inputs, self._names))
         raise InputError(
             f"run takes a list or a dict of the inputs ({quoted(self._names)}), "
             f"not {type(inputs).__name__}"
@@ -68,25 +91,16 @@ class _Runner:
         values = dict(zip(self._names, positional, strict=False))
         if twice := [name for name in named if name in values]:
             raise InputError(f"input {quoted(twice)} was given both by position and by name")
-        return self._in_order({**values, **named})
-
-    def _in_order(self, values: Mapping[str, Any]) -> list[Any]:
-        present = [values[name] for name in self._names if name in values]
-        if len(present) == len(self._names) == len(values):
-            return present
-        faults = []
-        if unknown := [name for name in values if name not in self._names]:
-            faults.append(f"the model has no input {quoted(unknown)}")
-        if missing := [name for name in self._names if name not in values]:
-            faults.append(f"no value was given for input {quoted(missing)}")
-        raise InputError(f"{', and '.join(faults)}; the inputs are {quoted(self._names)}")
+        return _in_order({**values, **named}, self._names)
 
 
 class Session(_Runner):
     """The state and working memory of a series of calls. It runs one call at a time."""
 
-    def __init__(self, native: _runtime.Session, inputs: Sequence[Port]) -> None:
-        super().__init__(native.run, inputs)
+    def __init__(
+        self, native: _runtime.Session, inputs: Sequence[Port], outputs: Sequence[Port]
+    ) -> None:
+        super().__init__(native.run, inputs, outputs)
         self._native = native
 
     def reset_state(self) -> None:
@@ -122,7 +136,7 @@ class Model(_Runner):
         self.inputs = [Port(*port) for port in native.inputs()]
         self.outputs = [Port(*port) for port in native.outputs()]
         self._shared = _SharedSession(native.session()) if native.has_state() else None
-        super().__init__((self._shared or native).run, self.inputs)
+        super().__init__((self._shared or native).run, self.inputs, self.outputs)
 
     @property
     def threads(self) -> int:
@@ -141,7 +155,7 @@ class Model(_Runner):
 
     def session(self) -> Session:
         """A new session, which shares the model's code and weights and has state of its own."""
-        return Session(self._native.session(), self.inputs)
+        return Session(self._native.session(), self.inputs, self.outputs)
 
     def save(self, path: StrPath) -> None:
         """Writes a `.tenon` file. One that is there is replaced in one step, or left as it was."""

@@ -52,7 +52,11 @@ def execute(arguments: argparse.Namespace) -> None:
     if note:
         print(note, file=sys.stderr)
     with StatusLine() as status:
-        times = {"Tenon": time_calls(lambda: model.run(inputs), arguments.seconds, status.progress)}
+        times = {
+            "Tenon": time_calls(
+                lambda: model.run_tensors(inputs), arguments.seconds, status.progress
+            )
+        }
         if arguments.against:
             status.progress("timing ONNX Runtime")
             expected, times["ONNX Runtime"] = _time_rival(arguments, model, inputs)
@@ -72,7 +76,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.against:
         ratio = np.median(times["Tenon"]) / np.median(times["ONNX Runtime"])
         print(f"Tenon takes {ratio:.2f} times ONNX Runtime's time")
-        for port, got, want in zip(model.outputs, model.run(inputs), expected, strict=True):
+        for port, got, want in zip(model.outputs, model.run_tensors(inputs), expected, strict=True):
             if fault := mismatch(got, want):
                 raise Error(f"compared with ONNX Runtime, output '{port.name}' {fault}")
 

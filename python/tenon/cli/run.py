@@ -55,7 +55,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
     with StatusLine() as status:
         status.progress("running")
-        results = model.run(inputs)
+        results = model.run_tensors(inputs)
     outputs = {port.name: array for port, array in zip(model.outputs, results, strict=True)}
     if arguments.output:
         write_arrays(arguments.output, outputs)

@@ -16,9 +16,10 @@ public:
     if (unread)
       reader.skip();
     unread = reader.next();
+    field = reader.tag();
     return unread;
   }
-  uint32_t number() const { return reader.tag(); }
+  uint32_t number() const { return field; }
 
   int64_t integer() { return take(Wire::varint).get_int64(); }
   StringRef bytes() {
@@ -56,6 +57,7 @@ private:
   }
 
   protozero::pbf_reader reader;
+  uint32_t field = 0;
   bool unread = false;
 };
 

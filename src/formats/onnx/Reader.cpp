@@ -274,6 +274,9 @@ private:
     }
     while (state.regions.size() < subgraphs.size())
       state.addRegion();
+    if (!subgraphs.empty())
+      state.addAttribute(torch::subgraphNamesAttribute, builder.getStrArrayAttr(llvm::to_vector(
+                                                            llvm::make_first_range(subgraphs))));
 
     mlir::Operation *op = add(state);
     for (auto [region, given] : llvm::zip(op->getRegions(), llvm::make_second_range(subgraphs))) {

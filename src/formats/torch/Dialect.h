@@ -38,6 +38,8 @@ inline constexpr llvm::StringLiteral opsetsAttribute = "torch.onnx_meta.opset_ve
 inline constexpr llvm::StringLiteral domainAttribute = "tenon.domain";
 /// On a node: the names of its results.
 inline constexpr llvm::StringLiteral resultNamesAttribute = "tenon.results";
+/// On a node with regions: the names of their attributes.
+inline constexpr llvm::StringLiteral subgraphNamesAttribute = "tenon.subgraphs";
 /// On a function's argument or result.
 inline constexpr llvm::StringLiteral valueNameAttribute = "tenon.name";
 /// On a function's argument: a name, or an empty string, for each dim.

@@ -99,7 +99,8 @@ Values GraphImporter::importNodes(Nodes nodes, ArrayRef<mlir::Value> kept) {
       importNode(op);
       nodes = nodes.drop_front();
     } catch (const NodeError &) {
-      if (kindOf(op) != "If" || op->getNumRegions() != 2 || op->getNumOperands() != 1)
+      if (!isOnnxNode(op) || kindOf(op) != "If" || op->getNumRegions() != 2 ||
+          op->getNumOperands() != 1)
         throw;
       nodes = nodes.drop_front(importUnevenIf(nodes, kept));
     }
@@ -116,8 +117,12 @@ void GraphImporter::importNode(mlir::Operation *op) {
 
   Builder::current().setLocation(op->getLoc());
   try {
+    // The end of a branch, in a path.
+    if (!isOnnxNode(op))
+      return define(op->getParentOp(), lookUp(op->getOperands()));
     onnx::Node node;
     node.opset = opsetOf(function, op);
+    node.description = describe(op->getLoc());
     node.inputs = lookUp(op->getOperands());
     node.attributes = attributesOf(op, source.weights);
     for (mlir::Type type : op->getResultTypes())

@@ -48,7 +48,8 @@ private:
   /// Imports the `If` that starts `nodes`, whose own rule has failed, with as many of the nodes
   /// after it as that takes. Returns how many nodes it has imported.
   size_t importUnevenIf(Nodes nodes, ArrayRef<mlir::Value> kept);
-  void importBranch(mlir::Operation *op, bool isThen);
+  /// Imports one branch of the `If` that starts `nodes`, and the other nodes, as one list.
+  Values importPath(Nodes nodes, bool isThen, ArrayRef<mlir::Value> kept);
 
   const Source &source;
   mlir::func::FuncOp function;

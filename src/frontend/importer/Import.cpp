@@ -103,12 +103,10 @@ mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const Impor
   Values results = importer.importFunction(signature.enter(builder));
 
   Tensors tensors;
-  for (auto [name, result] : llvm::zip(outputs.names, results)) {
-    check(result.isPlainTensor(), "the output '{0}' is {1}, and only tensors can be returned", name,
-          result);
-    tensors.push_back(result.tensor);
-  }
-  builder.finish(tensors, outputs.names);
+  std::vector<std::string> names;
+  for (auto [name, result] : llvm::zip(outputs.names, results))
+    addOutputPorts(name, result, tensors, names);
+  builder.finish(tensors, names);
   return module;
 }
 

@@ -12,6 +12,9 @@ namespace {
 /// What exporters write for a dim of which they know nothing. Such dims need not be equal.
 constexpr llvm::StringLiteral placeholders[] = {"", "?", "*", "-1", "None"};
 
+constexpr llvm::StringLiteral sequenceParts[] = {"#elements", "#counts", "#shapes"};
+constexpr llvm::StringLiteral presencePart = "#present";
+
 Dim anonymousDim(StringRef input, size_t axis) {
   return Dim::symbol(tenon::format("{0}.{1}", input, axis));
 }
@@ -89,10 +92,20 @@ Signature::Signature(mlir::func::FuncOp function, const ImportOptions &options) 
     blameOption(statement.origin, [&] { checkNames(statement); });
 }
 
+void Signature::addPort(Input port, bool hasRank) {
+  ports.push_back(std::move(port));
+  lacksRank.push_back(!hasRank);
+}
+
 void Signature::addInput(mlir::func::FuncOp function, unsigned position) {
-  auto type = dyn_cast<torch::ValueTensorType>(function.getArgument(position).getType());
-  check(type != nullptr, "only tensors can be inputs");
-  const torch::Declaration &declared = type.getDeclaration();
+  mlir::Type type = function.getArgument(position).getType();
+  Layout &layout = layouts.emplace_back();
+  if ((layout.isOptional = isa<torch::OptionalType>(type)))
+    type = cast<torch::OptionalType>(type).getContained();
+  if ((layout.isSequence = isa<torch::ListType>(type)))
+    type = cast<torch::ListType>(type).getContained();
+  check(isa<torch::ValueTensorType>(type), "only tensors and sequences of them are supported");
+  const torch::Declaration &declared = cast<torch::ValueTensorType>(type).getDeclaration();
   Input input{nameOfInput(function, position), dtypeOfElement(declared.element), {}};
   auto names = function.getArgAttrOfType<mlir::ArrayAttr>(position, torch::dimNamesAttribute);
   for (auto [axis, size] : llvm::enumerate(declared.sizes.value_or(Sizes()))) {
@@ -100,13 +113,23 @@ void Signature::addInput(mlir::func::FuncOp function, unsigned position) {
     check(size <= largestSize, "its size {0} is too large", size);
     if (size >= 0)
       input.shape.push_back(size);
-    else if (llvm::is_contained(placeholders, name))
+    else if (layout.isOptional || llvm::is_contained(placeholders, name))
       input.shape.push_back(anonymousDim(input.name, axis));
     else
       input.shape.push_back(Dim::symbol(name));
   }
-  ports.push_back(std::move(input));
-  lacksRank.push_back(!declared.sizes);
+  if (layout.isSequence) {
+    if (declared.sizes)
+      layout.rank = std::ssize(*declared.sizes);
+    for (StringRef part : sequenceParts) {
+      std::string name = input.name + part.str();
+      addPort({name, part == sequenceParts[0] ? input.dtype : DType::I64, {anonymousDim(name, 0)}});
+    }
+  } else {
+    addPort(input, declared.sizes.has_value());
+  }
+  if (layout.isOptional)
+    addPort({input.name + presencePart.str(), DType::Bool, {}});
 }
 
 void Signature::applyShapes(ArrayRef<std::string> options) {
@@ -186,7 +209,42 @@ Values Signature::enter(Builder &builder) const {
               statement.condition.left, statement.condition.right);
     });
   }
-  return builder.inputs();
+
+  Tensors tensors = builder.inputs();
+  Values arguments;
+  size_t next = 0;
+  for (const Layout &layout : layouts) {
+    if (layout.isSequence) {
+      std::string subject = tenon::format("input '{0}'", ports[next].name);
+      builder.setLocation(mlir::NameLoc::get(mlir::StringAttr::get(builder.context(), subject)));
+      arguments.push_back(
+          Sequence::fromCaller({tensors[next], tensors[next + 1], tensors[next + 2]}, layout.rank));
+      next += std::size(sequenceParts);
+    } else {
+      arguments.push_back(tensors[next++]);
+    }
+    if (layout.isOptional)
+      arguments.back().isPresent = tensors[next++];
+  }
+  return arguments;
+}
+
+void addOutputPorts(const std::string &name, const Value &value, Tensors &tensors,
+                    std::vector<std::string> &names) {
+  check(bool(value), "the output '{0}' has no value", name);
+  if (value.sequence) {
+    Sequence::Packed packed = value.sequence->pack();
+    tensors.append({packed.elements, packed.counts, packed.shapes});
+    for (StringRef part : sequenceParts)
+      names.push_back(name + part.str());
+  } else {
+    tensors.push_back(value.tensor);
+    names.push_back(name);
+  }
+  if (value.isPresent) {
+    tensors.push_back(value.isPresent);
+    names.push_back(name + presencePart.str());
+  }
 }
 
 } // namespace tenon

@@ -8,6 +8,11 @@ namespace tenon {
 
 std::string nameOfInput(mlir::func::FuncOp function, unsigned position);
 
+/// Adds the tensors that stand for the output `value`. A sequence has the ports `name#elements`,
+/// `name#counts` and `name#shapes`, and an optional has `name#present` too, as inputs do.
+void addOutputPorts(const std::string &name, const Value &value, Tensors &tensors,
+                    std::vector<std::string> &names);
+
 /// The inputs of a source function, as its file and the user's options describe them.
 class Signature {
 public:
@@ -24,12 +29,22 @@ private:
     std::string origin;
   };
 
+  /// How the ports of an argument make it up.
+  struct Layout {
+    bool isOptional = false;
+    bool isSequence = false;
+    /// Of a sequence's items.
+    std::optional<int64_t> rank;
+  };
+
+  void addPort(Input port, bool hasRank = true);
   void addInput(mlir::func::FuncOp function, unsigned position);
   void applyShapes(ArrayRef<std::string> options);
   void applyShape(size_t position, ArrayRef<std::optional<Dim>> dims, const std::string &origin,
                   Substitution &renamed);
   void checkNames(const Statement &statement) const;
 
+  std::vector<Layout> layouts;
   std::vector<Input> ports;
   /// For each port, whether neither the file nor the user has given its rank.
   std::vector<bool> lacksRank;

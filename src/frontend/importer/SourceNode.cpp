@@ -80,6 +80,9 @@ llvm::StringMap<onnx::Attribute> attributesOf(mlir::Operation *op, const WeightT
   for (mlir::NamedAttribute attribute : op->getAttrs())
     if (StringRef name = attribute.getName(); name.consume_front(torch::onnxAttributePrefix))
       attributes[name] = decode(name, attribute.getValue(), weights);
+  if (auto names = op->getAttrOfType<mlir::ArrayAttr>(torch::subgraphNamesAttribute))
+    for (auto [position, name] : llvm::enumerate(names))
+      attributes[textOf(name)] = static_cast<int64_t>(position);
   return attributes;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/builder/Builder.h"
 #include "frontend/importer/GraphImporter.h"
+#include "frontend/importer/SourceNode.h"
 #include "frontend/ops/Control.h"
 
 namespace tenon {
@@ -17,7 +18,8 @@ SmallVector<mlir::Value> valuesReadLater(ArrayRef<mlir::Operation *> nodes, size
     later->walk([&](mlir::Operation *op) { read.insert_range(op->getOperands()); });
   SmallVector<mlir::Value> found;
   for (mlir::Operation *op : nodes.take_front(count))
-    for (mlir::Value result : op->getResults())
+    // The end of a branch gives the results of its `If`.
+    for (mlir::Value result : (isOnnxNode(op) ? op : op->getParentOp())->getResults())
       if (read.contains(result))
         found.push_back(result);
   return found;
@@ -25,8 +27,15 @@ SmallVector<mlir::Value> valuesReadLater(ArrayRef<mlir::Operation *> nodes, size
 
 } // namespace
 
-void GraphImporter::importBranch(mlir::Operation *op, bool isThen) {
-  define(op, importRegion(op->getRegion(isThen ? 1 : 0), {}));
+Values GraphImporter::importPath(Nodes nodes, bool isThen, ArrayRef<mlir::Value> kept) {
+  mlir::Block &block = nodes.front()->getRegion(isThen ? 1 : 0).front();
+  check(block.getNumArguments() == 0, "a branch cannot have inputs");
+  SmallVector<mlir::Operation *> path;
+  for (mlir::Operation &op : block)
+    if (needs(&op) || &op == &block.back())
+      path.push_back(&op);
+  llvm::append_range(path, nodes.drop_front());
+  return importNodes(path, kept);
 }
 
 size_t GraphImporter::importUnevenIf(Nodes nodes, ArrayRef<mlir::Value> kept) {
@@ -34,13 +43,14 @@ size_t GraphImporter::importUnevenIf(Nodes nodes, ArrayRef<mlir::Value> kept) {
   Builder &builder = Builder::current();
   try {
     Tensor condition = values.lookup(op->getOperand(0)).asTensor("its condition");
-    for (size_t count = 1;; count = std::min(2 * count, nodes.size())) {
+    std::optional<bool> decided = decide(condition);
+    std::string fault;
+    for (size_t count = 1; !decided; count = std::min(2 * count, nodes.size())) {
       SmallVector<mlir::Value> results = valuesReadLater(nodes, count, kept);
       bool isThen = false;
       auto path = [&](bool takesThen) {
         isThen = takesThen;
-        importBranch(op, takesThen);
-        return importNodes(nodes.slice(1, count - 1), results);
+        return importPath(nodes.take_front(count), takesThen, results);
       };
       try {
         builder.setLocation(op->getLoc());
@@ -52,18 +62,18 @@ size_t GraphImporter::importUnevenIf(Nodes nodes, ArrayRef<mlir::Value> kept) {
         if (count == nodes.size())
           throw;
       } catch (const NodeError &error) {
-        if (decide(condition))
-          throw;
         // A path that cannot be built would fail in any engine, but only if it were taken.
-        std::string fault = tenon::format("its {0} branch leads to an error: {1}",
-                                          isThen ? "then" : "else", error.what());
+        fault = tenon::format("its {0} branch leads to an error: {1}", isThen ? "then" : "else",
+                              error.what());
         builder.setLocation(op->getLoc());
         require(eq(bind(condition), isThen ? 0 : 1), "{}", StringRef(fault));
-        importBranch(op, !isThen);
-        warnOnce(tenon::format("{0} fails when it runs if {1}", describe(op->getLoc()), fault));
-        return 1;
+        decided = !isThen;
       }
     }
+    importPath(nodes, *decided, kept);
+    if (!fault.empty())
+      warnOnce(tenon::format("{0} may fail when it runs: {1}", describe(op->getLoc()), fault));
+    return nodes.size();
   } catch (const RankMismatch &error) {
     // The `If` around this one can take in more nodes.
     if (builder.isNested())

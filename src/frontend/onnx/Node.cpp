@@ -105,6 +105,12 @@ StringRef Node::text(StringRef name, std::optional<StringRef> otherwise) const {
 }
 
 DType Node::dtype(StringRef name, std::optional<DType> otherwise) const {
+  DType type = anyDType(name, otherwise);
+  check(!isNarrow(type), "the attribute '{0}' cannot be {1}", name, type);
+  return type;
+}
+
+DType Node::anyDType(StringRef name, std::optional<DType> otherwise) const {
   if (otherwise && integer(name, 0) == 0)
     return *otherwise;
   return dtypeOfElement(integer(name));

@@ -30,10 +30,12 @@ using Subgraph = std::function<Values(ArrayRef<Value>)>;
 struct Node {
   /// The version of the op's domain.
   int64_t opset = 0;
+  /// Tells it from the model's other nodes.
+  std::string description;
   Values inputs;
   SmallVector<bool> outputIsNamed;
   llvm::StringMap<Attribute> attributes;
-  /// In the alphabetical order of their attributes' names.
+  /// In the alphabetical order of their attributes' names. Such an attribute holds the position.
   std::vector<Subgraph> subgraphs;
 
   const Value &value(size_t position) const;
@@ -62,7 +64,10 @@ struct Node {
   bool flag(StringRef name, bool otherwise = false) const { return integer(name, otherwise) != 0; }
   double real(StringRef name, std::optional<double> otherwise = {}) const;
   StringRef text(StringRef name, std::optional<StringRef> otherwise = {}) const;
+  /// A dtype that can be computed on.
   DType dtype(StringRef name, std::optional<DType> otherwise = {}) const;
+  /// A dtype that may be narrow.
+  DType anyDType(StringRef name, std::optional<DType> otherwise = {}) const;
   Array array(StringRef name) const;
   Type type(StringRef name) const;
   // A list that the node lacks is empty.

@@ -2,7 +2,12 @@
 
 namespace tenon::onnx {
 
-Values Rule::apply(const Node &node) const { return build(node); }
+Values Rule::apply(const Node &node) const {
+  for (const Value &input : node.inputs)
+    if (input.tensor && isNarrow(input.tensor.dtype()))
+      check(acceptsNarrow, "it is not defined on {0}", input.tensor.dtype());
+  return build(node);
+}
 
 const Rules &Rules::all() {
   static const Rules table = [] {
@@ -30,6 +35,11 @@ Rule &Rules::add(StringRef op, std::function<Values(const Node &)> build) {
   if (!isNew)
     fail<InternalError>("{0} has two rules", op);
   return entry->second;
+}
+
+void Rules::acceptNarrow(ArrayRef<StringRef> ops) {
+  for (StringRef op : ops)
+    rules.find(op)->second.acceptsNarrow = true;
 }
 
 } // namespace tenon::onnx

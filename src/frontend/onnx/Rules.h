@@ -16,6 +16,8 @@ struct Rule {
   Axes sizeInputs;
   /// Whether it looks at its input's shape alone.
   bool readsOnlyShapes = false;
+  /// Whether it moves or converts the narrow dtypes, on which the core cannot compute.
+  bool acceptsNarrow = false;
 
   Values apply(const Node &node) const;
 };
@@ -29,6 +31,9 @@ public:
   std::vector<StringRef> ops() const;
 
   Rule &add(StringRef op, std::function<Values(const Node &)> build);
+
+  /// Lets the rules of `ops` take inputs of the narrow dtypes.
+  void acceptNarrow(ArrayRef<StringRef> ops);
 
 private:
   llvm::StringMap<Rule> rules;

@@ -1,5 +1,7 @@
 #include "frontend/ops/Convolution.h"
 
+#include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Indexing.h"
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
 
@@ -83,6 +85,34 @@ Tensor convolveTransposed(Tensor x, Tensor weights, Tensor bias, const Window &w
   phases = splitAxis(phases, -1, joined(Dim(groups), dimsOf(window.strides), filters));
   Tensor whole = reshape(transpose(phases, order), joined(shape, filters * groups));
   return finish(pad(whole, joined(low, Dim(0)), joined(high, Dim(0)), scalar(0, x.dtype())), bias);
+}
+
+Tensor overlapBlocks(Tensor columns, ArrayRef<Dim> image, ArrayRef<Dim> block,
+                     const Window &window) {
+  Dims places;
+  for (auto [axis, size] : llvm::enumerate(image)) {
+    require(ge(block[axis], 1), "the block {} is empty", block);
+    Dim span = (block[axis] - 1) * window.dilations[axis] + 1;
+    places.push_back(
+        floorDiv(size + window.low[axis] + window.high[axis] - span, window.strides[axis]) + 1);
+  }
+  Dim channels = divideEvenly(columns.dim(1), product(block), "the number of rows");
+  return widened(
+      splitAxis(splitAxis(columns, 2, places), 1, joined(channels, block)), [&](Tensor x) {
+        Tensor zero = scalar(0, x.dtype());
+        return generate(joined({x.dim(0), channels}, image), [&](Index index) {
+          return foldOver(Function::Add, block, zero, [&](Index tap) {
+            Dims source = joined(index.take_front(2), tap);
+            SmallVector<Condition> onStride;
+            for (size_t axis : llvm::seq(image.size())) {
+              Dim start = index[2 + axis] + window.low[axis] - tap[axis] * window.dilations[axis];
+              source.push_back(floorDiv(start, window.strides[axis]));
+              onStride.push_back(eq(mod(start, window.strides[axis]), 0));
+            }
+            return where(holds(onStride), loadOr(x, source, zero), 0);
+          });
+        });
+      });
 }
 
 } // namespace tenon

@@ -15,4 +15,9 @@ Tensor convolve(Tensor x, Tensor weights, Tensor bias, const Window &window, int
 Tensor convolveTransposed(Tensor x, Tensor weights, Tensor bias, const Window &window,
                           int64_t groups);
 
+/// Adds up the blocks of `[batch, channels * product(block), places]` where the window puts them,
+/// into `[batch, channels, image...]`.
+Tensor overlapBlocks(Tensor columns, ArrayRef<Dim> image, ArrayRef<Dim> block,
+                     const Window &window);
+
 } // namespace tenon

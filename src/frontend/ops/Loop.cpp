@@ -6,6 +6,8 @@
 #include "frontend/ops/Slicing.h"
 #include "frontend/scopes/Scopes.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace tenon {
 namespace {
 
@@ -24,6 +26,8 @@ struct Collected {
   bool isFixed = false;
 };
 
+thread_local Dims openSteps;
+
 Tensor isBelow(Tensor step, std::optional<Dim> limit) {
   return limit ? step < fromDim(*limit) : holds({});
 }
@@ -35,6 +39,7 @@ Values takeSteps(Values state, std::optional<Dim> limit, size_t carriedCount, Bo
     Dim step = bindSize(current[Step].tensor);
     if (limit)
       require(lt(step, *limit), "step {} is beyond the loop's end", step);
+    llvm::SaveAndRestore scope(openSteps, joined(openSteps, step));
     Iteration iteration = body(step, current.slice(FirstCarried, carriedCount));
     Tensor proceeds = iteration.proceeds ? iteration.proceeds : holds({});
     Tensor following = current[Step].tensor + 1;
@@ -79,6 +84,8 @@ Tensor contentsOf(const Value &store, const Collected &type, Dim steps) {
 }
 
 } // namespace
+
+ArrayRef<Dim> enclosingSteps() { return openSteps; }
 
 Iteration runLoop(const Loop &loop, Body body) {
   std::optional<Dim> limit = loop.limit;

@@ -22,6 +22,9 @@ struct Loop {
   bool collects = false;
 };
 
+/// The steps of the loops whose bodies are being built, outermost first.
+ArrayRef<Dim> enclosingSteps();
+
 Iteration runLoop(const Loop &loop, function_ref<Iteration(Dim step, ArrayRef<Value>)> body);
 
 } // namespace tenon

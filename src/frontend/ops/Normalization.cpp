@@ -16,7 +16,10 @@ Tensor softmax(Tensor x, ArrayRef<int64_t> axes) {
 Tensor logSoftmax(Tensor x, ArrayRef<int64_t> axes) {
   return widened(x, [&](Tensor wide) {
     Tensor shifted = wide - reduce(Function::Max, wide, axes);
-    return shifted - log(sum(exp(shifted), axes));
+    // The largest element's own 1 stays out of the sum, in which it would swamp the small terms.
+    Tensor isLargest = equal(shifted, 0);
+    Tensor ties = sum(convert(isLargest, wide.dtype()), axes) - 1;
+    return shifted - map(Function::Log1p, {sum(where(isLargest, 0, exp(shifted)), axes) + ties});
   });
 }
 

@@ -1,5 +1,6 @@
 #include "frontend/ops/Sequence.h"
 
+#include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Reductions.h"
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
@@ -29,13 +30,19 @@ Dim startOf(const Sequence::Packed &packed, Dim position) {
 }
 
 int64_t rankOf(const Sequence::Packed &packed) {
-  check(packed.common.has_value(),
-        "the sequence starts empty, so the rank of its items is not known here");
+  check(packed.common.has_value(), "the rank of the items is not known here: the sequence starts "
+                                   "empty, or is an input without a shape");
   return std::ssize(*packed.common);
+}
+
+void requireRank(const Sequence::Packed &packed, int64_t rank) {
+  require(eq(packed.shapes.dim(0), packed.counts.dim(0) * rank),
+          "the items of the sequence must have rank {}", rank);
 }
 
 Dims shapeAt(const Sequence::Packed &packed, Dim position) {
   int64_t rank = rankOf(packed);
+  requireRank(packed, rank);
   Dims shape;
   for (auto [axis, dim] : llvm::enumerate(*packed.common))
     shape.push_back(dim && !packed.origin
@@ -72,6 +79,23 @@ std::optional<Sequence::CommonShape> meet(const std::optional<Sequence::CommonSh
 Sequence::Sequence(DType dtype, ArrayRef<Tensor> items) : type(dtype), items(items) {
   for (Tensor item : items)
     check(item.dtype() == dtype, "a sequence of {0} cannot hold {1}", dtype, item);
+}
+
+Sequence Sequence::fromCaller(Packed packed, std::optional<int64_t> rank) {
+  // In f64, where no sum wraps.
+  auto totalOf = [](Tensor sizes) {
+    return bindSize(
+        convert(sumAll(where(sizes < 0, infinity, convert(sizes, DType::F64))), DType::I64));
+  };
+  totalOf(packed.shapes);
+  require(eq(totalOf(packed.counts), packed.elements.dim(0)),
+          "the counts of a sequence do not add up to its {} elements", packed.elements.dim(0));
+  packed.origin = packed.elements;
+  if (rank) {
+    packed.common.emplace(*rank);
+    requireRank(packed, *rank);
+  }
+  return Sequence(packed);
 }
 
 Sequence Sequence::split(Tensor x, int64_t axis, Tensor sizes, bool keepAxis) {
@@ -155,7 +179,8 @@ Tensor Sequence::at(Dim position) const {
     return items[*index];
   Packed all = pack();
   Dims shape = shapeAt(all, position);
-  return reshape(slice(all.elements, 0, startOf(all, position), product(shape)), shape);
+  Dim count = bindSize(slice(all.counts, 0, position, 1));
+  return reshape(slice(all.elements, 0, startOf(all, position), count), shape);
 }
 
 Sequence Sequence::inserted(Dim position, Tensor item) const {
@@ -169,9 +194,9 @@ Sequence Sequence::inserted(Dim position, Tensor item) const {
   }
   Packed all = pack();
   all.common = meet(all.common, commonShapeOf(item));
+  requireRank(all, item.rank());
   all.elements = splice(all.elements, startOf(all, position), 0, flatten(item));
-  Dim shapeStart = proves(eq(position, length())) ? all.shapes.dim(0) : position * item.rank();
-  all.shapes = splice(all.shapes, shapeStart, 0, fromDims(item.shape()));
+  all.shapes = splice(all.shapes, position * item.rank(), 0, fromDims(item.shape()));
   all.counts = splice(all.counts, position, 0, fromDims({item.count()}));
   return Sequence(all);
 }
@@ -185,6 +210,7 @@ Sequence Sequence::erased(Dim position) const {
     return result;
   }
   Packed all = pack();
+  requireRank(all, rankOf(all));
   Dim count = bindSize(slice(all.counts, 0, position, 1));
   all.elements = splice(all.elements, startOf(all, position), count);
   all.shapes = splice(all.shapes, position * rankOf(all), rankOf(all));
@@ -214,6 +240,8 @@ Tensor Sequence::joined(int64_t axis, bool isNewAxis) const {
 
   Tensor sizes = pick(shapes, 1, axis);
   shape[axis] = bindSize(sumAll(sizes));
+  require(eq(product(shape), all.elements.dim(0)), "the items do not have the elements of {}",
+          shape);
   Dim outer = product(ArrayRef(shape).take_front(axis));
   if (proves(eq(outer, 1)))
     return reshape(all.elements, shape);

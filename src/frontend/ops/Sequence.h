@@ -20,13 +20,15 @@ public:
     Tensor shapes;
     /// Absent if no item has been seen, so that the rank is unknown.
     std::optional<CommonShape> common;
-    /// The `elements` of the loop's argument that this comes from, if any. The loop's own writes
-    /// may yet break `common`, so reads do not rely on its dims.
+    /// The `elements` of the loop's argument or model's input that this comes from, if any. It may
+    /// hold items that `common` has not seen, so reads do not rely on those dims.
     Tensor origin;
   };
 
   Sequence(DType dtype, ArrayRef<Tensor> items);
   explicit Sequence(Packed packed) : type(packed.elements.dtype()), packed(std::move(packed)) {}
+  /// A sequence that a caller has packed. Its tensors are checked against each other.
+  static Sequence fromCaller(Packed packed, std::optional<int64_t> rank);
   /// The consecutive pieces of `x` along `axis`, whose sizes are in the vector `sizes`.
   static Sequence split(Tensor x, int64_t axis, Tensor sizes, bool keepAxis);
 

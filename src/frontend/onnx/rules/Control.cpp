@@ -131,6 +131,7 @@ void addControlRules(Rules &rules) {
   rules.add("If", ifRule);
   rules.add("Loop", loopRule).sizeInputs = {0};
   rules.add("Scan", scanRule);
+  rules.acceptNarrow({"Identity", "If", "Loop", "Scan"});
 }
 
 } // namespace tenon::onnx

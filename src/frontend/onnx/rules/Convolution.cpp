@@ -1,6 +1,8 @@
 #include "frontend/ops/Convolution.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/onnx/Windows.h"
+#include "frontend/ops/GridSample.h"
+#include "frontend/ops/Normalization.h"
 #include "frontend/ops/Shapes.h"
 
 namespace tenon::onnx {
@@ -39,11 +41,28 @@ Tensor convTranspose(const Node &node) {
   return convolveTransposed(x, node[1], node.optional(2), window, node.positive("group", 1));
 }
 
+Tensor deformConv(const Node &node) {
+  Window window = writtenWindow(node, std::ssize(tapsOf(node, node[0], node[1])));
+  Tensor y = deformConvolve(node[0], node[1], node[2], node.optional(4), window,
+                            node.positive("group", 1), node.positive("offset_group", 1));
+  return convert(affine(y, {}, node.optional(3) ? perChannel(node[3], y) : Tensor()),
+                 node[0].dtype());
+}
+
+Tensor col2Im(const Node &node) {
+  Dims image = bindAll(node[1]);
+  Dims block = bindAll(node[2]);
+  check(image.size() == block.size(), "its image and its block differ in rank");
+  return overlapBlocks(node.ranked(0, 3), image, block, writtenWindow(node, std::ssize(image)));
+}
+
 } // namespace
 
 void addConvolutionRules(Rules &rules) {
   rules.add("Conv", conv);
   rules.add("ConvTranspose", convTranspose);
+  rules.add("DeformConv", deformConv);
+  rules.add("Col2Im", col2Im).sizeInputs = {1, 2};
 }
 
 } // namespace tenon::onnx

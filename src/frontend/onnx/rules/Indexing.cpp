@@ -85,6 +85,7 @@ void addIndexingRules(Rules &rules) {
   rules.add("OneHot", oneHot).sizeInputs = {1};
   rules.add("Trilu", trilu);
   rules.add("ReverseSequence", reverseSequence);
+  rules.acceptNarrow({"Gather"});
 }
 
 } // namespace tenon::onnx

@@ -1,11 +1,12 @@
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/NarrowTypes.h"
 
 namespace tenon::onnx {
 namespace {
 
 Tensor isInfinite(const Node &node) {
-  Tensor x = node[0];
+  Tensor x = decodeNarrow(node[0]);
   Tensor result = full(x.shape(), 0, DType::Bool);
   if (node.flag("detect_positive", true))
     result = equal(x, infinity);
@@ -20,7 +21,7 @@ void addLogicRules(Rules &rules) {
   rules.add("Greater", [](const Node &node) { return node[0] > node.right(); });
   rules.add("LessOrEqual", [](const Node &node) { return node[0] <= node[1]; });
   rules.add("GreaterOrEqual", [](const Node &node) { return node[0] >= node[1]; });
-  rules.add("IsNaN", [](const Node &node) { return isNaN(node[0]); });
+  rules.add("IsNaN", [](const Node &node) { return isNaN(decodeNarrow(node[0])); });
   rules.add("IsInf", isInfinite);
   rules.add("Where", [](const Node &node) { return where(node[0], node[1], node[2]); });
 
@@ -36,6 +37,7 @@ void addLogicRules(Rules &rules) {
                    "direction", {{"LEFT", Function::ShiftLeft}, {"RIGHT", Function::ShiftRight}}),
                {node[0], node[1]});
   });
+  rules.acceptNarrow({"IsNaN", "IsInf"});
 }
 
 } // namespace tenon::onnx

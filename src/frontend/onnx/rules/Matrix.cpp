@@ -25,11 +25,28 @@ Tensor gemm(const Node &node) {
                  a.dtype());
 }
 
+Tensor groupedMatMul(const Node &node) {
+  Tensor x = node.ranked(0, 2);
+  Tensor weights = node.flag("transB") ? transposed(node.ranked(1, 3)) : node.ranked(1, 3);
+  Tensor groups = withShape(node[2], {x.dim(0), node.ranked(2, 2).dim(1)});
+  weights = withShape(weights, replaced(weights.shape(), 1, x.dim(1)));
+  Tensor result = generate(joined(groups.shape(), weights.dim(2)), [&](Index index) {
+    Dim group = checkedIndex(groups.at(index.drop_back()), weights.dim(0));
+    return foldOver(Function::Add, x.dim(1), scalar(0, accumulatorOf(x.dtype())), [&](Index k) {
+      return widen(x.at({index[0], k[0]})) * widen(weights.at({group, k[0], index[2]}));
+    });
+  });
+  if (node.optional(3))
+    result = result + widen(gather(withShape(node[3], without(weights.shape(), 1)), groups, 0));
+  return convert(result, x.dtype());
+}
+
 } // namespace
 
 void addMatrixRules(Rules &rules) {
   rules.add("MatMul", [](const Node &node) { return matrixProduct(node[0], node[1]); });
   rules.add("Gemm", gemm);
+  rules.add("GroupedMatMul", groupedMatMul);
   rules.add("Einsum",
             [](const Node &node) { return einsum(node.text("equation"), node.tensors()); });
   rules.add("Det", [](const Node &node) { return determinant(node[0]); });

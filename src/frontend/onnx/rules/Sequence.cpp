@@ -113,6 +113,7 @@ void addSequenceRules(Rules &rules) {
   rules.add("Optional", makeOptional);
   rules.add("OptionalGetElement", optionalElement);
   rules.add("OptionalHasElement", hasElement);
+  rules.acceptNarrow({"Optional", "OptionalGetElement", "OptionalHasElement"});
 }
 
 } // namespace tenon::onnx

@@ -115,6 +115,8 @@ void addShapeRules(Rules &rules) {
       1};
   rules.add("DepthToSpace", depthToSpace);
   rules.add("SpaceToDepth", spaceToDepth);
+  rules.acceptNarrow(
+      {"Shape", "Size", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand"});
 }
 
 } // namespace tenon::onnx

@@ -97,6 +97,7 @@ void addSlicingRules(Rules &rules) {
   rules.add("Concat", concatRule);
   rules.add("Pad", padRule).sizeInputs = {1};
   rules.add("CenterCropPad", centerCropPad).sizeInputs = {1};
+  rules.acceptNarrow({"Slice", "Split", "Concat", "Pad"});
 }
 
 } // namespace tenon::onnx

@@ -1,0 +1,166 @@
+#include "frontend/ops/Quantization.h"
+#include "frontend/onnx/Rules.h"
+#include "frontend/onnx/Windows.h"
+#include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Convolution.h"
+#include "frontend/ops/NarrowTypes.h"
+#include "frontend/ops/Products.h"
+#include "frontend/ops/Shapes.h"
+#include "frontend/ops/Slicing.h"
+
+namespace tenon::onnx {
+namespace {
+
+/// A scale or a zero point, shaped to broadcast to `x`: one for all, for each position on `axis`,
+/// or for each block along it.
+Tensor spread(Tensor parameter, Tensor x, int64_t axis, int64_t blockSize = 0) {
+  if (!parameter)
+    return {};
+  if (parameter.count() == Dim(1))
+    return reshape(parameter, {});
+  axis = x.axis(axis);
+  if (blockSize <= 0) {
+    check(parameter.rank() == 1, "{0} must be a scalar or a vector, as there are no blocks",
+          parameter);
+    return alignAt(parameter, axis, x.rank());
+  }
+  parameter = withShape(parameter, replaced(x.shape(), axis, ceilDiv(x.dim(axis), blockSize)));
+  return slice(repeatEach(parameter, axis, blockSize), axis, 0, x.dim(axis));
+}
+
+Tensor parameterOf(const Node &node, size_t position) {
+  return spread(node.optional(position), node[0], node.integer("axis", 1),
+                node.integer("block_size", 0));
+}
+
+Tensor quantizeLinear(const Node &node) {
+  check(!isNarrow(node[0].dtype()), "it cannot quantise {0}", node[0].dtype());
+  Tensor scale = decodeNarrow(parameterOf(node, 1));
+  Tensor zeroPoint = parameterOf(node, 2);
+  DType dtype = node.anyDType("output_dtype", zeroPoint ? zeroPoint.dtype() : DType::U8);
+  check(!zeroPoint || zeroPoint.dtype() == dtype, "its zero point must have the result's type, {0}",
+        dtype);
+  DType precision = node.dtype("precision", isFloat(scale.dtype()) ? scale.dtype() : DType::F64);
+  Tensor steps =
+      convert(node[0], precision) / broadcastTo(convert(scale, precision), node[0].shape());
+  return quantizeSteps(steps, zeroPoint, dtype, node.flag("saturate", true));
+}
+
+Tensor dequantizeLinear(const Node &node) {
+  DType scaleType = node[1].dtype();
+  return convert(dequantize(node[0], parameterOf(node, 1), parameterOf(node, 2)),
+                 node.dtype("output_dtype", isNarrow(scaleType) ? DType::F32 : scaleType));
+}
+
+/// A vector that goes with a product's left operand has an entry for each row.
+Tensor perRow(Tensor parameter) {
+  if (!parameter || parameter.count() == Dim(1))
+    return parameter ? reshape(parameter, {}) : parameter;
+  return parameter.rank() == 1 ? unsqueeze(parameter, 1) : parameter;
+}
+
+Tensor integerProduct(Tensor a, Tensor aZeroPoint, Tensor b, Tensor bZeroPoint) {
+  return matrixProduct(centred(a, perRow(aZeroPoint)), centred(b, bZeroPoint));
+}
+
+Tensor integerConvolution(const Node &node, Tensor x, Tensor xZeroPoint, Tensor weights,
+                          Tensor weightsZeroPoint, Tensor bias) {
+  Window window = windowOver(node, x, tapsOf(node, x, weights));
+  return convolve(centred(x, spread(xZeroPoint, x, 1)),
+                  centred(weights, spread(weightsZeroPoint, weights, 0)), bias, window,
+                  node.positive("group", 1));
+}
+
+/// Ends a QLinear op, whose inputs 6 and 7 are its result's scale and zero point.
+Tensor requantize(const Node &node, Tensor sums, Tensor leftScale, Tensor rightScale) {
+  Tensor factor = widen(leftScale) * widen(rightScale) / widen(perRow(node[6]));
+  return quantizeSteps(convert(sums, DType::F64) * convert(factor, DType::F64), perRow(node[7]),
+                       node[7].dtype());
+}
+
+Tensor scaleProduct(Tensor sums, Tensor scale, Tensor bias) {
+  Tensor result = convert(sums, scale.dtype()) * scale;
+  return bias ? result + bias : result;
+}
+
+/// Adds one of ONNX Runtime's ops that combine two quantised tensors.
+void addQuantizedBinary(Rules &rules, StringRef op, Function function) {
+  rules.add(op, [function](const Node &node) {
+    auto operand = [&](size_t first) {
+      return dequantize(node[first], node.scalar(first + 1), node.optionalScalar(first + 2));
+    };
+    return quantizeSteps(map(function, {operand(0), operand(3)}) / node.scalar(6),
+                         node.optionalScalar(7), node[0].dtype());
+  });
+}
+
+Tensor matMulNBits(const Node &node) {
+  int64_t depth = node.positive("K");
+  int64_t columns = node.positive("N");
+  int64_t bits = node.positive("bits", 4);
+  int64_t blockSize = node.positive("block_size");
+  check(bits <= 8, "its codes cannot have {0} bits", bits);
+  int64_t blocks = (depth + blockSize - 1) / blockSize;
+  auto rowsOf = [&](Tensor x) { return reshapeInferring(x, {columns, -1}, false); };
+  auto forEachCode = [&](Tensor perBlock) {
+    perBlock = convert(withShape(perBlock, {columns, blocks}), DType::F32);
+    if (Tensor groups = node.optional(4))
+      return gather(perBlock, sliceClamped(flatten(groups), 0, 0, depth, 1), 1);
+    return slice(repeatEach(perBlock, 1, blockSize), 1, 0, depth);
+  };
+
+  Tensor codes = convert(unpackBits(rowsOf(node[1]), bits, depth), DType::F32);
+  Tensor zeroPoints = node.optional(3);
+  if (!zeroPoints)
+    codes = codes - (1 << (bits - 1));
+  else if (isFloat(zeroPoints.dtype()))
+    codes = codes - forEachCode(rowsOf(zeroPoints));
+  else
+    codes = codes - forEachCode(unpackBits(rowsOf(zeroPoints), bits, blocks));
+  Tensor weights = convert(codes * forEachCode(rowsOf(node[2])), node[0].dtype());
+  Tensor result = matrixProduct(node[0], transposed(weights));
+  return node.optional(5) ? result + node[5] : result;
+}
+
+} // namespace
+
+void addQuantizationRules(Rules &rules) {
+  for (std::string domain : {"", "com.microsoft."}) {
+    rules.add(domain + "QuantizeLinear", quantizeLinear).acceptsNarrow = true;
+    rules.add(domain + "DequantizeLinear", dequantizeLinear).acceptsNarrow = true;
+  }
+  rules.add("DynamicQuantizeLinear", [](const Node &node) {
+    Quantized x = quantizeDynamically(node[0]);
+    return Values{x.values, x.scale, x.zeroPoint};
+  });
+  rules.add("MatMulInteger", [](const Node &node) {
+    return integerProduct(node[0], node.optional(2), node[1], node.optional(3));
+  });
+  rules.add("ConvInteger", [](const Node &node) {
+    return integerConvolution(node, node[0], node.optional(2), node[1], node.optional(3), {});
+  });
+  rules.add("QLinearMatMul", [](const Node &node) {
+    return requantize(node, integerProduct(node[0], node[2], node[3], node[5]), perRow(node[1]),
+                      node[4]);
+  });
+  rules.acceptNarrow({"QLinearMatMul"});
+  rules.add("QLinearConv", [](const Node &node) {
+    Tensor sums = integerConvolution(node, node[0], node[2], node[3], node[5], node.optional(8));
+    return requantize(node, sums, node.scalar(1), spread(node[4], sums, 1));
+  });
+
+  rules.add("com.microsoft.MatMulNBits", matMulNBits);
+  rules.add("com.microsoft.MatMulIntegerToFloat", [](const Node &node) {
+    return scaleProduct(integerProduct(node[0], node.optional(4), node[1], node.optional(5)),
+                        node[2] * node[3], node.optional(6));
+  });
+  rules.add("com.microsoft.DynamicQuantizeMatMul", [](const Node &node) {
+    Quantized a = quantizeDynamically(node[0]);
+    return scaleProduct(integerProduct(a.values, a.zeroPoint, node[1], node.optional(3)),
+                        a.scale * node[2], node.optional(4));
+  });
+  addQuantizedBinary(rules, "com.microsoft.QLinearAdd", Function::Add);
+  addQuantizedBinary(rules, "com.microsoft.QLinearMul", Function::Mul);
+}
+
+} // namespace tenon::onnx

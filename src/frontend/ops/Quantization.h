@@ -1,0 +1,33 @@
+/// Linear quantisation. Scales and zero points broadcast, and a zero point may be absent.
+
+#pragma once
+
+#include "core/Tensor.h"
+
+namespace tenon {
+
+/// `x - zeroPoint`, exactly: as i32 for integers, and as f32 for narrow floats.
+Tensor centred(Tensor x, Tensor zeroPoint);
+
+/// Has the dtype of `scale`, or f32 if that is narrower.
+Tensor dequantize(Tensor x, Tensor scale, Tensor zeroPoint);
+
+/// `steps`, a float that has been divided by its scale, rounded and moved into `dtype`. An integer
+/// type always saturates.
+Tensor quantizeSteps(Tensor steps, Tensor zeroPoint, DType dtype, bool saturates = true);
+
+struct Quantized {
+  Tensor values;
+  Tensor scale;
+  Tensor zeroPoint;
+};
+/// As u8, with one scale that spans the values and 0.
+Quantized quantizeDynamically(Tensor x);
+
+/// The first `count` codes of `width` bits along the last axis of the unsigned `words`, lowest
+/// bits first. They have an unsigned dtype that is wide enough.
+Tensor unpackBits(Tensor words, int64_t width, Dim count);
+/// The inverse of `unpackBits`.
+Tensor packBits(Tensor codes, int64_t width, DType wordType);
+
+} // namespace tenon
