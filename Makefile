@@ -1,6 +1,6 @@
 # Each of these is enough on a fresh machine. docs/building.md says what they do.
 
-.PHONY: setup demo test lint format docs bench accuracy
+.PHONY: setup demo test lint format docs bench accuracy conformance
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -49,6 +49,9 @@ bench: setup .venv/installed-bench
 
 accuracy: setup .venv/installed-bench
 	$(PYTHON) -m benchmarks.accuracy $(ARGS)
+
+conformance: setup .venv/installed-test
+	$(PYTHON) tests/python/onnx_conformance.py $(ARGS)
 
 build/configured: scripts/configure.sh CMakePresets.json pyproject.toml $(if $(wildcard $(PYTHON)),,.venv)
 	scripts/configure.sh
