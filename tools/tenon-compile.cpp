@@ -1,10 +1,12 @@
 /// The native compiler. `tenon compile` and the Python API run it as a child process.
 
+#include "core/ir/Blame.h"
 #include "driver/Pipeline.h"
 #include "driver/Summary.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Signals.h"
 
 #include <sysexits.h>
 
@@ -44,6 +46,12 @@ struct Flags {
                                      cl::desc("The folder of the model's external data"), ours};
   cl::opt<bool> json{"json", cl::desc("Report progress and errors as lines of JSON"), ours};
   cl::opt<bool> verifyEach{"verify-each", cl::desc("Verify the IR after every pass"), ours};
+  cl::list<std::string> disabled{"disable", cl::desc("An optimisation to do without"), ours};
+  cl::opt<std::string> compileFrom{"compile-from",
+                                   cl::desc("The phase that MODEL is a snapshot of"), ours};
+  cl::opt<std::string> compileTo{"compile-to", cl::desc("Write a snapshot after this phase"), ours};
+  cl::opt<std::string> dumpDirectory{"dump-ir", cl::desc("A folder for the IR after each pass"),
+                                     ours};
 };
 
 class Console final : public Reporter {
@@ -66,8 +74,12 @@ public:
           {"kind", "progress"}, {"phase", phase}, {"done", done}, {"total", total}});
   }
 
-  /// The last phase that was begun.
-  std::string current = "start";
+  /// Says where the compiler was when it met a bug in itself.
+  void sayWhere() const {
+    StringRef node = blamedNode();
+    say("bug",
+        tenon::format("in the phase '{0}'{1}{2}", current, node.empty() ? "" : ", at ", node));
+  }
 
 private:
   static void send(llvm::json::Object line) {
@@ -75,6 +87,8 @@ private:
   }
 
   bool isJson;
+  /// The last phase that was begun.
+  std::string current = "start";
 };
 
 } // namespace
@@ -91,10 +105,16 @@ int main(int argc, char **argv) {
                          {flags.shapes, flags.assumptions, flags.outputs},
                          flags.target,
                          flags.product,
-                         flags.verifyEach};
+                         flags.verifyEach,
+                         flags.disabled,
+                         flags.compileFrom,
+                         flags.compileTo,
+                         flags.dumpDirectory};
   // The linker resets every flag of the process.
   std::string output = flags.output;
   Console console(flags.json);
+  llvm::sys::AddSignalHandler([](void *cookie) { static_cast<Console *>(cookie)->sayWhere(); },
+                              &console);
   try {
     compileModel(flags.model, options, output, console);
     return 0;
@@ -105,8 +125,8 @@ int main(int argc, char **argv) {
     console.say("error", error.what());
     return exitModelFault;
   } catch (const std::exception &error) {
-    console.say("error",
-                format("a bug in Tenon, in the phase '{0}': {1}", console.current, error.what()));
+    console.sayWhere();
+    console.say("error", error.what());
     return EX_SOFTWARE;
   }
 }

@@ -1,8 +1,10 @@
 """Runs `tenon-compile` as a child process, so that no fault in it can harm the caller."""
 
+import contextlib
 import json
 import signal
 import subprocess
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,50 +13,115 @@ from tenon.errors import CompileError, Error, InternalError, OptionError
 
 COMPILER = Path(__file__).with_name("tenon-compile")
 
+# What keeps the report of a bug within a screen.
+MOST_LINES = 6
+MOST_LETTERS = 300
+
 Progress = Callable[[str, int, int], None]
 """Hears the phase, and how many of how many steps are done. The total is 0 if it is unknown."""
 
 
-def run_compiler(
-    arguments: Sequence[str],
-    *,
-    warn: Callable[[str], None],
-    progress: Progress | None = None,
-    files: Sequence[BinaryIO] = (),
-    stdout: BinaryIO | None = None,
-) -> None:
-    """Raises what the compiler reports. The child inherits `files`."""
-    try:
-        child = subprocess.Popen(
-            [COMPILER, *arguments, "--json"],
-            stdout=stdout,
-            stderr=subprocess.PIPE,
-            pass_fds=[file.fileno() for file in files],
-            encoding="utf-8",
-            errors="replace",
-        )
-    except OSError as error:
-        raise InternalError(f"cannot start the compiler {COMPILER}: {error.strerror}") from None
+class CompilerBug(InternalError):
+    """The compiler's process has failed, through no fault of the model."""
 
-    errors, other_lines = [], []
-    with child:
+    def __init__(self, message: str, arguments: Sequence[str], log: Sequence[str]) -> None:
+        super().__init__(message)
+        self.arguments = arguments
+        self.log = log
+
+
+class Child(contextlib.AbstractContextManager["Child"]):
+    """One run of the compiler, which inherits `files`."""
+
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        *,
+        warn: Callable[[str], None] | None = None,
+        progress: Progress | None = None,
+        files: Sequence[BinaryIO] = (),
+        stdin: int | None = None,
+        stdout: BinaryIO | None = None,
+    ) -> None:
+        self._arguments = arguments
+        self._warn = warn
+        self._progress = progress
         try:
-            for line in child.stderr or ():
-                match _parse(line):
-                    case {"kind": "progress", "phase": phase, "done": done, "total": total}:
-                        if progress:
-                            progress(phase, done, total)
-                    case {"kind": "warning", "message": message}:
-                        warn(message)
-                    case {"kind": "error", "message": message}:
-                        errors.append(message)
-                    case _:
-                        other_lines.append(line.rstrip())
-            child.wait()
-        finally:
-            _stop(child)
-    if child.returncode != 0:
-        raise _error_of(child.returncode, errors, other_lines)
+            self._process = subprocess.Popen(
+                [COMPILER, *arguments, "--json"],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                pass_fds=[file.fileno() for file in files],
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            raise InternalError(f"cannot start the compiler {COMPILER}: {error.strerror}") from None
+
+    def __exit__(self, *exception: object) -> None:
+        # One that is still running gets a moment to remove its unfinished output.
+        with contextlib.suppress(BrokenPipeError), self._process as process:
+            process.terminate()
+            try:
+                process.wait(timeout=1)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+    def listen(self) -> Any:
+        """Returns the next answer, or None at the end. Raises what the compiler reports."""
+        errors, other_lines, place = [], [], ""
+        for line in self._process.stderr or ():
+            match _parse(line):
+                case {"kind": "progress", "phase": phase, "done": done, "total": total}:
+                    place = f" in the phase '{phase}'"
+                    if self._progress:
+                        self._progress(phase, done, total)
+                case {"kind": "warning", "message": message}:
+                    if self._warn:
+                        self._warn(message)
+                case {"kind": "error", "message": message}:
+                    errors.append(message)
+                case {"kind": "bug", "message": message}:
+                    place = f" {message}"
+                case {"kind": "answer", "answer": answer}:
+                    return answer
+                case _:
+                    other_lines.append(line.rstrip())
+        if self._process.wait() != 0:
+            raise self._error_of(errors, other_lines, place)
+        return None
+
+    def ask(self, request: str, **details: Any) -> Any:
+        """For a compiler that was started with `--serve`, and a pipe as its input."""
+        # One that has ended has also said why.
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps({"request": request, **details}), file=self._process.stdin, flush=True)
+        return self.listen()
+
+    def _error_of(self, errors: list[str], other_lines: list[str], place: str) -> Error | OSError:
+        status = self._process.returncode
+        if status == 1 and errors:
+            return CompileError("\n".join(errors))
+        if status == 2:
+            return OptionError("\n".join(errors or other_lines))
+        if status == -signal.SIGPIPE:
+            return BrokenPipeError()
+        if status == -signal.SIGKILL:
+            cause = f"was killed{place}, perhaps for lack of memory"
+        elif status < 0:
+            cause = f"crashed ({signal.strsignal(-status)}){place}, which is a bug in Tenon"
+        else:
+            cause = f"failed with status {status}{place}, which is a bug in Tenon"
+        log = "\n".join([*errors, *other_lines]).splitlines()
+        shown = [textwrap.shorten(line, MOST_LETTERS) for line in _before_stack(log)[:MOST_LINES]]
+        return CompilerBug("\n  ".join([f"the compiler {cause}", *shown]), self._arguments, log)
+
+
+def run_compiler(arguments: Sequence[str], **settings: Any) -> None:
+    """Runs a `Child` to its end."""
+    with Child(arguments, **settings) as child:
+        child.listen()
 
 
 def _parse(line: str) -> Any:
@@ -64,26 +131,7 @@ def _parse(line: str) -> Any:
         return None
 
 
-def _stop(child: "subprocess.Popen[str]") -> None:
-    """Gives a child that is still running a moment to remove its unfinished output."""
-    child.terminate()
-    try:
-        child.wait(timeout=1)
-    except subprocess.TimeoutExpired:
-        child.kill()
-
-
-def _error_of(status: int, errors: list[str], other_lines: list[str]) -> Error | OSError:
-    if status == 1 and errors:
-        return CompileError("\n".join(errors))
-    if status == 2:
-        return OptionError("\n".join(errors or other_lines))
-    if status == -signal.SIGPIPE:
-        return BrokenPipeError()
-    if status == -signal.SIGKILL:
-        cause = "was killed, perhaps for lack of memory"
-    elif status < 0:
-        cause = f"crashed ({signal.strsignal(-status)}), which is a bug in Tenon"
-    else:
-        cause = f"failed with status {status}, which is a bug in Tenon"
-    return InternalError("\n".join([f"the compiler {cause}", *errors, *other_lines]))
+def _before_stack(log: list[str]) -> list[str]:
+    """LLVM follows a crash with its own report, of many lines."""
+    starts = (at for at, line in enumerate(log) if line.startswith("This is a bug in Tenon"))
+    return log[: next(starts, len(log))]

@@ -1,7 +1,7 @@
 #include "artifact/Artifact.h"
 
-#include "artifact/OutputFile.h"
 #include "support/Error.h"
+#include "support/OutputFile.h"
 #include "support/Reporter.h"
 #include "tenon/Format.h"
 #include "tenon/abi.h"

@@ -15,6 +15,14 @@ struct CompileOptions {
   Product product = Product::Artifact;
   /// Runs the verifier after every pass, and not only after the import.
   bool verifyEach = false;
+  /// Some of `allOptimizations`.
+  std::vector<std::string> disabled;
+  /// A phase is `import`, `core`, `kernels` or a pass. With the first of these, the model is a
+  /// snapshot of that phase. With the second, a snapshot is written in place of the product.
+  std::string compileFrom;
+  std::string compileTo;
+  /// A folder for the IR after the import and after each pass.
+  std::string dumpDirectory;
 };
 
 } // namespace tenon

@@ -2,41 +2,57 @@
 
 #include "driver/Pipeline.h"
 
-#include "artifact/OutputFile.h"
+#include "core/ir/Blame.h"
 #include "core/ir/Ops.h"
 #include "cpu/MachineCode.h"
 #include "cpu/passes/Passes.h"
 #include "cpu/program/Entry.h"
+#include "driver/PlantedFault.h"
+#include "driver/Snapshot.h"
 #include "driver/Summary.h"
+#include "support/OutputFile.h"
 #include "transforms/Passes.h"
 
 #include "mlir/IR/Verifier.h"
 
 namespace tenon {
 
+static void skip(mlir::func::FuncOp) {}
+
 ArrayRef<Pass> allPasses() {
   static constexpr Pass passes[] = {
       {"apply-requirements", applyRequirements, Product::Core},
-      {"simplify-ops", simplifyOps, Product::Core},
-      {"precompute-weights", precomputeConstants, Product::Kernels},
+      {"simplify-ops", simplifyOps, Product::Core, skip},
+      {"precompute-weights", precomputeConstants, Product::Kernels, skip},
       {"lower-contractions", cpu::lowerContractions, Product::Kernels},
-      {"sink-views", sinkViews, Product::Kernels},
-      {"precompute-constants", precomputeConstants, Product::Kernels},
-      {"fuse", cpu::fuse, Product::Kernels},
-      {"shape-loops", cpu::shapeLoops, Product::Kernels},
+      {"sink-views", sinkViews, Product::Kernels, skip},
+      {"precompute-constants", precomputeConstants, Product::Kernels, skip},
+      {"fuse", cpu::fuse, Product::Kernels, cpu::fuseViews},
+      {"shape-loops", cpu::shapeLoops, Product::Kernels, skip},
       {"insert-copies", cpu::insertCopies, Product::Kernels},
   };
   return passes;
 }
 
-void verifyFunction(mlir::func::FuncOp function, StringRef after) {
+static constexpr llvm::StringLiteral optimizeCode = "optimize-code";
+
+std::vector<StringRef> allOptimizations() {
+  std::vector<StringRef> names;
+  for (const Pass &pass : allPasses())
+    if (pass.runDisabled)
+      names.push_back(pass.name);
+  names.push_back(optimizeCode);
+  return names;
+}
+
+static std::optional<std::string> faultIn(mlir::func::FuncOp function) {
   std::string problem;
   mlir::ScopedDiagnosticHandler handler(function.getContext(), [&](mlir::Diagnostic &diagnostic) {
     if (problem.empty())
       problem = format("{0}: {1}", describe(diagnostic.getLocation()), diagnostic.str());
   });
-  if (failed(mlir::verify(function)) || failed(verifySymbols(function)))
-    fail<InternalError>("invalid IR after {0}: {1}", after, problem);
+  bool isValid = succeeded(mlir::verify(function)) && succeeded(verifySymbols(function));
+  return isValid ? std::nullopt : std::optional(problem);
 }
 
 namespace {
@@ -49,79 +65,183 @@ template <typename Printable> void writeText(StringRef path, const Printable &te
   file.finish();
 }
 
-void runPasses(mlir::func::FuncOp function, Product product, const CompileOptions &options,
-               Reporter &reporter) {
-  for (const Pass &pass : allPasses()) {
-    if (pass.leadsTo != product)
-      continue;
-    reporter.progress(pass.name);
-    pass.run(function);
-    if (options.verifyEach)
-      verifyFunction(function, pass.name);
+/// How many passes a module has been through at the end of `phase`.
+size_t passesIn(StringRef phase, StringRef option) {
+  ArrayRef<Pass> passes = allPasses();
+  std::vector<std::pair<StringRef, size_t>> phases = {{"import", 0}};
+  for (auto [position, pass] : llvm::enumerate(passes)) {
+    phases.emplace_back(pass.name, position + 1);
+    if (&pass == &passes.back() || passes[position + 1].leadsTo != pass.leadsTo)
+      phases.emplace_back(pass.leadsTo == Product::Core ? "core" : "kernels", position + 1);
   }
+  for (auto [name, count] : phases)
+    if (name == phase)
+      return count;
+  fail<UsageError>("{0}: there is no phase '{1}'; the phases are {2}", option, phase,
+                   bracketed(llvm::make_first_range(phases)));
 }
 
-void compile(mlir::ModuleOp module, Summary summary, const CompileOptions &options,
-             StringRef outputPath, Reporter &reporter) {
-  cpu::Target target = cpu::Target::named(options.target);
-  mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
-  verifyFunction(function, "import");
+class Compilation {
+public:
+  Compilation(const CompileOptions &options, StringRef outputPath, Reporter &reporter)
+      : options(options), outputPath(outputPath), reporter(reporter) {
+    for (const std::string &name : options.disabled)
+      if (!llvm::is_contained(allOptimizations(), name))
+        fail<UsageError>("--disable: there is no optimisation '{0}'; there are {1}", name,
+                         bracketed(allOptimizations()));
+    if (!options.compileFrom.empty())
+      passesDone = passesIn(options.compileFrom, "--compile-from");
+    if (!options.compileTo.empty())
+      passesWanted = passesIn(options.compileTo, "--compile-to");
+    else if (options.product == Product::Core)
+      passesWanted = passesIn("core", "--emit");
+    if (passesWanted < passesDone)
+      fail<UsageError>("the phase '{0}' is past what was asked for", options.compileFrom);
+  }
 
-  runPasses(function, Product::Core, options, reporter);
-  if (options.product == Product::Core)
-    return writeText(outputPath, *module);
-  summary.addCore(function);
+  void fromSource(StringRef path, mlir::MLIRContext &context) {
+    begin("read");
+    Source source = readSource(path, options.reading, context);
+    if (options.product == Product::Source)
+      return writeText(outputPath, **source.module);
 
-  runPasses(function, Product::Kernels, options, reporter);
-  if (options.product == Product::Kernels)
-    return writeText(outputPath, *module);
+    Census census = takeCensus(source);
+    summary.addCensus(census);
+    summary.addCall(*source.module);
+    if (options.product == Product::Summary && !census.unsupported.empty())
+      return writeText(outputPath, summary.str());
 
-  reporter.progress("emit-kernels");
-  Artifact artifact{inputsOf(function), outputsOf(function), target.triple, target.level,
-                    target.features};
-  llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> code = cpu::startModule(context, target);
-  Dim arenaBytes = cpu::emitProgram(function, target, *code, artifact);
-  storeInitialState(function, artifact);
-  summary.addProgram(function, artifact, arenaBytes);
-  artifact.summary = summary.str();
-  if (options.product == Product::Summary)
-    return writeText(outputPath, artifact.summary);
+    begin("import");
+    fromCore(*importSource(source, options.importing, reporter));
+  }
 
-  reporter.progress("generate-code");
-  cpu::optimize(*code, target);
-  if (options.product == Product::LLVM)
-    return writeText(outputPath, *code);
-  if (options.product == Product::Assembly)
-    return writeText(outputPath, cpu::printAssembly(*code, target));
-  artifact.object = cpu::buildSharedObject(*code, target);
-  writeArtifact(artifact, outputPath, reporter);
-}
+  void fromSnapshot(StringRef path, mlir::MLIRContext &context) {
+    begin("read");
+    Snapshot snapshot = readSnapshot(path, options.reading, context);
+    if (passesIn(snapshot.phase, path) != passesDone)
+      fail<UsageError>("--compile-from: {0} has been through '{1}', not '{2}'", path,
+                       snapshot.phase, options.compileFrom);
+    if (std::optional<std::string> fault = faultIn(functionOf(*snapshot.module)))
+      fail("{0}: {1}", path, *fault);
+    summary = Summary(snapshot.summary);
+    fromCore(*snapshot.module);
+  }
+
+  void fromCore(mlir::ModuleOp module) {
+    mlir::func::FuncOp function = functionOf(module);
+    cpu::Target target = cpu::Target::named(options.target);
+    verify(function);
+    dump(module);
+    while (passesDone < passesWanted) {
+      runPass(allPasses()[passesDone++], function);
+      if (passesDone == passesIn("core", ""))
+        summary.addCore(function);
+      dump(module);
+    }
+
+    if (!options.compileTo.empty()) {
+      if (outputPath != "-")
+        writeSnapshotWeights(module, outputPath);
+      writeSnapshot(module, lastPhase(), summary.str(), outputPath);
+    } else if (options.product <= Product::Kernels) {
+      writeText(outputPath, *module);
+    } else {
+      generateCode(function, target);
+    }
+  }
+
+private:
+  static mlir::func::FuncOp functionOf(mlir::ModuleOp module) {
+    return *module.getOps<mlir::func::FuncOp>().begin();
+  }
+
+  bool isEnabled(StringRef name) const { return !llvm::is_contained(options.disabled, name); }
+
+  StringRef lastPhase() const {
+    return passesDone == 0 ? llvm::StringLiteral("import") : allPasses()[passesDone - 1].name;
+  }
+
+  void begin(StringRef phase) {
+    blameNothing();
+    reporter.progress(phase);
+  }
+
+  void verify(mlir::func::FuncOp function) const {
+    if (std::optional<std::string> fault = faultIn(function))
+      fail<InternalError>("invalid IR after {0}: {1}", lastPhase(), *fault);
+  }
+
+  void dump(mlir::ModuleOp module) {
+    if (options.dumpDirectory.empty())
+      return;
+    if (std::error_code cause = llvm::sys::fs::create_directories(options.dumpDirectory))
+      fail("cannot make the folder '{0}': {1}", options.dumpDirectory, cause.message());
+    begin("dump");
+    writeSnapshot(
+        module, lastPhase(), summary.str(),
+        tenon::format("{0}/{1,0+2}-{2}.mlir", options.dumpDirectory, passesDone, lastPhase()));
+  }
+
+  void runPass(const Pass &pass, mlir::func::FuncOp function) {
+    begin(pass.name);
+    if (isEnabled(pass.name)) {
+      plantFault(function, pass.name);
+      pass.run(function);
+    } else {
+      pass.runDisabled(function);
+    }
+    if (options.verifyEach)
+      verify(function);
+  }
+
+  void generateCode(mlir::func::FuncOp function, const cpu::Target &target) {
+    begin("emit-kernels");
+    Artifact artifact{inputsOf(function), outputsOf(function), target.triple, target.level,
+                      target.features};
+    llvm::LLVMContext context;
+    std::unique_ptr<llvm::Module> code = cpu::startModule(context, target);
+    Dim arenaBytes = cpu::emitProgram(function, target, *code, artifact);
+    storeInitialState(function, artifact);
+    summary.addProgram(function, artifact, arenaBytes);
+    artifact.summary = summary.str();
+    if (options.product == Product::Summary)
+      return writeText(outputPath, artifact.summary);
+
+    begin(optimizeCode);
+    if (isEnabled(optimizeCode))
+      cpu::optimize(*code, target);
+    if (options.product == Product::LLVM)
+      return writeText(outputPath, *code);
+    begin("generate-code");
+    if (options.product == Product::Assembly)
+      return writeText(outputPath, cpu::printAssembly(*code, target));
+    artifact.object = cpu::buildSharedObject(*code, target);
+    writeArtifact(artifact, outputPath, reporter);
+  }
+
+  const CompileOptions &options;
+  StringRef outputPath;
+  Reporter &reporter;
+  Summary summary;
+  size_t passesDone = 0;
+  size_t passesWanted = allPasses().size();
+};
 
 } // namespace
 
 void compileModel(StringRef path, const CompileOptions &options, StringRef outputPath,
                   Reporter &reporter) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  reporter.progress("read");
-  Source source = readSource(path, options.reading, context);
-  if (options.product == Product::Source)
-    return writeText(outputPath, **source.module);
-
-  Census census = takeCensus(source);
-  Summary summary;
-  summary.addCensus(census);
-  summary.addCall(*source.module);
-  if (options.product == Product::Summary && !census.unsupported.empty())
-    return writeText(outputPath, summary.str());
-
-  mlir::OwningOpRef<mlir::ModuleOp> module = importSource(source, options.importing, reporter);
-  compile(*module, std::move(summary), options, outputPath, reporter);
+  Compilation compilation(options, outputPath, reporter);
+  if (options.compileFrom.empty())
+    compilation.fromSource(path, context);
+  else
+    compilation.fromSnapshot(path, context);
 }
 
 void compileCore(mlir::ModuleOp module, const CompileOptions &options, StringRef outputPath,
                  Reporter &reporter) {
-  compile(module, Summary(), options, outputPath, reporter);
+  Compilation(options, outputPath, reporter).fromCore(module);
 }
 
 } // namespace tenon

@@ -13,10 +13,15 @@ struct Pass {
   void (*run)(mlir::func::FuncOp);
   /// The first product that has been through it.
   Product leadsTo;
+  /// Of an optimisation: what runs in its place when it is disabled.
+  void (*runDisabled)(mlir::func::FuncOp) = nullptr;
 };
 
 /// Every pass, in order.
 ArrayRef<Pass> allPasses();
+
+/// What can be disabled, in order. A model means the same without any of them.
+std::vector<StringRef> allOptimizations();
 
 /// Compiles the model at `path`. An `outputPath` of `-` is the standard output.
 void compileModel(StringRef path, const CompileOptions &options, StringRef outputPath,
@@ -25,8 +30,5 @@ void compileModel(StringRef path, const CompileOptions &options, StringRef outpu
 /// Compiles a module that holds one core function, and changes it on the way.
 void compileCore(mlir::ModuleOp module, const CompileOptions &options, StringRef outputPath,
                  Reporter &reporter);
-
-/// Throws an `InternalError` if `function` is not valid IR.
-void verifyFunction(mlir::func::FuncOp function, StringRef after);
 
 } // namespace tenon

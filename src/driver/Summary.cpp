@@ -116,6 +116,11 @@ void storeInitialState(mlir::func::FuncOp function, Artifact &artifact) {
   }
 }
 
+Summary::Summary(StringRef text) {
+  if (auto earlier = llvm::expectedToOptional(json::parse(text)); earlier && earlier->getAsObject())
+    fields = std::move(*earlier->getAsObject());
+}
+
 void Summary::addCensus(const Census &census) {
   json::Array unsupported;
   for (const Census::Unsupported &entry : census.unsupported)

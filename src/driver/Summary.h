@@ -17,6 +17,10 @@ void storeInitialState(mlir::func::FuncOp function, Artifact &artifact);
 /// What `tenon inspect` shows, gathered as compilation goes.
 class Summary {
 public:
+  Summary() = default;
+  /// Goes on from what `str` gave.
+  explicit Summary(StringRef text);
+
   void addCensus(const Census &census);
   /// Hands on the JSON in which the PyTorch bridge says how arguments and results are nested.
   void addCall(mlir::ModuleOp source);

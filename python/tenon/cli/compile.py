@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from tenon.cli.console import UsageError, size_text, time_text
+from tenon.cli.console import UsageError, size_text, table, time_text
 from tenon.cli.model_options import add_model_arguments, emit, is_compiled
 
 KINDS = ["artifact", "summary", "source", "core", "kernels", "llvm", "asm"]
@@ -26,13 +26,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KIND",
         help=f"stop at a stage and write that: {', '.join(KINDS)}",
     )
+    group = parser.add_argument_group("phases: import, core, kernels, or the name of a pass")
+    group.add_argument("--compile-to", metavar="PHASE", help="write the IR after this phase")
+    group.add_argument(
+        "--compile-from", metavar="PHASE", help="go on from MODEL, the IR after this phase"
+    )
+    group.add_argument("--dump-ir", metavar="DIR", help="write the IR after each pass there")
+    group.add_argument("--timings", action="store_true", help="show how long each pass took")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     model = Path(arguments.model)
     if model.is_file() and is_compiled(arguments.model):
         raise UsageError(f"'{model}' is already compiled; use it with 'tenon run'")
-    is_artifact = arguments.emit == "artifact"
+    if arguments.compile_to and arguments.emit != "artifact":
+        raise UsageError("--compile-to and --emit both say where to stop; give one of them")
+    is_artifact = arguments.emit == "artifact" and not arguments.compile_to
     output = arguments.output or (str(model.parent / f"{model.stem}.tenon") if is_artifact else "-")
     if output == "-" and is_artifact and sys.stdout.isatty():
         raise UsageError("an artifact is binary; give -o a file, or redirect the output")
@@ -40,7 +49,17 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError(f"the output would replace the model '{model}'; name another with -o")
 
     start = time.perf_counter()
-    emit(arguments, arguments.emit, output)
+    phases = {
+        "--compile-to": arguments.compile_to,
+        "--compile-from": arguments.compile_from,
+        "--dump-ir": arguments.dump_ir,
+    }
+    flags = [f"{flag}={value}" for flag, value in phases.items() if value]
+    timings = emit(arguments, arguments.emit, output, *flags)
+    if arguments.timings:
+        total = sum(timings.values())
+        rows = [(name, time_text(part), f"{part / total:4.0%}") for name, part in timings.items()]
+        print(table(rows), file=sys.stderr)
     if output != "-" and Path(output).is_file():
         size, seconds = Path(output).stat().st_size, time.perf_counter() - start
         print(f"wrote {output} ({size_text(size)}) in {time_text(seconds)}", file=sys.stderr)

@@ -21,19 +21,23 @@ class StatusLine:
         self._is_shown = False
         self._due = time.monotonic() + LOG_SECONDS
         self._phase = ""
+        self._since = time.monotonic()
+        self.seconds: dict[str, float] = {}
+        """How long each phase took."""
 
     def __enter__(self) -> "StatusLine":
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._count_time()
         self._clear()
 
     def progress(self, phase: str, done: int = 0, total: int = 0) -> None:
         # A phase may report only once and then take long, so a terminal always shows its start.
-        now = time.monotonic()
-        if now < self._due and not (self._is_terminal and phase != self._phase):
+        now = self._count_time()
+        is_new, self._phase = phase != self._phase, phase
+        if now < self._due and not (self._is_terminal and is_new):
             return
-        self._phase = phase
         self._due = now + (TERMINAL_SECONDS if self._is_terminal else LOG_SECONDS)
         self._clear()
         text = f"{phase} {done}/{total}" if total else f"{phase}..."
@@ -43,6 +47,12 @@ class StatusLine:
     def warn(self, message: str) -> None:
         self._clear()
         print(f"tenon: warning: {message}", file=sys.stderr)
+
+    def _count_time(self) -> float:
+        before, self._since = self._since, time.monotonic()
+        phase = self._phase or "start"
+        self.seconds[phase] = self.seconds.get(phase, 0) + self._since - before
+        return self._since
 
     def _clear(self) -> None:
         if self._is_shown:

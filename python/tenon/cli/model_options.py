@@ -39,6 +39,13 @@ def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
         metavar="A,B",
         help="compute these values in place of the model's outputs",
     )
+    group.add_argument(
+        "--disable",
+        action="append",
+        default=[],
+        metavar="OPTIMISATION",
+        help="compile without this optimisation, such as fuse",
+    )
     group.add_argument("--target", metavar="CPU", help="such as x86-64-v3 (default: this CPU)")
     group.add_argument(
         "--data-dir", metavar="DIR", help="where external data lies (default: the model's folder)"
@@ -80,15 +87,18 @@ def _flags(arguments: argparse.Namespace) -> list[str]:
         arguments.outputs,
         arguments.target,
         arguments.data_dir,
-    )
+    ) + [f"--disable={name}" for name in arguments.disable]
 
 
-def emit(arguments: argparse.Namespace, kind: str, output: str | BinaryIO) -> None:
-    """Compiles MODEL as far as `kind`, into a path or an open file."""
+def emit(
+    arguments: argparse.Namespace, kind: str, output: str | BinaryIO, *more: str
+) -> dict[str, float]:
+    """Compiles MODEL as far as `kind`, into a path or an open file. Returns each phase's time."""
     path, stdout = (output, None) if isinstance(output, str) else ("-", output)
-    flags = [*path_flags(arguments.model), "-o", path, f"--emit={kind}", *_flags(arguments)]
+    flags = [*path_flags(arguments.model), "-o", path, f"--emit={kind}", *_flags(arguments), *more]
     with StatusLine() as status:
         run_compiler(flags, warn=status.warn, progress=status.progress, stdout=stdout)
+    return status.seconds
 
 
 def load_compiled(

@@ -1,5 +1,7 @@
 #include "core/builder/Builder.h"
 
+#include "core/ir/Blame.h"
+
 namespace tenon {
 
 static thread_local Builder *newest = nullptr;
@@ -80,6 +82,7 @@ mlir::func::FuncOp Builder::finish(ArrayRef<Tensor> outputs, ArrayRef<std::strin
 void Builder::moveBefore(mlir::Operation *op) {
   builder.setInsertionPoint(op);
   location = op->getLoc();
+  blame(location);
 }
 
 void Builder::replace(mlir::Operation *op, Tensor value) {

@@ -123,8 +123,9 @@ double countRuns(LoadOp load, mlir::Operation *kernel, bool isHoisted) {
 
 class Fuser {
 public:
-  Fuser(mlir::func::FuncOp function, ArrayRef<mlir::Operation *> ops)
-      : builder(function, evaluateOp), epilogues(findEpilogues(ops)) {
+  Fuser(mlir::func::FuncOp function, ArrayRef<mlir::Operation *> ops, bool fusesOnlyViews)
+      : builder(function, evaluateOp), epilogues(findEpilogues(ops)),
+        fusesOnlyViews(fusesOnlyViews) {
     for (mlir::Operation *op : ops)
       if (isa<GenerateOp, UpdateOp>(op))
         bringInOuterScalars(builder, op);
@@ -200,6 +201,8 @@ private:
   }
 
   bool shouldInline(mlir::Operation *op, ArrayRef<LoadOp> loads) {
+    if (fusesOnlyViews)
+      return false;
     mlir::Operation *kernel = kernelOf(loads.front());
     auto fits = [&](LoadOp load) {
       return kernelOf(load) == kernel && !load->getParentOfType<DotOp>();
@@ -229,18 +232,22 @@ private:
   DenseMap<mlir::Operation *, int> epilogues;
   /// How many elements have been built into each kernel.
   DenseMap<mlir::Operation *, int> sizes;
+  bool fusesOnlyViews;
 };
 
-} // namespace
-
-void fuse(mlir::func::FuncOp function) {
+void makeKernels(mlir::func::FuncOp function, bool fusesOnlyViews) {
   {
     SmallVector<mlir::Operation *> ops = tensorOpsOf(function);
-    Fuser fuser(function, ops);
+    Fuser fuser(function, ops, fusesOnlyViews);
     for (mlir::Operation *op : llvm::reverse(ops))
       fuser.visit(op);
   }
   removeDeadOps(function);
 }
+
+} // namespace
+
+void fuse(mlir::func::FuncOp function) { makeKernels(function, false); }
+void fuseViews(mlir::func::FuncOp function) { makeKernels(function, true); }
 
 } // namespace tenon::cpu

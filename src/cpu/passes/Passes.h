@@ -16,6 +16,8 @@ void lowerContractions(mlir::func::FuncOp function);
 /// Composes ops into kernels. Afterwards each `tn.generate`, `tn.update` and `tn.argsort` is one
 /// kernel, and reshapes, which share their operand's memory, are the only views left.
 void fuse(mlir::func::FuncOp function);
+/// As `fuse`, but each op that computes is a kernel of its own.
+void fuseViews(mlir::func::FuncOp function);
 
 /// Splits and merges the axes of each `tn.generate`, so that its addresses need no division and
 /// its innermost loop is long.

@@ -3,6 +3,7 @@
 #include "cpu/program/Entry.h"
 
 #include "core/builder/Builder.h"
+#include "core/ir/Blame.h"
 #include "cpu/passes/Ownership.h"
 #include "cpu/program/CheckedDims.h"
 #include "cpu/program/KernelLibrary.h"
@@ -18,21 +19,28 @@ namespace {
 /// Gives memory of some number of bytes to the kernel whose result is returned, yielded or carried.
 using Destination = std::function<Val(Val bytes)>;
 
-/// A requirement on the inputs also says what it is, and what its symbols were.
+/// Also says what was required, and which axes of the inputs are behind that.
 Message messageOf(RequireOp op) {
-  Message message = op.getMessage();
-  if (!op.isOnInputs())
-    return message;
   Condition condition = op.getCondition();
-  Dims symbols(condition.left.symbols());
-  llvm::copy_if(condition.right.symbols(), std::back_inserter(symbols),
-                [&](Dim symbol) { return !condition.left.mentions(symbol); });
-  message.append(Message(format(" (required: {0}", condition)));
-  for (auto [position, symbol] : llvm::enumerate(symbols))
-    message.append(Message("{}{} = {}", {Message(position == 0 ? "; given: " : ", "),
-                                         Message(symbol.str()), Message(symbol)}));
-  message.append(Message(")"));
-  return message;
+  auto function = op->getParentOfType<mlir::func::FuncOp>();
+  Dims shown;
+  Message given("");
+  for (mlir::BlockArgument input : function.getArguments()) {
+    auto name = function.getArgAttrOfType<mlir::StringAttr>(input.getArgNumber(), nameAttribute);
+    for (auto [axis, dim] : llvm::enumerate(shapeOf(input))) {
+      if (llvm::is_contained(shown, dim) ||
+          !(condition.left.mentions(dim) || condition.right.mentions(dim)))
+        continue;
+      std::string place = name ? format(" from axis {0} of '{1}'", axis, name.getValue()) : "";
+      given.append(Message("{}{} = {}{}", {Message(shown.empty() ? "; given: " : ", "),
+                                           Message(dim.str()), Message(dim), Message(place)}));
+      shown.push_back(dim);
+    }
+  }
+  if (shown.empty())
+    return op.getMessage();
+  return Message("{} (required: {}{})",
+                 {op.getMessage(), Message(format("{0}", condition)), given});
 }
 
 llvm::Function *addEntry(Workshop &workshop) {
@@ -159,6 +167,7 @@ private:
   }
 
   void emitOp(mlir::Operation *op) {
+    blame(op->getLoc());
     if (isKernel(op))
       context.setKernel(launches++);
     llvm::TypeSwitch<mlir::Operation *>(op)

@@ -1,6 +1,7 @@
 #include "frontend/importer/GraphImporter.h"
 
 #include "core/builder/Builder.h"
+#include "core/ir/Blame.h"
 #include "formats/torch/Dialect.h"
 #include "frontend/importer/SourceNode.h"
 #include "frontend/onnx/Rules.h"
@@ -116,6 +117,7 @@ void GraphImporter::importNode(mlir::Operation *op) {
     reporter.progress("import", std::min(steps, total), total);
 
   Builder::current().setLocation(op->getLoc());
+  blame(op->getLoc());
   try {
     // The end of a branch, in a path.
     if (!isOnnxNode(op))

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import onnx
 import onnx.parser
 import pytest
@@ -56,18 +53,3 @@ def artifact(affine, tmp_path_factory):
     path = tmp_path_factory.mktemp("artifact") / "affine.tenon"
     affine.save(path)
     return path
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    """Runs `tenon` in the test's folder, and checks its exit status."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        line = [sys.executable, "-m", "tenon", *map(str, arguments)]
-        result = subprocess.run(line, capture_output=True, text=True, timeout=120)
-        assert result.returncode == status, result.stderr
-        assert "Traceback" not in result.stderr
-        return result
-
-    return run

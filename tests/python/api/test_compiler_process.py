@@ -31,7 +31,7 @@ def compiler(tmp_path, monkeypatch):
     [
         ("sys.exit(1)", tenon.CompileError, "^the cause$", 1),
         ("sys.exit(2)", tenon.OptionError, "^the cause$", 2),
-        ("sys.exit(70)", tenon.InternalError, "bug in Tenon\nthe cause\nstray", 70),
+        ("sys.exit(70)", tenon.InternalError, "bug in Tenon\n  the cause\n  stray", 70),
         ("os.kill(os.getpid(), signal.SIGTERM)", tenon.InternalError, "crashed", 70),
         ("os.kill(os.getpid(), signal.SIGKILL)", tenon.InternalError, "memory", 70),
     ],

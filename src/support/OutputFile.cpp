@@ -1,4 +1,4 @@
-#include "artifact/OutputFile.h"
+#include "support/OutputFile.h"
 
 #include "support/Error.h"
 

@@ -1,0 +1,108 @@
+#include "driver/Snapshot.h"
+
+#include "core/ir/Dialect.h"
+#include "support/MappedFile.h"
+#include "support/OutputFile.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/Parser/Parser.h"
+
+namespace tenon {
+namespace {
+
+constexpr llvm::StringLiteral headerAttribute = "tenon.snapshot";
+constexpr int64_t formatVersion = 1;
+
+std::string weightsPathOf(StringRef path) { return path.str() + ".weights"; }
+
+void readWeights(StringRef path, ArrayRef<int64_t> sizes, bool areFake, WeightTable &table) {
+  if (sizes.empty() || (areFake && !llvm::sys::fs::exists(path))) {
+    for (int64_t bytes : sizes)
+      table.add(Array::zeros(DType::U8, bytes));
+    return;
+  }
+  try {
+    MappedFile file = MappedFile::open(path);
+    StringRef rest = file.bytes;
+    for (int64_t bytes : sizes) {
+      check(bytes <= std::ssize(rest), "it is incomplete");
+      table.add(Array::borrow(DType::U8, bytes, rest.data(), file.owner));
+      rest = rest.drop_front(bytes);
+    }
+  } catch (const Error &error) {
+    fail("its weights, {0}: {1}; --fake-weights compiles with zeros", path, error.what());
+  }
+}
+
+Snapshot parseSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRContext &context) {
+  context.loadDialect<TenonDialect, mlir::func::FuncDialect>();
+  std::string problem;
+  mlir::ScopedDiagnosticHandler handler(&context, [&](mlir::Diagnostic &diagnostic) {
+    if (problem.empty())
+      problem = format("{0}: {1}", describe(diagnostic.getLocation()), diagnostic.str());
+  });
+  std::string text = MappedFile::open(path).bytes.str();
+  check(StringRef(text).contains(headerAttribute),
+        "it is not a file that --compile-to or --dump-ir wrote");
+  // The verifier needs the weights.
+  auto module = mlir::parseSourceString<mlir::ModuleOp>(
+      text, mlir::ParserConfig(&context, /*verifyAfterParse=*/false), path);
+  check(bool(module), "{0}", problem);
+
+  auto header = module.get()->getAttrOfType<mlir::DictionaryAttr>(headerAttribute);
+  auto version = header ? header.getAs<mlir::IntegerAttr>("version") : nullptr;
+  check(version && version.getValue() == formatVersion, "another version of Tenon wrote it");
+  auto phase = header.getAs<mlir::StringAttr>("phase");
+  auto summary = header.getAs<mlir::StringAttr>("summary");
+  auto sizes = header.getAs<mlir::DenseI64ArrayAttr>("weight_bytes");
+  check(phase && summary && sizes && llvm::hasSingleElement(module->getOps<mlir::func::FuncOp>()),
+        "it must hold one function, and a whole {0}", headerAttribute);
+  module.get()->removeAttr(headerAttribute);
+  readWeights(weightsPathOf(path), sizes.asArrayRef(), false, weightsOf(&context));
+  return {std::move(module), phase.str(), summary.str()};
+}
+
+} // namespace
+
+void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, StringRef path) {
+  const WeightTable &weights = weightsOf(module.getContext());
+  auto sizes = llvm::map_to_vector(llvm::seq(weights.size()),
+                                   [&](int64_t position) { return weights[position].bytes(); });
+  mlir::Builder builder(module.getContext());
+  module->setAttr(headerAttribute, builder.getDictionaryAttr(
+                                       {{"version", builder.getI64IntegerAttr(formatVersion)},
+                                        {"phase", builder.getStringAttr(phase)},
+                                        {"summary", builder.getStringAttr(summary)},
+                                        {"weight_bytes", builder.getDenseI64ArrayAttr(sizes)}}));
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope());
+  module->removeAttr(headerAttribute);
+
+  OutputFile file(path);
+  file.write(text + '\n');
+  file.finish();
+}
+
+void writeSnapshotWeights(mlir::ModuleOp module, StringRef path) {
+  const WeightTable &weights = weightsOf(module.getContext());
+  if (weights.size() == 0)
+    return;
+  OutputFile file(weightsPathOf(path));
+  for (int64_t position : llvm::seq(weights.size())) {
+    const Array &weight = weights[position];
+    file.write({weight.data(), static_cast<size_t>(weight.bytes())});
+  }
+  file.finish();
+}
+
+Snapshot readSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRContext &context) {
+  try {
+    return parseSnapshot(path, options, context);
+  } catch (const Error &error) {
+    fail("{0}: {1}", path, error.what());
+  }
+}
+
+} // namespace tenon

@@ -1,0 +1,25 @@
+/// Core IR as a text file, from which a compile can go on. Its weights are a second file.
+
+#pragma once
+
+#include "formats/Source.h"
+
+namespace tenon {
+
+struct Snapshot {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  /// The last phase that the module has been through.
+  std::string phase;
+  /// What was gathered for `tenon inspect` on the way, as JSON.
+  std::string summary;
+};
+
+void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, StringRef path);
+
+/// Writes the weights of the snapshot at `path` beside it.
+void writeSnapshotWeights(mlir::ModuleOp module, StringRef path);
+
+/// `context` must hold no weights yet.
+Snapshot readSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRContext &context);
+
+} // namespace tenon
