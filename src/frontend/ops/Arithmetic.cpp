@@ -85,6 +85,13 @@ Tensor power(Tensor base, Tensor exponent) {
 
 Tensor power(Tensor base, double exponent) { return power(base, scalar(exponent, base.dtype())); }
 
+Tensor hypotenuse(Tensor a, Tensor b) {
+  Tensor larger = maximum(abs(a), abs(b));
+  Tensor length = larger * sqrt(1 + square(minimum(abs(a), abs(b)) / larger));
+  Tensor isInfinite = equal(abs(a), infinity) | equal(abs(b), infinity);
+  return where(isInfinite, infinity, where(equal(larger, 0), 0, length));
+}
+
 Tensor logAddExp(Tensor a, Tensor b) {
   // Equal infinities have no difference.
   Tensor distance = where(equal(a, b), 0, abs(a - b));

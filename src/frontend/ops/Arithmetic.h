@@ -41,6 +41,8 @@ Tensor floorMod(Tensor a, Tensor b);
 /// Has the dtype of `base`. The exponent may have any.
 Tensor power(Tensor base, Tensor exponent);
 Tensor power(Tensor base, double exponent);
+/// `sqrt(a * a + b * b)`, without overflow.
+Tensor hypotenuse(Tensor a, Tensor b);
 /// `log(exp(a) + exp(b))`, without overflow.
 Tensor logAddExp(Tensor a, Tensor b);
 

@@ -12,10 +12,6 @@ namespace {
 /// Up to this length a product with the transform's matrix is less work than the passes.
 constexpr int64_t longestDirect = 64;
 
-Complex operator*(Complex a, Complex b) {
-  return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
-}
-
 Complex swapped(Complex x) { return {x.imaginary, x.real}; }
 
 /// `exp(-2 pi i * steps / period)`. Whole turns are dropped exactly first.
@@ -80,6 +76,22 @@ Complex chirpTransform(Complex x) {
 
 } // namespace
 
+Complex operator*(Complex a, Complex b) {
+  return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
+}
+
+Complex withLength(Complex x, Dim length) {
+  return x.map([&](Tensor part) { return padAxis(part, -1, 0, length - part.dim(-1)); });
+}
+
+Complex mirrored(Complex half, Dim length) {
+  half = withLength(half, floorDiv(length, 2) + 1);
+  Tensor bins = iota(length);
+  Tensor sources = minimum(bins, fromDim(length) - bins);
+  Complex whole = half.map([&](Tensor part) { return gather(part, sources, -1); });
+  return {whole.real, where(sources < bins, -whole.imaginary, whole.imaginary)};
+}
+
 Complex fourier(Complex x) {
   Dims shape = x.real.shape();
   x = x.map([](Tensor part) { return mergeAxes(part, 0, part.rank() - 1); });
@@ -97,6 +109,12 @@ Complex inverseFourier(Complex x) {
   return swapped(fourier(swapped(x))).map([](Tensor part) {
     return part / fromDim(part.dim(-1), DType::F64);
   });
+}
+
+Tensor cosineWindow(Dim size, bool isPeriodic, double a0, double a1, double a2) {
+  Tensor period = fromDim(isPeriodic ? size : size - 1, DType::F64);
+  Tensor angle = convert(iota(size), DType::F64) * (2 * std::numbers::pi) / period;
+  return a0 - a1 * cos(angle) + a2 * cos(2 * angle);
 }
 
 } // namespace tenon

@@ -74,6 +74,38 @@ Tensor sampleAt(Tensor x, ArrayRef<Tensor> positions, Filter filter, Outside out
   }));
 }
 
+Tensor sampleOnGrid(Tensor x, Tensor grid, Filter filter, Outside outside, bool alignsCorners) {
+  checkLeastRank(x, 3);
+  int64_t rank = x.rank() - 2;
+  check(grid.rank() == x.rank(), "its grid must have rank {0}, and is {1}", x.rank(), grid);
+  require(eq(grid.dim(-1), rank), "its grid has {} coordinates for {} axes", grid.dim(-1), rank);
+  bool needsDouble = bytesOf(x.dtype()) > (isFloat(x.dtype()) ? 4 : 2);
+  grid = needsDouble ? convert(grid, DType::F64) : widen(grid);
+  Tensors positions;
+  for (int64_t axis : llvm::seq(rank)) {
+    Tensor along = pick(grid, -1, rank - 1 - axis) + 1;
+    Tensor size = fromDim(x.dim(2 + axis), grid.dtype());
+    positions.push_back(alignsCorners ? along / 2 * (size - 1) : (along * size - 1) / 2);
+  }
+  return convert(sampleAt(x, positions, filter, outside), x.dtype());
+}
+
+Tensor affineGrid(Tensor theta, ArrayRef<Dim> shape, bool alignsCorners) {
+  check(shape.size() >= 3, "its size must have a batch, channels and spatial axes");
+  int64_t rank = std::ssize(shape) - 2;
+  return widened(withShape(theta, {shape[0], rank, rank + 1}), [&](Tensor wide) {
+    Tensor result = unsqueeze(pick(wide, 2, rank), axisRange(1, rank + 1));
+    for (auto [axis, size] : llvm::enumerate(shape.drop_front(2))) {
+      Tensor steps = convert(iota(size) * 2, wide.dtype());
+      Tensor along = alignsCorners ? steps / fromDim(max(size - 1, 1), wide.dtype()) - 1
+                                   : (steps + 1) / fromDim(size, wide.dtype()) - 1;
+      Tensor column = unsqueeze(pick(wide, 2, rank - 1 - axis), axisRange(1, rank + 1));
+      result = result + column * alignAt(along, 1 + axis, rank + 2);
+    }
+    return result;
+  });
+}
+
 Tensor deformConvolve(Tensor x, Tensor weights, Tensor offsets, Tensor mask, const Window &window,
                       int64_t groups, int64_t offsetGroups) {
   int64_t rank = x.rank() - 2;

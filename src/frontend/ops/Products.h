@@ -13,7 +13,4 @@ Tensor matrixProduct(Tensor a, Tensor b);
 /// NumPy's `einsum`, as matrix products from left to right.
 Tensor einsum(StringRef equation, ArrayRef<Tensor> operands);
 
-/// Of each matrix on the last two axes, by elimination with partial pivoting.
-Tensor determinant(Tensor x);
-
 } // namespace tenon

@@ -26,6 +26,10 @@ Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {
 }
 
 Tensor norm(Tensor x, ArrayRef<int64_t> axes, double p) {
+  if (std::isinf(p))
+    return maximum(reduce(p > 0 ? Function::Max : Function::Min, abs(x), axes), 0);
+  if (p == 0)
+    return sum(convert(~equal(x, 0), x.dtype()), axes);
   if (p == 1)
     return sum(abs(x), axes);
   Tensor real = toReal(x);

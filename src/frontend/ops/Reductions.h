@@ -11,7 +11,7 @@ inline Tensor sum(Tensor x, ArrayRef<int64_t> axes) { return reduce(Function::Ad
 Tensor sumAll(Tensor x);
 Tensor mean(Tensor x, ArrayRef<int64_t> axes);
 Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes);
-/// `sum(abs(x) ^ p) ^ (1 / p)`
+/// `sum(abs(x) ^ p) ^ (1 / p)`, or its limit. For 0, how many elements are not zero.
 Tensor norm(Tensor x, ArrayRef<int64_t> axes, double p);
 
 /// The position of the `Function::Min` or `Max`. A NaN wins; of ties, the first or the last.

@@ -1,25 +1,16 @@
+#include "frontend/ops/Loss.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
-#include "frontend/ops/Indexing.h"
 #include "frontend/ops/Normalization.h"
 #include "frontend/ops/Reductions.h"
-#include "frontend/ops/Shapes.h"
 
 namespace tenon::onnx {
 namespace {
 
-Tensor negativeLogLikelihood(const Node &node, Tensor logProbabilities) {
-  checkLeastRank(logProbabilities, 2);
-  Dim classes = logProbabilities.dim(1);
-  Tensor labels = convert(withShape(node[1], without(logProbabilities.shape(), 1)), DType::I64);
-  Tensor isIgnored = node.has("ignore_index")
-                         ? equal(labels, exactInteger(node.integer("ignore_index")))
-                         : full(labels.shape(), 0, DType::Bool);
-  labels = where(isIgnored, 0, labels);
-  Tensor weights = node.optional(2) ? gather(widen(withShape(node[2], classes)), labels, 0)
-                                    : scalar(1, logProbabilities.dtype());
-  Tensor picked = squeeze(gatherElements(logProbabilities, unsqueeze(labels, 1), 1), 1);
-  Tensor losses = where(isIgnored, 0, -picked * weights);
+Tensor lossOf(const Node &node, Tensor logProbabilities) {
+  Tensor ignored = node.has("ignore_index") ? exactInteger(node.integer("ignore_index")) : Tensor();
+  auto [losses, weights] =
+      negativeLogLikelihood(logProbabilities, node[1], node.optional(2), ignored);
 
   enum class Reduction : uint8_t { Mean, Sum, None };
   auto reduction = node.choice<Reduction>(
@@ -27,7 +18,7 @@ Tensor negativeLogLikelihood(const Node &node, Tensor logProbabilities) {
   if (reduction != Reduction::None)
     losses = sumAll(losses);
   if (reduction == Reduction::Mean)
-    losses = losses / sumAll(where(isIgnored, 0, weights));
+    losses = losses / sumAll(weights);
   return convert(losses, node[0].dtype());
 }
 
@@ -35,11 +26,10 @@ Tensor negativeLogLikelihood(const Node &node, Tensor logProbabilities) {
 
 void addLossRules(Rules &rules) {
   rules.add("NegativeLogLikelihoodLoss",
-            [](const Node &node) { return negativeLogLikelihood(node, widen(node[0])); });
+            [](const Node &node) { return lossOf(node, widen(node[0])); });
   rules.add("SoftmaxCrossEntropyLoss", [](const Node &node) {
     Tensor logProbabilities = logSoftmax(widen(node[0]), 1);
-    return Values{negativeLogLikelihood(node, logProbabilities),
-                  convert(logProbabilities, node[0].dtype())};
+    return Values{lossOf(node, logProbabilities), convert(logProbabilities, node[0].dtype())};
   });
 }
 

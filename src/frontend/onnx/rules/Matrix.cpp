@@ -1,5 +1,6 @@
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/LinearAlgebra.h"
 #include "frontend/ops/Products.h"
 #include "frontend/ops/Shapes.h"
 

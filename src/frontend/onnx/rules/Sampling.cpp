@@ -11,13 +11,6 @@ namespace {
 using Filter = Sampling::Filter;
 
 Tensor gridSample(const Node &node) {
-  Tensor x = node[0];
-  checkLeastRank(x, 3);
-  int64_t rank = x.rank() - 2;
-  Tensor grid = widen(node.ranked(1, x.rank()));
-  require(eq(grid.dim(-1), rank), "its grid has {} coordinates for {} axes", grid.dim(-1), rank);
-  if (bytesOf(x.dtype()) > (isFloat(x.dtype()) ? 4 : 2))
-    grid = convert(grid, DType::F64);
   bool alignsCorners = node.flag("align_corners");
   auto filter = node.choice<Filter>("mode", {{"linear", Filter::Linear},
                                              {"bilinear", Filter::Linear},
@@ -30,31 +23,11 @@ Tensor gridSample(const Node &node) {
        {"border", Outside::Border},
        {"reflection", alignsCorners ? Outside::ReflectAtCentre : Outside::ReflectAtSide}});
 
-  // The grid has the last axis first, and runs from -1 to 1.
-  Tensors positions;
-  for (int64_t axis : llvm::seq(rank)) {
-    Tensor along = pick(grid, -1, rank - 1 - axis) + 1;
-    Tensor size = fromDim(x.dim(2 + axis), grid.dtype());
-    positions.push_back(alignsCorners ? along / 2 * (size - 1) : (along * size - 1) / 2);
-  }
-  return convert(sampleAt(x, positions, filter, outside), x.dtype());
+  return sampleOnGrid(node[0], node[1], filter, outside, alignsCorners);
 }
 
-Tensor affineGrid(const Node &node) {
-  Dims shape = bindAll(node[1]);
-  check(shape.size() >= 3, "its size must have a batch, channels and spatial axes");
-  Dims sizes(ArrayRef(shape).drop_front(2));
-  int64_t rank = std::ssize(sizes);
-  Tensor theta = widen(withShape(node[0], {shape[0], rank, rank + 1}));
-  Tensor result = unsqueeze(pick(theta, 2, rank), axisRange(1, rank + 1));
-  for (auto [axis, size] : llvm::enumerate(sizes)) {
-    Tensor steps = convert(iota(size) * 2, theta.dtype());
-    Tensor along = node.flag("align_corners") ? steps / fromDim(max(size - 1, 1), theta.dtype()) - 1
-                                              : (steps + 1) / fromDim(size, theta.dtype()) - 1;
-    Tensor column = unsqueeze(pick(theta, 2, rank - 1 - axis), axisRange(1, rank + 1));
-    result = result + column * alignAt(along, 1 + axis, rank + 2);
-  }
-  return convert(result, node[0].dtype());
+Tensor gridOfMatrices(const Node &node) {
+  return affineGrid(node[0], bindAll(node[1]), node.flag("align_corners"));
 }
 
 Tensor roiAlignRule(const Node &node) {
@@ -104,7 +77,7 @@ Tensor nonMaxSuppression(const Node &node) {
 
 void addSamplingRules(Rules &rules) {
   rules.add("GridSample", gridSample);
-  rules.add("AffineGrid", affineGrid).sizeInputs = {1};
+  rules.add("AffineGrid", gridOfMatrices).sizeInputs = {1};
   rules.add("RoiAlign", roiAlignRule);
   rules.add("MaxRoiPool", maxRoiPool);
   rules.add("NonMaxSuppression", nonMaxSuppression);

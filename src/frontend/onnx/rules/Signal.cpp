@@ -5,8 +5,6 @@
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
 
-#include <numbers>
-
 namespace tenon::onnx {
 namespace {
 
@@ -18,22 +16,9 @@ Complex complexOf(Tensor x) {
   return {pick(x, -1, 0), pick(x, -1, 1)};
 }
 
-Complex withLength(Complex x, Dim length) {
-  return x.map([&](Tensor part) { return padAxis(part, -1, 0, length - part.dim(-1)); });
-}
-
 Complex spectrumOf(Complex signal, bool isOneSided) {
   Complex spectrum = fourier(signal);
   return isOneSided ? withLength(spectrum, floorDiv(signal.real.dim(-1), 2) + 1) : spectrum;
-}
-
-/// The whole spectrum of a real signal of `length`, from its first half.
-Complex mirrored(Complex half, Dim length) {
-  half = withLength(half, floorDiv(length, 2) + 1);
-  Tensor bins = iota(length);
-  Tensor sources = minimum(bins, fromDim(length) - bins);
-  Complex whole = half.map([&](Tensor part) { return gather(part, sources, -1); });
-  return {whole.real, where(sources < bins, -whole.imaginary, whole.imaginary)};
 }
 
 Tensor dft(const Node &node) {
@@ -82,12 +67,8 @@ Tensor stft(const Node &node) {
   return convert(stack({spectrum.real, spectrum.imaginary}, -1), x.dtype());
 }
 
-/// `a0 - a1 * cos(t) + a2 * cos(2 t)`, over one turn.
-Tensor cosineWindow(const Node &node, double a0, double a1, double a2 = 0) {
-  Dim size = bindSize(node.scalar(0));
-  Tensor period = fromDim(node.flag("periodic", true) ? size : size - 1, DType::F64);
-  Tensor angle = convert(iota(size), DType::F64) * (2 * std::numbers::pi) / period;
-  return convert(a0 - a1 * cos(angle) + a2 * cos(2 * angle),
+Tensor windowOf(const Node &node, double a0, double a1, double a2 = 0) {
+  return convert(cosineWindow(bindSize(node.scalar(0)), node.flag("periodic", true), a0, a1, a2),
                  node.dtype("output_datatype", DType::F32));
 }
 
@@ -116,11 +97,11 @@ Tensor melWeightMatrix(const Node &node) {
 void addSignalRules(Rules &rules) {
   rules.add("DFT", dft).sizeInputs = {1};
   rules.add("STFT", stft).sizeInputs = {1, 3};
-  rules.add("HannWindow", [](const Node &node) { return cosineWindow(node, 0.5, 0.5); });
-  rules.add("BlackmanWindow", [](const Node &node) { return cosineWindow(node, 0.42, 0.5, 0.08); });
+  rules.add("HannWindow", [](const Node &node) { return windowOf(node, 0.5, 0.5); });
+  rules.add("BlackmanWindow", [](const Node &node) { return windowOf(node, 0.42, 0.5, 0.08); });
   rules.add("HammingWindow", [](const Node &node) {
-    return node.opset < 29 ? cosineWindow(node, 25.0 / 46, 21.0 / 46)
-                           : cosineWindow(node, node.real("alpha", 0.54), node.real("beta", 0.46));
+    return node.opset < 29 ? windowOf(node, 25.0 / 46, 21.0 / 46)
+                           : windowOf(node, node.real("alpha", 0.54), node.real("beta", 0.46));
   });
   rules.add("MelWeightMatrix", melWeightMatrix);
 }
