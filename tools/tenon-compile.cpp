@@ -44,6 +44,17 @@ struct Flags {
   cl::opt<std::string> displayName{"display-name", cl::desc("What messages call the model"), ours};
   cl::opt<std::string> dataDirectory{"data-dir",
                                      cl::desc("The folder of the model's external data"), ours};
+  cl::opt<std::string> function{"function", cl::desc("The function of an MLIR file to compile"),
+                                ours};
+  cl::opt<bool> fakeWeights{"fake-weights",
+                            cl::desc("Make up the weights that were stripped from the file"), ours};
+  cl::opt<bool> listOps{"list-ops", cl::desc("Print the ATen ops that have a rule, and exit"),
+                        cl::callback([](const bool &) {
+                          for (StringRef op : supportedAtenOps())
+                            llvm::outs() << op << '\n';
+                          std::exit(0);
+                        }),
+                        ours};
   cl::opt<bool> json{"json", cl::desc("Report progress and errors as lines of JSON"), ours};
   cl::opt<bool> verifyEach{"verify-each", cl::desc("Verify the IR after every pass"), ours};
   cl::list<std::string> disabled{"disable", cl::desc("An optimisation to do without"), ours};
@@ -101,15 +112,16 @@ int main(int argc, char **argv) {
   if (!cl::ParseCommandLineOptions(argc, argv, "Compiles a model to native code\n", &llvm::errs()))
     return exitUsage;
 
-  CompileOptions options{{flags.displayName, flags.dataDirectory},
-                         {flags.shapes, flags.assumptions, flags.outputs},
-                         flags.target,
-                         flags.product,
-                         flags.verifyEach,
-                         flags.disabled,
-                         flags.compileFrom,
-                         flags.compileTo,
-                         flags.dumpDirectory};
+  CompileOptions options{
+      {flags.displayName, flags.dataDirectory, flags.function, flags.fakeWeights},
+      {flags.shapes, flags.assumptions, flags.outputs},
+      flags.target,
+      flags.product,
+      flags.verifyEach,
+      flags.disabled,
+      flags.compileFrom,
+      flags.compileTo,
+      flags.dumpDirectory};
   // The linker resets every flag of the process.
   std::string output = flags.output;
   Console console(flags.json);

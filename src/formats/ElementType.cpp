@@ -19,6 +19,11 @@ StringRef nameOfElement(int64_t element) {
   return elementNames[element >= 0 && element < std::ssize(elementNames) ? element : 0];
 }
 
+int64_t elementNamed(StringRef name) {
+  const auto *found = llvm::find(elementNames, name);
+  return found == std::end(elementNames) ? 0 : found - std::begin(elementNames);
+}
+
 DType dtypeOfElement(int64_t element) {
   if (std::optional<DType> dtype = dtypeNumbered(element))
     return *dtype;

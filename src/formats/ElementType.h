@@ -9,6 +9,9 @@ namespace tenon {
 /// The torch dialect's spelling, which is `unk` for a number that ONNX does not have.
 StringRef nameOfElement(int64_t element);
 
+/// The inverse of `nameOfElement`, with 0 for a spelling that it never gives.
+int64_t elementNamed(StringRef name);
+
 /// Throws an `Error` that names the type if Tenon lacks it.
 DType dtypeOfElement(int64_t element);
 

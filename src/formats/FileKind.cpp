@@ -52,10 +52,11 @@ FileKind kindOfArchive(StringRef bytes) {
   if (listing.contains("/archive_format") || listing.contains("serialized_exported_program"))
     return FileKind::ExportedProgram;
   check(!listing.contains("/constants.pkl"),
-        "it is a TorchScript archive; export the model with torch.onnx.export");
+        "it is a TorchScript archive; export the model with torch.export, or in Python call "
+        "tenon.compile(path, example_inputs)");
   check(!listing.contains("/data.pkl"),
         "it is a PyTorch checkpoint, such as a state_dict, which has weights but no graph; export "
-        "the model with torch.onnx.export");
+        "the model with torch.export, and save that with torch.export.save");
   check(!listing.contains(".npy"), "it is an archive of NumPy arrays, not a model");
   fail("it is a zip archive, not a model; unpack it first");
 }

@@ -2,6 +2,7 @@
 
 #include "formats/FileKind.h"
 #include "formats/onnx/Reader.h"
+#include "formats/torch/Reader.h"
 #include "support/Error.h"
 
 namespace tenon {
@@ -15,12 +16,15 @@ Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext 
       return onnx::buildSource(onnx::decodeModel(file.bytes), loader, context);
     }
     case FileKind::Mlir:
-      fail("it is MLIR, which Tenon does not read yet; export the model to ONNX");
+      return torch::readModule(file, path, options, context);
     case FileKind::ExportedProgram:
-      fail("it is an exported PyTorch program, which Tenon does not read yet; convert it with "
-           "torch.onnx.export");
+      fail("it is an exported PyTorch program, which only Python can read; use `tenon compile`");
     }
     fail<InternalError>("a kind of file has no reader");
+  } catch (const torch::PlacedError &) {
+    throw;
+  } catch (const UsageError &) {
+    throw;
   } catch (const Error &error) {
     fail("{0}: {1}", options.displayName.empty() ? path : StringRef(options.displayName),
          error.what());

@@ -17,10 +17,15 @@ struct ReadOptions {
   std::string displayName;
   /// The folder of external data, if not the file's own.
   std::string dataDirectory;
+  /// Which function of a torch-dialect file to compile, if not its only public one.
+  std::string function;
+  /// Whether weights that were stripped from the file get seeded stand-ins.
+  bool fakesWeights = false;
 };
 
 struct Source {
-  /// Holds the function `main`. Each op's location is a `NameLoc` such as `MatMul node 'fc1'`.
+  /// Its first function is the model. Each op's location is a `NameLoc` such as `MatMul node
+  /// 'fc1'`.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   /// What each `torch::WeightAttr` refers to.
   WeightTable weights;

@@ -41,4 +41,8 @@ struct Census {
 
 Census takeCensus(const Source &source);
 
+/// Such as `aten.add.Tensor`, sorted. In-place forms, and the copying forms of views, are supported
+/// with their ops and are not listed.
+std::vector<StringRef> supportedAtenOps();
+
 } // namespace tenon

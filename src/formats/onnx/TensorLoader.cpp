@@ -4,12 +4,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 
-#include <filesystem>
-
 namespace tenon::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// How many bytes a file needs for the elements of `tensor`.
 int64_t storedBytes(const TensorProto &tensor, DType dtype) {
@@ -53,19 +49,10 @@ template <typename T> Array fromList(const TensorProto &tensor, DType dtype, std
   return fromBytes(tensor, dtype, bytes, owner);
 }
 
-bool isInside(const fs::path &file, const fs::path &folder) {
-  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
 } // namespace
 
 TensorLoader::TensorLoader(MappedFile model, StringRef path, StringRef dataDirectory)
-    : model(std::move(model)), modelPath(path), directory(dataDirectory) {
-  if (directory.empty())
-    directory = fs::path(modelPath).parent_path();
-  if (directory.empty())
-    directory = ".";
-}
+    : model(std::move(model)), externalFiles(path, dataDirectory) {}
 
 Array TensorLoader::load(const TensorProto &tensor, DType dtype) {
   if (!tensor.sparseParts.empty())
@@ -153,37 +140,12 @@ Array TensorLoader::loadExternal(const TensorProto &tensor, DType dtype) {
   }
   if (length == 0)
     length = storedBytes(tensor, dtype);
-  const MappedFile &file = openExternal(location);
+  const MappedFile &file = externalFiles.open(location);
   check(offset <= file.bytes.size() && length <= file.bytes.size() - offset,
         "its external data file '{0}' is incomplete: it has {1} bytes, and the tensor takes {2} "
         "from byte {3}",
         location, file.bytes.size(), length, offset);
   return fromBytes(tensor, dtype, file.bytes.substr(offset, length), file.owner);
-}
-
-const MappedFile &TensorLoader::openExternal(StringRef location) {
-  if (auto known = externalFiles.find(location); known != externalFiles.end())
-    return known->second;
-  check(!location.empty() && !location.contains('\0'), "its external data has no valid location");
-  fs::path relative = fs::path(location.str()).lexically_normal();
-  check(relative.is_relative() && *relative.begin() != "..",
-        "its external data '{0}' is outside the model's folder, and is not read", location);
-
-  std::error_code error;
-  fs::path real = fs::canonical(directory / relative, error);
-  check(!error && fs::is_regular_file(real, error),
-        "its external data file '{0}' is missing from '{1}'; keep it beside the model", location,
-        directory);
-  // In a Hugging Face cache the model and its data are links into one folder of blobs.
-  check(isInside(real, fs::canonical(directory, error)) ||
-            real.parent_path() == fs::canonical(modelPath, error).parent_path(),
-        "its external data '{0}' is a link that leads outside the model's folder, and is not read",
-        location);
-  try {
-    return externalFiles.try_emplace(location, MappedFile::open(real.string())).first->second;
-  } catch (const Error &reason) {
-    fail("its external data file '{0}': {1}", location, reason.what());
-  }
 }
 
 } // namespace tenon::onnx

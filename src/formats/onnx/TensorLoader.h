@@ -1,9 +1,7 @@
 #pragma once
 
+#include "formats/ExternalFiles.h"
 #include "formats/onnx/Model.h"
-#include "support/MappedFile.h"
-
-#include "llvm/ADT/StringMap.h"
 
 namespace tenon::onnx {
 
@@ -19,12 +17,9 @@ private:
   Array loadExternal(const TensorProto &tensor, DType dtype);
   Array loadTypedFields(const TensorProto &tensor, DType dtype) const;
   Array loadSparse(const TensorProto &tensor, DType dtype);
-  const MappedFile &openExternal(StringRef location);
 
   MappedFile model;
-  std::string modelPath;
-  std::string directory;
-  llvm::StringMap<MappedFile> externalFiles;
+  ExternalFiles externalFiles;
 };
 
 } // namespace tenon::onnx

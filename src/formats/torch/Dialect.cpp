@@ -2,6 +2,7 @@
 
 #include "formats/ElementType.h"
 
+#include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -26,19 +27,56 @@ void print(const Declaration &declaration, raw_ostream &stream) {
   stream << ',' << nameOfElement(declaration.element) << '>';
 }
 
+/// Bytecode gives an unregistered op its first property alone. Of the ops that an import reads,
+/// only this one needs more.
+class SymbolicIntOp : public mlir::Op<SymbolicIntOp, mlir::BytecodeOpInterface::Trait> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SymbolicIntOp)
+  using Op::Op;
+  static StringRef getOperationName() { return "torch.symbolic_int"; }
+  static ArrayRef<StringRef> getAttributeNames() { return {}; }
+
+  static mlir::LogicalResult readProperties(mlir::DialectBytecodeReader &reader,
+                                            mlir::OperationState &state) {
+    for (StringRef name : properties) {
+      mlir::Attribute value;
+      if (failed(reader.readAttribute(value)))
+        return mlir::failure();
+      state.addAttribute(name, value);
+    }
+    return mlir::success();
+  }
+
+  void writeProperties(mlir::DialectBytecodeWriter &writer) {
+    for (StringRef name : properties)
+      writer.writeAttribute((*this)->getAttr(name));
+  }
+
+private:
+  static constexpr llvm::StringLiteral properties[] = {"max_val", "min_val", "symbol_name"};
+};
+
 } // namespace
 
 TorchDialect::TorchDialect(mlir::MLIRContext *context)
     : Dialect(getDialectNamespace(), context, mlir::TypeID::get<TorchDialect>()) {
   allowUnknownOperations();
-  addTypes<ValueTensorType, ListType, OptionalType, NoneType, AnyType>();
+  addTypes<ValueTensorType, MutableTensorType, SpelledType, ListType, OptionalType, NoneType,
+           AnyType>();
   addAttributes<WeightAttr>();
 }
 
+void TorchDialect::prepareForBytecode() { addOperations<SymbolicIntOp>(); }
+
 void TorchDialect::printType(mlir::Type type, mlir::DialectAsmPrinter &printer) const {
+  if (auto spelled = dyn_cast<SpelledType>(type)) {
+    printer << spelled.getSpelling();
+    return;
+  }
   printer << type.getAbstractType().getName().split('.').second;
   llvm::TypeSwitch<mlir::Type>(type)
-      .Case([&](ValueTensorType tensor) { print(tensor.getDeclaration(), printer.getStream()); })
+      .Case<ValueTensorType, MutableTensorType>(
+          [&](auto tensor) { print(tensor.getDeclaration(), printer.getStream()); })
       .Case<ListType, OptionalType>([&](auto container) {
         printer << '<';
         printType(container.getContained(), printer);

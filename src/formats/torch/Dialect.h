@@ -15,6 +15,11 @@ public:
   explicit TorchDialect(mlir::MLIRContext *context);
   static constexpr llvm::StringLiteral getDialectNamespace() { return "torch"; }
 
+  /// Registers the ops whose properties bytecode would lose. Text cannot be read after that.
+  void prepareForBytecode();
+
+  std::optional<ParseOpHook> getParseOperationHook(StringRef name) const override;
+  mlir::Type parseType(mlir::DialectAsmParser &parser) const override;
   void printType(mlir::Type type, mlir::DialectAsmPrinter &printer) const override;
   void printAttribute(mlir::Attribute attribute, mlir::DialectAsmPrinter &printer) const override;
 };
@@ -32,8 +37,15 @@ inline constexpr llvm::StringLiteral onnxAttributePrefix = "torch.onnx.";
 inline constexpr llvm::StringLiteral opsetAttribute = "torch.onnx_meta.opset_version";
 inline constexpr llvm::StringLiteral opsetsAttribute = "torch.onnx_meta.opset_versions";
 
+inline constexpr llvm::StringLiteral objectGraphAdvice =
+    "this is the object graph of a TorchScript module; export the model with torch.export or "
+    "torch_mlir.fx.export_and_import, or run torch-mlir-opt "
+    "--torchscript-module-to-torch-backend-pipeline on this file";
+
 // What torch-dialect text leaves out.
 
+/// On a module: for each `dense_resource` that lies in another file, its `file` and `offset`.
+inline constexpr llvm::StringLiteral weightsAttribute = "tenon.weights";
 /// On a node outside the default domain.
 inline constexpr llvm::StringLiteral domainAttribute = "tenon.domain";
 /// On a node: the names of its results.
@@ -87,6 +99,33 @@ public:
 
   const Declaration &getDeclaration() const { return getImpl()->key; }
 };
+
+/// `!torch.tensor<[?,4],f32>`: a tensor that may be written, and may share memory with others.
+class MutableTensorType
+    : public mlir::Type::TypeBase<MutableTensorType, mlir::Type,
+                                  detail::Storage<mlir::TypeStorage, Declaration>> {
+public:
+  using Base::Base;
+  static constexpr llvm::StringLiteral name = "torch.tensor";
+
+  const Declaration &getDeclaration() const { return getImpl()->key; }
+};
+
+/// Any other type, such as `!torch.int` or `!torch.tuple<int, int>`, by its spelling.
+class SpelledType : public mlir::Type::TypeBase<SpelledType, mlir::Type,
+                                                detail::Storage<mlir::TypeStorage, std::string>> {
+public:
+  using Base::Base;
+  static constexpr llvm::StringLiteral name = "torch.spelled";
+
+  StringRef getSpelling() const { return getImpl()->key; }
+};
+
+/// The type that is written `!torch.` and then `spelling`. Null if that is malformed.
+mlir::Type typeSpelled(mlir::MLIRContext *context, StringRef spelling);
+
+/// Of either kind of tensor, and of a number as the tensor of rank 0 that would hold it.
+std::optional<Declaration> declarationOf(mlir::Type type);
 
 /// `!torch.list<vtensor>`: an ONNX sequence.
 class ListType : public mlir::Type::TypeBase<ListType, mlir::Type,

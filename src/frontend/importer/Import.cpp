@@ -2,6 +2,9 @@
 
 #include "core/builder/Builder.h"
 #include "formats/torch/Dialect.h"
+#include "frontend/aten/Rules.h"
+#include "frontend/importer/AtenFunction.h"
+#include "frontend/importer/AtenImporter.h"
 #include "frontend/importer/GraphImporter.h"
 #include "frontend/importer/Signature.h"
 #include "frontend/importer/SourceNode.h"
@@ -18,11 +21,13 @@ mlir::func::FuncOp mainOf(const Source &source) {
 Census countOps(mlir::func::FuncOp function, function_ref<bool(mlir::Operation *)> counts) {
   Census census;
   std::map<std::string, std::string> firstNodes;
-  function.walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation *op) {
-    if (!isOnnxNode(op) || !counts(op))
+  walkReachable(function, [&](mlir::Operation *op) {
+    bool isOnnx = isOnnxNode(op);
+    if ((!isOnnx && isAtenScaffolding(op)) || !counts(op))
       return;
-    std::string kind = kindOf(op);
-    if (census.ops[kind]++ == 0 && !onnx::Rules::all().find(kind))
+    std::string kind = isOnnx ? kindOf(op) : op->getName().stripDialect().str();
+    if (census.ops[kind]++ == 0 &&
+        !(isOnnx ? onnx::Rules::all().find(kind) != nullptr : isSupportedInAten(op)))
       firstNodes[kind] = describe(op->getLoc());
   });
   for (const auto &[kind, node] : firstNodes)
@@ -84,14 +89,22 @@ Outputs chooseOutputs(mlir::func::FuncOp function, ArrayRef<std::string> wanted)
 
 Census takeCensus(const Source &source) {
   // Constants are data, however a file writes them.
-  return countOps(mainOf(source), [](mlir::Operation *op) { return kindOf(op) != "Constant"; });
+  return countOps(mainOf(source),
+                  [](mlir::Operation *op) { return !isOnnxNode(op) || kindOf(op) != "Constant"; });
 }
+
+std::vector<StringRef> supportedAtenOps() { return aten::Rules::all().ops(); }
 
 mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const ImportOptions &options,
                                                Reporter &reporter) {
   mlir::func::FuncOp function = mainOf(source);
   mlir::MLIRContext *context = function.getContext();
   context->loadDialect<TenonDialect>();
+
+  if (isAtenFunction(function)) {
+    refuseUnsupported(takeCensus(source));
+    return importAtenFunction(source, function, options, reporter);
+  }
 
   Outputs outputs = chooseOutputs(function, options.outputs);
   GraphImporter importer(source, function, outputs.values, reporter);

@@ -104,8 +104,10 @@ void Signature::addInput(mlir::func::FuncOp function, unsigned position) {
     type = cast<torch::OptionalType>(type).getContained();
   if ((layout.isSequence = isa<torch::ListType>(type)))
     type = cast<torch::ListType>(type).getContained();
-  check(isa<torch::ValueTensorType>(type), "only tensors and sequences of them are supported");
-  const torch::Declaration &declared = cast<torch::ValueTensorType>(type).getDeclaration();
+  std::optional<torch::Declaration> given = torch::declarationOf(type);
+  if (!given)
+    fail("only tensors, numbers and sequences of tensors are supported");
+  const torch::Declaration &declared = *given;
   Input input{nameOfInput(function, position), dtypeOfElement(declared.element), {}};
   auto names = function.getArgAttrOfType<mlir::ArrayAttr>(position, torch::dimNamesAttribute);
   for (auto [axis, size] : llvm::enumerate(declared.sizes.value_or(Sizes()))) {

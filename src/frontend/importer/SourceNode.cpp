@@ -1,7 +1,6 @@
 #include "frontend/importer/SourceNode.h"
 
 #include "formats/ElementType.h"
-#include "formats/torch/Dialect.h"
 
 namespace tenon {
 namespace {
@@ -17,12 +16,6 @@ int64_t integerOf(mlir::Attribute value) {
 double realOf(mlir::Attribute value) { return cast<mlir::FloatAttr>(value).getValueAsDouble(); }
 
 StringRef textOf(mlir::Attribute value) { return cast<mlir::StringAttr>(value).getValue(); }
-
-Array arrayOf(torch::WeightAttr weight, const WeightTable &weights) {
-  const torch::Declaration &declared = weight.getTensorType().getDeclaration();
-  DType dtype = dtypeOfElement(declared.element);
-  return weights[weight.getPosition()].viewed(dtype, *declared.sizes);
-}
 
 onnx::Type typeOf(mlir::Type type) {
   auto list = dyn_cast<torch::ListType>(type);
@@ -56,6 +49,12 @@ onnx::Attribute decode(StringRef name, mlir::Attribute value, const WeightTable 
 }
 
 } // namespace
+
+Array arrayOf(torch::WeightAttr weight, const WeightTable &weights) {
+  const torch::Declaration &declared = weight.getTensorType().getDeclaration();
+  DType dtype = dtypeOfElement(declared.element);
+  return weights[weight.getPosition()].viewed(dtype, *declared.sizes);
+}
 
 bool isOnnxNode(mlir::Operation *op) { return op->getName().getStringRef() == torch::operatorOp; }
 

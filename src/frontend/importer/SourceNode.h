@@ -1,9 +1,12 @@
 #pragma once
 
 #include "formats/Source.h"
+#include "formats/torch/Dialect.h"
 #include "frontend/onnx/Node.h"
 
 namespace tenon {
+
+Array arrayOf(torch::WeightAttr weight, const WeightTable &weights);
 
 bool isOnnxNode(mlir::Operation *op);
 

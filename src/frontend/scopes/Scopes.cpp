@@ -15,4 +15,8 @@ void rehearse(function_ref<void()> build, function_ref<void()> review) {
   review();
 }
 
+Dims indexAfterReshape(Index index, ArrayRef<Dim> from, ArrayRef<Dim> to) {
+  return reshapeIndex(index, from, to);
+}
+
 } // namespace tenon

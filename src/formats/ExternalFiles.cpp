@@ -1,0 +1,51 @@
+#include "formats/ExternalFiles.h"
+
+#include "support/Error.h"
+
+#include <filesystem>
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isInside(const fs::path &file, const fs::path &folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+} // namespace
+
+ExternalFiles::ExternalFiles(StringRef modelPath, StringRef dataDirectory)
+    : modelPath(modelPath), directory(dataDirectory) {
+  if (directory.empty())
+    directory = fs::path(this->modelPath).parent_path();
+  if (directory.empty())
+    directory = ".";
+}
+
+const MappedFile &ExternalFiles::open(StringRef location) {
+  if (auto known = files.find(location); known != files.end())
+    return known->second;
+  check(!location.empty() && !location.contains('\0'), "its external data has no valid location");
+  fs::path relative = fs::path(location.str()).lexically_normal();
+  check(relative.is_relative() && *relative.begin() != "..",
+        "its external data '{0}' is outside the model's folder, and is not read", location);
+
+  std::error_code error;
+  fs::path real = fs::canonical(directory / relative, error);
+  check(!error && fs::is_regular_file(real, error),
+        "its external data file '{0}' is missing from '{1}'; keep it beside the model", location,
+        directory);
+  // In a Hugging Face cache the model and its data are links into one folder of blobs.
+  check(isInside(real, fs::canonical(directory, error)) ||
+            real.parent_path() == fs::canonical(modelPath, error).parent_path(),
+        "its external data '{0}' is a link that leads outside the model's folder, and is not read",
+        location);
+  try {
+    return files.try_emplace(location, MappedFile::open(real.string())).first->second;
+  } catch (const Error &reason) {
+    fail("its external data file '{0}': {1}", location, reason.what());
+  }
+}
+
+} // namespace tenon

@@ -1,0 +1,234 @@
+#include "formats/torch/Reader.h"
+
+#include "formats/torch/Text.h"
+#include "formats/torch/Weights.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/AffineMap.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace tenon::torch {
+namespace {
+
+using mlir::func::FuncOp;
+
+std::string placeOf(mlir::Location location) {
+  auto place = location->findInstanceOf<mlir::FileLineColLoc>();
+  if (!place || place.getLine() == 0)
+    return "";
+  std::string text = tenon::format("{0}:{1}", place.getFilename().getValue(), place.getLine());
+  return place.getColumn() == 0 ? text : tenon::format("{0}:{1}", text, place.getColumn());
+}
+
+/// Bytecode's resources are used where they lie, so the buffer must be aligned as they are.
+std::unique_ptr<llvm::MemoryBuffer> bytecodeBuffer(const MappedFile &file, StringRef name) {
+  struct Mapped : llvm::MemoryBuffer {
+    Mapped(MappedFile file, StringRef name) : file(std::move(file)), name(name) {
+      init(this->file.bytes.begin(), this->file.bytes.end(), false);
+    }
+    StringRef getBufferIdentifier() const override { return name; }
+    BufferKind getBufferKind() const override { return MemoryBuffer_MMap; }
+    MappedFile file;
+    std::string name;
+  };
+  const llvm::Align page(4096);
+  if (llvm::isAddrAligned(page, file.bytes.data()))
+    return std::make_unique<Mapped>(file, name);
+  auto copy = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(file.bytes.size(), name, page);
+  llvm::copy(file.bytes, copy->getBufferStart());
+  return copy;
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> parse(std::unique_ptr<llvm::MemoryBuffer> buffer,
+                                        mlir::MLIRContext &context) {
+  std::string name = buffer->getBufferIdentifier().str();
+  std::string problem;
+  mlir::ScopedDiagnosticHandler handler(&context, [&](mlir::Diagnostic &diagnostic) {
+    std::string place = placeOf(diagnostic.getLocation());
+    if (problem.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+      problem = tenon::format("{0}: {1}", place.empty() ? name : place, diagnostic.str());
+  });
+  context.printOpOnDiagnostic(false);
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(buffer), {});
+  auto module = mlir::parseSourceFile<mlir::ModuleOp>(sources, mlir::ParserConfig(&context));
+  if (module)
+    return module;
+  if (StringRef(problem).contains("Dialect `") || StringRef(problem).contains("unregistered dial"))
+    problem = StringRef(problem).split('\n').first.split(" (tried").first.str() +
+              "; Tenon reads the torch dialect alone, before any lowering";
+  throw PlacedError(problem.empty() ? name + ": it is no valid MLIR" : problem);
+}
+
+FuncOp chooseFunction(mlir::ModuleOp module, StringRef wanted) {
+  SmallVector<FuncOp> defined;
+  for (FuncOp function : module.getOps<FuncOp>())
+    if (!function.isExternal())
+      defined.push_back(function);
+  check(!defined.empty(), "it defines no function");
+  auto named = [&](StringRef name) {
+    auto *found = llvm::find_if(defined, [&](FuncOp each) { return each.getName() == name; });
+    return found == defined.end() ? FuncOp() : *found;
+  };
+  auto names = bracketed(llvm::map_range(defined, [](FuncOp each) { return each.getName(); }));
+  if (!wanted.empty()) {
+    wanted.consume_front("@");
+    if (!named(wanted))
+      fail<UsageError>("--function: the model has no function '{0}'; it has {1}", wanted, names);
+    return named(wanted);
+  }
+  if (llvm::any_of(defined, [](FuncOp each) { return each.isPublic(); }))
+    llvm::erase_if(defined, [](FuncOp each) { return !each.isPublic(); });
+  for (FuncOp choice :
+       {defined.size() == 1 ? defined[0] : FuncOp(), named("main"), named("forward")})
+    if (choice)
+      return choice;
+  fail("it has the functions {0}; choose one with --function", names);
+}
+
+/// Bytecode gives an unregistered op its first property, without the name.
+StringRef firstPropertyOf(StringRef op) {
+  return llvm::StringSwitch<StringRef>(op)
+      .Case("operator", "name")
+      .Case("runtime.assert", "message")
+      .Case("bind_symbolic_shape", "shape_expressions")
+      .Case("global_slot", "sym_name")
+      .Cases({"global_slot.get", "global_slot.set"}, "slot")
+      .Case("initialize.global_slots", "slotSymNames")
+      .Default("value");
+}
+
+/// Makes `op` again under `name`, with its properties as attributes.
+mlir::Operation *rebuild(mlir::Operation *op, StringRef name, mlir::NamedAttrList attributes) {
+  mlir::OperationState state(op->getLoc(), name, op->getOperands(), op->getResultTypes(),
+                             attributes.getAttrs());
+  for (mlir::Region &region : op->getRegions())
+    state.addRegion()->takeBody(region);
+  mlir::Operation *rebuilt = mlir::OpBuilder(op).create(state);
+  op->replaceAllUsesWith(rebuilt);
+  op->erase();
+  return rebuilt;
+}
+
+mlir::Operation *withPlainForm(mlir::Operation *op) {
+  if (op->isRegistered())
+    return op;
+  mlir::NamedAttrList attributes(op->getAttrs());
+  mlir::Attribute properties = op->getPropertiesAsAttribute();
+  if (auto dictionary = dyn_cast_or_null<mlir::DictionaryAttr>(properties))
+    for (mlir::NamedAttribute property : dictionary)
+      attributes.set(property.getName(), property.getValue());
+  else if (properties)
+    attributes.set(firstPropertyOf(op->getName().stripDialect()), properties);
+
+  std::string name = op->getName().getStringRef().str();
+  if (auto inner = dyn_cast_or_null<mlir::StringAttr>(attributes.get("name"));
+      name == operatorOp && inner && !inner.getValue().starts_with(onnxOpPrefix)) {
+    StringRef spelled = inner.getValue();
+    spelled.consume_front("torch.");
+    spelled.consume_back(".default");
+    name = ("torch." + spelled).str();
+    attributes.erase("name");
+  }
+  return properties || name != op->getName().getStringRef() ? rebuild(op, name, attributes) : op;
+}
+
+/// Such as `aten.mm at model.py:12`.
+std::string titleOf(mlir::Operation *op) {
+  std::string title = op->getName().stripDialect().str();
+  if (auto name = op->getAttrOfType<mlir::StringAttr>("name"); name && title == "operator")
+    title = name.str();
+  if (auto name = op->getLoc()->findInstanceOf<mlir::NameLoc>())
+    title += tenon::format(" '{0}'", name.getName().getValue());
+  std::string place = placeOf(op->getLoc());
+  return place.empty() ? title : title + " at " + place;
+}
+
+void checkStructure(mlir::Operation *op) {
+  StringRef name = op->getName().stripDialect();
+  check(name != "nn_module" && name != "class_type", "{0}", objectGraphAdvice);
+  for (mlir::Region &region : op->getRegions())
+    check(isa<mlir::ModuleOp>(op) || (isa<FuncOp>(op) && region.empty()) ||
+              (region.hasOneBlock() && !region.front().empty()),
+          "each of its regions must be one block, with a terminator");
+  check(name != "operator" || op->getAttrOfType<mlir::StringAttr>("name"), "it has no name");
+}
+
+/// Names each dim of an input that `bind_symbolic_shape` says is just one symbol.
+void nameDims(FuncOp function) {
+  mlir::Builder builder(function.getContext());
+  for (mlir::BlockArgument argument : function.getArguments()) {
+    std::optional<Declaration> declared = declarationOf(argument.getType());
+    if (!declared || !declared->sizes)
+      continue;
+    SmallVector<StringRef> names(declared->sizes->size());
+    unsigned position = argument.getArgNumber();
+    if (auto given = function.getArgAttrOfType<mlir::ArrayAttr>(position, dimNamesAttribute))
+      for (auto [name, entry] : llvm::zip(names, given))
+        if (auto text = dyn_cast<mlir::StringAttr>(entry))
+          name = text;
+    for (mlir::Operation *user : argument.getUsers()) {
+      auto map = user->getAttrOfType<mlir::AffineMapAttr>("shape_expressions");
+      if (!map || user->getOperand(0) != argument || user->getBlock() != &function.front())
+        continue;
+      for (auto [name, expression] : llvm::zip(names, map.getValue().getResults())) {
+        auto symbol = dyn_cast<mlir::AffineSymbolExpr>(expression);
+        if (!name.empty() || !symbol || symbol.getPosition() + 1 >= user->getNumOperands())
+          continue;
+        if (mlir::Operation *source = user->getOperand(symbol.getPosition() + 1).getDefiningOp())
+          if (auto text = source->getAttrOfType<mlir::StringAttr>("symbol_name"))
+            name = text;
+      }
+    }
+    function.setArgAttr(position, dimNamesAttribute, builder.getStrArrayAttr(names));
+  }
+}
+
+} // namespace
+
+Source readModule(const MappedFile &file, StringRef path, const ReadOptions &options,
+                  mlir::MLIRContext &context) {
+  context.loadDialect<mlir::func::FuncDialect>();
+  auto *dialect = context.getOrLoadDialect<TorchDialect>();
+  StringRef name = options.displayName.empty() ? path : StringRef(options.displayName);
+  Source source;
+  std::optional<Text> text;
+  if (file.bytes.starts_with("ML\xefR")) {
+    dialect->prepareForBytecode();
+    source.module = parse(bytecodeBuffer(file, name), context);
+  } else {
+    text.emplace(file);
+    source.module = parse(llvm::MemoryBuffer::getMemBuffer(text->code, name), context);
+  }
+
+  const llvm::StringMap<StringRef> noResources;
+  WeightLoader loader(source, path, options, text ? text->resources : noResources);
+  SmallVector<mlir::Operation *> ops;
+  source.module->walk([&](mlir::Operation *op) { ops.push_back(op); });
+  for (mlir::Operation *written : ops) {
+    mlir::Operation *op = withPlainForm(written);
+    std::string title = titleOf(op);
+    if (!isa<mlir::ModuleOp, FuncOp>(op))
+      op->setLoc(mlir::NameLoc::get(mlir::StringAttr::get(&context, title)));
+    try {
+      checkStructure(op);
+      for (mlir::NamedAttribute attribute : op->getAttrDictionary())
+        if (isa<mlir::ElementsAttr>(attribute.getValue()))
+          op->setAttr(attribute.getName(),
+                      loader.load(cast<mlir::ElementsAttr>(attribute.getValue())));
+    } catch (const Error &error) {
+      fail<PlacedError>("{0}: {1}", title, error.what());
+    }
+  }
+
+  FuncOp function = chooseFunction(*source.module, options.function);
+  if (mlir::Operation *first = &source.module->getBody()->front(); first != function)
+    function->moveBefore(first);
+  nameDims(function);
+  return source;
+}
+
+} // namespace tenon::torch

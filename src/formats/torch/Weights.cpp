@@ -1,0 +1,150 @@
+#include "formats/torch/Weights.h"
+
+#include "formats/ElementType.h"
+#include "support/Error.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace tenon::torch {
+namespace {
+
+/// What MLIR prints in place of a large constant's name, when told to leave those out.
+constexpr llvm::StringLiteral elided = "__elided__";
+
+/// The most elements that are made up from a few bytes of text: 16 GB of f32.
+constexpr int64_t mostInvented = int64_t{1} << 32;
+
+int64_t elementOf(mlir::Type type) {
+  if (type.isSignlessInteger() && !type.isInteger(1))
+    return elementNamed(tenon::format("s{0}", type));
+  return elementNamed(tenon::format("{0}", type));
+}
+
+Array allocate(DType dtype, ArrayRef<int64_t> shape) {
+  check(countOf(shape) <= mostInvented, "a constant of the shape {0} is too large",
+        bracketed(shape));
+  return Array::zeros(dtype, shape);
+}
+
+void checkSize(size_t bytes, DType dtype, ArrayRef<int64_t> shape) {
+  check(bytes % bytesOf(dtype) == 0 && std::cmp_equal(bytes / bytesOf(dtype), countOf(shape)),
+        "its weight has {0} bytes of data, which is not the size of {1}{2}", bytes, dtype,
+        bracketed(shape));
+}
+
+Array withCleanBooleans(const Array &array) {
+  if (array.dtype() != DType::Bool)
+    return array;
+  Array flags = Array::zeros(DType::Bool, array.shape());
+  for (int64_t index : llvm::seq(flags.count()))
+    flags.setInteger(index, array.get<uint8_t>(index) != 0);
+  return flags;
+}
+
+Array decodeHex(StringRef digits, DType dtype, ArrayRef<int64_t> shape) {
+  checkSize(digits.size() / 2, dtype, shape);
+  Array array = Array::zeros(dtype, shape);
+  unsigned seen = 0;
+  for (int64_t index : llvm::seq(array.bytes())) {
+    unsigned high = llvm::hexDigitValue(digits[2 * index]);
+    unsigned low = llvm::hexDigitValue(digits[2 * index + 1]);
+    seen |= high | low;
+    array.set<uint8_t>(index, high << 4 | low);
+  }
+  check(seen < 16, "the data of its weight has a character that is no hex digit");
+  return array;
+}
+
+Array loadInline(mlir::DenseElementsAttr elements, DType dtype) {
+  ArrayRef<int64_t> shape = elements.getType().getShape();
+  if (!elements.isSplat() && dtype != DType::Bool)
+    return Array::borrow(dtype, shape, elements.getRawData().data(), nullptr);
+  Array array = allocate(dtype, shape);
+  for (int64_t index : llvm::seq(array.count())) {
+    if (dtype == DType::Bool)
+      array.setInteger(index, elements.getValues<bool>()[index]);
+    else
+      std::memcpy(array.mutableData() + index * bytesOf(dtype), elements.getRawData().data(),
+                  bytesOf(dtype));
+  }
+  return array;
+}
+
+} // namespace
+
+WeightLoader::WeightLoader(Source &source, StringRef path, const ReadOptions &options,
+                           const llvm::StringMap<StringRef> &resources)
+    : source(source), resources(resources), files(path, options.dataDirectory),
+      fakesWeights(options.fakesWeights) {}
+
+WeightAttr WeightLoader::load(mlir::ElementsAttr elements) {
+  if (WeightAttr known = loaded.lookup(elements))
+    return known;
+  mlir::ShapedType type = elements.getShapedType();
+  check(type.hasStaticShape(), "the shape of a constant must be given in full");
+  Declaration declared{elementOf(type.getElementType()), Sizes(type.getShape())};
+  auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(elements);
+  int64_t position = -1;
+  if (std::optional<DType> dtype = dtypeNumbered(declared.element)) {
+    auto dense = dyn_cast<mlir::DenseElementsAttr>(elements);
+    check(dense || resource, "a constant must be written as dense or dense_resource");
+    position = source.weights.add(dense ? loadInline(dense, *dtype)
+                                        : withCleanBooleans(loadResource(resource, *dtype)));
+  }
+  auto weight = WeightAttr::get(position, ValueTensorType::get(type.getContext(), declared));
+  // Weights that have lost their names look alike, but are not the same.
+  if (!resource || resource.getRawHandle().getKey() != elided)
+    loaded[elements] = weight;
+  return weight;
+}
+
+Array WeightLoader::loadResource(mlir::DenseResourceElementsAttr elements, DType dtype) {
+  ArrayRef<int64_t> shape = elements.getType().getShape();
+  StringRef name = elements.getRawHandle().getKey();
+  if (const mlir::AsmResourceBlob *blob = elements.getRawHandle().getBlob()) {
+    checkSize(blob->getData().size(), dtype, shape);
+    return Array::borrow(dtype, shape, blob->getData().data(), nullptr);
+  }
+  if (auto digits = resources.find(name); digits != resources.end())
+    return decodeHex(digits->second, dtype, shape);
+  if (auto external = source.module.get()->getAttrOfType<mlir::DictionaryAttr>(weightsAttribute))
+    if (mlir::Attribute entry = external.get(name))
+      return loadExternal(entry, dtype, shape);
+  check(fakesWeights,
+        "its weight dense_resource<{0}> has no data: the file's weights were elided or stripped. "
+        "Export it again with them, or pass --fake-weights to compile with stand-ins",
+        name);
+  return invent(dtype, shape);
+}
+
+Array WeightLoader::loadExternal(mlir::Attribute entry, DType dtype, ArrayRef<int64_t> shape) {
+  auto fields = dyn_cast<mlir::DictionaryAttr>(entry);
+  auto location = fields ? fields.getAs<mlir::StringAttr>("file") : nullptr;
+  auto offset = fields ? fields.getAs<mlir::IntegerAttr>("offset") : nullptr;
+  check(location && offset, "an entry of {0} must have a file and an offset", weightsAttribute);
+  const MappedFile &file = files.open(location);
+  uint64_t start = offset.getValue().getLimitedValue();
+  check(start <= file.bytes.size() &&
+            std::cmp_less_equal(countOf(shape), (file.bytes.size() - start) / bytesOf(dtype)),
+        "its external data file '{0}' is incomplete: it has {1} bytes, and {2}{3} starts at {4}",
+        location.getValue(), file.bytes.size(), dtype, bracketed(shape), start);
+  return Array::borrow(dtype, shape, file.bytes.data() + start, file.owner);
+}
+
+Array WeightLoader::invent(DType dtype, ArrayRef<int64_t> shape) {
+  // Integers stay 0, which is a valid index.
+  Array array = allocate(dtype, shape);
+  if (!isFloat(dtype) || array.count() == 0)
+    return array;
+  // A vector may be a variance, and so is positive. A matrix keeps its input's magnitude.
+  bool isVector = shape.size() < 2;
+  double scale = isVector ? 1 : std::sqrt(3.0 * shape.front() / array.count());
+  for (int64_t index : llvm::seq(array.count())) {
+    double unit = static_cast<double>(random()) / std::mt19937::max();
+    array.setReal(index, isVector ? 0.5 + unit / 2 : (2 * unit - 1) * scale);
+  }
+  return array;
+}
+
+} // namespace tenon::torch

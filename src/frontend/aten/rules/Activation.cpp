@@ -1,0 +1,84 @@
+#include "frontend/aten/Pointwise.h"
+#include "frontend/ops/Activations.h"
+#include "frontend/ops/Shapes.h"
+#include "frontend/ops/Slicing.h"
+
+namespace tenon::aten {
+namespace {
+
+/// An activation with parameters. `parameter(position, otherwise)` is one in the dtype of `x`.
+template <typename Body> Rule parameterized(Yields yields, Body body) {
+  return pointwise(1, yields, [=](ArrayRef<Tensor> x, const Call &call) {
+    return body(x[0], [&](size_t position, std::optional<double> otherwise) {
+      return call.scalar(position, x[0].dtype(), otherwise);
+    });
+  });
+}
+
+Tensor exponentialBelowZero(Tensor x, Operand alpha, Operand inputScale) {
+  return where(x > 0, x, map(Function::Expm1, {x * inputScale}) * alpha);
+}
+
+Tensor geluAsAsked(ArrayRef<Tensor> x, const Call &call) {
+  StringRef approximation = call.text(1, "none");
+  check(approximation == "none" || approximation == "tanh",
+        "the approximation must be 'none' or 'tanh', not '{0}'", approximation);
+  return approximation == "none" ? gelu(x[0]) : geluByTanh(x[0]);
+}
+
+Values parametricRelu(const Call &call) {
+  Tensor x = call[0];
+  Tensor slopes = x.rank() < 2 ? reshape(call[1], {}) : alignAt(flatten(call[1]), 1, x.rank());
+  return leakyRelu(x, broadcastTo(slopes, x.shape()));
+}
+
+} // namespace
+
+void addActivationRules(Rules &rules) {
+  using enum Yields;
+  rules.add("relu", unary(Same, relu));
+  rules.add("relu6", unary(Same, [](Tensor x) { return clip(x, 0, 6); }));
+  rules.add("sigmoid", unary(Float, sigmoid));
+  rules.add("silu", unary(Float, [](Tensor x) { return swish(x); }));
+  rules.add("mish", unary(Float, [](Tensor x) { return x * tanh(softplus(x)); }));
+  rules.add("log_sigmoid", unary(Float, [](Tensor x) { return -softplus(-x); }));
+  rules.add("hardsigmoid", unary(Float, [](Tensor x) { return clip(x + 3, 0, 6) / 6; }));
+  rules.add("hardswish", unary(Float, [](Tensor x) { return x * clip(x + 3, 0, 6) / 6; }));
+  rules.add("gelu", pointwise(1, Float, geluAsAsked));
+  rules.add("selu", unary(Float, [](Tensor x) {
+              constexpr double alpha = 1.6732632423543772;
+              constexpr double scale = 1.0507009873554805;
+              return exponentialBelowZero(x, alpha, 1) * scale;
+            }));
+
+  rules.add("hardtanh", parameterized(Same, [](Tensor x, auto parameter) {
+              return clip(x, parameter(1, -1), parameter(2, 1));
+            }));
+  rules.add("leaky_relu", parameterized(Float, [](Tensor x, auto parameter) {
+              return leakyRelu(x, parameter(1, 0.01));
+            }));
+  rules.add("elu", parameterized(Float, [](Tensor x, auto parameter) {
+              return exponentialBelowZero(x, parameter(1, 1), parameter(3, 1)) * parameter(2, 1);
+            }));
+  rules.add("celu", parameterized(Float, [](Tensor x, auto parameter) {
+              return exponentialBelowZero(x, parameter(1, 1), 1 / parameter(1, 1));
+            }));
+  rules.add("softplus", parameterized(Float, [](Tensor x, auto parameter) {
+              Tensor beta = parameter(1, 1);
+              return where(x * beta > parameter(2, 20), x, softplus(x * beta) / beta);
+            }));
+  rules.add("threshold", parameterized(Same, [](Tensor x, auto parameter) {
+              return where(x <= parameter(1, std::nullopt), parameter(2, std::nullopt), x);
+            }));
+
+  rules.add("prelu", parametricRelu);
+  rules.add("_prelu_kernel", binary(Same, [](Tensor x, Tensor a) { return leakyRelu(x, a); }));
+  rules.add("glu", [](const Call &call) {
+    return widened(call[0], [&](Tensor x) {
+      Tensors halves = splitEvenly(x, call.axis(1, -1), 2);
+      return halves[0] * sigmoid(halves[1]);
+    });
+  });
+}
+
+} // namespace tenon::aten

@@ -1,0 +1,171 @@
+/// The edges of an ATen function: its arguments, its state and its results.
+
+#include "frontend/importer/AtenFunction.h"
+
+#include "formats/torch/Dialect.h"
+#include "frontend/importer/AtenImporter.h"
+#include "frontend/importer/Signature.h"
+#include "frontend/ops/Shapes.h"
+#include "interpreter/Interpreter.h"
+
+namespace tenon {
+namespace {
+
+/// A global slot that the function changes.
+struct State {
+  StringRef slot;
+  Array initial;
+};
+
+struct Results {
+  Tensors tensors;
+  std::vector<std::string> names;
+
+  /// The items of a list are results of their own. `None` and strings are left out.
+  void add(const aten::Value &value, StringRef name) {
+    check(!value.isComplex(),
+          "the model returns a complex tensor; return torch.view_as_real of it");
+    if (value.isList()) {
+      for (auto [position, item] : llvm::enumerate(value.list().items))
+        add(item, name.empty() ? "" : tenon::format("{0}.{1}", name, position));
+    } else if (value.isTensor() || value.isNumber()) {
+      names.push_back(name.empty() ? tenon::format("output{0}", tensors.size()) : name.str());
+      tensors.push_back(value.tensor());
+    }
+  }
+
+  Results chosen(ArrayRef<std::string> wanted) const {
+    Results kept{{}, wanted};
+    for (const std::string &name : wanted) {
+      auto found = llvm::find(names, name);
+      if (found == names.end())
+        fail<UsageError>("--outputs: the model has no output '{0}'; its outputs are {1}", name,
+                         bracketed(names));
+      kept.tensors.push_back(tensors[found - names.begin()]);
+    }
+    return kept;
+  }
+};
+
+/// A value, and whether the function has changed it since.
+struct Watched {
+  explicit Watched(const aten::Value &value)
+      : value(value), version(value.isTensor() ? value.alias().storage->version : 0),
+        start(value.isTensor() || value.isNumber() ? value.tensor() : Tensor()) {
+    if (value.isTensor())
+      memory = value.alias();
+  }
+  bool isWritten() const { return memory && memory->storage->version != version; }
+
+  aten::Value value;
+  /// Stays as it is if an op such as `t_` changes `value`.
+  std::optional<aten::Alias> memory;
+  int64_t version;
+  Tensor start;
+};
+
+Array initialValueOf(StringRef slot, Tensor start) {
+  check(bool(start), "the slot '{0}' changes, and is neither a tensor nor a number", slot);
+  if (std::optional<Array> array = start.constant())
+    return *array;
+  std::optional<double> uniform = start.uniformValue();
+  std::optional<Sizes> shape = constantIntegers(fromDims(start.shape()));
+  if (!uniform || !shape)
+    fail("the slot '{0}' changes, so its initial value must be a literal", slot);
+  Array array = Array::zeros(start.dtype(), *shape);
+  for (int64_t index : llvm::seq(array.count()))
+    array.setReal(index, *uniform);
+  return array;
+}
+
+aten::Value entered(Tensor input, bool isNumber) {
+  return isNumber ? aten::Value::ofElement(input) : aten::Value(input);
+}
+
+/// Takes the slots outside `states` for constants. If that proves wrong, it adds them to `states`
+/// and returns nothing.
+mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const Source &source,
+                                             mlir::func::FuncOp function,
+                                             const ImportOptions &options, Reporter &reporter) {
+  Signature signature(function, options);
+  std::vector<Input> inputs = signature.inputs();
+  for (const State &state : states)
+    inputs.push_back({state.slot.str(), state.initial.dtype(), dimsOf(state.initial.shape())});
+  mlir::MLIRContext *context = function.getContext();
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
+  Builder builder(*module, "main", inputs, evaluateOp);
+  signature.enter(builder);
+  Tensors ports = builder.inputs();
+  unsigned count = function.getNumArguments();
+
+  AtenImporter importer(source, function, reporter);
+  importer.initializeSlots();
+  for (auto [state, port] : llvm::zip(states, llvm::drop_begin(ports, count)))
+    importer.slots[state.slot] = entered(port, importer.slots[state.slot].isNumber());
+  aten::Values arguments;
+  for (auto [type, port] : llvm::zip(function.getArgumentTypes(), ports))
+    arguments.push_back(entered(port, isa<torch::SpelledType>(type)));
+  std::vector<Watched> watchedArguments(arguments.begin(), arguments.end());
+  std::vector<Watched> watchedSlots;
+  for (const auto &[name, value] : importer.slots)
+    watchedSlots.emplace_back(value);
+
+  aten::Values returned = importer.importFunction(arguments);
+
+  size_t knownStates = states.size();
+  for (auto [entry, watched] : llvm::zip(importer.slots, watchedSlots))
+    if ((entry.second != watched.value || watched.isWritten()) &&
+        llvm::none_of(states, [&](const State &state) { return state.slot == entry.first; }))
+      states.push_back({entry.first, initialValueOf(entry.first, watched.start)});
+  if (states.size() > knownStates)
+    return nullptr;
+
+  Results results;
+  for (auto [position, value] : llvm::enumerate(returned)) {
+    auto name = function.getResultAttrOfType<mlir::StringAttr>(position, torch::valueNameAttribute);
+    results.add(value, name ? name.getValue() : "");
+  }
+  if (!options.outputs.empty())
+    results = results.chosen(options.outputs);
+
+  SmallVector<int64_t> writes;
+  auto writeBack = [&](int64_t position, Tensor value) {
+    const Input &input = inputs[position];
+    check(value.dtype() == input.dtype, "'{0}' changes from {1} to {2}", input.name, input.dtype,
+          value.dtype());
+    results.tensors.push_back(withShape(value, input.shape));
+    results.names.push_back(input.name);
+    writes.push_back(position);
+  };
+  for (auto [position, watched] : llvm::enumerate(watchedArguments))
+    if (isa<torch::MutableTensorType>(function.getArgumentTypes()[position]) && watched.isWritten())
+      writeBack(position, watched.memory->read());
+  for (auto [position, state] : llvm::enumerate(states))
+    writeBack(count + position, importer.slots[state.slot].tensor());
+
+  mlir::func::FuncOp core = builder.finish(results.tensors, results.names);
+  for (auto [position, argument] : llvm::enumerate(writes))
+    core.setResultAttr(results.tensors.size() - writes.size() + position, "tn.writes",
+                       builder.ops().getI64IntegerAttr(argument));
+  for (auto [position, state] : llvm::enumerate(states))
+    core.setArgAttr(count + position, "tn.initial",
+                    builder.ops().getI64IntegerAttr(weightsOf(context).add(state.initial)));
+  return module;
+}
+
+} // namespace
+
+mlir::OwningOpRef<mlir::ModuleOp> importAtenFunction(const Source &source,
+                                                     mlir::func::FuncOp function,
+                                                     const ImportOptions &options,
+                                                     Reporter &reporter) {
+  for (auto [position, type] : llvm::enumerate(function.getArgumentTypes()))
+    check(torch::declarationOf(type).has_value(),
+          "input '{0}': only tensors and numbers can be inputs, not {1}",
+          nameOfInput(function, position), type);
+  for (std::vector<State> states;;)
+    if (auto module = importWith(states, source, function, options, reporter))
+      return module;
+}
+
+} // namespace tenon
