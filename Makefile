@@ -1,6 +1,6 @@
 # Each of these is enough on a fresh machine. docs/building.md says what they do.
 
-.PHONY: setup demo test lint format docs bench accuracy conformance
+.PHONY: setup demo test lint format docs bench accuracy conformance conformance-onnx conformance-pytorch
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -50,8 +50,10 @@ bench: setup .venv/installed-bench
 accuracy: setup .venv/installed-bench
 	$(PYTHON) -m benchmarks.accuracy $(ARGS)
 
-conformance: setup .venv/installed-test
-	$(PYTHON) tests/python/onnx_conformance.py $(ARGS)
+conformance: conformance-onnx conformance-pytorch
+
+conformance-onnx conformance-pytorch: conformance-%: setup .venv/installed-test
+	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
 
 build/configured: scripts/configure.sh CMakePresets.json pyproject.toml $(if $(wildcard $(PYTHON)),,.venv)
 	scripts/configure.sh

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.catalog import Row
+from benchmarks.catalog import NETWORKS, ProgramEncoder, Row
 
 # Raise this when an export or a row's inputs change.
 EDITION = 1
@@ -18,12 +18,20 @@ class ExportError(Exception):
 
 
 def model_path(network: str) -> Path:
-    return FOLDER / f"{network}.onnx"
+    return (
+        FOLDER / f"{network}.{'pt2' if isinstance(NETWORKS[network], ProgramEncoder) else 'onnx'}"
+    )
 
 
 def expected_path(row: Row) -> Path:
     """Eager PyTorch's first output for the row's inputs."""
     return FOLDER / f"{row.name.replace('/', '-')}.npy"
+
+
+def onnx_file(network: str) -> Path:
+    """What the engines that read only ONNX get."""
+    found = NETWORKS[network]
+    return exported(found.twin if isinstance(found, ProgramEncoder) else network)
 
 
 def exported(network: str) -> Path:

@@ -50,6 +50,13 @@ class TextEncoder(Network):
 
 
 @dataclass(frozen=True)
+class ProgramEncoder(TextEncoder):
+    """Tenon gets an exported PyTorch program, and its rivals the ONNX file of `twin`."""
+
+    twin: str
+
+
+@dataclass(frozen=True)
 class PublishedEncoder(Network):
     """An ONNX file that is downloaded, not exported."""
 
@@ -107,6 +114,7 @@ NETWORKS = {
         PublishedEncoder("minilm-published", "Xenova/all-MiniLM-L6-v2"),
         TextEncoder("minilm", "sentence-transformers/all-MiniLM-L6-v2"),
         TextEncoder("bert", "google-bert/bert-base-uncased"),
+        ProgramEncoder("bert-pt2", "google-bert/bert-base-uncased", twin="bert"),
         SpeechEncoder("whisper-encoder", "openai/whisper-tiny"),
         ImageClassifier("deit", "deit_small_patch16_224"),
         ImageClassifier("swinv2", "swinv2_tiny_window8_256", side=256),
@@ -134,6 +142,7 @@ ROWS = [
     Row("minilm", Shape(1, 16)),
     Row("minilm", Shape(8, 128)),
     Row("bert", Shape(1, 128)),
+    Row("bert-pt2", Shape(1, 128)),
     Row("whisper-encoder", Shape(1, 3000)),
     *(
         Row(name, Shape(1))

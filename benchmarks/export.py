@@ -1,4 +1,4 @@
-"""Exports one network with torch.onnx.export, and stores PyTorch's results for its rows."""
+"""Exports one network to ONNX or to a .pt2 file, and stores PyTorch's results for its rows."""
 
 import os
 import shutil
@@ -20,6 +20,7 @@ from benchmarks.catalog import (
     Decoder,
     ImageClassifier,
     Network,
+    ProgramEncoder,
     PublishedEncoder,
     Shape,
     SpeechEncoder,
@@ -46,6 +47,17 @@ class Adapter(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, inputs: list[Any]) -> tuple[Any, ...]:
         return self.call(self.model, *inputs)
+
+
+class NamedInputs(torch.nn.Module):  # type: ignore[misc]
+    """An exported program's inputs have the names of `forward`'s parameters."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__()
+        self.adapter = adapter
+
+    def forward(self, input_ids: Any, attention_mask: Any) -> Any:
+        return self.adapter([input_ids, attention_mask])
 
 
 def _encode(model: Any, *inputs: Any) -> tuple[Any, ...]:
@@ -115,6 +127,13 @@ def _export(network: Network, path: Path) -> None:
             if row.network == network.name:
                 np.save(cache.expected_path(row), model(_tensors(network, row.shape))[0].numpy())
 
+    if isinstance(network, ProgramEncoder):
+        dims = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+        inputs = tuple(_tensors(network, example))
+        program = torch.export.export(NamedInputs(model), inputs, dynamic_shapes=(dims, dims))
+        torch.export.save(program, path)
+        return
+
     axes, outputs = dict(DYNAMIC_AXES), ["output"]
     if isinstance(network, Decoder):
         axes["attention_mask"] = {0: "batch", 1: "total"}
@@ -137,7 +156,7 @@ def _export(network: Network, path: Path) -> None:
 def main(name: str) -> None:
     network = NETWORKS[name]
     cache.FOLDER.mkdir(parents=True, exist_ok=True)
-    unfinished = cache.FOLDER / f"unfinished-{os.getpid()}.onnx"
+    unfinished = cache.FOLDER / f"unfinished-{os.getpid()}{cache.model_path(name).suffix}"
     try:
         if isinstance(network, PublishedEncoder):
             published = huggingface_hub.hf_hub_download(network.source, "onnx/model.onnx")

@@ -47,7 +47,11 @@ class Result:
 
 
 def compile_model(model: Path, artifact: Path, target: str | None) -> Compilation:
-    command: list[str | Path] = [COMPILER, model, "-o", artifact]
+    # Only Python can read an exported program.
+    command: list[str | Path] = (
+        [sys.executable, "-m", "tenon", "compile"] if model.suffix == ".pt2" else [COMPILER]
+    )
+    command += [model, "-o", artifact]
     command += [f"--target={target}"] if target else []
     start = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
@@ -58,13 +62,13 @@ def compile_model(model: Path, artifact: Path, target: str | None) -> Compilatio
 
 
 def measure_network(rows: Sequence[Row], options: argparse.Namespace) -> Iterator[Result]:
-    model = cache.exported(rows[0].network)
+    model, onnx = cache.exported(rows[0].network), cache.onnx_file(rows[0].network)
     with ExitStack() as stack:
         artifact = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model.tenon"
         loaders = {
             "tenon": partial(engines.load_tenon, artifact, options.threads, options.copy_weights),
-            "onnxruntime": partial(engines.load_onnxruntime, model, options.threads),
-            "openvino": partial(engines.load_openvino, model, options.threads),
+            "onnxruntime": partial(engines.load_onnxruntime, onnx, options.threads),
+            "openvino": partial(engines.load_openvino, onnx, options.threads),
         }
         workers = {
             name: stack.enter_context(closing(Worker(loaders[name]))) for name in options.engines
@@ -151,6 +155,7 @@ def main() -> int:
     try:
         for row in options.rows:
             cache.exported(row.network)
+            cache.onnx_file(row.network)
     except cache.ExportError as error:
         sys.exit(str(error))
 

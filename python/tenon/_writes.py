@@ -32,7 +32,7 @@ def run_and_write_back(run: Run, ports: Sequence["Port"], values: Sequence[Any])
                         f"the model writes to input '{port.name}', which overlaps input "
                         f"'{other.name}' in memory; pass a copy of one"
                     )
-            dense[position] = np.require(array, array.dtype.newbyteorder("="), "CA")
+            dense[position] = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     results = run(dense)
     for array, copy in zip(arrays, dense, strict=True):
         if copy is not array:

@@ -14,6 +14,7 @@ from tenon import _runtime
 from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
 from tenon._containers import group, run_grouped
 from tenon._files import StrPath, replacing
+from tenon._nesting import Nesting
 from tenon._writes import Run, run_and_write_back
 from tenon.errors import InputError
 
@@ -51,7 +52,10 @@ def _in_order(values: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
 class _Runner:
     """The ways to call a model or a session."""
 
-    def __init__(self, run: Run, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+    def __init__(
+        self, run: Run, inputs: Sequence[Port], outputs: Sequence[Port], nesting: Nesting | None
+    ) -> None:
+        self._nesting = nesting
         if any(port.is_written for port in inputs):
             run = partial(run_and_write_back, run, inputs)
         self._run_tensors = run
@@ -78,13 +82,21 @@ class _Runner:
         )
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        """Returns one result or a tuple: torch tensors if any input is one, or else arrays."""
-        values = self._merged(positional, named) if named else positional
+        """Returns one result or a tuple: torch tensors if any input is one, or else arrays.
+
+        A model from PyTorch takes its arguments, and nests its results, as the module did.
+        """
+        if self._nesting:
+            values: Sequence[Any] = self._nesting.flatten(positional, named)
+        else:
+            values = self._merged(positional, named) if named else positional
         results = self._run(values)
         for value in values:
             if type(value) is not np.ndarray and is_torch_tensor(value):
                 results = [to_torch(result) for result in results]
                 break
+        if self._nesting:
+            return self._nesting.nest(results)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _merged(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
@@ -97,10 +109,8 @@ class _Runner:
 class Session(_Runner):
     """The state and working memory of a series of calls. It runs one call at a time."""
 
-    def __init__(
-        self, native: _runtime.Session, inputs: Sequence[Port], outputs: Sequence[Port]
-    ) -> None:
-        super().__init__(native.run, inputs, outputs)
+    def __init__(self, native: _runtime.Session, model: "Model") -> None:
+        super().__init__(native.run, model.inputs, model.outputs, model._nesting)
         self._native = native
 
     def reset_state(self) -> None:
@@ -136,7 +146,9 @@ class Model(_Runner):
         self.inputs = [Port(*port) for port in native.inputs()]
         self.outputs = [Port(*port) for port in native.outputs()]
         self._shared = _SharedSession(native.session()) if native.has_state() else None
-        super().__init__((self._shared or native).run, self.inputs, self.outputs)
+        call = self.summary.get("call")
+        run = (self._shared or native).run
+        super().__init__(run, self.inputs, self.outputs, call and Nesting(call))
 
     @property
     def threads(self) -> int:
@@ -155,7 +167,7 @@ class Model(_Runner):
 
     def session(self) -> Session:
         """A new session, which shares the model's code and weights and has state of its own."""
-        return Session(self._native.session(), self.inputs, self.outputs)
+        return Session(self._native.session(), self)
 
     def save(self, path: StrPath) -> None:
         """Writes a `.tenon` file. One that is there is replaced in one step, or left as it was."""

@@ -12,7 +12,7 @@ KINDS = ["artifact", "summary", "source", "core", "kernels", "llvm", "asm"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, "an ONNX file")
+    add_model_arguments(parser, "an .onnx, .mlir or .pt2 file")
     parser.add_argument(
         "-o",
         "--output",

@@ -15,7 +15,7 @@ COUNTS = {"source_ops": "Source ops", "core_ops": "Core ops", "kernels": "Kernel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, "an ONNX file or a compiled model")
+    add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
     parser.add_argument("--json", action="store_true", help="print JSON, for programs")
 
 

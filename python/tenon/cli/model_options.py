@@ -6,8 +6,9 @@ from typing import BinaryIO
 
 from tenon._child import run_compiler
 from tenon._files import memory_file, path_of
+from tenon._sources import prepared
 from tenon.cli.console import StatusLine, UsageError
-from tenon.compiler import option_flags, path_flags
+from tenon.compiler import option_flags
 from tenon.model import Model, load
 
 ARTIFACT_MAGIC = b"\x89TENON\r\n"
@@ -50,6 +51,12 @@ def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
     group.add_argument(
         "--data-dir", metavar="DIR", help="where external data lies (default: the model's folder)"
     )
+    group.add_argument("--function", metavar="NAME", help="the function of an MLIR file to compile")
+    group.add_argument(
+        "--fake-weights",
+        action="store_true",
+        help="make up the weights that were stripped from an MLIR file",
+    )
 
 
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:
@@ -86,7 +93,8 @@ def _flags(arguments: argparse.Namespace) -> list[str]:
         arguments.assume,
         arguments.outputs,
         arguments.target,
-        arguments.data_dir,
+        arguments.function,
+        arguments.fake_weights,
     ) + [f"--disable={name}" for name in arguments.disable]
 
 
@@ -95,8 +103,13 @@ def emit(
 ) -> dict[str, float]:
     """Compiles MODEL as far as `kind`, into a path or an open file. Returns each phase's time."""
     path, stdout = (output, None) if isinstance(output, str) else ("-", output)
-    flags = [*path_flags(arguments.model), "-o", path, f"--emit={kind}", *_flags(arguments), *more]
-    with StatusLine() as status:
+    with (
+        prepared(
+            arguments.model, data_dir=arguments.data_dir, keeps_outputs=not arguments.outputs
+        ) as model,
+        StatusLine() as status,
+    ):
+        flags = [*model.flags, "-o", path, f"--emit={kind}", *_flags(arguments), *more]
         run_compiler(flags, warn=status.warn, progress=status.progress, stdout=stdout)
     return status.seconds
 
@@ -104,7 +117,7 @@ def emit(
 def load_compiled(
     arguments: argparse.Namespace, threads: int | None, verify_weights: bool = False
 ) -> Model:
-    if flags := _flags(arguments):
+    if flags := _flags(arguments) + (["--data-dir"] if arguments.data_dir else []):
         option = flags[0].partition("=")[0]
         raise UsageError(f"'{arguments.model}' is already compiled, so {option} cannot apply")
     return load(arguments.model, threads=threads, verify_weights=verify_weights)

@@ -17,7 +17,7 @@ PREVIEW_VALUES = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, "an ONNX file or a compiled model")
+    add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
     add_input_arguments(parser)
     add_threads_argument(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="save the outputs as .npz or .npy")

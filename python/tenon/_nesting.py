@@ -1,0 +1,123 @@
+"""Nested arguments and results, as a PyTorch module has them. This needs no torch.
+
+A node of the description is a port, a constant that was fixed on export, or a container.
+"""
+
+import collections
+import functools
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tenon.errors import InputError
+
+Node = dict[str, Any]
+
+
+def qualified_name(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+class Nesting:
+    def __init__(self, description: Mapping[str, Any]) -> None:
+        self._parameters: dict[str, Node] = dict(description["parameters"])
+        self._result: Node | None = description.get("result")
+
+    def flatten(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """The values of the model's inputs, in order."""
+        given = dict(zip(self._parameters, positional, strict=False))
+        if len(given) < len(positional):
+            raise self._refusal(f"{len(positional)} arguments were given")
+        for name, value in named.items():
+            if name in given:
+                raise self._refusal(f"'{name}' was given both by position and by name")
+            if name not in self._parameters:
+                raise self._refusal(f"there is no argument '{name}'")
+            given[name] = value
+        leaves: list[Any] = []
+        for name, node in self._parameters.items():
+            if name in given:
+                _flatten(node, given[name], name, leaves)
+            elif "constant" not in node:
+                raise self._refusal(f"no value was given for '{name}'")
+        return leaves
+
+    def _refusal(self, fault: str) -> InputError:
+        return InputError(f"{fault}; the model takes ({', '.join(self._parameters)})")
+
+    def nest(self, results: Sequence[Any]) -> Any:
+        if self._result is None:
+            return results[0] if len(results) == 1 else tuple(results)
+        return _nest(self._result, results)
+
+
+def _flatten(node: Node, value: Any, path: str, leaves: list[Any]) -> None:
+    if "port" in node:
+        leaves.append(value)
+    elif "constant" in node:
+        fixed = json.loads(node["constant"])
+        is_plain = value is None or isinstance(value, (int, float, str))
+        if not is_plain or (value != fixed and json.dumps(value) != node["constant"]):
+            shown = repr(value) if is_plain else f"a {type(value).__name__}"
+            raise InputError(f"'{path}' was fixed at {fixed!r} on export, but is {shown}")
+    else:
+        keys = node.get("keys") or range(len(node["children"]))
+        items = _children_of(node, value, path)
+        for key, child, item in zip(keys, node["children"], items, strict=True):
+            _flatten(child, item, f"{path}.{key}", leaves)
+
+
+def _children_of(node: Node, value: Any, path: str) -> Sequence[Any]:
+    keys, count = node.get("keys"), len(node["children"])
+    if isinstance(value, Mapping) and (keys or not count):
+        if set(value) != set(keys or ()):
+            raise InputError(f"'{path}' must have the keys {keys}, but has {list(value)}")
+        return [value[key] for key in keys or ()]
+    if isinstance(value, (tuple, list)) and node["kind"] != "dict":
+        items = value
+    elif qualified_name(type(value)) == node.get("type") and (known := _registered(node["type"])):
+        items = known.flatten_fn(value)[0]
+    else:
+        expected = str(node.get("type", node["kind"])).rpartition(":")[2]
+        raise InputError(f"'{path}' must be a {expected}, not {type(value).__name__}")
+    if len(items) != count:
+        raise InputError(f"'{path}' must have {count} items, but has {len(items)}")
+    return items
+
+
+def _nest(node: Node, results: Sequence[Any]) -> Any:
+    if "port" in node:
+        return results[node["port"]].item() if "number" in node else results[node["port"]]
+    if "constant" in node:
+        return json.loads(node["constant"])
+    items = [_nest(child, results) for child in node["children"]]
+    if node["kind"] == "list":
+        return items
+    if node["kind"] == "namedtuple":
+        return _named_tuple(node["type"], tuple(node["keys"]))(*items)
+    if node["kind"] == "object" and (known := _registered(node["type"])):
+        return known.unflatten_fn(items, json.loads(node["context"]))
+    if node["kind"] == "dict" or node.get("keys"):
+        return dict(zip(node["keys"], items, strict=True))
+    return tuple(items)
+
+
+def _registered(name: str) -> Any:
+    """How PyTorch takes the class apart, if this process has imported both."""
+    nodes = getattr(sys.modules.get("torch.utils._pytree"), "SUPPORTED_NODES", {})
+    module, _, short = name.partition(":")
+    for kind, known in nodes.items():
+        if kind.__qualname__ == short and kind.__module__ == module:
+            return known
+    return None
+
+
+@functools.cache
+def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+    """The class itself if its module is imported, or else one like it."""
+    module, _, short = name.partition(":")
+    found = getattr(sys.modules.get(module), short, None)
+    if getattr(found, "_fields", None) == fields:
+        return found
+    return collections.namedtuple(short.rpartition(".")[2], fields, rename=True)

@@ -1,0 +1,146 @@
+"""Gives the compiler a model, whatever form it has. Only PyTorch's forms import torch."""
+
+import abc
+import contextlib
+import os
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tenon._files import StrPath, memory_file, path_of
+from tenon.errors import CompileError, OptionError
+
+IN_MEMORY = "<model in memory>"
+BYTES = (bytes, bytearray, memoryview)
+
+
+class WrittenSource(abc.ABC):
+    """A model that Python writes as torch-dialect text."""
+
+    notes: dict[str, str]
+    """Why each op without a rule could not be decomposed."""
+
+    @abc.abstractmethod
+    def write(self, folder: Path) -> str:
+        """Returns the text, and puts the weights into `folder`."""
+
+
+@dataclass
+class Prepared:
+    flags: list[str]
+    files: list[BinaryIO] = field(default_factory=list)
+
+
+@contextlib.contextmanager
+def prepared(
+    source: Any,
+    *,
+    example_inputs: Any = None,
+    dynamic_shapes: Any = None,
+    data_dir: StrPath | None = None,
+    keeps_outputs: bool = True,
+) -> Iterator[Prepared]:
+    """The compiler's arguments for `source`, which hold while the block lasts."""
+    title = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else IN_MEMORY
+    members = _archive_members(source)
+    is_program = bool(members & {"archive_format", "serialized_exported_program.json"})
+    # The compiler says what any other archive is.
+    if is_program or ("constants.pkl" in members and example_inputs is not None):
+        _import_torch(f"{title} is a PyTorch program")
+        from tenon.pytorch.export import load_program, load_script
+
+        load = load_program if is_program else load_script
+        source = load(bytes(source) if isinstance(source, BYTES) else Path(title), title)
+    if _is_for_export(source, example_inputs):
+        from tenon.pytorch.export import export_program
+        from tenon.pytorch.program import ProgramSource
+
+        source = ProgramSource(
+            export_program(source, example_inputs, dynamic_shapes), keeps_outputs
+        )
+    elif example_inputs is not None or dynamic_shapes is not None:
+        raise OptionError("example_inputs and dynamic_shapes are for PyTorch modules; use shape")
+
+    data = [] if data_dir is None else [f"--data-dir={os.fsdecode(data_dir)}"]
+    if isinstance(source, WrittenSource):
+        with _written(source, title) as flags:
+            yield Prepared(flags)
+    elif isinstance(source, (str, os.PathLike)):
+        yield Prepared([*_path_flags(title), *data])
+    else:
+        with memory_file("tenon-source") as copy:
+            copy.write(_bytes_of(source))
+            copy.flush()
+            flags = [path_of(copy), f"--display-name={title}", *(data or ["--data-dir=."])]
+            yield Prepared(flags, [copy])
+
+
+@contextlib.contextmanager
+def _written(source: WrittenSource, title: str) -> Iterator[list[str]]:
+    with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
+        path = Path(folder) / "model.mlir"
+        path.write_text(source.write(path.parent))
+        try:
+            yield [str(path), f"--display-name={title}"]
+        except CompileError as error:
+            notes = [f"{op}: {note}" for op, note in source.notes.items() if op in str(error)]
+            raise type(error)("\n".join([str(error), *notes])) from None
+
+
+def _path_flags(name: str) -> list[str]:
+    """Gives the compiler a model's path, even one that looks like an option."""
+    return [str(Path.cwd() / name), f"--display-name={name}"] if name.startswith("-") else [name]
+
+
+def _archive_members(source: Any) -> set[str]:
+    """The names of its files, without their folders. Empty if it is no zip archive."""
+    if isinstance(source, BYTES) and bytes(source[:2]) == b"PK":
+        file: Path | BytesIO = BytesIO(source)
+    elif isinstance(source, (str, os.PathLike)) and os.path.isfile(source):  # noqa: PTH113
+        file = Path(os.fsdecode(source))
+    else:
+        return set()
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return {name.rpartition("/")[2] for name in archive.namelist()}
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return set()
+
+
+def _is_for_export(source: Any, example_inputs: Any) -> bool:
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    kinds = (torch.export.ExportedProgram, torch.nn.Module, torch.jit.ScriptFunction)
+    return isinstance(source, kinds) or (callable(source) and example_inputs is not None)
+
+
+def _import_torch(reason: str) -> None:
+    try:
+        import torch  # noqa: F401
+    except ImportError:
+        raise CompileError(
+            f"{reason}, and reading it needs PyTorch: pip install 'tenon-compiler[torch]'"
+        ) from None
+
+
+def _bytes_of(source: Any) -> bytes | bytearray | memoryview:
+    if isinstance(source, BYTES):
+        return source
+    if type(source).__name__ != "ModelProto":
+        raise CompileError(
+            f"cannot compile a {type(source).__name__}; give a path, bytes, an onnx.ModelProto, "
+            "a torch.export.ExportedProgram or a torch.nn.Module"
+        )
+    try:
+        return bytes(source.SerializeToString())
+    except Exception as error:
+        raise CompileError(
+            f"cannot serialise the model ({error}); one over 2 GB must be saved with external "
+            "data, and compiled by its path"
+        ) from error

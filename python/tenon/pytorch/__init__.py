@@ -1,0 +1,1 @@
+"""The PyTorch bridge, which writes exported programs as torch-dialect text. It needs torch."""

@@ -1,0 +1,139 @@
+"""`torch.compile(model, backend="tenon")`."""
+
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch._functorch.aot_autograd import aot_module_simplified
+
+import tenon
+from tenon._arrays import to_torch
+from tenon._sources import WrittenSource
+from tenon.errors import Error, OptionError
+from tenon.pytorch import ops, scalars
+from tenon.pytorch.graph import GraphWriter, example_of
+from tenon.pytorch.inputs import Inputs, expression_of
+from tenon.pytorch.text import TENSOR, Value, Writer
+
+OPTIONS = ("freeze", "threads", "target")
+
+
+def compile_graph(
+    module: Any, example_inputs: Sequence[Any], options: dict[str, Any] | None = None
+) -> Callable[..., Any]:
+    """The entry point that PyTorch finds. Its guards decide when a graph is compiled again."""
+    settings = dict(options or {})
+    if unknown := [name for name in settings if name not in OPTIONS]:
+        raise OptionError(f"there is no option '{unknown[0]}'; there are {', '.join(OPTIONS)}")
+    # Decomposed here, an op's assumptions about sizes become guards and not run-time errors.
+    table = torch._decomp.core_aten_decompositions()
+    with torch.no_grad():
+        forward = aot_module_simplified(
+            module,
+            example_inputs,
+            fw_compiler=lambda graph, _: _CompiledGraph(graph, **settings),
+            decompositions={op: table[op] for op in table if not ops.has_rule(op)},
+        )
+
+    def call(*arguments: Any) -> Any:
+        return _WithoutGradient.apply(forward, *arguments)
+
+    return call if torch.is_grad_enabled() else forward
+
+
+class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
+    """Makes a backward pass fail, where it would otherwise leave out this graph's gradients."""
+
+    @staticmethod
+    def forward(_context: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+        return tuple(function(*arguments))
+
+    @staticmethod
+    def backward(_context: Any, *_gradients: Any) -> Any:
+        raise Error("Tenon compiles for inference, and computes no gradients")
+
+
+class _CompiledGraph:
+    """Compiles at the first call, when the parameters are real and no tracing is under way."""
+
+    _boxed_call = True
+
+    def __init__(self, module: Any, freeze: bool = False, **options: Any) -> None:
+        self._module = module
+        self._freezes = freeze
+        self._options = options
+        self._models: dict[Any, tuple[_GraphSource, tenon.Model]] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, arguments: list[Any]) -> list[Any]:
+        source, model = self._model_for(arguments)
+        results = iter(model.run([arguments[position] for position in source.passed]))
+        return [
+            (to_torch(next(results)) if each.kind == TENSOR else next(results).item())
+            if isinstance(each, Value)
+            else each
+            for each in source.results
+        ]
+
+    def _model_for(self, arguments: Sequence[Any]) -> tuple["_GraphSource", tenon.Model]:
+        frozen = {
+            position: argument
+            for position, argument in enumerate(arguments)
+            if self._freezes and isinstance(argument, torch.nn.Parameter)
+        }
+        # PyTorch runs one graph for all modules of a class, each with its own parameters.
+        key = tuple(map(id, frozen.values()))
+        with self._lock:
+            if key not in self._models or self._models[key][0].is_stale():
+                source = _GraphSource(self._module, frozen)
+                self._models[key] = source, tenon.compile(source, **self._options)
+            return self._models[key]
+
+
+class _GraphSource(WrittenSource):
+    def __init__(self, module: Any, frozen: dict[int, Any]) -> None:
+        self.passed: list[int] = []
+        """The positions of the arguments that the compiled model takes."""
+        self.results: list[Any] = []
+        self.notes = {}
+        self._module = module
+        self._frozen = frozen
+        self._versions = self._current_versions()
+
+    def _current_versions(self) -> list[tuple[int, int]]:
+        return [
+            (each.data_ptr(), 0 if each.is_inference() else each._version)
+            for each in self._frozen.values()
+        ]
+
+    def is_stale(self) -> bool:
+        return self._current_versions() != self._versions
+
+    def write(self, folder: Path) -> str:
+        writer = Writer()
+        expressions = scalars.Expressions(writer)
+        inputs, graph = Inputs(writer, expressions), GraphWriter(writer, expressions)
+        self.notes = graph.notes
+        nodes = list(enumerate(self._module.graph.find_nodes(op="placeholder")))
+        values = {}
+        # Tensors go first, since most numbers that PyTorch passes are their sizes.
+        for position, node in sorted(nodes, key=lambda n: ops.kind_of(example_of(n[1])) != TENSOR):
+            example = example_of(node)
+            if position in self._frozen:
+                values[position] = writer.weight(node.name, self._frozen[position])
+            elif not node.users or not isinstance(example, (torch.Tensor, *ops.SYMBOLIC)):
+                values[position] = example
+            elif isinstance(example, torch.SymInt) and str(expression_of(example)) in expressions:
+                values[position] = expressions.evaluate(str(expression_of(example)))
+            else:
+                values[position] = inputs.add(node.name, example)
+                self.passed.append(position)
+        self.results = list(graph.write(self._module, [values[each] for each, _ in nodes]))
+        outputs = {
+            f"output{position}": each if each.kind == TENSOR else scalars.as_tensor(writer, each)
+            for position, each in enumerate(self.results)
+            if isinstance(each, Value)
+        }
+        return writer.finish(outputs, None, folder)
