@@ -155,7 +155,8 @@ bool Builder::isVisible(Dim dim) const {
 
 Dim Builder::settle(Dim dim) {
   dim = known.simplify(dim);
-  if (dim.complexity() <= largestComplexity)
+  // A pass only says again what the import has settled, and no one would lower the new ops.
+  if (dim.complexity() <= largestComplexity || !checksRequirements())
     return dim;
   mlir::Value value = insert(FromDimsOp::getOperationName(), {}, type({}, DType::I64),
                              attribute("values", ArrayRef(dim)))

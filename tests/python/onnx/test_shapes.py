@@ -132,3 +132,8 @@ def test_range():
     scalar = Input(dtype=np.int64)
     cases = [(0, 5, 2), (5, 0, -2), (3, 3, 1), (4, 1, 1)]
     check(node_model("Range", [scalar] * 3), *([*map(int64, case)] for case in cases))
+
+
+def test_a_reshape_to_a_long_shape_from_data():
+    model = node_model("Reshape", [Input(1, "n", 12), Input(4, dtype=np.int64)])
+    check(model, [floats(1, 5, 12), int64([0, -1, 3, 4])], [floats(1, 2, 12), int64([2, 0, 1, -1])])
