@@ -1,6 +1,7 @@
 # Each of these is enough on a fresh machine. docs/building.md says what they do.
 
-.PHONY: setup demo test lint format docs bench accuracy conformance conformance-onnx conformance-pytorch
+.PHONY: setup demo test lint format docs bench accuracy
+.PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -54,6 +55,12 @@ conformance: conformance-onnx conformance-pytorch
 
 conformance-onnx conformance-pytorch: conformance-%: setup .venv/installed-test
 	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
+
+fuzz-onnx: setup .venv/installed-test
+	$(PYTHON) tests/python/onnx_fuzz.py $(ARGS)
+
+published: setup .venv/installed-test
+	$(PYTHON) tests/python/onnx_published.py $(ARGS)
 
 build/configured: scripts/configure.sh CMakePresets.json pyproject.toml $(if $(wildcard $(PYTHON)),,.venv)
 	scripts/configure.sh
