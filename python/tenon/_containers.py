@@ -1,7 +1,7 @@
-"""Sequences and optionals, which a compiled model takes and gives as several tensors."""
+"""Sequences, optionals and tensors of varying rank, which compiled code has as several tensors."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from tenon.errors import InputError
 if TYPE_CHECKING:
     from tenon.model import Port
 
-SEQUENCE_PARTS = ("#elements", "#counts", "#shapes")
+SEQUENCE_PARTS = ("#elements", "#counts", "#shapes", "#ranks")
 PRESENCE = "#present"
+ELEMENTS, SHAPE = SEQUENCE_PARTS[0], "#shape"
 
 
 @dataclass(frozen=True)
@@ -41,27 +42,55 @@ class Group:
         if not isinstance(values, (list, tuple)):
             raise InputError(f"input '{self.name}' is a sequence, so it must be a list of arrays")
         items = [to_array(value, self.name, dtype) for value in values]
-        if any(item.dtype != dtype or item.ndim != items[0].ndim for item in items):
+        if any(item.dtype != dtype for item in items):
             raise InputError(
-                f"the items of input '{self.name}' must have the type {type_name(dtype)} "
-                "and one rank"
+                f"the items of input '{self.name}' must have the type {type_name(dtype)}"
             )
         return [
             np.concatenate([np.empty(0, dtype), *(item.ravel() for item in items)]),
             np.array([item.size for item in items], np.int64),
             np.array([size for item in items for size in item.shape], np.int64),
+            np.array([item.ndim for item in items], np.int64),
         ]
 
     def unpack(self, tensors: Iterator[Array]) -> Any:
         value: Any = next(tensors)
         if self.is_sequence:
-            counts, shapes = next(tensors), next(tensors)
-            rank = len(shapes) // max(len(counts), 1)
-            value = [
-                value[end - count : end].reshape(shapes[index * rank : (index + 1) * rank])
-                for index, (count, end) in enumerate(zip(counts, counts.cumsum(), strict=True))
-            ]
+            counts, shapes, ranks = next(tensors), next(tensors), next(tensors)
+            parts = zip(_pieces(value, counts), _pieces(shapes, ranks), strict=True)
+            value = [elements.reshape(shape) for elements, shape in parts]
         return None if self.is_optional and not next(tensors) else value
+
+
+def _pieces(whole: Array, sizes: Array) -> list[Array]:
+    return np.split(whole, sizes.cumsum())[:-1]
+
+
+def shape_positions(ports: Sequence["Port"]) -> list[int]:
+    """Where the ports are that hold the shape of the one before, last first."""
+    return [
+        position
+        for position in range(len(ports) - 1, 0, -1)
+        if ports[position].name.endswith(SHAPE)
+        and ports[position - 1].name == ports[position].name.removesuffix(SHAPE) + ELEMENTS
+    ]
+
+
+def without_shapes(ports: Sequence["Port"]) -> list["Port"]:
+    merged = list(ports)
+    for position in shape_positions(ports):
+        name = merged.pop(position).name.removesuffix(SHAPE)
+        merged[position - 1] = replace(merged[position - 1], name=name, shape=("...",))
+    return merged
+
+
+def run_and_reshape(
+    run: Callable[[Sequence[Any]], list[Array]], positions: Sequence[int], values: Sequence[Any]
+) -> list[Array]:
+    results = run(values)
+    for position in positions:
+        results[position - 1] = results[position - 1].reshape(results.pop(position))
+    return results
 
 
 def group(ports: Sequence["Port"]) -> list[Group]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tenon import _runtime
 from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
-from tenon._containers import group, run_grouped
+from tenon._containers import group, run_and_reshape, run_grouped, shape_positions, without_shapes
 from tenon._files import StrPath, replacing
 from tenon._nesting import Nesting
 from tenon._writes import Run, run_and_write_back
@@ -21,7 +21,10 @@ from tenon.errors import InputError
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output. A dim is a number, a name or, for an output, an expression."""
+    """An input or output. A dim is a number, a name or, for an output, an expression.
+
+    An output whose rank varies from call to call has the shape `("...",)`.
+    """
 
     name: str
     dtype: np.dtype[Any]
@@ -58,6 +61,8 @@ class _Runner:
         self._nesting = nesting
         if any(port.is_written for port in inputs):
             run = partial(run_and_write_back, run, inputs)
+        if positions := shape_positions(outputs):
+            run, outputs = partial(run_and_reshape, run, positions), without_shapes(outputs)
         self._run_tensors = run
         self._port_names = [port.name for port in inputs]
         arguments, results = group(inputs), group(outputs)
@@ -110,7 +115,7 @@ class Session(_Runner):
     """The state and working memory of a series of calls. It runs one call at a time."""
 
     def __init__(self, native: _runtime.Session, model: "Model") -> None:
-        super().__init__(native.run, model.inputs, model.outputs, model._nesting)
+        super().__init__(native.run, model.inputs, model._native_outputs, model._nesting)
         self._native = native
 
     def reset_state(self) -> None:
@@ -144,11 +149,12 @@ class Model(_Runner):
     def __init__(self, native: _runtime.Model) -> None:
         self._native = native
         self.inputs = [Port(*port) for port in native.inputs()]
-        self.outputs = [Port(*port) for port in native.outputs()]
+        self._native_outputs = [Port(*port) for port in native.outputs()]
+        self.outputs = without_shapes(self._native_outputs)
         self._shared = _SharedSession(native.session()) if native.has_state() else None
         call = self.summary.get("call")
         run = (self._shared or native).run
-        super().__init__(run, self.inputs, self.outputs, call and Nesting(call))
+        super().__init__(run, self.inputs, self._native_outputs, call and Nesting(call))
 
     @property
     def threads(self) -> int:

@@ -6,6 +6,8 @@
 #include "frontend/importer/SourceNode.h"
 #include "frontend/onnx/Rules.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace tenon {
 namespace {
 
@@ -22,6 +24,11 @@ constexpr int64_t mostSizes = 16;
 /// No rule and no branch may recover from this, so it is no `Error`.
 struct OutOfSteps : std::exception {};
 
+const Sizes *declaredSizesOf(mlir::Value value) {
+  auto type = dyn_cast<torch::ValueTensorType>(value.getType());
+  return type && type.getDeclaration().sizes ? &*type.getDeclaration().sizes : nullptr;
+}
+
 } // namespace
 
 GraphImporter::GraphImporter(const Source &source, mlir::func::FuncOp function,
@@ -29,6 +36,9 @@ GraphImporter::GraphImporter(const Source &source, mlir::func::FuncOp function,
     : source(source), function(function), outputs(outputs), reporter(reporter) {
   markNeeded();
   markSizes();
+  for (mlir::Operation &op : function.front())
+    if (needs(&op))
+      lastNode = &op;
 }
 
 void GraphImporter::markNeeded() {
@@ -88,6 +98,7 @@ Values GraphImporter::importBlock(mlir::Block &block, ArrayRef<Value> arguments,
 
 Values GraphImporter::importRegion(mlir::Region &region, ArrayRef<Value> arguments) {
   mlir::Block &block = region.front();
+  llvm::SaveAndRestore scope(canRejoinLater, kindOf(region.getParentOp()) == "If");
   Values results = importBlock(block, arguments, llvm::to_vector(block.back().getOperands()));
   Builder::current().setLocation(region.getLoc());
   return results;
@@ -99,11 +110,13 @@ Values GraphImporter::importNodes(Nodes nodes, ArrayRef<mlir::Value> kept) {
     try {
       importNode(op);
       nodes = nodes.drop_front();
+    } catch (const onnx::Undecided &question) {
+      nodes = nodes.drop_front(importFork(nodes, kept, question));
     } catch (const NodeError &) {
       if (!isOnnxNode(op) || kindOf(op) != "If" || op->getNumRegions() != 2 ||
           op->getNumOperands() != 1)
         throw;
-      nodes = nodes.drop_front(importUnevenIf(nodes, kept));
+      nodes = nodes.drop_front(importFork(nodes, kept));
     }
   }
   return lookUp(kept);
@@ -129,6 +142,9 @@ void GraphImporter::importNode(mlir::Operation *op) {
     node.attributes = attributesOf(op, source.weights);
     for (mlir::Type type : op->getResultTypes())
       node.outputIsNamed.push_back(!isa<torch::NoneType>(type));
+    if (op->getNumResults() > 0)
+      if (const Sizes *declared = declaredSizesOf(op->getResult(0)))
+        node.declaredRank = std::ssize(*declared);
     for (mlir::Region &region : op->getRegions())
       node.subgraphs.push_back(
           [this, &region](ArrayRef<Value> arguments) { return importRegion(region, arguments); });
@@ -161,18 +177,17 @@ void GraphImporter::define(mlir::Operation *op, ArrayRef<Value> results) {
 
 void GraphImporter::compareWithDeclaration(mlir::Operation *op, mlir::Value declared,
                                            Tensor inferred) {
-  auto type = dyn_cast<torch::ValueTensorType>(declared.getType());
+  const Sizes *written = declaredSizesOf(declared);
   // One stale shape makes all after it stale, and a shape in a branch may hold for another path.
-  if (hasContradiction || !type || !type.getDeclaration().sizes || Builder::current().isNested())
+  if (hasContradiction || !written || Builder::current().isNested())
     return;
-  ArrayRef<int64_t> written = *type.getDeclaration().sizes;
-  hasContradiction = !llvm::equal(written, inferred.shape(), [](int64_t size, Dim dim) {
+  hasContradiction = !llvm::equal(*written, inferred.shape(), [](int64_t size, Dim dim) {
     return size < 0 || dim.constant().value_or(size) == size;
   });
   if (hasContradiction)
     warnOnce(tenon::format("{0} gives {1}; the shape {2} that the file declares is ignored",
                            describe(op->getLoc()), inferred,
-                           bracketed(llvm::map_range(written, [](int64_t size) {
+                           bracketed(llvm::map_range(*written, [](int64_t size) {
                              return size < 0 ? "?" : std::to_string(size);
                            }))));
 }

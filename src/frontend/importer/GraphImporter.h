@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/Source.h"
+#include "frontend/onnx/Paths.h"
 #include "frontend/ops/Value.h"
 #include "support/Reporter.h"
 
@@ -28,6 +29,12 @@ private:
     using Error::Error;
   };
 
+  struct Fork {
+    Tensor condition;
+    /// Absent at an `If`.
+    std::optional<onnx::Undecided> question;
+  };
+
   // GraphImporter.cpp
   void markNeeded();
   void markSizes();
@@ -44,12 +51,16 @@ private:
   std::string introduce(mlir::Operation *op) const;
   void warnOnce(const std::string &message);
 
-  // UnevenBranches.cpp
-  /// Imports the `If` that starts `nodes`, whose own rule has failed, with as many of the nodes
-  /// after it as that takes. Returns how many nodes it has imported.
-  size_t importUnevenIf(Nodes nodes, ArrayRef<mlir::Value> kept);
-  /// Imports one branch of the `If` that starts `nodes`, and the other nodes, as one list.
-  Values importPath(Nodes nodes, bool isThen, ArrayRef<mlir::Value> kept);
+  // Forks.cpp. The fork is at the first of `nodes`.
+  /// Imports a node that has asked `question`, or else an `If` whose own rule has failed, with as
+  /// many of the nodes after it as that takes. Returns how many nodes it has imported.
+  size_t importFork(Nodes nodes, ArrayRef<mlir::Value> kept,
+                    std::optional<onnx::Undecided> question = {});
+  /// Takes more nodes into both paths until they can join. `isThen` says where an error came from.
+  size_t joinPaths(const Fork &fork, Nodes nodes, ArrayRef<mlir::Value> kept, bool &isThen);
+  Values importPath(const Fork &fork, bool isThen, Nodes nodes, ArrayRef<mlir::Value> kept);
+  /// Lets paths that end the model join, whatever the ranks of their outputs.
+  void hideVaryingRanks(ArrayRef<mlir::Value> names, Values &results);
 
   const Source &source;
   mlir::func::FuncOp function;
@@ -59,6 +70,12 @@ private:
   /// The values that some size is computed from.
   DenseSet<mlir::Value> sizes;
   DenseMap<mlir::Value, Value> values;
+  mlir::Operation *lastNode = nullptr;
+  /// Whether an `If` or a fork around this place can take in more nodes, if ranks differ here.
+  bool canRejoinLater = false;
+  /// The rank that each output has on the first path that gave it, and those that differ from that.
+  DenseMap<mlir::Value, int64_t> outputRanks;
+  DenseSet<mlir::Value> varyingOutputs;
   /// Counts each import of a node; those in branches and loops may be imported several times.
   int64_t steps = 0;
   bool hasContradiction = false;

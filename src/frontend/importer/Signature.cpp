@@ -12,7 +12,8 @@ namespace {
 /// What exporters write for a dim of which they know nothing. Such dims need not be equal.
 constexpr llvm::StringLiteral placeholders[] = {"", "?", "*", "-1", "None"};
 
-constexpr llvm::StringLiteral sequenceParts[] = {"#elements", "#counts", "#shapes"};
+constexpr llvm::StringLiteral sequenceParts[] = {"#elements", "#counts", "#shapes", "#ranks"};
+constexpr llvm::StringLiteral shapePart = "#shape";
 constexpr llvm::StringLiteral presencePart = "#present";
 
 Dim anonymousDim(StringRef input, size_t axis) {
@@ -219,8 +220,9 @@ Values Signature::enter(Builder &builder) const {
     if (layout.isSequence) {
       std::string subject = tenon::format("input '{0}'", ports[next].name);
       builder.setLocation(mlir::NameLoc::get(mlir::StringAttr::get(builder.context(), subject)));
+      ArrayRef<Tensor> parts = ArrayRef(tensors).drop_front(next);
       arguments.push_back(
-          Sequence::fromCaller({tensors[next], tensors[next + 1], tensors[next + 2]}, layout.rank));
+          Sequence::fromCaller(Sequence::Packed::takeFrom(parts)).presuming(layout.rank));
       next += std::size(sequenceParts);
     } else {
       arguments.push_back(tensors[next++]);
@@ -235,10 +237,12 @@ void addOutputPorts(const std::string &name, const Value &value, Tensors &tensor
                     std::vector<std::string> &names) {
   check(bool(value), "the output '{0}' has no value", name);
   if (value.sequence) {
-    Sequence::Packed packed = value.sequence->pack();
-    tensors.append({packed.elements, packed.counts, packed.shapes});
+    tensors.append(value.sequence->pack().tensors());
     for (StringRef part : sequenceParts)
       names.push_back(name + part.str());
+  } else if (value.shape) {
+    tensors.append({value.tensor, value.shape});
+    names.insert(names.end(), {name + sequenceParts[0].str(), name + shapePart.str()});
   } else {
     tensors.push_back(value.tensor);
     names.push_back(name);

@@ -9,7 +9,8 @@ namespace tenon {
 std::string nameOfInput(mlir::func::FuncOp function, unsigned position);
 
 /// Adds the tensors that stand for the output `value`. A sequence has the ports `name#elements`,
-/// `name#counts` and `name#shapes`, and an optional has `name#present` too, as inputs do.
+/// `name#counts`, `name#shapes` and `name#ranks`, and an optional has `name#present` too, as inputs
+/// do. A tensor whose rank varies has `name#elements` and `name#shape`.
 void addOutputPorts(const std::string &name, const Value &value, Tensors &tensors,
                     std::vector<std::string> &names);
 

@@ -1,6 +1,8 @@
 #include "frontend/onnx/Node.h"
 
 #include "formats/ElementType.h"
+#include "frontend/onnx/Paths.h"
+#include "frontend/onnx/Rules.h"
 #include "frontend/ops/Shapes.h"
 
 namespace tenon::onnx {
@@ -139,6 +141,36 @@ Tensor Node::listOrInput(StringRef name, size_t position) const {
     return {};
   check(isInteger(input.dtype()), "its input '{0}' must hold integers", name);
   return flatten(convert(input, DType::I64));
+}
+
+Tensor Node::requiredList(StringRef name, size_t position) const {
+  Tensor list = listOrInput(name, position);
+  check(bool(list), "it has no '{0}'", name);
+  return list;
+}
+
+int64_t Node::mostRank() const {
+  // Each rank is compiled. Models seldom go beyond 6.
+  constexpr int64_t mostUndeclared = 8;
+  return declaredRank.value_or(mostUndeclared);
+}
+
+Dims Node::outputShape(Tensor list) const {
+  if (declaredRank && !list.count().constant())
+    list = listOf(list, *declaredRank, "sizes");
+  return bindAll(listOnPath(list, mostRank()));
+}
+
+Tensor Node::applyAs(StringRef op, Values operands) const {
+  const Rule *rule = Rules::all().find(op);
+  check(rule != nullptr, "there is no op '{0}'", op);
+  Node node = *this;
+  // ONNX Runtime's own ops follow the standard ones of opset 13, unless they name another.
+  node.opset = integer("opset", 13);
+  node.inputs = std::move(operands);
+  Values results = rule->apply(node);
+  check(!results.empty(), "'{0}' has no result", op);
+  return results.front().asTensor("its result");
 }
 
 } // namespace tenon::onnx

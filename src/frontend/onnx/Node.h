@@ -34,6 +34,8 @@ struct Node {
   std::string description;
   Values inputs;
   SmallVector<bool> outputIsNamed;
+  /// What the file says of its first output. It is for ranks that nothing else decides.
+  std::optional<int64_t> declaredRank;
   llvm::StringMap<Attribute> attributes;
   /// In the alphabetical order of their attributes' names. Such an attribute holds the position.
   std::vector<Subgraph> subgraphs;
@@ -80,6 +82,15 @@ struct Node {
   /// The integers that old opsets have as an attribute and new ones as an input, as a vector.
   /// Absent if the node has neither.
   Tensor listOrInput(StringRef name, size_t position) const;
+  Tensor requiredList(StringRef name, size_t position) const;
+
+  /// The most axes that its first output can have, where a list of dynamic length decides that.
+  int64_t mostRank() const;
+  /// The entries of `list`, which is the shape of its first output.
+  Dims outputShape(Tensor list) const;
+
+  /// The first output of `op`, with this node's attributes and other inputs.
+  Tensor applyAs(StringRef op, Values operands) const;
 
   /// The meaning of a string attribute. The first of `meanings` is the default.
   template <typename T>

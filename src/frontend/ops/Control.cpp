@@ -23,14 +23,12 @@ Tensors tensorsIn(ArrayRef<Value> values, ArrayRef<Value> like) {
         values.size());
   Tensors tensors;
   for (auto [value, model] : llvm::zip(values, like)) {
-    check(value && !value.sequence == !model.sequence && (model.isPresent || !value.isPresent),
+    check(value && !value.sequence == !model.sequence && !value.shape == !model.shape &&
+              (model.isPresent || !value.isPresent),
           "one path gives {0}, and another {1}", model, value);
-    if (value.sequence) {
-      Sequence::Packed packed = value.sequence->pack();
-      tensors.append({packed.elements, packed.counts, packed.shapes});
-    } else {
-      tensors.push_back(value.tensor);
-    }
+    tensors.append(value.sequence ? value.sequence->pack().tensors() : Tensors{value.tensor});
+    if (model.shape)
+      tensors.push_back(value.shape);
     if (model.isPresent)
       tensors.push_back(value.isPresent ? value.isPresent : holds({}));
   }
@@ -43,13 +41,15 @@ Values valuesIn(ArrayRef<Tensor> tensors, ArrayRef<Value> like,
   Values values;
   for (auto [position, model] : llvm::enumerate(like)) {
     if (model.sequence) {
-      Sequence::Packed packed{tensors.consume_front(), tensors.consume_front(),
-                              tensors.consume_front()};
+      auto packed = Sequence::Packed::takeFrom(tensors);
+      packed.ranks = withShape(packed.ranks, packed.counts.shape());
       describe(position, packed);
       values.push_back(Sequence(packed));
     } else {
       values.push_back(tensors.consume_front());
     }
+    if (model.shape)
+      values.back().shape = tensors.consume_front();
     if (model.isPresent)
       values.back().isPresent = tensors.consume_front();
   }

@@ -22,32 +22,26 @@ Tensor splice(Tensor x, Dim start, Dim count, Tensor part = {}) {
   return concat(pieces, 0);
 }
 
-/// Where an item's elements start.
-Dim startOf(const Sequence::Packed &packed, Dim position) {
-  if (proves(eq(position, packed.counts.dim(0))))
-    return packed.elements.dim(0);
-  return bindSize(sumAll(slice(packed.counts, 0, 0, position)));
+/// Where an item starts in `whole`, in which the items have the given `sizes`.
+Dim startOf(Tensor whole, Tensor sizes, Dim position) {
+  if (proves(eq(position, sizes.dim(0))))
+    return whole.dim(0);
+  return bindSize(sumAll(slice(sizes, 0, 0, position)));
 }
 
-int64_t rankOf(const Sequence::Packed &packed) {
-  check(packed.common.has_value(), "the rank of the items is not known here: the sequence starts "
-                                   "empty, or is an input without a shape");
-  return std::ssize(*packed.common);
-}
-
-void requireRank(const Sequence::Packed &packed, int64_t rank) {
-  require(eq(packed.shapes.dim(0), packed.counts.dim(0) * rank),
-          "the items of the sequence must have rank {}", rank);
-}
+Dim entryOf(Tensor sizes, Dim position) { return bindSize(slice(sizes, 0, position, 1)); }
 
 Dims shapeAt(const Sequence::Packed &packed, Dim position) {
-  int64_t rank = rankOf(packed);
-  requireRank(packed, rank);
+  check(packed.common.has_value(), "the rank of the items is not known here: the sequence starts "
+                                   "empty, or is an input without a shape");
+  Dim rank = entryOf(packed.ranks, position);
+  require(eq(rank, packed.common->size()),
+          "an item of the sequence has rank {}, and must have rank {}", rank,
+          Dim(packed.common->size()));
+  Dim start = startOf(packed.shapes, packed.ranks, position);
   Dims shape;
   for (auto [axis, dim] : llvm::enumerate(*packed.common))
-    shape.push_back(dim && !packed.origin
-                        ? *dim
-                        : bindSize(slice(packed.shapes, 0, position * rank + axis, 1)));
+    shape.push_back(dim && !packed.origin ? *dim : entryOf(packed.shapes, start + axis));
   return shape;
 }
 
@@ -67,9 +61,8 @@ std::optional<Sequence::CommonShape> meet(const std::optional<Sequence::CommonSh
                                           const std::optional<Sequence::CommonShape> &b) {
   if (!a || !b)
     return a ? a : b;
-  check(a->size() == b->size(),
-        "a sequence that is built or indexed at run time cannot mix the ranks {0} and {1}",
-        a->size(), b->size());
+  if (a->size() != b->size())
+    return Sequence::CommonShape(b->size());
   Sequence::CommonShape common;
   for (auto [left, right] : llvm::zip(*a, *b))
     common.push_back(left == right ? left : std::nullopt);
@@ -81,7 +74,7 @@ Sequence::Sequence(DType dtype, ArrayRef<Tensor> items) : type(dtype), items(ite
     check(item.dtype() == dtype, "a sequence of {0} cannot hold {1}", dtype, item);
 }
 
-Sequence Sequence::fromCaller(Packed packed, std::optional<int64_t> rank) {
+Sequence Sequence::fromCaller(Packed packed) {
   // In f64, where no sum wraps.
   auto totalOf = [](Tensor sizes) {
     return bindSize(
@@ -90,12 +83,18 @@ Sequence Sequence::fromCaller(Packed packed, std::optional<int64_t> rank) {
   totalOf(packed.shapes);
   require(eq(totalOf(packed.counts), packed.elements.dim(0)),
           "the counts of a sequence do not add up to its {} elements", packed.elements.dim(0));
+  require(eq(totalOf(packed.ranks), packed.shapes.dim(0)),
+          "the ranks of a sequence do not add up to its {} sizes", packed.shapes.dim(0));
+  packed.ranks = withShape(packed.ranks, packed.counts.shape());
   packed.origin = packed.elements;
-  if (rank) {
-    packed.common.emplace(*rank);
-    requireRank(packed, *rank);
-  }
   return Sequence(packed);
+}
+
+Sequence Sequence::presuming(std::optional<int64_t> rank) const {
+  Sequence result = *this;
+  if (rank && packed && !packed->common)
+    result.packed->common.emplace(*rank);
+  return result;
 }
 
 Sequence Sequence::split(Tensor x, int64_t axis, Tensor sizes, bool keepAxis) {
@@ -141,6 +140,7 @@ Sequence Sequence::split(Tensor x, int64_t axis, Tensor sizes, bool keepAxis) {
     packed.common->erase(packed.common->begin() + axis);
   }
   packed.shapes = flatten(shapes);
+  packed.ranks = broadcastTo(fromDim(shapes.dim(1)), length);
   return Sequence(packed);
 }
 
@@ -153,15 +153,18 @@ Sequence::Packed Sequence::pack() const {
   Tensors parts{full({Dim(0)}, 0, type)};
   Dims counts;
   Dims shapes;
+  Dims ranks;
   for (Tensor item : items) {
     parts.push_back(flatten(item));
     counts.push_back(item.count());
     llvm::append_range(shapes, item.shape());
+    ranks.push_back(item.rank());
     result.common = meet(result.common, commonShapeOf(item));
   }
   result.elements = concat(parts, 0);
   result.counts = fromDims(counts);
   result.shapes = fromDims(shapes);
+  result.ranks = fromDims(ranks);
   return result;
 }
 
@@ -179,8 +182,8 @@ Tensor Sequence::at(Dim position) const {
     return items[*index];
   Packed all = pack();
   Dims shape = shapeAt(all, position);
-  Dim count = bindSize(slice(all.counts, 0, position, 1));
-  return reshape(slice(all.elements, 0, startOf(all, position), count), shape);
+  Dim start = startOf(all.elements, all.counts, position);
+  return reshape(slice(all.elements, 0, start, entryOf(all.counts, position)), shape);
 }
 
 Sequence Sequence::inserted(Dim position, Tensor item) const {
@@ -194,10 +197,12 @@ Sequence Sequence::inserted(Dim position, Tensor item) const {
   }
   Packed all = pack();
   all.common = meet(all.common, commonShapeOf(item));
-  requireRank(all, item.rank());
-  all.elements = splice(all.elements, startOf(all, position), 0, flatten(item));
-  all.shapes = splice(all.shapes, position * item.rank(), 0, fromDims(item.shape()));
-  all.counts = splice(all.counts, position, 0, fromDims({item.count()}));
+  auto insert = [&](Tensor &whole, Tensor &sizes, Tensor part) {
+    whole = splice(whole, startOf(whole, sizes, position), 0, part);
+    sizes = splice(sizes, position, 0, fromDims({part.count()}));
+  };
+  insert(all.elements, all.counts, flatten(item));
+  insert(all.shapes, all.ranks, fromDims(item.shape()));
   return Sequence(all);
 }
 
@@ -210,11 +215,12 @@ Sequence Sequence::erased(Dim position) const {
     return result;
   }
   Packed all = pack();
-  requireRank(all, rankOf(all));
-  Dim count = bindSize(slice(all.counts, 0, position, 1));
-  all.elements = splice(all.elements, startOf(all, position), count);
-  all.shapes = splice(all.shapes, position * rankOf(all), rankOf(all));
-  all.counts = splice(all.counts, position, 1);
+  auto erase = [&](Tensor &whole, Tensor &sizes) {
+    whole = splice(whole, startOf(whole, sizes, position), entryOf(sizes, position));
+    sizes = splice(sizes, position, 1);
+  };
+  erase(all.elements, all.counts);
+  erase(all.shapes, all.ranks);
   return Sequence(all);
 }
 
@@ -224,9 +230,11 @@ Tensor Sequence::joined(int64_t axis, bool isNewAxis) const {
     return isNewAxis ? stack(items, axis) : concat(items, axis);
 
   Packed all = pack();
-  int64_t rank = rankOf(all);
-  axis = normalizeAxis(axis, rank + isNewAxis);
   Dims shape = shapeAt(all, 0);
+  int64_t rank = std::ssize(shape);
+  axis = normalizeAxis(axis, rank + isNewAxis);
+  require(eq(bind(reduce(Function::Min, equal(all.ranks, rank), 0)), 1),
+          "the items of the sequence differ in rank");
   Tensor shapes = reshape(withShape(all.shapes, {length() * rank}), {length(), rank});
   Tensor differs = ~equal(shapes, fromDims(shape));
   if (!isNewAxis)

@@ -14,7 +14,7 @@ struct Value {
   Value(Sequence sequence) : sequence(std::make_shared<Sequence>(std::move(sequence))) {}
 
   explicit operator bool() const { return tensor || sequence; }
-  bool isPlainTensor() const { return tensor && !isPresent; }
+  bool isPlainTensor() const { return tensor && !isPresent && !shape; }
   /// Throws an `Error` about `subject` if this is no plain tensor.
   Tensor asTensor(StringRef subject) const;
 
@@ -22,6 +22,8 @@ struct Value {
   std::shared_ptr<const Sequence> sequence;
   /// Of an optional: a boolean scalar. Where it is false, the content only stands for its type.
   Tensor isPresent;
+  /// Of a model's output whose rank varies: its shape. `tensor` then has its elements, as a vector.
+  Tensor shape;
 };
 
 raw_ostream &operator<<(raw_ostream &stream, const Value &value);

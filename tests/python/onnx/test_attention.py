@@ -117,3 +117,9 @@ def test_simplified_norm():
 def test_fused_product():
     model = fused("FusedMatMul", [TOKENS, Input("s", "n", 32)], alpha=0.5, transB=1, transBatchA=1)
     check(model, [floats(2, 5, 32), floats(5, 3, 32)])
+
+
+def test_a_product_fused_with_an_activation():
+    arguments = [Input("n", 4), floats(3, 4), floats(3)]
+    model = fused("FusedGemm", arguments, transB=1, activation="LeakyRelu", activation_alpha=0.3)
+    check(model, floats(5, 4))

@@ -17,36 +17,6 @@ def test_branches_capture_values_and_differ_in_size():
     check(model_of(text), [TRUE, floats(3)], [FALSE, floats(2)], [TRUE, floats(0)])
 
 
-def squeezing(rest, **constants):
-    """PyTorch's export of `x.squeeze(1)`, as `s`."""
-    text = """(float[a, b, 4] x) => (float[?, ?] y) {
-      shape = Shape(x)  size = Gather(shape, one)  c = Equal(size, one)
-      [maybe] s = If(c) <then_branch = t () => (float[?, ?] r) { r = Squeeze(x, one) },
-                         else_branch = e () => (float[?, ?, ?] r) { r = Identity(x) }>"""
-    return model_of(text + rest + "}", one=ONE, **constants)
-
-
-def test_branches_of_different_rank_meet_again():
-    model = squeezing("h = Relu(s)  g = Neg(h)  y = Reshape(g, rows)", rows=int64([-1, 4]))
-    check(model, floats(2, 1, 4), floats(2, 3, 4))
-
-
-def test_a_branch_that_cannot_go_on_fails_only_when_taken():
-    weights, x = floats(4, 2), floats(3, 1, 4)
-    with pytest.warns(tenon.CompileWarning, match="If node 'maybe'"):
-        model = tenon.compile(squeezing("y = Gemm(s, w)", w=weights))
-    assert_same(model.run([x]), [x[:, 0] @ weights])
-    with pytest.raises(tenon.Error, match=r"Gemm.*rank 2"):
-        model.run([floats(3, 2, 4)])
-
-
-def test_an_output_of_two_ranks_needs_a_decision():
-    model = squeezing("y = Relu(s)")
-    with pytest.raises(tenon.CompileError, match="rank of an output"):
-        tenon.compile(model)
-    assert tenon.compile(model, assume="b==1").outputs[0].shape == ("a", 4)
-
-
 def test_a_loop_grows_its_value_collects_and_stops_early():
     text = """(int64 most, int64 stop, float[n] x) => (float[?] all, float[?, ?] steps) {
       all, steps = Loop(most, yes, x) <body = b (int64 i, bool c, float[?] before) =>
@@ -102,6 +72,15 @@ def test_sequences_are_inputs_and_outputs():
         model.run([[floats(2)], floats(2, 2), int64(0)])
     with pytest.raises(tenon.InputError, match="list of arrays"):
         model.run([floats(2), floats(2, 2), int64(0)])
+
+
+def test_the_items_of_a_sequence_may_differ_in_rank():
+    text = """(seq(float[]) xs, float[n] x, int64 at) => (seq(float[]) ys, float[?, ?] item) {
+      item = SequenceAt(xs, at)  fewer = SequenceErase(xs, at)  ys = SequenceInsert(fewer, x) }"""
+    items = [floats(), floats(2, 3), floats(1, 2, 2), floats(0, 1)]
+    model = check(model_of(text), *([items, floats(2), int64(at)] for at in (1, -1)))
+    with pytest.raises(tenon.RunError, match="has rank 3, and must have rank 2"):
+        model.run([items, floats(2), int64(2)])
 
 
 def test_optionals_are_inputs_and_outputs():

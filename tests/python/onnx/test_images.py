@@ -109,3 +109,30 @@ def test_non_max_suppression():
     arguments = [Input("b", "n", 4), Input("b", "c", "n"), int64(30), float32(0.3), float32(-1)]
     runs = [[boxes(2 * count).reshape(2, count, 4), floats(2, 3, count)] for count in (0, 1, 90)]
     check(node_model("NonMaxSuppression", arguments), *runs)
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [("Relu", None), ("Clip", [0.0, 2.0]), ("HardSigmoid", [0.1, 0.4])],
+)
+def test_a_convolution_fused_with_a_sum_and_an_activation(activation, parameters):
+    image = Input("n", 2, "h", 5)
+    arguments = [image, floats(2, 2, 3, 3), floats(2), image]
+    attributes = {"activation": activation, "activation_params": parameters, "pads": [1] * 4}
+    check(node_model("com.microsoft.FusedConv", arguments, **attributes), [*floats(2, 1, 2, 4, 5)])
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("Scale", {"scale": 1.5}),
+        ("Affine", {"alpha": 1.5, "beta": 0.5}),
+        ("ScaledTanh", {"alpha": 1.5, "beta": 0.5}),
+        ("ParametricSoftplus", {"alpha": 1.5, "beta": 0.5}),
+        ("ImageScaler", {"scale": 1.5, "bias": [0.5, 2.0]}),
+        ("Crop", {"border": [1, 2, 0, 1]}),
+        ("Crop", {"border": [1, 2, 0, 1], "scale": [2, 3]}),
+    ],
+)
+def test_retired_ops(op, attributes):
+    check(node_model(op, [Input("n", 2, "h", "w")], opset=8, **attributes), floats(1, 2, 6, 5))

@@ -1,6 +1,9 @@
+from itertools import starmap
+
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx.helper import make_attribute
 from onnx_checks import Input, check, float32, floats, int64, integers, node_model, specification
 
 BYTES = np.uint8
@@ -107,3 +110,71 @@ def test_gguf_blocks(name, elements, size):
     attributes = {"format": f"gguf:{name}", "shape": [3, 2 * elements]}
     model = node_model("DequantizePacked", [Input("n", dtype=BYTES)], opset=29, **attributes)
     check(model, integers(0, 256, 6 * size, dtype=BYTES), reference=specification, atol=0)
+
+
+def quantized(*dims):
+    return [Input(*dims, dtype=BYTES), scales(), BYTES(37)]
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("Sigmoid", {}),
+        ("LeakyRelu", {"alpha": 0.3}),
+        ("Softmax", {"axis": 2, "opset": 13}),
+        ("Softmax", {"axis": 2, "opset": 11}),
+        ("GlobalAveragePool", {"channels_last": 0}),
+        ("GlobalAveragePool", {"channels_last": 1}),
+        ("AveragePool", {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1], "strides": [2, 1]}),
+    ],
+)
+def test_quantised_forms_of_standard_ops(op, attributes):
+    arguments = [*quantized("n", 3, 4, 5), float32(1 / 256), BYTES(20)]
+    model = node_model(f"com.microsoft.QLinear{op}", arguments)
+    model.graph.node[0].attribute.extend(starmap(make_attribute, attributes.items()))
+    check(model, codes(2, 3, 4, 5))
+
+
+def test_quantised_joins_and_choices():
+    result = [scales(), BYTES(3)]
+    arguments = [*result, *quantized("n", 2), *quantized("m", 2)]
+    check(node_model("com.microsoft.QLinearConcat", arguments, axis=0), [codes(3, 2), codes(1, 2)])
+    arguments = [Input("n", dtype=bool), *quantized("n"), *quantized("n"), *result]
+    check(node_model("com.microsoft.QLinearWhere", arguments), [floats(9) > 0, *codes(2, 9)])
+
+
+@pytest.mark.parametrize("result", [[], [float32(0.171), BYTES(90)]], ids=["real", "quantised"])
+def test_quantised_gemm(result):
+    arguments = [*quantized("n", 8), codes(3, 8), scales(3), codes(3), codes(3, dtype=np.int32)]
+    check(node_model("com.microsoft.QGemm", arguments + result, transB=1, alpha=0.5), codes(4, 8))
+
+
+def test_quantised_attention():
+    arguments = [Input("b", "s", 8, dtype=BYTES), codes(8, 24), floats(24), scales(), scales(24)]
+    arguments += [Input("b", dtype=np.int32), BYTES(50), codes(24)]
+    model = node_model("com.microsoft.QAttention", arguments, num_heads=2)
+    check(model, [codes(2, 5, 8), np.int32([5, 2])], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [0, 1])
+def test_weights_of_bitsandbytes(kind):
+    arguments = [Input("n", 25), integers(0, 256, 88, dtype=BYTES), scales(11) * 50]
+    attributes = {"K": 25, "N": 7, "block_size": 16, "quant_type": kind}
+    check(node_model("com.microsoft.MatMulBnb4", arguments, **attributes), floats(3, 25))
+
+
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "bits", "quantize_axis"),
+    [(BYTES, 4, 1), (BYTES, 8, 1), (ml_dtypes.int4, 4, 1), (ml_dtypes.uint4, 4, 0)],
+)
+def test_gathering_from_blocks(dtype, bits, quantize_axis, has_zero_points):
+    per_word, limit = (8 // bits, 256) if dtype == BYTES else (1, 8)
+    blocks = [20, 3] if quantize_axis else [2, 48]
+    arguments = [integers(0, limit, 20, 48 // per_word).astype(dtype)]
+    arguments += [Input("b", "s", dtype=np.int64), scales(*blocks)]
+    if has_zero_points:
+        arguments.append(integers(0, limit, blocks[0], -(-blocks[1] // per_word)).astype(dtype))
+    attributes = {"bits": bits, "block_size": 16, "quantize_axis": quantize_axis}
+    model = node_model("com.microsoft.GatherBlockQuantized", arguments, **attributes)
+    check(model, integers(-20, 20, 2, 5), int64([[3, 20]]))

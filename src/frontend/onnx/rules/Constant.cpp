@@ -24,7 +24,7 @@ Tensor constantRule(const Node &node) {
 
 Tensor constantOfShape(const Node &node) {
   Tensor value = node.has("value") ? constant(node.array("value")) : scalar(0, DType::F32);
-  return broadcastTo(reshape(value, {}), bindAll(node[0]));
+  return broadcastTo(reshape(value, {}), node.outputShape(node[0]));
 }
 
 Tensor range(const Node &node) {

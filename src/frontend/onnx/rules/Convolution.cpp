@@ -1,4 +1,5 @@
 #include "frontend/ops/Convolution.h"
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/onnx/Windows.h"
 #include "frontend/ops/GridSample.h"
@@ -50,9 +51,8 @@ Tensor deformConv(const Node &node) {
 }
 
 Tensor col2Im(const Node &node) {
-  Dims image = bindAll(node[1]);
-  Dims block = bindAll(node[2]);
-  check(image.size() == block.size(), "its image and its block differ in rank");
+  Dims image = bindAll(listOnPath(node[1], node.mostRank()));
+  Dims block = bindAll(listOf(node[2], image.size(), "block sizes"));
   return overlapBlocks(node.ranked(0, 3), image, block, writtenWindow(node, std::ssize(image)));
 }
 

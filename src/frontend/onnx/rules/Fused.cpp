@@ -51,6 +51,25 @@ Tensor fusedMatMul(const Node &node) {
   return scaled(matrixProduct(operand(0, "A"), operand(1, "B")), node.real("alpha", 1));
 }
 
+Tensor fusedConv(const Node &node) {
+  Tensor y =
+      affine(node.applyAs("Conv", {node[0], node[1], node.optional(2)}), {}, node.optional(3));
+  StringRef op = node.text("activation", "Identity");
+  Node activation;
+  Texts names = op == "Clip" ? Texts{"min", "max"} : Texts{"alpha", "beta"};
+  for (auto [name, value] : llvm::zip(names, node.reals("activation_params")))
+    activation.attributes[name] = value;
+  return activation.applyAs(op, y);
+}
+
+Tensor fusedGemm(const Node &node) {
+  Node activation;
+  for (const auto &[name, value] : node.attributes)
+    if (name.starts_with("activation_"))
+      activation.attributes[name.split('_').second] = value;
+  return activation.applyAs(node.text("activation", "Identity"), node.applyAs("Gemm", node.inputs));
+}
+
 void addBiasedActivation(Rules &rules, StringRef op, Tensor (*activation)(Tensor)) {
   rules.add(op, [activation](const Node &node) {
     return convert(activation(biased(node[0], node.optional(1))), node[0].dtype());
@@ -64,6 +83,8 @@ void addFusedRules(Rules &rules) {
   rules.add("com.microsoft.SkipSimplifiedLayerNormalization", skipSimplifiedLayerNormalization);
   rules.add("com.microsoft.EmbedLayerNormalization", embedLayerNormalization);
   rules.add("com.microsoft.FusedMatMul", fusedMatMul);
+  rules.add("com.microsoft.FusedConv", fusedConv);
+  rules.add("com.microsoft.FusedGemm", fusedGemm);
   addBiasedActivation(rules, "com.microsoft.Gelu", gelu);
   addBiasedActivation(rules, "com.microsoft.BiasGelu", gelu);
   addBiasedActivation(rules, "com.microsoft.FastGelu", geluByTanh);

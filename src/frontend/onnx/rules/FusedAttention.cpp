@@ -33,13 +33,13 @@ Tensor unpadded(Tensor mask, Dim batch, Dim keys) {
 
 /// What Attention and MultiHeadAttention share. `key` and `value` include the past.
 Tensor attendMasked(const Node &node, Tensor query, Tensor key, Tensor value, Tensor mask,
-                    Dim past) {
+                    Tensor bias, Dim past) {
   AttentionOptions options = optionsOf(node);
   DType dtype = accumulatorOf(query.dtype());
-  options.bias = widen(node.optional(5));
+  options.bias = widen(bias);
   auto penalize = [&](Tensor allowed, double penalty) {
-    Tensor bias = biasFrom(allowed, penalty, dtype);
-    options.bias = options.bias ? options.bias + bias : bias;
+    Tensor term = biasFrom(allowed, penalty, dtype);
+    options.bias = options.bias ? options.bias + term : term;
   };
   if (mask)
     penalize(unpadded(mask, query.dim(0), key.dim(2)), node.real("mask_filter_value", -10000));
@@ -48,10 +48,11 @@ Tensor attendMasked(const Node &node, Tensor query, Tensor key, Tensor value, Te
   return mergeHeads(attend(query, key, value, options).output);
 }
 
-Values attention(const Node &node) {
+/// Attention on the queries, keys and values that lie side by side in `projected`.
+Values attendProjected(const Node &node, Tensor projected, Tensor mask, Tensor cache,
+                       Tensor scoreBias) {
   check(!node.flag("do_rotary") && !node.flag("past_present_share_buffer"),
         "'do_rotary' and 'past_present_share_buffer' are not supported");
-  Tensor projected = matrixProduct(node.ranked(0, 3), node.ranked(1, 2));
   if (Tensor bias = node.optional(2))
     projected = projected + bias;
   Tensors parts = node.integers("qkv_hidden_sizes").empty()
@@ -60,13 +61,26 @@ Values attention(const Node &node) {
   for (Tensor &part : parts)
     part = splitHeads(part, node.positive("num_heads"));
   Dim past = 0;
-  if (node.optional(4)) {
-    past = node.ranked(4, 5).dim(3);
-    for (auto [part, earlier] : llvm::zip(llvm::drop_begin(parts), splitEvenly(node[4], 0, 2)))
+  if (cache) {
+    check(cache.rank() == 5, "its past must be [2, batch, heads, length, width]");
+    past = cache.dim(3);
+    for (auto [part, earlier] : llvm::zip(llvm::drop_begin(parts), splitEvenly(cache, 0, 2)))
       part = concat({squeeze(earlier, 0), part}, 2);
   }
-  return {attendMasked(node, parts[0], parts[1], parts[2], node.optional(3), past),
+  return {attendMasked(node, parts[0], parts[1], parts[2], mask, scoreBias, past),
           node.wants(1) ? stack({parts[1], parts[2]}, 0) : Tensor()};
+}
+
+Values attention(const Node &node) {
+  return attendProjected(node, matrixProduct(node.ranked(0, 3), node.ranked(1, 2)),
+                         node.optional(3), node.optional(4), node.optional(5));
+}
+
+Values quantizedAttention(const Node &node) {
+  Tensor projected = node.applyAs(
+      "com.microsoft.MatMulIntegerToFloat",
+      {node.ranked(0, 3), node.ranked(1, 2), node[3], node[4], node.optional(6), node.optional(7)});
+  return attendProjected(node, projected, node.optional(5), node.optional(8), {});
 }
 
 /// The `count` tensors that are packed as `[batch, length, heads, count, width]`.
@@ -98,8 +112,9 @@ Values multiHeadAttention(const Node &node) {
     parts[1] = concat({node[6], parts[1]}, 2);
     parts[2] = concat({node[7], parts[2]}, 2);
   }
-  return {attendMasked(node, parts[0], parts[1], parts[2], node.optional(4), past), parts[1],
-          parts[2]};
+  return {
+      attendMasked(node, parts[0], parts[1], parts[2], node.optional(4), node.optional(5), past),
+      parts[1], parts[2]};
 }
 
 /// A cache of `capacity`, in which each row has `recent` after the first `starts` of `past`.
@@ -119,6 +134,7 @@ Tensor appendToCache(Tensor past, Tensor recent, Tensor starts, Dim capacity) {
 Values groupQueryAttention(const Node &node) {
   for (size_t position = 12; position < node.inputs.size(); ++position)
     check(!node.inputs[position], "its input {0} is not supported", position);
+  check(!node.flag("sliding_window_cache"), "'sliding_window_cache' is not supported");
   int64_t heads = node.positive("num_heads");
   int64_t keyHeads = node.positive("kv_num_heads");
   Tensors parts =
@@ -185,6 +201,7 @@ Tensor rotaryEmbedding(const Node &node) {
 
 void addFusedAttentionRules(Rules &rules) {
   rules.add("com.microsoft.Attention", attention);
+  rules.add("com.microsoft.QAttention", quantizedAttention);
   rules.add("com.microsoft.MultiHeadAttention", multiHeadAttention);
   rules.add("com.microsoft.GroupQueryAttention", groupQueryAttention);
   rules.add("com.microsoft.RotaryEmbedding", rotaryEmbedding);

@@ -1,4 +1,5 @@
 #include "frontend/ops/Indexing.h"
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Shapes.h"
@@ -17,6 +18,26 @@ Combine combineOf(const Node &node) {
 
 Tensor scatterElementsRule(const Node &node) {
   return scatterElements(node[0], node[1], node[2], node.integer("axis", 0), combineOf(node));
+}
+
+/// The indices of a node, as tuples of the given length.
+Tensor tuplesOf(const Node &node, int64_t length) {
+  checkLeastRank(node[1], 1, "the indices");
+  return withShape(node[1], replaced(node[1].shape(), node[1].rank() - 1, length));
+}
+
+Tensor gatherND(const Node &node) {
+  int64_t batchRank = node.integer("batch_dims", 0);
+  int64_t most = node[0].rank() - std::clamp<int64_t>(batchRank, 0, node[0].rank());
+  return gatherSlices(node[0], tuplesOf(node, valueOnPath(node[1].dim(-1), most)), batchRank);
+}
+
+Tensor scatterND(const Node &node) {
+  // The ranks imply the length of the tuples.
+  int64_t length = node[0].rank() + node[1].rank() - 1 - node[2].rank();
+  bool isOpen = !node[1].dim(-1).constant() && length >= 0;
+  return scatterSlices(node[0], isOpen ? tuplesOf(node, length) : node[1], node[2],
+                       combineOf(node));
 }
 
 Tensor oneHot(const Node &node) {
@@ -73,14 +94,10 @@ void addIndexingRules(Rules &rules) {
   rules.add("GatherElements", [](const Node &node) {
     return gatherElements(node[0], node[1], node.integer("axis", 0));
   });
-  rules.add("GatherND", [](const Node &node) {
-    return gatherSlices(node[0], node[1], node.integer("batch_dims", 0));
-  });
+  rules.add("GatherND", gatherND);
   rules.add("Scatter", scatterElementsRule);
   rules.add("ScatterElements", scatterElementsRule);
-  rules.add("ScatterND", [](const Node &node) {
-    return scatterSlices(node[0], node[1], node[2], combineOf(node));
-  });
+  rules.add("ScatterND", scatterND);
   rules.add("TensorScatter", tensorScatter);
   rules.add("OneHot", oneHot).sizeInputs = {1};
   rules.add("Trilu", trilu);

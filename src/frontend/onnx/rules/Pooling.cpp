@@ -1,4 +1,5 @@
 #include "frontend/ops/Pooling.h"
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/onnx/Windows.h"
 #include "frontend/ops/Arithmetic.h"
@@ -49,7 +50,7 @@ Tensor maxUnpool(const Node &node) {
     shape[2 + axis] =
         (shape[2 + axis] - 1) * window.strides[axis] + size - window.low[axis] - window.high[axis];
   if (Tensor given = node.optional(2))
-    shape = bindAll(given);
+    shape = bindAll(listOf(given, x.rank(), "sizes"));
   Tensor zeros = full(shape, 0, x.dtype());
   return reshape(scatterElements(flatten(zeros), flatten(node[1]), flatten(x), 0, Combine::Replace),
                  shape);
@@ -68,7 +69,7 @@ void addPoolingRules(Rules &rules) {
     return averagePool(node[0], poolOf(node), node.flag("count_include_pad"));
   });
   rules.add("LpPool", lpPool);
-  rules.add("MaxUnpool", maxUnpool);
+  rules.add("MaxUnpool", maxUnpool).sizeInputs = {2};
   rules.add("GlobalAveragePool",
             [](const Node &node) { return mean(node[0], spatialAxes(node[0])); });
   rules.add("GlobalMaxPool",

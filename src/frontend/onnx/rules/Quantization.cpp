@@ -6,7 +6,6 @@
 #include "frontend/ops/NarrowTypes.h"
 #include "frontend/ops/Products.h"
 #include "frontend/ops/Shapes.h"
-#include "frontend/ops/Slicing.h"
 
 namespace tenon::onnx {
 namespace {
@@ -78,50 +77,6 @@ Tensor requantize(const Node &node, Tensor sums, Tensor leftScale, Tensor rightS
                        node[7].dtype());
 }
 
-Tensor scaleProduct(Tensor sums, Tensor scale, Tensor bias) {
-  Tensor result = convert(sums, scale.dtype()) * scale;
-  return bias ? result + bias : result;
-}
-
-/// Adds one of ONNX Runtime's ops that combine two quantised tensors.
-void addQuantizedBinary(Rules &rules, StringRef op, Function function) {
-  rules.add(op, [function](const Node &node) {
-    auto operand = [&](size_t first) {
-      return dequantize(node[first], node.scalar(first + 1), node.optionalScalar(first + 2));
-    };
-    return quantizeSteps(map(function, {operand(0), operand(3)}) / node.scalar(6),
-                         node.optionalScalar(7), node[0].dtype());
-  });
-}
-
-Tensor matMulNBits(const Node &node) {
-  int64_t depth = node.positive("K");
-  int64_t columns = node.positive("N");
-  int64_t bits = node.positive("bits", 4);
-  int64_t blockSize = node.positive("block_size");
-  check(bits <= 8, "its codes cannot have {0} bits", bits);
-  int64_t blocks = (depth + blockSize - 1) / blockSize;
-  auto rowsOf = [&](Tensor x) { return reshapeInferring(x, {columns, -1}, false); };
-  auto forEachCode = [&](Tensor perBlock) {
-    perBlock = convert(withShape(perBlock, {columns, blocks}), DType::F32);
-    if (Tensor groups = node.optional(4))
-      return gather(perBlock, sliceClamped(flatten(groups), 0, 0, depth, 1), 1);
-    return slice(repeatEach(perBlock, 1, blockSize), 1, 0, depth);
-  };
-
-  Tensor codes = convert(unpackBits(rowsOf(node[1]), bits, depth), DType::F32);
-  Tensor zeroPoints = node.optional(3);
-  if (!zeroPoints)
-    codes = codes - (1 << (bits - 1));
-  else if (isFloat(zeroPoints.dtype()))
-    codes = codes - forEachCode(rowsOf(zeroPoints));
-  else
-    codes = codes - forEachCode(unpackBits(rowsOf(zeroPoints), bits, blocks));
-  Tensor weights = convert(codes * forEachCode(rowsOf(node[2])), node[0].dtype());
-  Tensor result = matrixProduct(node[0], transposed(weights));
-  return node.optional(5) ? result + node[5] : result;
-}
-
 } // namespace
 
 void addQuantizationRules(Rules &rules) {
@@ -148,19 +103,6 @@ void addQuantizationRules(Rules &rules) {
     Tensor sums = integerConvolution(node, node[0], node[2], node[3], node[5], node.optional(8));
     return requantize(node, sums, node.scalar(1), spread(node[4], sums, 1));
   });
-
-  rules.add("com.microsoft.MatMulNBits", matMulNBits);
-  rules.add("com.microsoft.MatMulIntegerToFloat", [](const Node &node) {
-    return scaleProduct(integerProduct(node[0], node.optional(4), node[1], node.optional(5)),
-                        node[2] * node[3], node.optional(6));
-  });
-  rules.add("com.microsoft.DynamicQuantizeMatMul", [](const Node &node) {
-    Quantized a = quantizeDynamically(node[0]);
-    return scaleProduct(integerProduct(a.values, a.zeroPoint, node[1], node.optional(3)),
-                        a.scale * node[2], node.optional(4));
-  });
-  addQuantizedBinary(rules, "com.microsoft.QLinearAdd", Function::Add);
-  addQuantizedBinary(rules, "com.microsoft.QLinearMul", Function::Mul);
 }
 
 } // namespace tenon::onnx

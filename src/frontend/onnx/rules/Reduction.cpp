@@ -1,3 +1,4 @@
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Control.h"
@@ -17,7 +18,7 @@ void addReduction(Rules &rules, StringRef op, Reducer reducer) {
       Tensor result = reducer(x, axes);
       return node.flag("keepdims", true) ? result : squeeze(result, axes);
     };
-    Tensor axes = node.listOrInput("axes", 1);
+    Tensor axes = listOnPath(node.listOrInput("axes", 1), x.rank());
     if (axes && axes.count() != Dim(0))
       return withAxes(axes, x.rank(), build);
     return build(axisRange(0, node.flag("noop_with_empty_axes") ? 0 : x.rank()));

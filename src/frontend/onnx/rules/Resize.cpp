@@ -1,4 +1,5 @@
 #include "frontend/ops/Resize.h"
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Shapes.h"
@@ -41,12 +42,7 @@ Sampling samplingOf(const Node &node) {
 /// Older opsets pass an empty tensor for an input that they omit.
 Tensor givenInput(const Node &node, size_t position) {
   Tensor input = node.optional(position);
-  return input && input.count() != Dim(0) ? input : Tensor();
-}
-
-Tensor listOf(Tensor list, size_t count, StringRef what) {
-  require(eq(list.count(), count), "it has {} {}, and needs {}", list.count(), what, Dim(count));
-  return flatten(list);
+  return input && !proves(eq(input.count(), 0)) ? input : Tensor();
 }
 
 SmallVector<ResizedAxis> byScales(Tensor x, ArrayRef<int64_t> axes, Tensor scales) {
@@ -108,6 +104,8 @@ Tensor resizeRule(const Node &node) {
   Tensor scales = givenInput(node, 2);
   Tensor sizes = givenInput(node, 3);
   check(scales || sizes, "it has neither scales nor sizes");
+  if (scales && sizes && equalOnPath(sizes.count(), 0))
+    sizes = {};
   if (scales && sizes)
     require(eq(scales.count(), 0), "it has both scales and sizes");
   SmallVector<ResizedAxis> resized = sizes ? bySizes(node, axes, sizes) : byScales(x, axes, scales);

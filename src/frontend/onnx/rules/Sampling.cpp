@@ -1,3 +1,4 @@
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Detection.h"
@@ -27,7 +28,8 @@ Tensor gridSample(const Node &node) {
 }
 
 Tensor gridOfMatrices(const Node &node) {
-  return affineGrid(node[0], bindAll(node[1]), node.flag("align_corners"));
+  return affineGrid(node[0], bindAll(listOnPath(node[1], node.mostRank())),
+                    node.flag("align_corners"));
 }
 
 Tensor roiAlignRule(const Node &node) {

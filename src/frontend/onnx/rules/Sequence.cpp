@@ -25,6 +25,14 @@ Sequence splitToSequence(const Node &node) {
                          sizes || node.flag("keepdims", true));
 }
 
+Tensor concatFromSequence(const Node &node) {
+  bool isNewAxis = node.flag("new_axis");
+  std::optional<int64_t> rank = node.declaredRank;
+  if (rank && isNewAxis)
+    rank = std::max<int64_t>(*rank - 1, 0);
+  return node.sequence(0).presuming(rank).joined(node.integer("axis"), isNewAxis);
+}
+
 Values sequenceMap(const Node &node) {
   Dim length = node.sequence(0).length();
   for (const Value &input : node.inputs)
@@ -96,17 +104,16 @@ void addSequenceRules(Rules &rules) {
             [](const Node &node) { return Sequence(node[0].dtype(), node.tensors()); });
   rules.add("SequenceLength", [](const Node &node) { return fromDim(node.sequence(0).length()); })
       .readsOnlyShapes = true;
-  rules.add("SequenceAt",
-            [](const Node &node) { return node.sequence(0).at(bind(node.scalar(1))); });
+  rules.add("SequenceAt", [](const Node &node) {
+    return node.sequence(0).presuming(node.declaredRank).at(bind(node.scalar(1)));
+  });
   rules.add("SequenceInsert", [](const Node &node) {
     Sequence sequence = node.sequence(0);
     return sequence.inserted(positionOr(node, 2, sequence.length()), node[1]);
   });
   rules.add("SequenceErase",
             [](const Node &node) { return node.sequence(0).erased(positionOr(node, 1, -1)); });
-  rules.add("ConcatFromSequence", [](const Node &node) {
-    return node.sequence(0).joined(node.integer("axis"), node.flag("new_axis"));
-  });
+  rules.add("ConcatFromSequence", concatFromSequence);
   rules.add("SplitToSequence", splitToSequence);
   rules.add("SequenceMap", sequenceMap);
 

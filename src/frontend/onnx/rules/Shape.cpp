@@ -1,3 +1,4 @@
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Control.h"
 #include "frontend/ops/Shapes.h"
@@ -17,14 +18,8 @@ Tensor shape(const Node &node) {
                       .drop_front(std::min(bound("start", 0), bound("end", rank))));
 }
 
-Tensor requiredList(const Node &node, StringRef name, size_t position) {
-  Tensor list = node.listOrInput(name, position);
-  check(bool(list), "it has no '{0}'", name);
-  return list;
-}
-
 Tensor reshapeRule(const Node &node) {
-  return reshapeInferring(node[0], bindAll(requiredList(node, "shape", 1)),
+  return reshapeInferring(node[0], node.outputShape(node.requiredList("shape", 1)),
                           !node.flag("allowzero"));
 }
 
@@ -38,25 +33,20 @@ Tensor flattenRule(const Node &node) {
 
 Tensor squeezeRule(const Node &node) {
   Tensor x = node[0];
-  if (Tensor axes = node.listOrInput("axes", 1); axes && axes.count() != Dim(0))
+  if (Tensor axes = listOnPath(node.listOrInput("axes", 1), x.rank());
+      axes && axes.count() != Dim(0))
     return withAxes(axes, x.rank(), [&](ArrayRef<int64_t> known) { return squeeze(x, known); });
-  // Rank is static, so a dim that may or may not be 1 stays, and must turn out not to be.
   Axes axes;
-  for (int64_t axis : llvm::seq(x.rank())) {
-    if (proves(eq(x.dim(axis), 1)))
+  for (int64_t axis : llvm::seq(x.rank()))
+    if (equalOnPath(x.dim(axis), 1))
       axes.push_back(axis);
-    else
-      require(ne(x.dim(axis), 1),
-              "it names no axes, so the size 1 on axis {} of {} would change its result's rank; "
-              "fix that dim with --shape",
-              axis, x.shape());
-  }
   return squeeze(x, axes);
 }
 
 Tensor unsqueezeRule(const Node &node) {
-  Tensor axes = requiredList(node, "axes", 1);
-  return withAxes(axes, node[0].rank() + std::ssize(bindAll(axes)),
+  Tensor axes = listOnPath(node.requiredList("axes", 1),
+                           std::max<int64_t>(node.mostRank() - node[0].rank(), 0));
+  return withAxes(axes, node[0].rank() + axes.count().offset(),
                   [&](ArrayRef<int64_t> known) { return unsqueeze(node[0], known); });
 }
 
@@ -68,10 +58,14 @@ Tensor transposeRule(const Node &node) {
 }
 
 Tensor expand(const Node &node) {
-  Dims target = bindAll(node[1]);
+  Dims target = bindAll(listOnPath(node[1], node.mostRank()));
   for (Dim size : target)
     require(ge(size, 0), "the shape {} has a negative size", target);
   return broadcastTo(node[0], broadcastShapes(node[0].shape(), target));
+}
+
+Tensor tileRule(const Node &node) {
+  return tile(node[0], bindAll(listOf(node[1], node[0].rank(), "repeats")));
 }
 
 /// Whether the block's axes come before the channels, in the axis that holds both.
@@ -111,8 +105,7 @@ void addShapeRules(Rules &rules) {
   rules.add("Unsqueeze", unsqueezeRule);
   rules.add("Transpose", transposeRule);
   rules.add("Expand", expand).sizeInputs = {1};
-  rules.add("Tile", [](const Node &node) { return tile(node[0], bindAll(node[1])); }).sizeInputs = {
-      1};
+  rules.add("Tile", tileRule).sizeInputs = {1};
   rules.add("DepthToSpace", depthToSpace);
   rules.add("SpaceToDepth", spaceToDepth);
   rules.acceptNarrow(

@@ -1,4 +1,5 @@
 #include "frontend/ops/Slicing.h"
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Control.h"
 #include "frontend/ops/Shapes.h"
@@ -6,20 +7,15 @@
 namespace tenon::onnx {
 namespace {
 
-Dims dimsIn(const Node &node, StringRef name, size_t position) {
-  Tensor list = node.listOrInput(name, position);
-  check(bool(list), "it has no '{0}'", name);
-  return bindAll(list);
-}
-
 Tensor sliceRule(const Node &node) {
   Tensor x = node[0];
-  Tensor axes = node.listOrInput("axes", 3);
-  Dims written = dimsIn(node, "starts", 1);
-  Dims writtenEnds = dimsIn(node, "ends", 2);
-  Dims writtenSteps = node.optional(4) ? dimsIn(node, "steps", 4) : Dims(written.size(), 1);
-  check(writtenEnds.size() == written.size() && writtenSteps.size() == written.size(),
-        "its starts, ends and steps differ in number");
+  Dims written = bindAll(listOnPath(node.requiredList("starts", 1), x.rank()));
+  auto asMany = [&](StringRef name, size_t position) {
+    return listOf(node.requiredList(name, position), written.size(), name);
+  };
+  Tensor axes = node.listOrInput("axes", 3) ? asMany("axes", 3) : Tensor();
+  Dims writtenEnds = bindAll(asMany("ends", 2));
+  Dims writtenSteps = node.optional(4) ? bindAll(asMany("steps", 4)) : Dims(written.size(), 1);
   Dims starts = spreadOverAxes(written, axes, Dims(x.rank(), 0));
   Dims ends = spreadOverAxes(writtenEnds, axes, Dims(x.rank(), INT64_MAX));
   Dims steps(x.rank(), 1);
@@ -34,10 +30,8 @@ Tensors splitRule(const Node &node) {
   Tensor x = node[0];
   int64_t axis = node.integer("axis", 0);
   int64_t count = node.outputCount();
-  if (Tensor sizes = node.listOrInput("split", 1); sizes && sizes.count() != Dim(0)) {
-    require(eq(sizes.count(), count), "it has {} sizes for {} outputs", sizes.count(), count);
-    return split(x, axis, bindAll(sizes));
-  }
+  if (Tensor sizes = node.listOrInput("split", 1); sizes && sizes.count() != Dim(0))
+    return split(x, axis, bindAll(listOf(sizes, count, "sizes")));
   if (!node.has("num_outputs"))
     return splitEvenly(x, axis, count);
   check(node.integer("num_outputs") == count, "'num_outputs' is not its number of outputs, {0}",
@@ -57,10 +51,15 @@ Tensor concatRule(const Node &node) {
 
 Tensor padRule(const Node &node) {
   Tensor x = node[0];
+  Tensor list = node.requiredList(node.opset < 2 ? "paddings" : "pads", 1);
   Tensor axes = node.optional(3);
-  Dims pads = dimsIn(node, node.opset < 2 ? "paddings" : "pads", 1);
-  size_t count = axes ? bindAll(axes).size() : x.rank();
-  check(pads.size() == 2 * count, "it has {0} pads for {1} axes", pads.size(), count);
+  int64_t count = x.rank();
+  if (axes) {
+    require(eq(list.count(), 2 * axes.count()), "it has {} pads for {} axes", list.count(),
+            axes.count());
+    count = valueOnPath(axes.count(), x.rank());
+  }
+  Dims pads = bindAll(listOf(list, 2 * count, "pads"));
   Dims none(x.rank(), 0);
   Dims low = spreadOverAxes(ArrayRef(pads).take_front(count), axes, none);
   Dims high = spreadOverAxes(ArrayRef(pads).drop_front(count), axes, none);
@@ -77,7 +76,9 @@ Tensor padRule(const Node &node) {
 
 Tensor centerCropPad(const Node &node) {
   Tensor x = node[0];
-  Dims target = spreadOverAxes(bindAll(node[1]), node.listOrInput("axes", 2), x.shape());
+  Tensor axes = node.listOrInput("axes", 2);
+  Dims target = spreadOverAxes(bindAll(listOf(node[1], axes ? axes.count() : x.rank(), "sizes")),
+                               axes, x.shape());
   Dims low;
   Dims high;
   for (auto [size, wanted] : llvm::zip(x.shape(), target)) {

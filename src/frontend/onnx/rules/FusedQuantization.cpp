@@ -1,0 +1,190 @@
+// The ops that ONNX Runtime's quantisers write.
+
+#include "frontend/onnx/Rules.h"
+#include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/NarrowTypes.h"
+#include "frontend/ops/Products.h"
+#include "frontend/ops/Quantization.h"
+#include "frontend/ops/Shapes.h"
+#include "frontend/ops/Slicing.h"
+
+namespace tenon::onnx {
+namespace {
+
+/// The input at `position`, whose scale and zero point follow it.
+Tensor realInput(const Node &node, size_t position) {
+  return dequantize(node[position], node.scalar(position + 1), node.optionalScalar(position + 2));
+}
+
+/// `x` by the scale at `position`, and the zero point after it.
+Tensor quantizeBy(const Node &node, size_t position, Tensor x, DType dtype) {
+  return quantizeSteps(x / node.scalar(position), node.optionalScalar(position + 1), dtype);
+}
+
+/// Adds the quantised form of a standard op.
+void addQuantized(Rules &rules, const std::string &op, size_t operandCount) {
+  rules.add("com.microsoft.QLinear" + op, [op, operandCount](const Node &node) {
+    bool movesChannels = node.flag("channels_last");
+    Values operands;
+    for (size_t operand : llvm::seq(operandCount)) {
+      Tensor x = realInput(node, 3 * operand);
+      operands.push_back(movesChannels ? channelsFirst(x) : x);
+    }
+    Tensor y = node.applyAs(op, operands);
+    return quantizeBy(node, 3 * operandCount, movesChannels ? channelsLast(y) : y, node[0].dtype());
+  });
+}
+
+Tensor quantizedConcat(const Node &node) {
+  Values parts;
+  for (size_t position = 2; position < node.inputs.size(); position += 3)
+    parts.push_back(realInput(node, position));
+  return quantizeBy(node, 0, node.applyAs("Concat", parts), node[2].dtype());
+}
+
+Tensor quantizedWhere(const Node &node) {
+  return quantizeBy(node, 7, where(node[0], realInput(node, 1), realInput(node, 4)),
+                    node[1].dtype());
+}
+
+Tensor scaleProduct(Tensor sums, Tensor scale, Tensor bias) {
+  Tensor result = convert(sums, scale.dtype()) * scale;
+  return bias ? result + bias : result;
+}
+
+Tensor matMulIntegerToFloat(const Node &node) {
+  Tensor sums =
+      node.applyAs("MatMulInteger", {node[0], node[1], node.optional(4), node.optional(5)});
+  return scaleProduct(sums, node[2] * node[3], node.optional(6));
+}
+
+Tensor dynamicQuantizeMatMul(const Node &node) {
+  Quantized a = quantizeDynamically(node[0]);
+  Tensor sums = node.applyAs("MatMulInteger", {a.values, node[1], a.zeroPoint, node.optional(3)});
+  return scaleProduct(sums, a.scale * node[2], node.optional(4));
+}
+
+Tensor quantizedGemm(const Node &node) {
+  auto operand = [&](size_t position, StringRef flag) {
+    return node.flag(flag) ? transposed(node.ranked(position, 2)) : node.ranked(position, 2);
+  };
+  Tensor sums =
+      node.applyAs("MatMulInteger", {operand(0, "transA"), operand(3, "transB"), node[2], node[5]});
+  if (Tensor bias = node.optional(6))
+    sums = sums + broadcastTo(bias, sums.shape());
+  Tensor scale = scaled(node.scalar(1), node.real("alpha", 1)) * node[4];
+  if (!node.optional(7))
+    return scaleProduct(sums, scale, {});
+  return quantizeSteps(scaleProduct(sums, scale / node.scalar(7), {}), node.scalar(8),
+                       node[8].dtype());
+}
+
+Tensor matMulNBits(const Node &node) {
+  int64_t depth = node.positive("K");
+  int64_t columns = node.positive("N");
+  int64_t bits = node.positive("bits", 4);
+  int64_t blockSize = node.positive("block_size");
+  check(bits <= 8, "its codes cannot have {0} bits", bits);
+  int64_t blocks = (depth + blockSize - 1) / blockSize;
+  auto rowsOf = [&](Tensor x) { return reshapeInferring(x, {columns, -1}, false); };
+  auto forEachCode = [&](Tensor perBlock) {
+    perBlock = convert(withShape(perBlock, {columns, blocks}), DType::F32);
+    if (Tensor groups = node.optional(4))
+      return gather(perBlock, sliceClamped(flatten(groups), 0, 0, depth, 1), 1);
+    return slice(repeatEach(perBlock, 1, blockSize), 1, 0, depth);
+  };
+
+  Tensor codes = convert(unpackBits(rowsOf(node[1]), bits, depth), DType::F32);
+  Tensor zeroPoints = node.optional(3);
+  if (!zeroPoints)
+    codes = codes - (1 << (bits - 1));
+  else if (isFloat(zeroPoints.dtype()))
+    codes = codes - forEachCode(rowsOf(zeroPoints));
+  else
+    codes = codes - forEachCode(unpackBits(rowsOf(zeroPoints), bits, blocks));
+  Tensor weights = convert(codes * forEachCode(rowsOf(node[2])), node[0].dtype());
+  Tensor result = matrixProduct(node[0], transposed(weights));
+  return node.optional(5) ? result + node[5] : result;
+}
+
+/// The weights of the `bitsandbytes` library: four bits choose a level, the high ones first.
+Tensor matMulBnb4(const Node &node) {
+  static constexpr double floatLevels[] = {0,        1.0 / 192, 2.0 / 3,  1,          1.0 / 3,  0.5,
+                                           1.0 / 6,  0.25,      -0.0,     -1.0 / 192, -2.0 / 3, -1,
+                                           -1.0 / 3, -0.5,      -1.0 / 6, -0.25};
+  static constexpr double normalLevels[] = {
+      -1,        -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0,
+      0.0795803, 0.1609302,  0.2461123,   0.33791524,  0.44070983,  0.562617,    0.72295684,  1};
+  Dims shape{node.positive("N"), node.positive("K")};
+  Dim count = product(shape);
+  int64_t blockSize = node.positive("block_size");
+  Tensor bytes = withShape(flatten(node[1]), ceilDiv(count, 2));
+  Tensor codes = unpackBits(shiftRight(bytes, 4) | shiftLeft(bytes, 4), 4, count);
+  Array levels =
+      Array::ofReals(DType::F32, {16}, node.flag("quant_type") ? normalLevels : floatLevels);
+  Tensor scales = withShape(convert(flatten(node[2]), DType::F32), ceilDiv(count, blockSize));
+  Tensor weights =
+      gather(constant(levels), codes, 0) * slice(repeatEach(scales, 0, blockSize), 0, 0, count);
+  weights = reshape(convert(weights, node[0].dtype()), shape);
+  return matrixProduct(node[0], node.flag("transB", true) ? transposed(weights) : weights);
+}
+
+/// Gathers first, so that the table stays quantised. An index outside it gives zeros.
+Tensor gatherBlockQuantized(const Node &node) {
+  Tensor table = node[0];
+  int64_t axis = table.axis(node.integer("gather_axis", 0));
+  int64_t blockAxis = table.axis(node.integer("quantize_axis", 1));
+  int64_t blockSize = node.positive("block_size", 128);
+  int64_t bits = node.positive("bits", 4);
+  bool isPacked = table.dtype() == DType::U8;
+  check(!isPacked || (8 % bits == 0 && axis != table.rank() - 1),
+        "it cannot gather codes of {0} bits along axis {1}", bits, axis);
+  Dims shape = table.shape();
+  if (isPacked)
+    shape.back() = shape.back() * (8 / bits);
+  Dims blocks = replaced(shape, blockAxis, ceilDiv(shape[blockAxis], blockSize));
+
+  Tensor indices = convert(flatten(node[1]), DType::I64);
+  indices = where(indices < 0, indices + fromDim(shape[axis]), indices);
+  Tensor isInside = (indices >= 0) & (indices < fromDim(shape[axis]));
+  indices = where(isInside, indices, 0);
+  auto take = [&](Tensor x, Tensor rows, Dim width) {
+    x = gather(x, rows, axis);
+    return x.dtype() == DType::U8 ? unpackBits(x, bits, width) : x;
+  };
+  auto forEachCode = [&](Tensor perBlock) {
+    if (axis == blockAxis)
+      return take(perBlock, indices / blockSize, blocks.back());
+    perBlock = take(perBlock, indices, blocks.back());
+    return slice(repeatEach(perBlock, blockAxis, blockSize), blockAxis, 0, shape[blockAxis]);
+  };
+  Tensor zeroPoints;
+  if (Tensor given = node.optional(3))
+    zeroPoints = forEachCode(
+        withShape(given, isPacked ? replaced(blocks, table.rank() - 1, given.dim(-1)) : blocks));
+  else if (isPacked)
+    zeroPoints = scalar(1 << (bits - 1), DType::U8);
+  Tensor rows = dequantize(take(table, indices, shape.back()),
+                           forEachCode(broadcastTo(node[2], blocks)), zeroPoints);
+  rows = where(alignAt(isInside, axis, table.rank()), rows, 0);
+  return splitAxis(convert(rows, node[2].dtype()), axis, node[1].shape());
+}
+
+} // namespace
+
+void addFusedQuantizationRules(Rules &rules) {
+  for (const char *op : {"Add", "Mul"})
+    addQuantized(rules, op, 2);
+  for (const char *op : {"Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool"})
+    addQuantized(rules, op, 1);
+  rules.add("com.microsoft.QLinearConcat", quantizedConcat);
+  rules.add("com.microsoft.QLinearWhere", quantizedWhere);
+  rules.add("com.microsoft.QGemm", quantizedGemm);
+  rules.add("com.microsoft.MatMulIntegerToFloat", matMulIntegerToFloat);
+  rules.add("com.microsoft.DynamicQuantizeMatMul", dynamicQuantizeMatMul);
+  rules.add("com.microsoft.MatMulNBits", matMulNBits);
+  rules.add("com.microsoft.MatMulBnb4", matMulBnb4);
+  rules.add("com.microsoft.GatherBlockQuantized", gatherBlockQuantized).acceptsNarrow = true;
+}
+
+} // namespace tenon::onnx
