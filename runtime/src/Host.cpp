@@ -36,13 +36,11 @@ bool hasF16c() { return false; }
 #endif
 
 std::map<std::string_view, bool> hostFeatures() {
-  return {HAS_X86("sse4.2"),   HAS_X86("avx"),
-          HAS_X86("avx2"),     HAS_X86("fma"),
-          HAS_X86("bmi"),      HAS_X86("bmi2"),
-          HAS_X86("avx512f"),  HAS_X86("avx512vl"),
-          HAS_X86("avx512bw"), HAS_X86("avx512dq"),
-          HAS_X86("avx512cd"), HAS_X86("avx512vnni"),
-          {"f16c", hasF16c()}, {"neon", architecture == "aarch64"}};
+  return {HAS_X86("sse4.2"),   HAS_X86("avx"),      HAS_X86("avx2"),
+          HAS_X86("fma"),      HAS_X86("bmi"),      HAS_X86("bmi2"),
+          HAS_X86("avx512f"),  HAS_X86("avx512vl"), HAS_X86("avx512bw"),
+          HAS_X86("avx512dq"), HAS_X86("avx512cd"), HAS_X86("avx512vnni"),
+          HAS_X86("avxvnni"),  {"f16c", hasF16c()}, {"neon", architecture == "aarch64"}};
 }
 
 } // namespace

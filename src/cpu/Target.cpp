@@ -42,6 +42,8 @@ Target Target::named(StringRef name) {
   llvm::append_values(v4.features, "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd");
 
   SmallVector<std::string> present = featuresOf(name);
+  v3.byteProducts = llvm::is_contained(present, "avxvnni") ? "avxvnni" : "";
+  v4.byteProducts = llvm::is_contained(present, "avx512vnni") ? "avx512vnni" : "";
   for (const Target &target : {v4, v3})
     if (llvm::all_of(target.features,
                      [&](const auto &one) { return llvm::is_contained(present, one); }))

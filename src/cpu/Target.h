@@ -21,6 +21,8 @@ struct Target {
   /// The tile of a contraction's result that stays in registers.
   int64_t tileRows;
   int64_t tilePanels;
+  /// The feature that sums products of bytes in one instruction, if the CPU has one.
+  std::string byteProducts;
 
   /// `host`, a level, or a CPU by LLVM's name for it. Throws a `UsageError` for any other.
   static Target named(StringRef name);

@@ -23,12 +23,17 @@ ArrayRef<Pass> allPasses() {
   static constexpr Pass passes[] = {
       {"apply-requirements", applyRequirements, Product::Core},
       {"simplify-ops", simplifyOps, Product::Core, skip},
+      {"move-scales", moveScales, Product::Kernels, skip},
+      {"lower-byte-products", cpu::lowerByteProducts, Product::Kernels, skip},
       {"precompute-weights", precomputeConstants, Product::Kernels, skip},
+      {"merge-projections", mergeProjections, Product::Kernels, skip},
       {"lower-contractions", cpu::lowerContractions, Product::Kernels},
       {"sink-views", sinkViews, Product::Kernels, skip},
       {"precompute-constants", precomputeConstants, Product::Kernels, skip},
       {"fuse", cpu::fuse, Product::Kernels, cpu::fuseViews},
       {"shape-loops", cpu::shapeLoops, Product::Kernels, skip},
+      {"group-rows", cpu::groupRows, Product::Kernels, skip},
+      {"winograd", cpu::chooseWinograd, Product::Kernels, skip},
       {"insert-copies", cpu::insertCopies, Product::Kernels},
   };
   return passes;

@@ -76,7 +76,8 @@ Array Frame::dot(DotOp op) {
     Arrays factors = run(op.getBody());
     sum += factors[0].real(0) * factors[1].real(0);
   });
-  return Array::ofReals(DType::F32, {}, sum);
+  return isFloat(dtypeOf(op)) ? Array::ofReals(dtypeOf(op), {}, sum)
+                              : Array::ofIntegers(dtypeOf(op), {}, static_cast<int64_t>(sum));
 }
 
 } // namespace tenon

@@ -16,6 +16,13 @@ void simplifyOps(mlir::func::FuncOp function);
 /// Removes ops whose results are unused.
 void removeDeadOps(mlir::func::FuncOp function);
 
+/// Applies the constant factors of a matrix product's operands to its result, and makes a division
+/// by a constant a multiplication where only an approximate function reads it.
+void moveScales(mlir::func::FuncOp function);
+
+/// Makes one matrix product of those that split one operand into heads, such as Q, K and V.
+void mergeProjections(mlir::func::FuncOp function);
+
 /// Moves reshapes and transposes from before pointwise ops to after them, so that such ops follow
 /// the kernel that feeds them directly, and the transposes between convolutions cancel.
 void sinkViews(mlir::func::FuncOp function);

@@ -11,6 +11,9 @@ namespace {
 /// A repeated or counted tensor may take this much room on the way to a constant, and no more.
 constexpr int64_t largestExpansion = int64_t{1} << 26;
 
+/// Some tens of milliseconds.
+constexpr double mostProducts = 1 << 26;
+
 struct Known {
   int64_t count;
   /// About how many elements it takes to make it.
@@ -30,13 +33,22 @@ bool hasConstantDims(mlir::Operation *op) {
   return all;
 }
 
+/// Whether the interpreter can do `op`, whose dims are constants, in a moment.
+bool isQuick(mlir::Operation *op) {
+  if (auto product = dyn_cast<MatmulOp>(op)) {
+    std::optional<Sizes> left = typeOf(product.getLeft()).getSizes();
+    return left && static_cast<double>(countOf(*left)) *
+                           static_cast<double>(shapeOf(product).back().offset()) <=
+                       mostProducts;
+  }
+  return isa<ConstantOp, WeightOp, PrecomputeOp, IotaOp, MapOp, GatherOp, ReduceOp>(op) ||
+         op->hasTrait<traits::MovesData>();
+}
+
 class Precomputer {
 public:
   void analyse(mlir::Operation *op) {
-    // The interpreter is too slow for scalar bodies and contractions of any size.
-    bool isQuick = isa<ConstantOp, WeightOp, PrecomputeOp, IotaOp, MapOp, GatherOp, ReduceOp>(op) ||
-                   op->hasTrait<traits::MovesData>();
-    if (!isQuick || !hasConstantDims(op))
+    if (op->getNumResults() != 1 || !hasConstantDims(op) || !isQuick(op))
       return;
     double count = 1;
     for (Dim dim : shapeOf(op->getResult(0)))

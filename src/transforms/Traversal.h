@@ -17,4 +17,12 @@ inline SmallVector<mlir::Operation *> tensorOpsOf(mlir::func::FuncOp function) {
   return ops;
 }
 
+/// The op that holds the elements of `value`, if they are stored with the program, or else null.
+inline mlir::Operation *storedConstantOf(mlir::Value value) {
+  mlir::Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<ReshapeOp, RefineOp>(op))
+    return storedConstantOf(op->getOperand(0));
+  return isa_and_nonnull<ConstantOp, WeightOp, PrecomputeOp>(op) ? op : nullptr;
+}
+
 } // namespace tenon

@@ -13,5 +13,5 @@ def test_the_demo_runs_without_the_hub(tmp_path):
     assert "cannot be reached" in shown
     assert len(re.findall(r"batch \d, +\d+ tokens", shown)) == 4
     scores = [float(score) for score in re.findall(r"^ +(-?\d\.\d\d)  ", shown, re.MULTILINE)]
-    assert len(scores) == 9
+    assert len(scores) == 10
     assert -1 <= min(scores) < max(scores) <= 1

@@ -67,7 +67,8 @@ class Profile:
 
         def call() -> None:
             session.run(inputs)
-            calls.append(times := Counter())
+            times: Counter[int] = Counter()
+            calls.append(times)
             del calls[:-MOST_CALLS]
             for number, start, end in session._native.events():
                 times[number] += end - start

@@ -88,11 +88,13 @@ Tensor foldOver(Function function, ArrayRef<Dim> extents, Tensor initial,
 Tensor dot(ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors) {
   Builder &builder = Builder::current();
   Draft draft(DotOp::getOperationName(), {}, {}, builder.attribute("extents", extents));
+  Tensors pair;
   {
     Builder::Scope scope(builder, draft.block());
-    draft.yield(factors(draft.addIndices(extents.size(), "k")));
+    pair = factors(draft.addIndices(extents.size(), "k"));
+    draft.yield(pair);
   }
-  return draft.finish(builder.type({}, DType::F32)).front();
+  return draft.finish(builder.type({}, isFloat(pair[0].dtype()) ? DType::F32 : DType::I32)).front();
 }
 
 Tensor update(Tensor target, ArrayRef<Dim> steps, ArrayRef<int64_t> independent,

@@ -68,7 +68,10 @@ private:
         .Case([&](DotOp op) {
           Tensor sum =
               dot(mapped(op.getExtents()), [&](Index k) { return run(op.getBody(), {}, k); });
-          valueOf(sum).getDefiningOp<DotOp>().setPacked(op.getPacked());
+          auto copy = valueOf(sum).getDefiningOp<DotOp>();
+          copy.setPacked(op.getPacked());
+          copy.setLanewise(op.getLanewise());
+          copy.setWinogradAttr(op.getWinogradAttr());
           return Tensors{sum};
         })
         .Default([](mlir::Operation *op) -> Tensors {

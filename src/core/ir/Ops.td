@@ -405,12 +405,15 @@ def FoldOp : Tenon_Op<"fold", [Pure]> {
 }
 
 def DotOp : Tenon_TensorOp<"dot"> {
-  let summary = "A sum of products of f32 scalars, in a scalar body";
+  let summary = "A sum of products of scalars, in a scalar body";
   let description = [{
-    The block's arguments index `extents`, and it yields the two factors. A back end lowers
-    `tn.matmul` and `tn.convolution` to a `tn.generate` around one `tn.dot`, so that the ops after
-    them fuse like any others. `packed` says that the right factor is stored in the back end's
-    panels already; it does not change the meaning.
+    The block's arguments index `extents`, and it yields the two factors: both f32, or u8 and i8
+    for a sum in i32. A back end lowers `tn.matmul` and `tn.convolution` to a `tn.generate` around
+    one `tn.dot`, so that the ops after them fuse like any others.
+
+    These choose the kernel, and do not change the meaning. `packed`: the right factor is stored in
+    the back end's panels already. `lanewise`: both factors move with the result's last index.
+    `winograd`: the side of the tiles in which to compute a 3 x 3 convolution.
 
     ```mlir
     %sum = tn.dot attributes {extents = #tn.dims<[64]>, packed} : f32[] {
@@ -421,7 +424,27 @@ def DotOp : Tenon_TensorOp<"dot"> {
     }
     ```
   }];
-  let arguments = (ins Symbols:$symbols, Dims:$extents, UnitAttr:$packed);
+  let arguments = (ins Symbols:$symbols, Dims:$extents, UnitAttr:$packed, UnitAttr:$lanewise,
+                       OptionalAttr<Number>:$winograd);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = regionFormat;
+}
+
+def GroupOp : Tenon_TensorOp<"group"> {
+  let summary = "The value of its region, whose kernels a back end runs as one";
+  let description = [{
+    Each row of a `tn.generate` in the region reads only the same row of those before it, so a few
+    rows at a time can go all the way. Attention is such a group.
+
+    ```mlir
+    %shares = tn.group : f32[m, n] {
+      %powers = tn.generate : f32[m, n] { ... }
+      %0 = tn.generate : f32[m, n] { ... }
+      tn.yield %0
+    }
+    ```
+  }];
+  let arguments = (ins Symbols:$symbols);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = regionFormat;
 }

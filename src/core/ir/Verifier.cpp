@@ -308,10 +308,21 @@ LogicalResult FoldOp::verify() {
 LogicalResult DotOp::verify() {
   if (failed(need(*this, {hasBlock(getBody(), 0, getExtents().size())})))
     return mlir::failure();
-  return need(*this, {inScalarBody(*this),
-                      {dtypeOf(*this) == DType::F32 &&
-                           sameTypes(yieldedBy(getBody()), {getResult(), getResult()}),
-                       "to yield two f32 scalars"}});
+  auto is = [&](DType sum, DType left, DType right) {
+    ValueRange factors = yieldedBy(getBody());
+    return dtypeOf(*this) == sum && factors.size() == 2 && isScalarOf(factors[0], left) &&
+           isScalarOf(factors[1], right);
+  };
+  return need(*this,
+              {inScalarBody(*this),
+               {is(DType::F32, DType::F32, DType::F32) || is(DType::I32, DType::U8, DType::I8),
+                "to yield two f32 scalars, or a u8 and an i8 for i32"}});
+}
+
+LogicalResult GroupOp::verify() {
+  if (failed(need(*this, {hasBlock(getBody(), 0, 0)})))
+    return mlir::failure();
+  return need(*this, {{sameTypes(yieldedBy(getBody()), getResult()), "to yield its type"}});
 }
 
 } // namespace tenon

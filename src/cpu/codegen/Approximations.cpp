@@ -3,6 +3,8 @@
 
 #include "cpu/codegen/Approximations.h"
 
+#include "llvm/IR/IntrinsicsX86.h"
+
 #include <cmath>
 #include <numbers>
 
@@ -35,6 +37,12 @@ Val saturatingRatio(Val x, double limit, ArrayRef<double> above, ArrayRef<double
                    {select(magnitude >= limit, x.like(1), atMost(ratio, 1)), x});
 }
 
+/// Whether AVX-512's instruction for `x * 2^n` takes `x`.
+bool hasScaling(Val x) {
+  return x.lanes() == 16 &&
+         x.code().function()->getFnAttribute("target-cpu").getValueAsString() == "x86-64-v4";
+}
+
 } // namespace
 
 Val approximateExp(Val x) {
@@ -46,15 +54,23 @@ Val approximateExp(Val x) {
   llvm::Type *integer = x.code().getInt32Ty();
 
   // x = n ln 2 + r, with |r| <= ln 2 / 2.
-  Val clamped = atMost(atLeast(x, lowest), highest);
+  Val clamped = atMost(hasScaling(x) ? x : atLeast(x, lowest), highest);
   Val shifted = fma(clamped, std::numbers::log2e, shifter);
   Val n = shifted - shifter;
   Val r = fma(n, -ln2Low, fma(n, -ln2High, clamped));
   Val power =
       polynomial(r, {0.00138145599, 0.00836873581, 0.0416683899, 0.166665205, 0.499999934, 1, 1});
 
-  // 2^n may be no normal number, so it is applied in halves. A factor of 0 spares masked attention
-  // scores an underflow, which some CPUs take a hundred cycles for.
+  // An outright 0 spares masked attention scores an underflow, which some CPUs take a hundred
+  // cycles for.
+  if (Code &code = x.code(); hasScaling(x)) {
+    constexpr int currentRounding = 4;
+    return code.val(code.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
+                                         {power, n, x.like(0),
+                                          code.CreateBitCast(~(x < lowest), code.getInt16Ty()),
+                                          code.getInt32(currentRounding)}));
+  }
+  // 2^n may be no normal number, so it is applied in halves.
   Val exponent = shifted.bitcast(integer) - x.like(shifter).bitcast(integer);
   Val half = exponent >> 1;
   return power * powerOfTwo(half) * select(x < lowest, x.like(0), powerOfTwo(exponent - half));

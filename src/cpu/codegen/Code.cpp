@@ -10,11 +10,11 @@ unsigned mostLanes(ArrayRef<Val> values) {
   return llvm::max_element(values, [](Val a, Val b) { return a.lanes() < b.lanes(); })->lanes();
 }
 
+} // namespace
+
 llvm::Align alignmentOf(llvm::Type *type) {
   return llvm::Align(type->isPointerTy() ? 8 : type->getScalarSizeInBits() / 8);
 }
-
-} // namespace
 
 unsigned Val::lanes() const {
   return isVector() ? cast<llvm::FixedVectorType>(type())->getNumElements() : 1;
@@ -75,6 +75,13 @@ Vals digitsOf(Val position, ArrayRef<Val> extents) {
   return digits;
 }
 
+std::pair<Val, Val> evenPart(Val total, int64_t unit, Val parts, Val number) {
+  // The first parts are the larger ones, since the last may end in a short unit.
+  Vals share = digitsOf(ceilQuotient(total, unit), {parts, parts});
+  auto cut = [&](Val at) { return atMost((at * share[0] + atMost(at, share[1])) * unit, total); };
+  return {cut(number), cut(number + 1)};
+}
+
 Code::Code(llvm::Function *function)
     : IRBuilder(llvm::BasicBlock::Create(function->getContext(), "", function)) {}
 
@@ -102,8 +109,16 @@ Val Code::load(llvm::Type *type, Val pointer) {
   return val(CreateAlignedLoad(type, pointer, alignmentOf(type)));
 }
 
-void Code::store(Val value, Val pointer) {
-  CreateAlignedStore(value, pointer, alignmentOf(value.type()));
+void Code::store(Val value, Val pointer, Val mask) {
+  if (mask)
+    CreateMaskedStore(value, pointer, alignmentOf(value.type()), mask);
+  else
+    CreateAlignedStore(value, pointer, alignmentOf(value.type()));
+}
+
+void Code::prefetch(Val pointer) {
+  CreateIntrinsic(llvm::Intrinsic::prefetch, getPtrTy(),
+                  {pointer, getInt32(0), getInt32(2), getInt32(1)});
 }
 
 void Code::when(Val condition, function_ref<void()> body) {

@@ -69,10 +69,14 @@ public:
   Val at(Val pointer, llvm::Type *element, Val index) {
     return val(CreateGEP(element, pointer, {index}));
   }
+  Val atFloat(Val pointer, Val index) { return at(pointer, getFloatTy(), index); }
   Val atByte(Val pointer, int64_t offset) { return at(pointer, getInt8Ty(), word(offset)); }
   /// These assume only the alignment of one element.
   Val load(llvm::Type *type, Val pointer);
-  void store(Val value, Val pointer);
+  void store(Val value, Val pointer, Val mask = {});
+
+  /// Starts to read a line of data into the second-level cache. Any address will do.
+  void prefetch(Val pointer);
 
   void when(Val condition, function_ref<void()> body);
   /// Leaves the function through `leave`, which ends its block, if `condition` holds. It seldom
@@ -90,6 +94,9 @@ public:
 private:
   llvm::BasicBlock *newBlock() { return llvm::BasicBlock::Create(getContext(), "", function()); }
 };
+
+/// That of one element.
+llvm::Align alignmentOf(llvm::Type *type);
 
 /// `integer` or `real`, whichever fits the operands.
 Val arithmetic(llvm::Instruction::BinaryOps integer, llvm::Instruction::BinaryOps real, Val a,
@@ -144,5 +151,8 @@ template <ValOrNumber T> Val ceilQuotient(Val a, T b) { return quotient(a + b - 
 
 /// The digits of `position` under `extents`, of which none is 0.
 Vals digitsOf(Val position, ArrayRef<Val> extents);
+/// Where part `number` begins and ends, when `total` is cut into `parts` of about equal size at
+/// multiples of `unit`.
+std::pair<Val, Val> evenPart(Val total, int64_t unit, Val parts, Val number);
 
 } // namespace tenon::cpu

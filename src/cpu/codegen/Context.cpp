@@ -30,6 +30,10 @@ Val Context::status() {
   return code.val(load);
 }
 
+Val Context::threads() {
+  return code.load(code.getInt64Ty(), code.atByte(pointer, offsetof(TenonContext, threads)));
+}
+
 Val Context::weights() { return field(offsetof(TenonContext, weights)); }
 
 Val Context::inputData(int64_t input) {

@@ -11,6 +11,7 @@ public:
   explicit Context(Val pointer) : code(pointer.code()), pointer(pointer) {}
 
   Val status();
+  Val threads();
   Val weights();
   Val inputData(int64_t input);
   Val inputDim(int64_t input, int64_t axis);

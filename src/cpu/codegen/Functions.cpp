@@ -62,11 +62,11 @@ Val emitFloat(Function function, ArrayRef<Val> x, Context &context) {
     return x[0] / x[1];
   if (function == Function::Neg)
     return code.val(code.CreateFNeg(x[0]));
-  // A NaN in the second is kept by the instruction, and the test for one in the first folds away
-  // where that is a constant.
+  // The instruction keeps a NaN in `b`. The test for one in `a` folds away for a constant, and
+  // stays off the critical path of a reduction.
   if (function == Function::Min || function == Function::Max) {
-    auto [a, b] = isa<llvm::Constant>(static_cast<llvm::Value *>(x[1])) ? std::pair(x[1], x[0])
-                                                                        : std::pair(x[0], x[1]);
+    auto [a, b] = isa<llvm::Constant>(static_cast<llvm::Value *>(x[0])) ? std::pair(x[0], x[1])
+                                                                        : std::pair(x[1], x[0]);
     return select(isNaN(a), a, function == Function::Min ? atMost(b, a) : atLeast(b, a));
   }
   for (auto [candidate, id] : instructions)

@@ -2,9 +2,10 @@
 
 #include "cpu/codegen/Conversions.h"
 #include "cpu/kernels/BodyEmitter.h"
-#include "cpu/passes/Body.h"
+#include "cpu/passes/Ownership.h"
 
-#include "llvm/Support/SaveAndRestore.h"
+#include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/Module.h"
 
 namespace tenon::cpu {
 
@@ -32,73 +33,119 @@ std::optional<Dim> BodyEmitter::strideAcrossLanes(Dim address) {
                   lane);
 }
 
-Val BodyEmitter::pointerTo(mlir::Value tensor, Dim address) {
-  return code.at(task.capture(tensor), storageType(code, dtypeOf(tensor)), index(address));
+BodyEmitter::Place BodyEmitter::locate(mlir::Value tensor, Dim address) {
+  llvm::Type *element = storageType(code, dtypeOf(tensor));
+  if (auto moved = relocated.find(storageOf(tensor)); moved != relocated.end())
+    return {moved->second.first, element, resolve(address + moved->second.second)};
+  return {task.capture(tensor), element, resolve(address)};
 }
 
-Val BodyEmitter::pointerInFirstLane(mlir::Value tensor, Dim address) {
+Val BodyEmitter::pointerAt(const Place &place) {
+  return code.at(place.memory, place.element, emit(place.address));
+}
+
+Val BodyEmitter::pointerTo(mlir::Value tensor, Dim address) {
+  return pointerAt(locate(tensor, address));
+}
+
+Val BodyEmitter::pointerInFirstLane(const Place &place) {
   Val all = std::exchange(symbols[lanes.index], lanes.start);
-  Val pointer = pointerTo(tensor, address);
+  Val pointer = pointerAt(place);
   symbols[lanes.index] = all;
   return pointer;
 }
 
-Val BodyEmitter::pointersInLanes(mlir::Value tensor, Dim address, std::optional<Dim> stride) {
+Val BodyEmitter::pointersInLanes(const Place &place, std::optional<Dim> stride) {
   if (!stride)
-    return pointerTo(tensor, address);
-  Val first = pointerInFirstLane(tensor, address);
-  return code.at(first, storageType(code, dtypeOf(tensor)),
-                 code.laneNumbers(lanes.count) * emit(*stride));
+    return pointerAt(place);
+  Val first = pointerInFirstLane(place);
+  return code.at(first, place.element, code.laneNumbers(lanes.count) * emit(*stride));
+}
+
+Val BodyEmitter::zeros(int64_t length) {
+  auto *type = llvm::ArrayType::get(code.getFloatTy(), length);
+  std::string name = format("zeros.{0}", length);
+  return code.val(code.module().getOrInsertGlobal(name, type, [&] {
+    auto *global = new llvm::GlobalVariable(code.module(), type, /*isConstant=*/true,
+                                            llvm::GlobalValue::PrivateLinkage,
+                                            llvm::Constant::getNullValue(type), name);
+    global->setAlignment(llvm::Align(64));
+    return global;
+  }));
+}
+
+Val BodyEmitter::pointerTo(const GuardedLoad &factor, int64_t length) {
+  Dim guard = resolve(factor.guard);
+  if (guard == 0)
+    return zeros(length);
+  LoadOp load = factor.load;
+  Place place = locate(load.getInput(), load.getAddress());
+  Val inside = lanes.count == 1 ? pointerAt(place) : pointerInFirstLane(place);
+  return guard == 1 ? inside : select(isEqual(emit(guard), 0), zeros(length), inside);
+}
+
+Val BodyEmitter::loadLanes(llvm::Type *element, Val pointer) {
+  auto *type = llvm::FixedVectorType::get(element, lanes.count);
+  if (!lanes.mask)
+    return code.load(type, pointer);
+  return code.val(code.CreateMaskedLoad(type, pointer, alignmentOf(type), lanes.mask,
+                                        llvm::Constant::getNullValue(type)));
+}
+
+Val BodyEmitter::loadRun(const GuardedLoad &factor) {
+  return loadLanes(code.getFloatTy(), pointerTo(factor, lanes.count));
 }
 
 Val BodyEmitter::emitLoad(LoadOp op) {
-  mlir::Value tensor = op.getInput();
-  DType dtype = dtypeOf(tensor);
-  llvm::Type *element = storageType(code, dtype);
-  Dim address = resolve(op.getAddress());
-  if (!varies(address))
-    return fromStorage(code.load(element, pointerTo(tensor, address)), dtype);
+  DType dtype = dtypeOf(op);
+  Place place = locate(op.getInput(), op.getAddress());
+  if (!varies(place.address))
+    return fromStorage(code.load(place.element, pointerAt(place)), dtype);
 
-  auto *type = llvm::FixedVectorType::get(element, lanes.count);
-  llvm::Align alignment(bytesOf(dtype));
-  llvm::Value *zeros = llvm::Constant::getNullValue(type);
-  auto loadRun = [&]() -> Vals {
-    Val pointer = pointerInFirstLane(tensor, address);
-    return {lanes.mask
-                ? code.val(code.CreateMaskedLoad(type, pointer, alignment, lanes.mask, zeros))
-                : code.load(type, pointer)};
-  };
+  auto loadAll = [&]() -> Vals { return {loadLanes(place.element, pointerInFirstLane(place))}; };
   auto loadOne = [&]() -> Vals {
-    return {code.load(element, pointerInFirstLane(tensor, address)).spread(lanes.count)};
+    return {code.load(place.element, pointerInFirstLane(place)).spread(lanes.count)};
   };
-
-  std::optional<Dim> stride = strideAcrossLanes(address);
+  auto *type = llvm::FixedVectorType::get(place.element, lanes.count);
+  std::optional<Dim> stride = strideAcrossLanes(place.address);
   Val stored;
   if (stride == Dim(0) || stride == Dim(1))
-    stored = (stride == Dim(1) ? loadRun() : loadOne()).front();
+    stored = (stride == Dim(1) ? loadAll() : loadOne()).front();
   else if (stride && facts.proves(ge(*stride, 0)) && facts.proves(le(*stride, 1)))
-    stored = code.choose(isEqual(emit(*stride), 1), loadRun, loadOne).front();
+    stored = code.choose(isEqual(emit(*stride), 1), loadAll, loadOne).front();
   else
-    stored = code.val(code.CreateMaskedGather(type, pointersInLanes(tensor, address, stride),
-                                              alignment, lanes.mask, zeros));
+    stored =
+        code.val(code.CreateMaskedGather(type, pointersInLanes(place, stride), alignmentOf(type),
+                                         lanes.mask, llvm::Constant::getNullValue(type)));
   return fromStorage(stored, dtype);
 }
 
 void BodyEmitter::store(Val value, mlir::Value tensor, Dim address) {
-  address = resolve(address);
+  Place place = locate(tensor, address);
   Val stored = toStorage(value, dtypeOf(tensor)).spread(lanes.count);
   if (lanes.count == 1)
-    return code.store(stored, pointerTo(tensor, address));
+    return code.store(stored, pointerAt(place));
 
-  llvm::Align alignment(bytesOf(dtypeOf(tensor)));
-  std::optional<Dim> stride = strideAcrossLanes(address);
+  std::optional<Dim> stride = strideAcrossLanes(place.address);
   if (stride != Dim(1))
-    code.CreateMaskedScatter(stored, pointersInLanes(tensor, address, stride), alignment,
+    code.CreateMaskedScatter(stored, pointersInLanes(place, stride), alignmentOf(stored.type()),
                              lanes.mask);
-  else if (lanes.mask)
-    code.CreateMaskedStore(stored, pointerInFirstLane(tensor, address), alignment, lanes.mask);
   else
-    code.store(stored, pointerInFirstLane(tensor, address));
+    code.store(stored, pointerInFirstLane(place), lanes.mask);
+}
+
+void BodyEmitter::storeInterleaved(ArrayRef<Val> parts, mlir::Value tensor, Dim address) {
+  auto vectors = llvm::map_to_vector(parts, [&](Val part) -> llvm::Value * {
+    return toStorage(part, dtypeOf(tensor)).spread(lanes.count);
+  });
+  Val stored =
+      code.val(code.CreateShuffleVector(llvm::concatenateVectors(code, vectors),
+                                        llvm::createInterleaveMask(lanes.count, parts.size())));
+  Val mask;
+  if (lanes.mask)
+    mask = code.val(code.CreateShuffleVector(
+        lanes.mask, llvm::createReplicatedMask(parts.size(), lanes.count)));
+  code.store(stored, pointerInFirstLane(locate(tensor, address)), mask);
 }
 
 } // namespace tenon::cpu

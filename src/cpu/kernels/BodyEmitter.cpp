@@ -3,7 +3,7 @@
 #include "core/builder/Builder.h"
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Functions.h"
-#include "cpu/passes/Body.h"
+#include "tenon/abi.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -17,12 +17,23 @@ Val BodyEmitter::valueOfSymbol(Dim symbol) {
   return value ? value : task.capture(symbol);
 }
 
-Dim BodyEmitter::mergeIndices(ArrayRef<Dim> indices, ArrayRef<Dim> extents) {
+void BodyEmitter::spell(const AxisGroup &axes, Dim position) {
+  for (auto [index, digit] : llvm::zip_equal(axes.indices, delinearize(position, axes.extents)))
+    spell(index, digit);
+}
+
+Dim BodyEmitter::merge(const AxisGroup &axes) {
   Dim position = Dim::fresh("m");
-  task.workshop.facts.declareIndex(position, product(extents));
-  for (auto [symbol, digit] : llvm::zip_equal(indices, delinearize(position, extents)))
-    merged[symbol] = digit;
+  task.workshop.facts.declareIndex(position, product(axes.extents));
+  spell(axes, position);
   return position;
+}
+
+Val BodyEmitter::scratch(Dim bytes) {
+  bytes = ceilDiv(bytes, TENON_ALIGNMENT) * TENON_ALIGNMENT;
+  Val offset = index(task.scratchBytes) + task.thread * index(bytes);
+  task.scratchBytes = task.scratchBytes + task.workshop.threads * bytes;
+  return code.at(task.capture(Scratch()), code.getInt8Ty(), offset);
 }
 
 bool BodyEmitter::varies(Dim dim) const {
@@ -98,6 +109,23 @@ void BodyEmitter::emitOp(mlir::Operation *op) {
           });
   for (auto [result, value] : llvm::zip_equal(tensorsIn(op->getResults()), results))
     setValue(result, value);
+}
+
+void BodyEmitter::emitEpilogue(GenerateOp kernel, Val sum) {
+  for (mlir::Operation &op : kernel.getBody().front().without_terminator())
+    isa<DotOp>(op) ? setValue(op.getResult(0), sum) : emitOp(&op);
+  store(valueOf(yieldedBy(kernel.getBody())[0]), kernel,
+        linearize(symbolsIn(kernel.getBody().getArguments()), shapeOf(kernel)));
+}
+
+void BodyEmitter::emitEpilogues(GenerateOp kernel, Val begin, Val end, Val sums) {
+  llvm::Type *element = storageType(code, dtypeOf(dotOf(kernel)));
+  vectorLoop(symbolOf(kernel.getBody().getArguments().back()), begin, end, shapeOf(kernel).back(),
+             standardLanes, {}, [&](Val start, ArrayRef<Val>) {
+               emitEpilogue(kernel, code.load(llvm::FixedVectorType::get(element, standardLanes),
+                                              code.at(sums, element, start - begin)));
+               return Vals();
+             });
 }
 
 Val BodyEmitter::emitMap(MapOp op) {

@@ -2,6 +2,7 @@
 
 #include "cpu/codegen/DimEmitter.h"
 #include "cpu/kernels/Task.h"
+#include "cpu/passes/Body.h"
 
 namespace tenon::cpu {
 
@@ -16,20 +17,42 @@ public:
   explicit BodyEmitter(Task &task);
 
   void setSymbol(Dim symbol, Val value) { symbols[symbol] = value; }
-  /// Writes `indices` as the digits of the returned symbol, so that addresses which put them
+  /// From now on `index` stands for `meaning`, which can simplify addresses and decide guards.
+  void spell(Dim index, Dim meaning) { spellings[index] = meaning; }
+  /// Spells the indices of `axes` as the digits of `position`, so that addresses which put them
   /// together again need no division.
-  Dim mergeIndices(ArrayRef<Dim> indices, ArrayRef<Dim> extents);
+  void spell(const AxisGroup &axes, Dim position);
+  /// The same with a new symbol, which it returns.
+  Dim merge(const AxisGroup &axes);
+  /// From now on `tensor` lies at `memory`, with `shift` added to each address.
+  void relocate(mlir::Value tensor, Val memory, Dim shift) { relocated[tensor] = {memory, shift}; }
+  /// Memory of this thread's own.
+  Val scratch(Dim bytes);
   void setValue(mlir::Value scalar, Val value) { values[scalar] = value; }
   Val valueOf(mlir::Value scalar) const { return values.at(scalar); }
 
   const Facts &known() const { return facts; }
+  Dim resolve(Dim dim) const { return facts.simplify(substitute(dim, spellings)); }
   /// The value of a dim of the body.
   Val index(Dim dim) { return emit(resolve(dim)); }
   void emitOp(mlir::Operation *op);
 
   /// The address of an element, where `address` is the same for all lanes.
   Val pointerTo(mlir::Value tensor, Dim address);
+  /// Where the run of up to `length` elements that starts with `factor` lies.
+  Val pointerTo(const GuardedLoad &factor, int64_t length);
+  /// The lanes of `factor`, which lie side by side and share their guard.
+  Val loadRun(const GuardedLoad &factor);
+  /// `length` floats that are 0.
+  Val zeros(int64_t length);
   void store(Val value, mlir::Value tensor, Dim address);
+  /// In each lane, the values lie side by side from `address` on, and the next lane's follow.
+  void storeInterleaved(ArrayRef<Val> parts, mlir::Value tensor, Dim address);
+
+  /// Stores the element of a contraction whose `tn.dot` has the value `sum`.
+  void emitEpilogue(GenerateOp kernel, Val sum);
+  /// The same for the columns from `begin` to `end`, whose sums lie at `sums`.
+  void emitEpilogues(GenerateOp kernel, Val begin, Val end, Val sums);
 
   /// Runs `body` with `index` as `lanes` values at a time. `begin` is a multiple of `lanes`, and so
   /// is `end` unless it is `extent`. The last turn may have lanes masked; they keep what they
@@ -48,8 +71,14 @@ private:
     Val mask;
   };
 
+  /// An element in memory. Its address is resolved.
+  struct Place {
+    Val memory;
+    llvm::Type *element;
+    Dim address;
+  };
+
   Val valueOfSymbol(Dim symbol) override;
-  Dim resolve(Dim dim) const { return facts.simplify(substitute(dim, merged)); }
   bool varies(Dim dim) const;
   bool varies(mlir::Operation *op) const;
   Val masked(Val condition) const { return lanes.mask ? lanes.mask & condition : condition; }
@@ -68,14 +97,18 @@ private:
 
   // Accesses.cpp
   std::optional<Dim> strideAcrossLanes(Dim address);
-  Val pointerInFirstLane(mlir::Value tensor, Dim address);
-  Val pointersInLanes(mlir::Value tensor, Dim address, std::optional<Dim> stride);
+  Place locate(mlir::Value tensor, Dim address);
+  Val pointerAt(const Place &place);
+  Val pointerInFirstLane(const Place &place);
+  Val pointersInLanes(const Place &place, std::optional<Dim> stride);
+  Val loadLanes(llvm::Type *element, Val pointer);
   Val emitLoad(LoadOp op);
 
   Task &task;
   DenseMap<mlir::Value, Val> values;
   DenseMap<Dim, Val> symbols;
-  Substitution merged;
+  Substitution spellings;
+  DenseMap<mlir::Value, std::pair<Val, Dim>> relocated;
   Lanes lanes;
 };
 

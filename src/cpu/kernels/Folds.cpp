@@ -15,6 +15,15 @@ static constexpr int64_t shortestVectorReduction = 6;
 
 static Dim indexOf(FoldOp op) { return symbolOf(op.getBody().getArguments().back()); }
 
+static Val combineLanes(Val lanes, function_ref<Val(Val, Val)> combine) {
+  Code &code = lanes.code();
+  for (unsigned half = lanes.lanes() / 2; half > 0; half /= 2)
+    lanes = combine(
+        code.val(code.CreateShuffleVector(lanes, llvm::createSequentialMask(0, half, 0))),
+        code.val(code.CreateShuffleVector(lanes, llvm::createSequentialMask(half, half, 0))));
+  return code.val(code.CreateExtractElement(lanes, uint64_t{0}));
+}
+
 std::optional<Function> reductionOf(FoldOp op) {
   if (op.getNumResults() != 1 ||
       llvm::any_of(llvm::make_pointer_range(op.getBody().front()), hasLoop))
@@ -67,20 +76,31 @@ Val BodyEmitter::emitVectorReduction(FoldOp op, Function reduction) {
   auto combine = [&](Val a, Val b) {
     return emitFunction(reduction, {a, b}, dtype, dtype, task.context);
   };
-  Dim extent = resolve(op.getExtents().front());
+  Val initial = valueOf(op.getInitial()[0]);
   Val identity = emitConstant(code, identityOf(reduction, dtype)).spread(standardLanes);
-  Val partial = vectorLoop(indexOf(op), code.word(0), emit(extent), extent, standardLanes, identity,
-                           [&](Val, ArrayRef<Val> carried) { return emitStep(op, carried); })
-                    .front();
-
-  for (unsigned half = standardLanes / 2; half > 0; half /= 2) {
-    Val low = code.val(code.CreateShuffleVector(partial, llvm::createSequentialMask(0, half, 0)));
-    Val high =
-        code.val(code.CreateShuffleVector(partial, llvm::createSequentialMask(half, half, 0)));
-    partial = combine(low, high);
+  Dim extent = resolve(op.getExtents().front());
+  auto loop = [&](ArrayRef<Val> start, function_ref<Vals(ArrayRef<Val>)> step) {
+    return vectorLoop(indexOf(op), code.word(0), emit(extent), extent, standardLanes, start,
+                      [&](Val, ArrayRef<Val> carried) { return step(carried); });
+  };
+  if (!isFloat(dtype) || (reduction != Function::Min && reduction != Function::Max)) {
+    Val partial = loop(identity, [&](ArrayRef<Val> carried) { return emitStep(op, carried); })[0];
+    return combine(initial, combineLanes(partial, combine));
   }
-  return combine(valueOf(op.getInitial()[0]),
-                 code.val(code.CreateExtractElement(partial, uint64_t{0})));
+
+  // With NaNs noted on the side, each step waits for one instruction and not for three.
+  auto extreme = [&](Val a, Val b) {
+    return reduction == Function::Min ? atMost(a, b) : atLeast(a, b);
+  };
+  mlir::Operation *last = yieldedBy(op.getBody())[0].getDefiningOp();
+  mlir::Value term = last->getOperand(last->getOperand(0) == op.getBody().getArgument(0) ? 1 : 0);
+  Vals partial = loop({identity, identity.like(0)}, [&](ArrayRef<Val> carried) -> Vals {
+    emitStep(op, carried.front());
+    Val value = valueOf(term);
+    return {extreme(carried[0], value), select(isNaN(value), value, carried[1])};
+  });
+  Val result = combine(initial, combineLanes(partial[0], extreme));
+  return select(any(isNaN(partial[1])), result.like(NAN), result);
 }
 
 } // namespace tenon::cpu

@@ -13,4 +13,13 @@ Launch emitLoopNest(mlir::Operation *kernel, Workshop &workshop);
 /// A `tn.generate` around a `tn.dot`: a matrix product or a convolution, with its epilogue.
 Launch emitContraction(GenerateOp kernel, Workshop &workshop);
 
+/// The same, where the `tn.dot` is `lanewise`.
+Launch emitDepthwise(GenerateOp kernel, Workshop &workshop);
+
+/// The same, where the `tn.dot` has `winograd`.
+Launch emitWinograd(GenerateOp kernel, Workshop &workshop);
+
+/// Attention and softmax.
+Launch emitGroup(GroupOp group, Workshop &workshop);
+
 } // namespace tenon::cpu

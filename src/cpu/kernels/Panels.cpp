@@ -32,7 +32,7 @@ void copyToPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
   auto write = [&](Val values, Val k, Val column) {
     Val offset =
         quotient(column - columns.begin, panelWidth) * panelStride + (k - depth.begin) * panelWidth;
-    code.store(values, code.at(panels, code.getFloatTy(), offset));
+    code.store(values, code.atFloat(panels, offset));
   };
   auto forEachVector = [&](const IndexRange &range, function_ref<void(Val)> visit) {
     body.vectorLoop(range.index, range.begin, range.end, range.extent, panelWidth, {},

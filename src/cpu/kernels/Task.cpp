@@ -2,6 +2,7 @@
 
 #include "tenon/abi.h"
 
+#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/Module.h"
 
 namespace tenon::cpu {
@@ -29,7 +30,7 @@ static llvm::Function *addTask(Workshop &workshop, StringRef family) {
 
 Task::Task(Workshop &workshop, StringRef family)
     : workshop(workshop), code(addTask(workshop, family)), context(code.argument(0)),
-      begin(code.argument(2)), end(code.argument(3)) {}
+      begin(code.argument(2)), end(code.argument(3)), thread(code.argument(4)) {}
 
 Val Task::capture(Capture what) {
   if (auto *found = llvm::find(captures, what); found != captures.end())
@@ -51,14 +52,29 @@ void Task::failIf(Val condition, mlir::Location location, const Message &message
   code.exitIf(condition, [&] {
     Val text = capture(textOf(workshop.module, describe(location), message));
     context.fail(TENON_ABI_CHECK_FAILED, text, emitValues());
-    code.CreateRetVoid();
+    leave();
   });
 }
 
-Launch Task::finish(Dim items, Dim grain) {
+void Task::flushSubnormals() {
+  constexpr int flushToZero = 1 << 15;
+  savedModes = code.stackArray(code.getInt32Ty(), 1);
+  Val modes = code.stackArray(code.getInt32Ty(), 1);
+  code.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, {savedModes});
+  code.store(code.load(code.getInt32Ty(), savedModes) | flushToZero, modes);
+  code.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {modes});
+}
+
+void Task::leave() {
+  if (savedModes)
+    code.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {savedModes});
   code.CreateRetVoid();
-  return {code.function(), captures, workshop.facts.simplify(items),
-          workshop.facts.simplify(grain)};
+}
+
+Launch Task::finish(Dim items, Dim grain) {
+  leave();
+  return {code.function(), captures, workshop.facts.simplify(items), workshop.facts.simplify(grain),
+          workshop.facts.simplify(scratchBytes * clamp(items, 0, 1))};
 }
 
 } // namespace tenon::cpu

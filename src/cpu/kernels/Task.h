@@ -8,9 +8,21 @@
 
 namespace tenon::cpu {
 
-/// What a task reads from its arguments: the value of a symbol, the memory of a tensor, or the text
-/// of a message. So kernels that differ only in these have the same code, which is compiled once.
-using Capture = std::variant<Dim, mlir::Value, llvm::Constant *>;
+/// A constant that a kernel wants in a form of its own.
+struct DerivedWeight {
+  int64_t bytes;
+  std::function<Array()> compute;
+};
+
+/// Memory that a kernel may use while it runs.
+struct Scratch {
+  bool operator==(const Scratch &) const = default;
+};
+
+/// What a task reads from its arguments: the value of a symbol, the text of a message, or some
+/// memory. So kernels that differ only in these have the same code, which is compiled once.
+using Capture =
+    std::variant<Dim, llvm::Constant *, mlir::Value, std::shared_ptr<DerivedWeight>, Scratch>;
 
 /// How to run a kernel.
 struct Launch {
@@ -19,6 +31,7 @@ struct Launch {
   /// The task shares out this many items, at least `grain` at a time.
   Dim items;
   Dim grain;
+  Dim scratchBytes;
 };
 
 /// What all the kernels of a program are emitted with.
@@ -26,6 +39,8 @@ struct Workshop {
   llvm::Module &module;
   const Target &target;
   Facts &facts;
+  /// A symbol for the number of threads. It may change how work is shared, but never a result.
+  Dim threads;
 
   /// An internal function with the target's features.
   llvm::Function *addFunction(StringRef name, llvm::Type *result,
@@ -41,6 +56,8 @@ public:
   /// Stops the call with `message` if `condition` holds. `emitValues` gives the message's values.
   void failIf(Val condition, mlir::Location location, const Message &message,
               function_ref<Vals()> emitValues);
+  /// From here to the task's end, subnormal results are 0. Some CPUs take a hundred cycles for one.
+  void flushSubnormals();
   Launch finish(Dim items, Dim grain);
 
   Workshop &workshop;
@@ -49,10 +66,17 @@ public:
   /// The items to do.
   Val begin;
   Val end;
+  Val thread;
+  /// For all threads together.
+  Dim scratchBytes;
 
 private:
+  void leave();
+
   SmallVector<Capture> captures;
   Vals captured;
+  /// Where the caller's floating-point modes are kept, if the task has changed them.
+  Val savedModes;
 };
 
 } // namespace tenon::cpu

@@ -2,40 +2,55 @@
 
 #include "cpu/passes/Passes.h"
 
+#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/Module.h"
 
 namespace tenon::cpu {
 namespace {
 
-SmallVector<llvm::Type *> parameterTypes(llvm::LLVMContext &context) {
+constexpr int64_t mostBlockPanels = blockColumns / panelWidth;
+constexpr int64_t panelRowBytes = panelWidth * sizeof(float);
+
+llvm::FunctionType *tileType(llvm::LLVMContext &context) {
   llvm::IRBuilder<> types(context);
   llvm::Type *pointer = types.getPtrTy();
   llvm::Type *word = types.getInt64Ty();
-  return {pointer, word, word, pointer, word, pointer, types.getInt1Ty(), pointer, word};
+  return llvm::FunctionType::get(
+      types.getVoidTy(),
+      {pointer, word, word, pointer, word, pointer, word, types.getInt1Ty(), pointer, word}, false);
 }
+
+struct TileShape {
+  int64_t rows;
+  int64_t panels;
+  /// How many panels it prefetches from at once.
+  int64_t fetchedPanels;
+  bool multipliesBytes;
+};
 
 class Tile {
 public:
-  Tile(llvm::Function *function, const Target &target, int64_t rows, int64_t panels)
-      : code(function), target(target), rows(rows),
-        vectors(panels * panelWidth / target.floatsInRegister),
-        vector(llvm::FixedVectorType::get(code.getFloatTy(), target.floatsInRegister)),
-        call{code.argument(0), code.argument(1), code.argument(2),
-             code.argument(3), code.argument(4), code.argument(5),
-             code.argument(6), code.argument(7), code.argument(8)} {}
+  Tile(llvm::Function *function, const Target &target, const TileShape &shape)
+      : code(function), target(target), shape(shape),
+        vectors(shape.panels * panelWidth / target.floatsInRegister),
+        word(shape.multipliesBytes ? code.getInt32Ty() : code.getFloatTy()),
+        vector(llvm::FixedVectorType::get(word, target.floatsInRegister)),
+        strip{code.argument(0), code.argument(1), code.argument(2), code.argument(3),
+              code.argument(4), code.argument(5), code.argument(6), code.argument(7)},
+        prefetchStart(code.argument(8)), prefetchStep(code.argument(9)) {}
 
   void emit() {
     Vals state = code.choose(
-        call.continues,
+        strip.continues,
         [&] { return forEachSum([&](Val place) { return code.load(vector, place); }); },
-        [&] { return Vals(rows * vectors, code.val(llvm::Constant::getNullValue(vector))); });
-    llvm::append_values(state, call.panels, call.prefetch);
-    state = code.loop(code.word(0), call.taps, 1, state, [&](Val tap, ArrayRef<Val> before) {
+        [&] { return Vals(shape.rows * vectors, code.val(llvm::Constant::getNullValue(vector))); });
+    llvm::append_values(state, strip.panels, prefetchStart);
+    state = code.loop(code.word(0), strip.taps, 1, state, [&](Val tap, ArrayRef<Val> before) {
       Vals runs;
-      for (int64_t row : llvm::seq(rows))
-        runs.push_back(code.load(code.getPtrTy(),
-                                 code.at(call.rows, code.getPtrTy(), tap * target.tileRows + row)));
-      return code.loop(code.word(0), call.depth, 1, before,
+      for (int64_t row : llvm::seq(shape.rows))
+        runs.push_back(code.load(
+            code.getPtrTy(), code.at(strip.rows, code.getPtrTy(), tap * target.tileRows + row)));
+      return code.loop(code.word(0), strip.depth, 1, before,
                        [&](Val k, ArrayRef<Val> now) { return step(runs, k, now); });
     });
     const Val *next = state.begin();
@@ -47,14 +62,12 @@ public:
   }
 
 private:
-  Val floatAt(Val pointer, Val offset) { return code.at(pointer, code.getFloatTy(), offset); }
-
   Vals forEachSum(function_ref<Val(Val place)> visit) {
     Vals results;
-    for (int64_t row : llvm::seq(rows))
+    for (int64_t row : llvm::seq(shape.rows))
       for (int64_t column : llvm::seq(vectors))
         results.push_back(visit(
-            floatAt(call.sums, code.word(row * blockColumns + column * target.floatsInRegister))));
+            code.atFloat(strip.sums, strip.sumStride * row + column * target.floatsInRegister)));
     return results;
   }
 
@@ -63,53 +76,152 @@ private:
     Vals next(state.drop_back(2));
     Val panels = state[next.size()];
     Val prefetch = state.back();
-    Vals right;
-    for (int64_t column = 0; column < vectors * target.floatsInRegister;
-         column += target.floatsInRegister)
-      right.push_back(code.load(
-          vector, floatAt(panels, call.panelStride * (column / panelWidth) + column % panelWidth)));
-    for (int64_t row : llvm::seq(rows)) {
-      Val left =
-          code.load(code.getFloatTy(), floatAt(runs[row], k)).spread(target.floatsInRegister);
-      for (int64_t column : llvm::seq(vectors))
-        next[row * vectors + column] = fma(left, right[column], next[row * vectors + column]);
+    bool inHalves = shape.multipliesBytes && target.byteProducts.empty();
+    for (int half : llvm::seq(inHalves ? 2 : 1)) {
+      // A load for each half leaves the registers to the sums.
+      auto load = [&](llvm::Type *type, Val pointer, bool isSigned) {
+        Val words = code.load(type, pointer);
+        cast<llvm::LoadInst>(static_cast<llvm::Value *>(words))->setVolatile(inHalves);
+        words = words.spread(target.floatsInRegister);
+        return inHalves ? widened(words, half, isSigned) : words;
+      };
+      Vals right;
+      for (int64_t column = 0; column < vectors * target.floatsInRegister;
+           column += target.floatsInRegister)
+        right.push_back(load(
+            vector,
+            code.atFloat(panels, strip.panelStride * (column / panelWidth) + column % panelWidth),
+            true));
+      for (int64_t row : llvm::seq(shape.rows)) {
+        Val left = load(word, code.atFloat(runs[row], k), false);
+        for (int64_t column : llvm::seq(vectors))
+          next[row * vectors + column] = add(next[row * vectors + column], left, right[column]);
+      }
     }
-    // A read of data, into the second-level cache.
-    code.CreateIntrinsic(llvm::Intrinsic::prefetch, code.getPtrTy(),
-                         {prefetch, code.getInt32(0), code.getInt32(2), code.getInt32(1)});
-    llvm::append_values(next, floatAt(panels, code.word(panelWidth)),
-                        code.at(prefetch, code.getInt8Ty(), call.prefetchStep));
+    for (int64_t panel : llvm::seq(shape.fetchedPanels))
+      code.prefetch(code.atFloat(prefetch, strip.panelStride * panel));
+    llvm::append_values(next, code.atFloat(panels, code.word(panelWidth)),
+                        code.at(prefetch, code.getInt8Ty(), prefetchStep));
     return next;
+  }
+
+  Val asVectorOf(Val words, unsigned bits) {
+    return code.val(
+        code.CreateBitCast(words, llvm::FixedVectorType::get(code.getIntNTy(bits),
+                                                             target.floatsInRegister * 32 / bits)));
+  }
+
+  /// The even or the odd bytes, as 16 bits. The usual product of bytes without VNNI saturates.
+  Val widened(Val words, int half, bool isSigned) {
+    Val pairs = asVectorOf(words, 16);
+    if (isSigned)
+      return (half == 0 ? pairs << 8 : pairs) >> 8;
+    return half == 0 ? pairs & 0xff : quotient(pairs, 256);
+  }
+
+  Val add(Val sums, Val left, Val right) {
+    if (!shape.multipliesBytes)
+      return fma(left, right, sums);
+    bool isWide = target.floatsInRegister == 16;
+    if (target.byteProducts.empty())
+      return sums + code.val(code.CreateIntrinsic(isWide ? llvm::Intrinsic::x86_avx512_pmaddw_d_512
+                                                         : llvm::Intrinsic::x86_avx2_pmadd_wd,
+                                                  {left, right}));
+    return code.val(code.CreateIntrinsic(isWide ? llvm::Intrinsic::x86_avx512_vpdpbusd_512
+                                                : llvm::Intrinsic::x86_avx512_vpdpbusd_256,
+                                         {sums, asVectorOf(left, 8), asVectorOf(right, 8)}));
   }
 
   Code code;
   const Target &target;
-  int64_t rows;
+  TileShape shape;
   /// Registers in a row.
   int64_t vectors;
+  llvm::Type *word;
   llvm::Type *vector;
-  TileCall call;
+  Strip strip;
+  Val prefetchStart;
+  /// In bytes, for each step of depth.
+  Val prefetchStep;
 };
 
-} // namespace
-
-llvm::Function *tileFunction(Workshop &workshop, int64_t rows, int64_t panels) {
-  std::string name = format("tile.{0}x{1}", rows, panels * panelWidth);
+llvm::Function *tileFunction(Workshop &workshop, const TileShape &shape) {
+  std::string name = format("tile.{0}.{1}x{2}.fetch{3}", shape.multipliesBytes ? "i8" : "f32",
+                            shape.rows, shape.panels * panelWidth, shape.fetchedPanels);
   if (llvm::Function *function = workshop.module.getFunction(name))
     return function;
-  llvm::LLVMContext &context = workshop.module.getContext();
-  llvm::Function *function =
-      workshop.addFunction(name, llvm::Type::getVoidTy(context), parameterTypes(context));
-  Tile(function, workshop.target, rows, panels).emit();
+  llvm::FunctionType *type = tileType(workshop.module.getContext());
+  llvm::Function *function = workshop.addFunction(name, type->getReturnType(), type->params());
+  if (shape.multipliesBytes && !workshop.target.byteProducts.empty())
+    function->addFnAttr("target-features", "+" + workshop.target.byteProducts);
+  Tile(function, workshop.target, shape).emit();
   return function;
 }
 
-void callTile(Val function, const TileCall &call) {
-  Code &code = function.code();
-  code.CreateCall(
-      llvm::FunctionType::get(code.getVoidTy(), parameterTypes(code.getContext()), false), function,
-      {call.rows, call.taps, call.depth, call.panels, call.panelStride, call.sums, call.continues,
-       call.prefetch, call.prefetchStep});
+/// The sizes of the parts of `total`, when all but the last have the size `whole`.
+Sizes partSizes(Dim total, int64_t whole) {
+  std::optional<int64_t> known = total.constant();
+  Sizes sizes;
+  for (int64_t size = whole; size > 0; --size)
+    if (!known || (size == whole ? *known >= whole || *known <= 0 : *known % whole == size))
+      sizes.push_back(size);
+  return sizes;
+}
+
+} // namespace
+
+Tiles::Tiles(Workshop &workshop, Dim rows, Dim columns, DType sums)
+    : workshop(workshop), rows(rows), panels(ceilDiv(columns, panelWidth)),
+      blockPanels(mostBlockPanels), multipliesBytes(!isFloat(sums)) {
+  // Blocks of about equal width leave no tile with too few sums to keep the pipes full.
+  if (std::optional<int64_t> known = panels.constant(); known && *known > 0)
+    blockPanels = ceilDiv(*known, ceilDiv(*known, mostBlockPanels)).offset();
+  tilePanels = std::min(blockPanels, workshop.target.tilePanels);
+}
+
+int64_t Tiles::blockWidth() const { return blockPanels * panelWidth; }
+
+Val Tiles::choose(Val height, Val count, int64_t fetchedPanels) {
+  Val chosen;
+  for (int64_t down : partSizes(rows, workshop.target.tileRows))
+    for (int64_t across : partSizes(panels, tilePanels)) {
+      Val function =
+          height.code().val(tileFunction(workshop, {down, across, fetchedPanels, multipliesBytes}));
+      chosen = chosen ? select(isEqual(height, down) & isEqual(count, across), function, chosen)
+                      : function;
+    }
+  return chosen;
+}
+
+void Tiles::emit(const Strip &strip, const Prefetch &prefetch) {
+  Code &code = strip.sums.code();
+  Val count = ceilQuotient(strip.width, panelWidth);
+  int64_t callsInStrip = blockPanels / tilePanels;
+  code.loop(code.word(0), count, tilePanels, [&](Val panel) {
+    Val across = atMost(count - panel, tilePanels);
+    Val function = choose(strip.height, across, prefetch.panels ? 1 : 0);
+    Val fetched = strip.panels;
+    Val step = code.word(0);
+    if (prefetch.panels) {
+      // With calls enough, each takes a part of one panel, and otherwise a part of them all.
+      Val calls = prefetch.strips * callsInStrip;
+      Val call = prefetch.strip * callsInStrip + quotient(panel, tilePanels);
+      Val areFew = calls < blockPanels;
+      Vals share = digitsOf(call, {code.word(0), code.word(blockPanels)});
+      step = ceilQuotient(code.word(panelRowBytes),
+                          select(areFew, calls, quotient(calls, blockPanels)));
+      fetched = code.at(
+          code.atFloat(prefetch.panels, select(areFew, code.word(0), share[1]) * strip.panelStride),
+          code.getInt8Ty(), select(areFew, call, share[0]) * step * strip.depth * strip.taps);
+      if (callsInStrip < blockPanels)
+        function = select(areFew, choose(strip.height, across, blockPanels), function);
+    }
+    code.CreateCall(tileType(code.getContext()), function,
+                    {strip.rows, strip.taps, strip.depth,
+                     code.atFloat(strip.panels, panel * strip.panelStride), strip.panelStride,
+                     code.atFloat(strip.sums, panel * panelWidth), strip.sumStride, strip.continues,
+                     fetched, step});
+  });
 }
 
 } // namespace tenon::cpu

@@ -4,29 +4,55 @@
 
 namespace tenon::cpu {
 
-/// The columns of a block of sums, and so the distance between its rows.
+/// The most columns of a block of sums.
 inline constexpr int64_t blockColumns = 64;
 
-/// The innermost loops of every contraction: adds products to a tile of sums that stays in
-/// registers. Each shape of tile is one function, which all the kernels of a program share.
-struct TileCall {
-  /// For each tap, `Target::tileRows` pointers to runs of `depth` floats.
+/// Up to `Target::tileRows` rows of a block. Operands are counted in words: a float, or four bytes.
+struct Strip {
+  /// For each tap, `Target::tileRows` pointers to runs of `depth` words.
   Val rows;
   Val taps;
   Val depth;
-  /// The first panel's floats for the first tap; the other taps follow.
+  /// The first panel's words for the first tap; the other taps follow.
   Val panels;
-  /// In floats.
   Val panelStride;
   Val sums;
+  Val sumStride;
   /// Whether `sums` holds earlier products.
   Val continues;
-  /// Memory that will be needed soon. It advances by `prefetchStep` bytes with each step of depth.
-  Val prefetch;
-  Val prefetchStep;
+  Val height;
+  Val width;
 };
 
-llvm::Function *tileFunction(Workshop &workshop, int64_t rows, int64_t panels);
-void callTile(Val function, const TileCall &call);
+/// The panels that will be needed next. Each strip fetches its share of them, which hides the wait
+/// for memory.
+struct Prefetch {
+  /// Null for none.
+  Val panels;
+  Val strip;
+  Val strips;
+};
+
+/// The innermost loops of every contraction: they add products to a tile of sums that stays in
+/// registers. Each shape of tile is one function, which all the kernels of a program share.
+class Tiles {
+public:
+  /// For a result of `rows` by `columns`.
+  Tiles(Workshop &workshop, Dim rows, Dim columns, DType sums);
+
+  /// The columns of each block but the last.
+  int64_t blockWidth() const;
+  void emit(const Strip &strip, const Prefetch &prefetch);
+
+private:
+  Val choose(Val height, Val panels, int64_t fetchedPanels);
+
+  Workshop &workshop;
+  Dim rows;
+  Dim panels;
+  int64_t blockPanels;
+  int64_t tilePanels;
+  bool multipliesBytes;
+};
 
 } // namespace tenon::cpu

@@ -1,5 +1,6 @@
 #include "cpu/passes/Body.h"
 
+#include "core/builder/Builder.h"
 #include "cpu/passes/Estimate.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -19,6 +20,36 @@ DotOp dotOf(mlir::Operation *kernel) {
     return {};
   auto dots = kernel->getRegion(0).getOps<DotOp>();
   return dots.empty() ? DotOp() : *dots.begin();
+}
+
+GuardedLoad leftFactorOf(DotOp dot) {
+  mlir::Value factor = yieldedBy(dot.getBody())[0];
+  Dim guard = 1;
+  if (auto choice = factor.getDefiningOp<IfOp>()) {
+    guard = choice.getCondition().getDefiningOp<FromDimsOp>().getValues().front();
+    factor = yieldedBy(choice.getThen())[0];
+  }
+  auto load = factor.getDefiningOp<LoadOp>();
+  return {load, load ? guard : 0};
+}
+
+LoadOp rightFactorOf(DotOp dot) { return yieldedBy(dot.getBody())[1].getDefiningOp<LoadOp>(); }
+
+Matrices::Matrices(GenerateOp kernel) : columns(shapeOf(kernel).back()) {
+  Dims indices = symbolsIn(kernel.getBody().getArguments());
+  column = indices.pop_back_val();
+  DotOp dot = dotOf(kernel);
+  Dim right = dot ? rightFactorOf(dot).getAddress() : 0;
+  for (auto [index, extent] : llvm::zip(indices, shapeOf(kernel))) {
+    AxisGroup &group = right.mentions(index) ? batch : rows;
+    group.indices.push_back(index);
+    group.extents.push_back(extent);
+  }
+}
+
+Dim Matrices::line() const {
+  return linearize(batch.indices, batch.extents) * product(rows.extents) +
+         linearize(rows.indices, rows.extents);
 }
 
 bool hasLoop(mlir::Operation *op) {

@@ -13,6 +13,35 @@ mlir::Operation *kernelOf(mlir::Operation *op);
 /// The `tn.dot` of a contraction, or null for any other op.
 DotOp dotOf(mlir::Operation *kernel);
 
+/// The left factor of a `tn.dot`: what `load` reads where `guard` is 1, and elsewhere 0.
+struct GuardedLoad {
+  /// Null if the guard is 0.
+  LoadOp load;
+  Dim guard;
+};
+GuardedLoad leftFactorOf(DotOp dot);
+LoadOp rightFactorOf(DotOp dot);
+
+/// Some of the indices of a kernel.
+struct AxisGroup {
+  Dims indices;
+  Dims extents;
+};
+
+/// A kernel's result as a matrix for each batch. The columns are its last axis, the batch is the
+/// axes that the right factor of its `tn.dot` depends on, and the rows are all others.
+struct Matrices {
+  AxisGroup batch;
+  AxisGroup rows;
+  Dim column;
+  Dim columns;
+
+  explicit Matrices(GenerateOp kernel);
+  /// The number of a row among those of all batches, and their count.
+  Dim line() const;
+  Dim lines() const { return product(batch.extents) * product(rows.extents); }
+};
+
 bool hasLoop(mlir::Operation *op);
 
 /// Roughly the instructions that `op` runs, with its inner loops at a typical length.

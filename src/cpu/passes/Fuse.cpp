@@ -15,8 +15,9 @@ namespace {
 
 /// Softmax and the norms pass over a row three times.
 constexpr size_t mostPasses = 4;
-/// An op up to this cost, which admits `exp`, is cheaper to repeat in each pass than to store.
-constexpr double largestRepeatedCost = 16;
+/// An op up to this cost, which does not admit `exp`, is cheaper to repeat in each pass than to
+/// store.
+constexpr double largestRepeatedCost = 12;
 /// LLVM's time grows faster than a kernel does.
 constexpr int mostOpsInKernel = 200;
 /// Chains of reshapes and transposes can multiply the size of an index with each link.
@@ -101,8 +102,11 @@ SmallVector<LoadOp> distinctLoadsOf(mlir::Value value) {
   return distinct;
 }
 
-/// Whether `load` takes neighbouring elements as the last index of `dot` counts up.
+/// Whether `load` takes neighbouring elements along the index that the kernel of `dot` runs along.
 bool readsRuns(DotOp dot, LoadOp load) {
+  if (dot.getLanewise())
+    return strideIn(simplify(load.getAddress()),
+                    Matrices(cast<GenerateOp>(kernelOf(dot))).column) == Dim(1);
   Dim k = symbolsIn(dot.getBody().getArguments()).back();
   return dot.getExtents().back() == 1 || strideIn(simplify(load.getAddress()), k) == Dim(1);
 }
@@ -187,7 +191,7 @@ private:
   /// layout that its kernel reads.
   void inlineView(ElementSource view, LoadOp load) {
     auto dot = load->getParentOfType<DotOp>();
-    bool isRight = dot && yieldedBy(dot.getBody())[1] == load;
+    bool isRight = dot && !dot.getLanewise() && yieldedBy(dot.getBody())[1] == load;
     if (isRight && dot.getPacked() && !isa<ReshapeOp, RefineOp>(view))
       return;
     Tensor element = buildAt(view, load);

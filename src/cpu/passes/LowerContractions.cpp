@@ -1,4 +1,5 @@
 #include "core/builder/Builder.h"
+#include "cpu/passes/Packing.h"
 #include "cpu/passes/Passes.h"
 #include "interpreter/Interpreter.h"
 #include "transforms/Traversal.h"
@@ -13,32 +14,8 @@ constexpr int64_t fewestGroupFilters = 4;
 /// With fewer channels, a tap is too short a run of multiplications to pay for its addresses.
 constexpr int64_t fewestTapChannels = 16;
 
-Dims joined(ArrayRef<Dim> front, ArrayRef<Dim> back) {
-  Dims all(front);
-  llvm::append_range(all, back);
-  return all;
-}
-
-/// `[batch..., depth, columns]` as `[batch..., panel, depth, panelWidth]`, filled up with zeros.
-Tensor pack(Tensor matrices) {
-  Dims shape = matrices.shape();
-  Dim panels = simplify(ceilDiv(shape.back(), panelWidth));
-  Dims low(shape.size(), 0);
-  Dims high = low;
-  high.back() = panels * panelWidth - shape.pop_back_val();
-  Tensor padded = pad(convert(matrices, DType::F32), low, high, scalar(0, DType::F32));
-  return moveAxis(reshape(padded, joined(shape, {panels, panelWidth})), -2, -3);
-}
-
-Tensor loadPacked(Tensor panels, Index batch, Dim depth, Dim column) {
-  return panels.at(joined(batch, {floorDiv(column, panelWidth), depth, mod(column, panelWidth)}));
-}
-
-Tensor packedDot(ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors) {
-  Tensor sum = dot(extents, factors);
-  valueOf(sum).getDefiningOp<DotOp>().setPacked(true);
-  return sum;
-}
+/// The taps of a row are unrolled.
+constexpr int64_t longestDepthwiseRow = 32;
 
 /// The order of axes in which the only reader of `op` wants them, if that keeps the columns last.
 /// A kernel writes its rows wherever they belong, which spares attention a copy.
@@ -49,10 +26,10 @@ Axes resultOrder(MatmulOp op) {
                                                                   : order;
 }
 
-bool isStored(mlir::Value value) {
-  mlir::Operation *op = value.getDefiningOp();
-  return isa_and_nonnull<ReshapeOp>(op) ? isStored(op->getOperand(0))
-                                        : isa_and_nonnull<ConstantOp, WeightOp, PrecomputeOp>(op);
+bool isFromConstants(mlir::Value value) {
+  auto joint = value.getDefiningOp<ConcatOp>();
+  return joint ? llvm::all_of(joint.getParts(), storedConstantOf)
+               : storedConstantOf(value) != nullptr;
 }
 
 /// A weight is packed ahead of time. Any other right operand is read in place by the kernel.
@@ -62,8 +39,10 @@ Tensor lower(MatmulOp op) {
   auto repeated = matrices.getDefiningOp<BroadcastOp>();
   if (repeated && shapeOf(repeated.getInput()).take_back(2) == shapeOf(matrices).take_back(2))
     matrices = repeated.getInput();
-  bool isWeight = isStored(matrices);
-  Tensor right = isWeight ? pack(tensorOf(matrices)) : convert(tensorOf(matrices), DType::F32);
+  bool isWeight = isFromConstants(matrices);
+  Tensor right = convert(tensorOf(matrices), DType::F32);
+  if (isWeight)
+    right = pack(right);
 
   Axes order = resultOrder(op);
   auto back = mlir::invertPermutationVector(order);
@@ -84,14 +63,7 @@ Tensor lower(MatmulOp op) {
 /// padding written out, and so they are one run.
 Tensor lowerWithMergedTaps(ConvolutionOp op, Tensor input, Tensor weights) {
   size_t spatial = op.getStrides().size();
-  Dims low = joined(joined({0}, op.getLow()), {0});
-  Dims high(low.size(), 0);
-  for (int64_t axis : llvm::seq<int64_t>(std::ssize(op.getStrides()))) {
-    Dim reach = (shapeOf(op)[axis + 1] - 1) * op.getStrides()[axis] +
-                (weights.dim(axis) - 1) * op.getDilations()[axis] + 1;
-    high[axis + 1] = simplify(max(reach - low[axis + 1] - input.dim(axis + 1), 0));
-  }
-  Tensor padded = pad(input, low, high, scalar(0, DType::F32));
+  Tensor padded = padInput(op, input, scalar(0, DType::F32), 0);
   Dim channels = input.dim(-1);
   Dims rowShape = padded.shape();
   rowShape.pop_back();
@@ -114,15 +86,33 @@ Tensor lowerWithMergedTaps(ConvolutionOp op, Tensor input, Tensor weights) {
   });
 }
 
+Tensor lowerDepthwise(ConvolutionOp op, Tensor input, Tensor weights) {
+  Dims extents = weights.shape();
+  extents.truncate(op.getStrides().size());
+  Tensor filters = reshape(weights, joined(extents, weights.dim(-1)));
+  return generateUnchecked(shapeOf(op), [&](Index index) {
+    Tensor sum = dot(extents, [&](Index k) -> Tensors {
+      return {op.buildInput(input, index, k, index.back()), filters.at(joined(k, index.back()))};
+    });
+    valueOf(sum).getDefiningOp<DotOp>().setLanewise(true);
+    return sum;
+  });
+}
+
 /// Returns nothing for a convolution that is better left to a loop nest.
 Tensor lower(ConvolutionOp op) {
   std::optional<Sizes> sizes = typeOf(op.getWeights()).getSizes();
   int64_t groups = op.getGroups();
-  if (!sizes || llvm::is_contained(*sizes, 0) ||
-      (groups > 1 && sizes->back() / groups < fewestGroupFilters))
+  if (!sizes || llvm::is_contained(*sizes, 0))
+    return {};
+  bool isDepthwise = groups >= fewestGroupFilters && sizes->back() == groups && sizes->size() > 2 &&
+                     sizes->end()[-2] == 1 && sizes->end()[-3] <= longestDepthwiseRow;
+  if (!isDepthwise && groups > 1 && sizes->back() / groups < fewestGroupFilters)
     return {};
   Tensor input = convert(tensorOf(op.getInput()), DType::F32);
-  Tensor weights = tensorOf(op.getWeights());
+  Tensor weights = convert(tensorOf(op.getWeights()), DType::F32);
+  if (isDepthwise)
+    return lowerDepthwise(op, input, weights);
   int64_t filters = sizes->pop_back_val() / groups;
   int64_t channels = sizes->back();
   if (groups == 1 && channels < fewestTapChannels && sizes->size() > 1 &&

@@ -13,6 +13,10 @@ inline constexpr int64_t panelWidth = 16;
 /// into panels by ordinary ops, which a later pass precomputes.
 void lowerContractions(mlir::func::FuncOp function);
 
+/// The same for integer products of bytes less their zero points. It comes before their weights
+/// are precomputed, which would widen them.
+void lowerByteProducts(mlir::func::FuncOp function);
+
 /// Composes ops into kernels. Afterwards each `tn.generate`, `tn.update` and `tn.argsort` is one
 /// kernel, and reshapes, which share their operand's memory, are the only views left.
 void fuse(mlir::func::FuncOp function);
@@ -22,6 +26,13 @@ void fuseViews(mlir::func::FuncOp function);
 /// Splits and merges the axes of each `tn.generate`, so that its addresses need no division and
 /// its innermost loop is long.
 void shapeLoops(mlir::func::FuncOp function);
+
+/// Puts kernels of which each row needs only the same row of those before, as in attention and
+/// softmax, into a `tn.group`.
+void groupRows(mlir::func::FuncOp function);
+
+/// Marks the 3 x 3 convolutions that Winograd's algorithm should make faster.
+void chooseWinograd(mlir::func::FuncOp function);
 
 /// Adds copies so that whatever is returned, yielded, carried or updated in place has memory of its
 /// own: see `Ownership.h`.

@@ -10,11 +10,15 @@
 #include "cpu/program/MemoryPlan.h"
 #include "cpu/program/WeightLayout.h"
 #include "tenon/abi.h"
+#include "transforms/Traversal.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace tenon::cpu {
 namespace {
+
+/// Far above what the runtime allows, and low enough to spare products with it their checks.
+constexpr int64_t mostThreads = 1 << 20;
 
 /// Gives memory of some number of bytes to the kernel whose result is returned, yielded or carried.
 using Destination = std::function<Val(Val bytes)>;
@@ -57,6 +61,8 @@ public:
       : code(addEntry(workshop)), context(code.argument(0)), kernels(workshop), weights(artifact),
         dims(code, declared, [this](Val overflows) { leaveIf(overflows, onOverflow); }) {
     llvm::IRBuilderBase::InsertPointGuard place(code);
+    declared.declare(workshop.threads, 1, mostThreads);
+    dims.define(workshop.threads, context.threads());
     onOverflow = llvm::BasicBlock::Create(code.getContext(), "overflow", code.function());
     onFailure = llvm::BasicBlock::Create(code.getContext(), "failure", code.function());
     code.SetInsertPoint(onOverflow);
@@ -110,7 +116,7 @@ private:
 
   Val memoryOf(mlir::Value tensor) {
     mlir::Value storage = storageOf(tensor);
-    if (WeightLayout::isConstant(storage))
+    if (storedConstantOf(storage))
       return code.atByte(weightsStart, weights.offsetOf(storage));
     return memory.at(storage);
   }
@@ -172,7 +178,7 @@ private:
       context.setKernel(launches++);
     llvm::TypeSwitch<mlir::Operation *>(op)
         .Case<ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>([](auto) {})
-        .Case<GenerateOp, UpdateOp>([&](auto kernel) { launch(kernel); })
+        .Case<GenerateOp, GroupOp, UpdateOp>([&](auto kernel) { launch(kernel); })
         .Case([&](ArgsortOp op) {
           ArrayRef<Dim> shape = shapeOf(op.getKeys());
           Vals sizes = dims.emitAll({product(shape.drop_back()), shape.back(), shapeOf(op).back()});
@@ -196,12 +202,18 @@ private:
   void launch(mlir::Operation *kernel) {
     if (isa<UpdateOp>(kernel))
       memory[kernel->getRegion(0).getArgument(0)] = memoryOf(kernel->getResult(0));
+    if (auto group = dyn_cast<GroupOp>(kernel))
+      memory[yieldedBy(group.getBody())[0]] = memoryOf(group);
     Launch launch = kernels.emit(kernel);
     Vals arguments = llvm::map_to_vector<4>(launch.captures, [&](const Capture &capture) {
       if (const Dim *symbol = std::get_if<Dim>(&capture))
         return dims.emit(*symbol);
       if (const mlir::Value *tensor = std::get_if<mlir::Value>(&capture))
         return memoryOf(*tensor);
+      if (const auto *weight = std::get_if<std::shared_ptr<DerivedWeight>>(&capture))
+        return code.atByte(weightsStart, weights.add(**weight));
+      if (std::holds_alternative<Scratch>(capture))
+        return allocate(chunk(scratchChunk), dims.emit(launch.scratchBytes));
       return code.val(std::get<llvm::Constant *>(capture));
     });
     Vals counts = dims.emitAll({launch.items, launch.grain});
@@ -290,6 +302,8 @@ private:
   /// The chunks in which the values of each loop start.
   DenseMap<mlir::Operation *, Vals> firstChunks;
   int64_t chunks = 0;
+  /// All kernels share it.
+  Val scratchChunk = newChunk();
   int64_t launches = 0;
 };
 
@@ -298,8 +312,13 @@ private:
 Dim emitProgram(mlir::func::FuncOp function, const Target &target, llvm::Module &module,
                 Artifact &artifact) {
   Builder builder(function, nullptr);
-  Workshop workshop{module, target, builder.facts()};
-  return Entry(workshop, artifact).emit(function);
+  Workshop workshop{module, target, builder.facts(), Dim::fresh("threads")};
+  workshop.facts.declare(workshop.threads, 1, mostThreads);
+  Dim arenaBytes = Entry(workshop, artifact).emit(function);
+  // Only a model that multiplies bytes is tied to a CPU with the instructions for that.
+  if (llvm::any_of(module, [](auto &made) { return made.hasFnAttribute("target-features"); }))
+    artifact.features.push_back(target.byteProducts);
+  return arenaBytes;
 }
 
 } // namespace tenon::cpu

@@ -7,9 +7,20 @@
 
 namespace tenon::cpu {
 
+static Launch emitKernel(mlir::Operation *kernel, Workshop &workshop) {
+  if (auto group = dyn_cast<GroupOp>(kernel))
+    return emitGroup(group, workshop);
+  DotOp dot = dotOf(kernel);
+  if (!dot)
+    return emitLoopNest(kernel, workshop);
+  auto emitter = dot.getLanewise()   ? emitDepthwise
+                 : dot.getWinograd() ? emitWinograd
+                                     : emitContraction;
+  return emitter(cast<GenerateOp>(kernel), workshop);
+}
+
 Launch KernelLibrary::emit(mlir::Operation *kernel) {
-  Launch launch = dotOf(kernel) ? emitContraction(cast<GenerateOp>(kernel), workshop)
-                                : emitLoopNest(kernel, workshop);
+  Launch launch = emitKernel(kernel, workshop);
   auto &similar = tasksByHash[llvm::StructuralHash(*launch.task) >> 1];
   for (llvm::Function *earlier : similar)
     if (llvm::FunctionComparator(earlier, launch.task, &numbers).compare() == 0) {

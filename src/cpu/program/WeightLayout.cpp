@@ -11,13 +11,17 @@ int64_t WeightLayout::offsetOf(mlir::Value constant) {
   // Several ops may name the same weight.
   auto weight = dyn_cast<WeightOp>(op);
   const void *identity = weight ? weight.getPositionAttr().getAsOpaquePointer() : op;
-  auto [entry, isNew] =
-      offsets.try_emplace(identity, llvm::alignTo(artifact.weightBytes, TENON_ALIGNMENT));
-  if (isNew) {
-    artifact.weights.push_back({entry->second, [op] { return evaluateOp(op, {}); }});
-    artifact.weightBytes = entry->second + sizeInBytes(constant).offset();
-  }
+  auto [entry, isNew] = offsets.try_emplace(identity);
+  if (isNew)
+    entry->second = add({sizeInBytes(constant).offset(), [op] { return evaluateOp(op, {}); }});
   return entry->second;
+}
+
+int64_t WeightLayout::add(const DerivedWeight &weight) {
+  auto offset = static_cast<int64_t>(llvm::alignTo(artifact.weightBytes, TENON_ALIGNMENT));
+  artifact.weights.push_back({offset, weight.compute});
+  artifact.weightBytes = offset + weight.bytes;
+  return offset;
 }
 
 } // namespace tenon::cpu

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "artifact/Artifact.h"
-#include "core/ir/Ops.h"
+#include "cpu/kernels/Task.h"
 
 namespace tenon::cpu {
 
@@ -10,12 +10,9 @@ class WeightLayout {
 public:
   explicit WeightLayout(Artifact &artifact) : artifact(artifact) {}
 
-  static bool isConstant(mlir::Value value) {
-    return isa_and_nonnull<ConstantOp, WeightOp, PrecomputeOp>(value.getDefiningOp());
-  }
-
   /// The op of `constant` must live until the artifact is written.
   int64_t offsetOf(mlir::Value constant);
+  int64_t add(const DerivedWeight &weight);
 
 private:
   Artifact &artifact;

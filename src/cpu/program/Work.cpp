@@ -11,9 +11,13 @@ namespace tenon::cpu {
 namespace {
 
 StringRef familyOf(mlir::Operation *kernel) {
+  if (auto group = dyn_cast<GroupOp>(kernel))
+    return llvm::any_of(group.getOps<GenerateOp>(), dotOf) ? "attention" : "reduction";
   if (!isa<GenerateOp>(kernel))
     return kernel->getName().stripDialect();
-  return dotOf(kernel) ? "contraction" : hasLoop(kernel) ? "reduction" : "pointwise";
+  if (DotOp dot = dotOf(kernel))
+    return dot.getLanewise() ? "depthwise" : dot.getWinograd() ? "winograd" : "contraction";
+  return hasLoop(kernel) ? "reduction" : "pointwise";
 }
 
 /// How often `op` runs. An inner loop whose length differs from element to element counts once.
@@ -51,10 +55,11 @@ Work workOf(mlir::Operation *kernel) {
   if (fillsMemory(kernel))
     touched[result] = product(work.shape);
   kernel->walk([&](mlir::Operation *op) {
-    if (isa<LoadOp, WriteOp>(op)) {
-      Dim &count = touched[isa<LoadOp>(op) ? op->getOperand(0) : result];
-      count = count + countRuns(op);
-    }
+    if (!isa<LoadOp, WriteOp>(op))
+      return;
+    mlir::Value tensor = isa<LoadOp>(op) ? op->getOperand(0) : result;
+    if (!isa<GroupOp>(tensor.getParentRegion()->getParentOp()))
+      touched[tensor] = touched[tensor] + countRuns(op);
   });
   for (auto [tensor, count] : touched)
     work.bytes = work.bytes + min(count * bytesOf(dtypeOf(tensor)), sizeInBytes(tensor));

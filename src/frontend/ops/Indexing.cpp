@@ -101,6 +101,8 @@ Tensor gatherSlices(Tensor x, Tensor indices, int64_t batchRank) {
             indices.shape());
   Dims shape = x.shape();
   Dims outer = without(indices.shape(), indices.rank() - 1);
+  if (batchRank == 0 && length == 1)
+    return gather(x, reshape(indices, outer), 0);
   return generate(joined(outer, ArrayRef(shape).drop_front(batchRank + length)), [&](Index index) {
     Dims tuple =
         tupleAt(indices, index.take_front(outer.size()), ArrayRef(shape).slice(batchRank, length));

@@ -9,7 +9,7 @@ namespace tenon {
 Tensor softmax(Tensor x, ArrayRef<int64_t> axes) {
   return widened(x, [&](Tensor wide) {
     Tensor weights = exp(wide - reduce(Function::Max, wide, axes));
-    return weights / sum(weights, axes);
+    return weights * (1 / sum(weights, axes));
   });
 }
 

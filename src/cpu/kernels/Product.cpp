@@ -1,0 +1,163 @@
+#include "cpu/kernels/Product.h"
+
+#include "cpu/kernels/Panels.h"
+#include "cpu/passes/Packing.h"
+#include "cpu/passes/Passes.h"
+
+namespace tenon::cpu {
+
+/// The weights of one pass (144 KB), the next pass's and the block's rows fit in 512 KB of L2.
+static constexpr int64_t mostPassDepth = 576;
+/// A pass over a right operand that is copied stays in L1.
+static constexpr int64_t mostCopiedDepth = 96;
+static constexpr int64_t mostPassTaps = 64;
+
+Product::Product(GenerateOp kernel, Task &task, Copying copying)
+    : body(task), matrices(kernel), batch(body.merge(matrices.batch)),
+      batches(product(matrices.batch.extents)), row(body.merge(matrices.rows)),
+      rows(product(matrices.rows.extents)), code(task.code), target(task.workshop.target),
+      kernel(kernel), dot(dotOf(kernel)),
+      tiles(task.workshop, rows, matrices.columns, dtypeOf(dot)),
+      copiesPasses(!dot.getPacked() && copying == Copying::ForEachPass),
+      wordElements(elementsInWord(dtypeOf(rightFactorOf(dot)))) {
+  AxisGroup inner{symbolsIn(dot.getBody().getArguments()), Dims(dot.getExtents())};
+  k = inner.indices.pop_back_val();
+  depth = floorDiv(inner.extents.pop_back_val(), wordElements);
+  tap = body.merge(inner);
+  taps = product(inner.extents).offset();
+  for (int64_t count = 2; count <= std::min(taps, mostPassTaps); ++count)
+    if (taps % count == 0 && body.known().proves(le(depth * count, mostPassDepth)))
+      passTaps = count;
+
+  pointers = code.stackArray(code.getPtrTy(), passTaps * target.tileRows);
+  if (dot.getPacked()) {
+    panelStride = terms() * panelWidth;
+  } else if (copiesPasses) {
+    panelStride = mostCopiedDepth * panelWidth;
+    copies = code.stackArray(code.getFloatTy(), mostCopiedDepth * blockColumns);
+  } else {
+    panelStride = ceilDiv(depth, panelWidth) * panelWidth * panelWidth;
+    copies = body.scratch(ceilDiv(matrices.columns, panelWidth) * panelStride * sizeof(float));
+  }
+}
+
+void Product::copyPanels(Val start, Val end, Val firstColumn, Val endColumn) {
+  copyToPanels(body, rightFactorOf(dot), {k, depth, start, end},
+               {matrices.column, matrices.columns, firstColumn, endColumn}, copies,
+               body.index(panelStride));
+}
+
+void Product::startBatch(Val number) {
+  currentBatch = number;
+  body.setSymbol(batch, number);
+  if (copies && !copiesPasses)
+    copyPanels(code.word(0), body.index(depth), code.word(0), body.index(matrices.columns));
+}
+
+Val Product::panelsOf(Val batchNumber, Val firstColumn) {
+  if (copiesPasses)
+    return copies;
+  Val first = copies;
+  if (!first) {
+    Substitution origin = {{matrices.column, 0}};
+    for (Dim symbol : symbolsIn(dot.getBody().getArguments()))
+      origin[symbol] = 0;
+    LoadOp right = rightFactorOf(dot);
+    body.setSymbol(batch, batchNumber);
+    first = body.pointerTo(right.getInput(), substitute(right.getAddress(), origin));
+    body.setSymbol(batch, currentBatch);
+  }
+  return code.atFloat(first, quotient(firstColumn, panelWidth) * body.index(panelStride));
+}
+
+Dim Product::slices() const {
+  return max(ceilDiv(depth, copies ? mostCopiedDepth : mostPassDepth), 1);
+}
+
+Product::Pass Product::locatePass(Val number) {
+  Val whole = body.index(depth);
+  Val length = ceilQuotient(whole, body.index(slices() * panelWidth)) * panelWidth;
+  Vals digits = digitsOf(number, {code.word(0), body.index(slices())});
+  Val firstTap = digits[0] * passTaps;
+  Val start = digits[1] * length;
+  return {firstTap, start, atMost(length, whole - start),
+          copiesPasses ? code.word(0) : (firstTap * whole + start) * panelWidth};
+}
+
+void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val upcoming, Val sumStride,
+                       function_ref<Val(Val)> sumsOf, function_ref<void(Val, Val)> finish) {
+  Val endColumn = atMost(firstColumn + blockWidth(), body.index(matrices.columns));
+  Val panels = panelsOf(currentBatch, firstColumn);
+  Val count = body.index(passes());
+  Val strips = ceilQuotient(endRow - firstRow, target.tileRows);
+  code.loop(code.word(0), count, 1, [&](Val number) {
+    Pass pass = locatePass(number);
+    Val isLast = isEqual(number + 1, count);
+    Val next;
+    if (upcoming && !copiesPasses)
+      next = select(isLast, upcoming, code.atFloat(panels, locatePass(number + 1).offset));
+    if (copiesPasses)
+      copyPanels(pass.start, pass.start + pass.depth, firstColumn, endColumn);
+
+    code.loop(code.word(0), strips, 1, [&](Val strip) {
+      Val top = firstRow + strip * target.tileRows;
+      Val bottom = atMost(top + target.tileRows, endRow);
+      emitPointers(top, bottom, pass);
+      tiles.emit({pointers, code.word(passTaps), pass.depth, code.atFloat(panels, pass.offset),
+                  body.index(panelStride), sumsOf(top), sumStride, number > 0, bottom - top,
+                  endColumn - firstColumn},
+                 {next, strip, strips});
+      if (finish)
+        code.when(isLast, [&] { finish(top, bottom); });
+    });
+  });
+}
+
+void Product::emitEpilogues(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val sums,
+                            Val sumStride) {
+  code.loop(firstRow, endRow, 1, [&](Val position) {
+    body.setSymbol(row, position);
+    body.emitEpilogues(kernel, firstColumn, endColumn,
+                       code.atFloat(sums, (position - firstRow) * sumStride));
+  });
+}
+
+void Product::emitBlock(Val firstRow, Val endRow, Val firstColumn, Val upcoming) {
+  Val sums = code.stackArray(code.getFloatTy(), mostBlockRows * blockColumns);
+  Val stride = code.word(blockColumns);
+  // With one pass, every strip can use the same few cache lines.
+  auto sumsOf = [&](Val top) {
+    return code.atFloat(sums,
+                        select(body.index(passes()) > 1, top - firstRow, code.word(0)) * stride);
+  };
+  Val endColumn = atMost(firstColumn + blockWidth(), body.index(matrices.columns));
+  multiply(firstRow, endRow, firstColumn, upcoming, stride, sumsOf, [&](Val top, Val bottom) {
+    emitEpilogues(top, bottom, firstColumn, endColumn, sumsOf(top), stride);
+  });
+}
+
+void Product::emitRows(Val firstRow, Val endRow, Val sums, Val sumStride) {
+  Val columns = body.index(matrices.columns);
+  code.loop(code.word(0), columns, blockWidth(), [&](Val column) {
+    auto sumsOf = [&](Val top) {
+      return code.atFloat(sums, (top - firstRow) * sumStride + column);
+    };
+    multiply(firstRow, endRow, column, {}, sumStride, sumsOf, nullptr);
+  });
+  emitEpilogues(firstRow, endRow, code.word(0), columns, sums, sumStride);
+}
+
+void Product::emitPointers(Val firstRow, Val endRow, const Pass &pass) {
+  body.setSymbol(k, pass.start * wordElements);
+  code.loop(firstRow, endRow, 1, [&](Val position) {
+    body.setSymbol(row, position);
+    code.loop(code.word(0), code.word(passTaps), 1, [&](Val offset) {
+      body.setSymbol(tap, pass.firstTap + offset);
+      code.store(
+          body.pointerTo(leftFactorOf(dot), mostPassDepth),
+          code.at(pointers, code.getPtrTy(), offset * target.tileRows + (position - firstRow)));
+    });
+  });
+}
+
+} // namespace tenon::cpu

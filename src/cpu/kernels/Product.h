@@ -1,0 +1,82 @@
+#pragma once
+
+#include "cpu/kernels/BodyEmitter.h"
+#include "cpu/kernels/Tile.h"
+
+namespace tenon::cpu {
+
+/// A block's sums take 36 KB, and its weights are used by up to 24 tiles.
+inline constexpr int64_t mostBlockRows = 144;
+
+/// Emits blocks of a matrix product or a convolution, with their epilogue. The left operand is read
+/// in place, through a pointer for each row and tap, so strides, padding and a dynamic row count
+/// cost nothing.
+class Product {
+public:
+  /// When a right operand that is not packed yet is copied into panels.
+  enum class Copying : uint8_t { ForEachPass, ForEachBatch };
+
+  Product(GenerateOp kernel, Task &task, Copying copying);
+
+  /// Comes before the blocks of a batch.
+  void startBatch(Val number);
+  /// The panels from `firstColumn` on, which are in memory unless they are copied for each pass.
+  Val panelsOf(Val batchNumber, Val firstColumn);
+  /// `upcoming` is the panels of the next block.
+  void emitBlock(Val firstRow, Val endRow, Val firstColumn, Val upcoming);
+  /// All the columns of some rows. Each row of `sums` has room for whole panels, and may be the
+  /// result's. The epilogue then reads a mask from end to end, which the CPU sees coming.
+  void emitRows(Val firstRow, Val endRow, Val sums, Val sumStride);
+
+  int64_t blockWidth() const { return tiles.blockWidth(); }
+  /// The words that each sum takes from an operand.
+  Dim terms() const { return depth * taps; }
+
+  BodyEmitter body;
+  const Matrices matrices;
+  // Each index, and its extent.
+  const Dim batch, batches;
+  const Dim row, rows;
+
+private:
+  /// A stretch of the sum, which all the tiles of a block take before the next.
+  struct Pass {
+    Val firstTap;
+    Val start;
+    Val depth;
+    /// Its place in a panel.
+    Val offset;
+  };
+
+  Dim slices() const;
+  Dim passes() const { return slices() * (taps / passTaps); }
+  Pass locatePass(Val number);
+  void copyPanels(Val start, Val end, Val firstColumn, Val endColumn);
+  /// Sums a block. `sumsOf` places the strip that starts at a row, and `finish` follows each strip.
+  void multiply(Val firstRow, Val endRow, Val firstColumn, Val upcoming, Val sumStride,
+                function_ref<Val(Val)> sumsOf, function_ref<void(Val, Val)> finish);
+  void emitEpilogues(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val sums,
+                     Val sumStride);
+  void emitPointers(Val firstRow, Val endRow, const Pass &pass);
+
+  Code &code;
+  const Target &target;
+  GenerateOp kernel;
+  DotOp dot;
+  Tiles tiles;
+  bool copiesPasses;
+
+  /// A tap is all the dot's indices but the last, `k`. `depth` is its extent in words.
+  Dim k, depth, tap;
+  int64_t taps;
+  int64_t passTaps = 1;
+  int64_t wordElements;
+  Dim panelStride;
+
+  Val currentBatch;
+  Val pointers;
+  /// Null where the right operand is packed.
+  Val copies;
+};
+
+} // namespace tenon::cpu

@@ -1,0 +1,130 @@
+#include "core/builder/Builder.h"
+#include "cpu/passes/Body.h"
+#include "cpu/passes/Ownership.h"
+#include "cpu/passes/Passes.h"
+#include "transforms/Traversal.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// A group copies each right operand whole, which suits one with a side as short as a head.
+constexpr int64_t largestHead = 256;
+/// LLVM's time grows faster than a kernel does.
+constexpr size_t mostKernels = 8;
+
+/// A product of two computed tensors, or a kernel with reductions along its rows.
+bool canJoin(GenerateOp kernel) {
+  if (!kernel || shapeOf(kernel).empty())
+    return false;
+  if (DotOp dot = dotOf(kernel))
+    return !dot.getPacked() && !dot.getLanewise() &&
+           (proves(le(dot.getExtents().back(), largestHead)) ||
+            proves(le(shapeOf(kernel).back(), largestHead)));
+  bool reducesRows = false;
+  for (auto [op, depth] : loopDepthsIn(kernel))
+    if (hasLoop(op)) {
+      // Any other loop runs once for many rows, or once for each element.
+      if (depth + 1 != shapeOf(kernel).size())
+        return false;
+      reducesRows = true;
+    }
+  return reducesRows;
+}
+
+/// Whether each row of `reader` takes with `load` only from the same row of `source`.
+bool readsOwnRow(GenerateOp reader, LoadOp load, GenerateOp source) {
+  if (DotOp dot = dotOf(reader); dot && load == rightFactorOf(dot))
+    return false;
+  Matrices written(source);
+  Matrices read(reader);
+  Dim column = simplify(load.getAddress() - read.line() * written.columns);
+  return proves(eq(read.lines(), written.lines())) && proves(ge(column, 0)) &&
+         proves(lt(column, written.columns));
+}
+
+/// The kernels that lead up to one, from last to first.
+class Chain {
+public:
+  explicit Chain(GenerateOp last) {
+    add(last);
+    for (size_t next = 0; next < kernels.size(); ++next)
+      kernels[next]->walk([&](LoadOp load) {
+        auto source = storageOf(load.getInput()).getDefiningOp<GenerateOp>();
+        SmallVector<mlir::Operation *> reshapes;
+        if (fits(source) && isReadByRows(source, source, reshapes)) {
+          add(source);
+          llvm::append_range(views, reshapes);
+        }
+      });
+  }
+
+  /// Returns the ops that have moved.
+  SmallVector<mlir::Operation *> wrap(Builder &builder) {
+    if (kernels.size() < 2)
+      return {};
+    mlir::Value result = kernels.front()->getResult(0);
+    builder.moveBefore(kernels.front());
+    mlir::Operation *group =
+        builder.insert(GroupOp::getOperationName(), {}, result.getType(), {}, 1);
+    result.replaceAllUsesWith(group->getResult(0));
+
+    SmallVector<mlir::Operation *> ops = views;
+    llvm::append_range(ops, kernels);
+    llvm::sort(ops, [](mlir::Operation *a, mlir::Operation *b) { return a->isBeforeInBlock(b); });
+    mlir::Block *block = &group->getRegion(0).front();
+    for (mlir::Operation *op : ops)
+      op->moveBefore(block, block->end());
+    Builder::Scope scope(builder, block);
+    builder.insert(YieldOp::getOperationName(), result, {});
+    return ops;
+  }
+
+private:
+  void add(GenerateOp kernel) {
+    kernels.insert(kernel);
+    if (dotOf(kernel))
+      rows = product(Matrices(kernel).rows.extents);
+  }
+
+  bool fits(GenerateOp source) const {
+    if (!source || kernels.contains(source) || kernels.size() == mostKernels ||
+        source->getBlock() != kernels.front()->getBlock() || !canJoin(source))
+      return false;
+    Matrices matrices(source);
+    Dim address = linearize(symbolsIn(source.getBody().getArguments()), shapeOf(source));
+    return simplify(address - matrices.line() * matrices.columns - matrices.column) == 0 &&
+           (!rows || !dotOf(source) || proves(eq(*rows, product(matrices.rows.extents))));
+  }
+
+  /// `value` is `source` under some shape.
+  bool isReadByRows(mlir::Value value, GenerateOp source,
+                    SmallVector<mlir::Operation *> &reshapes) const {
+    return llvm::all_of(value.getUsers(), [&](mlir::Operation *user) {
+      if (isa<ReshapeOp, RefineOp>(user) && user->getBlock() == source->getBlock())
+        return isReadByRows(reshapes.emplace_back(user)->getResult(0), source, reshapes);
+      auto load = dyn_cast<LoadOp>(user);
+      return load && kernels.contains(kernelOf(load)) &&
+             readsOwnRow(cast<GenerateOp>(kernelOf(load)), load, source);
+    });
+  }
+
+  llvm::SetVector<mlir::Operation *> kernels;
+  SmallVector<mlir::Operation *> views;
+  /// In each batch, which all its products must agree on.
+  std::optional<Dim> rows;
+};
+
+} // namespace
+
+void groupRows(mlir::func::FuncOp function) {
+  Builder builder(function, nullptr);
+  DenseSet<mlir::Operation *> moved;
+  SmallVector<mlir::Operation *> ops = tensorOpsOf(function);
+  for (mlir::Operation *op : llvm::reverse(ops))
+    if (auto kernel = dyn_cast<GenerateOp>(op); !moved.contains(op) && canJoin(kernel))
+      moved.insert_range(Chain(kernel).wrap(builder));
+}
+
+} // namespace tenon::cpu

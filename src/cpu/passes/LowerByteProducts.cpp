@@ -1,0 +1,171 @@
+/// The kernel multiplies u8 by i8. With zero points p and q, the sum of (a - p)(b - q) is that of
+/// ab, less p times that of b, less q times that of a - p. All of it is exact, or wraps alike.
+
+#include "core/builder/Builder.h"
+#include "cpu/passes/Packing.h"
+#include "cpu/passes/Passes.h"
+#include "interpreter/Interpreter.h"
+#include "transforms/Passes.h"
+#include "transforms/Traversal.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// An i32 tensor as `bytes` less `zero`. That has the same rank, and 1 where it repeats.
+struct Centred {
+  Tensor bytes;
+  Tensor zero;
+  /// Whether `zero` is surely in the range of `bytes`, so that it can stand in for padding.
+  bool isZeroByte = true;
+
+  /// The same values, with bytes of the other sign if need be.
+  Centred as(DType dtype) const {
+    if (bytes.dtype() == dtype)
+      return *this;
+    Tensor flipped = bitcast(bytes, DType::U8) ^ 128;
+    return {bitcast(flipped, dtype), zero + (dtype == DType::U8 ? 128 : -128), isZeroByte};
+  }
+};
+
+Tensor withRank(Tensor x, size_t rank) {
+  return reshape(x, joined(Dims(rank - x.rank(), 1), x.shape()));
+}
+
+/// Whether `value` is one number in the range of the bytes `dtype`, or was converted from those.
+bool fits(mlir::Value value, DType dtype) {
+  if (std::optional<double> number = tensorOf(value).uniformValue())
+    return Array::ofReals(dtype, {}, *number).real(0) == *number;
+  mlir::Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<ReshapeOp>(op))
+    return fits(op->getOperand(0), dtype);
+  auto map = dyn_cast_or_null<MapOp>(op);
+  return map && map.getFunction() == Function::Convert && dtypeOf(map.getOperand(0)) == dtype;
+}
+
+std::optional<Centred> centredOf(mlir::Value value) {
+  mlir::Operation *op = value.getDefiningOp();
+  ArrayRef<Dim> shape = shapeOf(value);
+  auto map = dyn_cast_or_null<MapOp>(op);
+  if (map && map.getFunction() == Function::Convert) {
+    DType dtype = dtypeOf(map.getOperand(0));
+    if (dtype != DType::U8 && dtype != DType::I8)
+      return std::nullopt;
+    return Centred{tensorOf(map.getOperand(0)), withRank(scalar(0, DType::I32), shape.size())};
+  }
+  bool subtracts = map && map.getFunction() == Function::Sub;
+  if (!subtracts && !isa_and_nonnull<ReshapeOp, RefineOp, TransposeOp, BroadcastOp>(op))
+    return std::nullopt;
+  std::optional<Centred> inner = centredOf(op->getOperand(0));
+  if (!inner)
+    return std::nullopt;
+
+  auto [bytes, zero, isZeroByte] = *inner;
+  if (subtracts) {
+    mlir::Value offset = op->getOperand(1);
+    if (auto repeated = offset.getDefiningOp<BroadcastOp>())
+      offset = repeated.getInput();
+    return Centred{bytes, zero + tensorOf(offset),
+                   zero.uniformValue() == 0.0 && fits(offset, bytes.dtype())};
+  }
+  if (auto order = dyn_cast<TransposeOp>(op))
+    return Centred{transpose(bytes, order.getPermutation()),
+                   transpose(zero, order.getPermutation()), isZeroByte};
+  if (isa<BroadcastOp>(op))
+    return Centred{broadcastTo(bytes, shape), withRank(zero, shape.size()), isZeroByte};
+  if (!isa<RefineOp>(op) && zero.count() != 1)
+    return std::nullopt;
+  return Centred{reshape(bytes, shape),
+                 isa<RefineOp>(op) ? zero : reshape(zero, Dims(shape.size(), 1)), isZeroByte};
+}
+
+/// `multiply` gives the sums for any right operand of the shape of `right`, or with one column.
+/// `depthAxes` are those of the right operand that it sums over.
+Tensor correct(const Centred &left, const Centred &right, ArrayRef<int64_t> depthAxes,
+               function_ref<Tensor(Tensor)> multiply) {
+  // This comes first, so that the main product is the kernel that takes the corrections.
+  Tensor rows;
+  if (right.zero.uniformValue() != 0.0) {
+    Dims column = right.bytes.shape();
+    column.back() = 1;
+    Dim depth = product(
+        llvm::map_to_vector(depthAxes, [&](int64_t axis) { return right.bytes.dim(axis); }));
+    rows = multiply(full(column, 1, DType::I8)) - left.zero * convert(fromDim(depth), DType::I32);
+  }
+  Tensor sums = multiply(right.bytes);
+  // The broadcasts keep each product in the kernel's epilogue.
+  if (left.zero.uniformValue() != 0.0)
+    sums = sums - broadcastTo(left.zero, sums.shape()) *
+                      reduce(Function::Add, convert(right.bytes, DType::I32), depthAxes);
+  return rows ? sums - broadcastTo(right.zero, sums.shape()) * rows : sums;
+}
+
+Tensor lower(MatmulOp op, const Centred &left, const Centred &right) {
+  if (left.zero.dim(-1) != 1 || right.zero.dim(-2) != 1)
+    return {};
+  int64_t elements = elementsInWord(DType::U8);
+  Dim depth = simplify(ceilDiv(left.bytes.dim(-1), elements) * elements);
+  Dims low(left.bytes.rank(), 0);
+  Dims high = low;
+  high.back() = depth - left.bytes.dim(-1);
+  Tensor rows = pad(left.bytes, low, high, scalar(0, DType::U8));
+  return correct(left, right, right.bytes.rank() - 2, [&](Tensor matrices) {
+    Tensor panels = pack(matrices);
+    return generateUnchecked(joined(shapeOf(op).drop_back(), matrices.dim(-1)), [&](Index index) {
+      return packedDot(depth, [&](Index k) -> Tensors {
+        return {rows.at(joined(index.drop_back(), k)),
+                loadPacked(panels, index.take_front(matrices.rank() - 2), k[0], index.back())};
+      });
+    });
+  });
+}
+
+Tensor lower(ConvolutionOp op, const Centred &left, const Centred &right) {
+  int64_t rank = right.bytes.rank();
+  if (op.getGroups() != 1 || !typeOf(op.getWeights()).getSizes() || right.bytes.count() == 0 ||
+      left.zero.count() != 1 || !left.isZeroByte || right.zero.count() != right.zero.dim(-1))
+    return {};
+  Dim moreChannels = mod(-right.bytes.dim(-2), elementsInWord(DType::U8));
+  Tensor input = padInput(op, left.bytes, convert(reshape(left.zero, {}), DType::U8), moreChannels);
+  Dims low(rank, 0);
+  Dims high = low;
+  high[rank - 2] = moreChannels;
+  return correct(left, right, llvm::to_vector(llvm::seq(rank - 1)), [&](Tensor weights) {
+    weights = pad(weights, low, high, scalar(0, DType::I8));
+    Dims extents = weights.shape();
+    Dim filters = extents.pop_back_val();
+    Tensor panels = pack(reshape(weights, {product(extents), filters}));
+    return generateUnchecked(joined(shapeOf(op).drop_back(), filters), [&](Index index) {
+      return packedDot(extents, [&](Index k) -> Tensors {
+        Dims source = {index.front()};
+        for (auto [axis, tap] : llvm::enumerate(k.drop_back()))
+          source.push_back(index[axis + 1] * op.getStrides()[axis] + tap * op.getDilations()[axis]);
+        return {input.at(joined(source, k.back())),
+                loadPacked(panels, {}, linearize(k, extents), index.back())};
+      });
+    });
+  });
+}
+
+} // namespace
+
+void lowerByteProducts(mlir::func::FuncOp function) {
+  Builder builder(function, evaluateOp);
+  for (mlir::Operation *op : tensorOpsOf(function)) {
+    if (!isa<MatmulOp, ConvolutionOp>(op) || dtypeOf(op->getResult(0)) != DType::I32)
+      continue;
+    builder.moveBefore(op);
+    std::optional<Centred> left = centredOf(op->getOperand(0));
+    std::optional<Centred> right = centredOf(op->getOperand(1));
+    if (!left || !right)
+      continue;
+    auto lowerAs = [&](auto typed) {
+      return lower(typed, left->as(DType::U8), right->as(DType::I8));
+    };
+    if (Tensor result =
+            isa<MatmulOp>(op) ? lowerAs(cast<MatmulOp>(op)) : lowerAs(cast<ConvolutionOp>(op)))
+      builder.replace(op, result);
+  }
+  removeDeadOps(function);
+}
+
+} // namespace tenon::cpu
