@@ -30,6 +30,7 @@ ArrayRef<Pass> allPasses() {
       {"lower-contractions", cpu::lowerContractions, Product::Kernels},
       {"sink-views", sinkViews, Product::Kernels, skip},
       {"precompute-constants", precomputeConstants, Product::Kernels, skip},
+      {"split-reductions", cpu::splitReductions, Product::Kernels, skip},
       {"fuse", cpu::fuse, Product::Kernels, cpu::fuseViews},
       {"shape-loops", cpu::shapeLoops, Product::Kernels, skip},
       {"group-rows", cpu::groupRows, Product::Kernels, skip},

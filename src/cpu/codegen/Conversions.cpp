@@ -18,6 +18,22 @@ Val narrowToOdd(Val wide) {
   return select(isEqual(back, wide), narrow, odd);
 }
 
+/// LLVM's own saturating conversion takes the lanes one by one.
+Val saturate(Val real, llvm::Type *type, bool isSigned) {
+  Code &code = real.code();
+  unsigned bits = type->getScalarSizeInBits();
+  double beyond = std::ldexp(1, static_cast<int>(bits) - (isSigned ? 1 : 0));
+  Val inside = atLeast(select(isNaN(real), real.like(0), real), isSigned ? -beyond : 0);
+  if (bits < 32)
+    return code.val(code.CreateTrunc(
+        castTo(llvm::Instruction::FPToSI, atMost(inside, beyond - 1), code.getInt32Ty()), type));
+  llvm::APInt largest =
+      isSigned ? llvm::APInt::getSignedMaxValue(bits) : llvm::APInt::getMaxValue(bits);
+  return select(
+      inside >= beyond, code.val(llvm::ConstantInt::get(type, largest)),
+      code.val(isSigned ? code.CreateFPToSI(inside, type) : code.CreateFPToUI(inside, type)));
+}
+
 } // namespace
 
 llvm::Type *storageType(Code &code, DType dtype) {
@@ -76,8 +92,7 @@ Val emitConvert(Val value, DType from, DType to) {
   if (!isFloat(to)) {
     if (!isFloat(from))
       return code.val(code.CreateIntCast(value, type, isSigned(from)));
-    auto saturate = isSigned(to) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
-    return code.val(code.CreateIntrinsic(saturate, {type, value.type()}, {value}));
+    return saturate(value, type, isSigned(to));
   }
   if (isHalf(to) && bytesOf(from) >= 4 && from != DType::F32)
     return rounded(narrowToOdd(emitConvert(value, from, DType::F64)), to);

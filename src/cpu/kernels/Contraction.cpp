@@ -16,8 +16,7 @@ constexpr int64_t fewestBlockRows = 18;
 class Contraction {
 public:
   Contraction(GenerateOp kernel, Workshop &workshop)
-      : task(workshop, "contraction"), code(task.code),
-        product(kernel, task, Product::Copying::ForEachPass), body(product.body),
+      : task(workshop, "contraction"), code(task.code), product(kernel, task), body(product.body),
         columnBlocks(ceilDiv(product.matrices.columns, product.blockWidth())),
         rowBlocks(ceilDiv(product.rows, mostBlockRows)) {
     // Where a few items do not share out evenly, there are more and lower blocks.

@@ -84,7 +84,7 @@ private:
   void addStage(GenerateOp kernel) {
     Stage &stage = stages.emplace_back(kernel);
     if (dotOf(kernel)) {
-      stage.product.emplace(kernel, task, Product::Copying::ForEachBatch);
+      stage.product.emplace(kernel, task);
       stage.batch = stage.product->batch;
       stage.row = stage.product->row;
       return;

@@ -12,13 +12,18 @@ static constexpr int64_t mostPassDepth = 576;
 static constexpr int64_t mostCopiedDepth = 96;
 static constexpr int64_t mostPassTaps = 64;
 
-Product::Product(GenerateOp kernel, Task &task, Copying copying)
-    : body(task), matrices(kernel), batch(body.merge(matrices.batch)),
-      batches(product(matrices.batch.extents)), row(body.merge(matrices.rows)),
-      rows(product(matrices.rows.extents)), code(task.code), target(task.workshop.target),
-      kernel(kernel), dot(dotOf(kernel)),
+static bool endsGroup(GenerateOp kernel) {
+  auto group = dyn_cast<GroupOp>(kernel->getParentOp());
+  return group && yieldedBy(group.getBody())[0] == kernel;
+}
+
+Product::Product(GenerateOp kernel, Task &task)
+    : body(task), matrices(kernel, /*followsLeft=*/endsGroup(kernel)),
+      batch(body.merge(matrices.batch)), batches(product(matrices.batch.extents)),
+      row(body.merge(matrices.rows)), rows(product(matrices.rows.extents)), code(task.code),
+      target(task.workshop.target), kernel(kernel), dot(dotOf(kernel)),
       tiles(task.workshop, rows, matrices.columns, dtypeOf(dot)),
-      copiesPasses(!dot.getPacked() && copying == Copying::ForEachPass),
+      copiesPasses(!dot.getPacked() && !isa<GroupOp>(kernel->getParentOp())),
       wordElements(elementsInWord(dtypeOf(rightFactorOf(dot)))) {
   AxisGroup inner{symbolsIn(dot.getBody().getArguments()), Dims(dot.getExtents())};
   k = inner.indices.pop_back_val();

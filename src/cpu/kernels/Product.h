@@ -13,10 +13,9 @@ inline constexpr int64_t mostBlockRows = 144;
 /// cost nothing.
 class Product {
 public:
-  /// When a right operand that is not packed yet is copied into panels.
-  enum class Copying : uint8_t { ForEachPass, ForEachBatch };
-
-  Product(GenerateOp kernel, Task &task, Copying copying);
+  /// A right operand that is not packed yet is copied into panels: in a group for each batch, and
+  /// elsewhere for each pass.
+  Product(GenerateOp kernel, Task &task);
 
   /// Comes before the blocks of a batch.
   void startBatch(Val number);

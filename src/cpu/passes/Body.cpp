@@ -35,12 +35,22 @@ GuardedLoad leftFactorOf(DotOp dot) {
 
 LoadOp rightFactorOf(DotOp dot) { return yieldedBy(dot.getBody())[1].getDefiningOp<LoadOp>(); }
 
-Matrices::Matrices(GenerateOp kernel) : columns(shapeOf(kernel).back()) {
+Matrices::Matrices(GenerateOp kernel, bool followsLeft) : columns(shapeOf(kernel).back()) {
   Dims indices = symbolsIn(kernel.getBody().getArguments());
   column = indices.pop_back_val();
   DotOp dot = dotOf(kernel);
   Dim right = dot ? rightFactorOf(dot).getAddress() : 0;
-  for (auto [index, extent] : llvm::zip(indices, shapeOf(kernel))) {
+  SmallVector<std::pair<Dim, Dim>> axes;
+  for (auto [index, extent] : llvm::zip(indices, shapeOf(kernel)))
+    axes.emplace_back(index, extent);
+  if (LoadOp left = dot && followsLeft ? leftFactorOf(dot).load : LoadOp()) {
+    auto placeOf = [&](Dim index) {
+      return std::pair(llvm::find_if(left.getIndex(), [&](Dim dim) { return dim.mentions(index); }),
+                       llvm::find(indices, index));
+    };
+    llvm::sort(axes, [&](auto a, auto b) { return placeOf(a.first) < placeOf(b.first); });
+  }
+  for (auto [index, extent] : axes) {
     AxisGroup &group = right.mentions(index) ? batch : rows;
     group.indices.push_back(index);
     group.extents.push_back(extent);

@@ -36,7 +36,9 @@ struct Matrices {
   Dim column;
   Dim columns;
 
-  explicit Matrices(GenerateOp kernel);
+  /// Axes count in the order of the result, or else of the left factor. They differ where the
+  /// kernel writes its rows transposed.
+  explicit Matrices(GenerateOp kernel, bool followsLeft = false);
   /// The number of a row among those of all batches, and their count.
   Dim line() const;
   Dim lines() const { return product(batch.extents) * product(rows.extents); }

@@ -22,9 +22,11 @@ DenseMap<mlir::Operation *, int> findEpilogues(ArrayRef<mlir::Operation *> ops) 
     latest[op] = last;
 
     // An operand that needs all of the contraction first, such as its mean, ends the epilogue.
+    // So does one that has to be stored anyway.
     auto isReady = [&](mlir::Operation *producer) {
       return latest.lookup(producer) < last ||
-             (epilogues.lookup(producer) == last && producer->getBlock() == op->getBlock());
+             (epilogues.lookup(producer) == last && producer->getBlock() == op->getBlock() &&
+              llvm::all_of(producer->getUsers(), llvm::IsaPred<MapOp>));
     };
     if (isa<MapOp>(op) && last > 0 && llvm::all_of(producers, isReady))
       epilogues[op] = last;

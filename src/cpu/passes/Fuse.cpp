@@ -22,10 +22,6 @@ constexpr double largestRepeatedCost = 12;
 constexpr int mostOpsInKernel = 200;
 /// Chains of reshapes and transposes can multiply the size of an index with each link.
 constexpr int64_t largestIndexComplexity = 120;
-/// Threads share out the rows of a kernel with reductions. With fewer rows than this, and more
-/// elements than that, a separate reduction lets them share the rest.
-constexpr double fewestRows = 8;
-constexpr double largestSerialKernel = 1 << 16;
 
 bool isView(mlir::Operation *op) {
   return isa<IotaOp, FromDimsOp>(op) ||
@@ -225,8 +221,11 @@ private:
       return false;
 
     double count = estimateCount(shapeOf(op->getResult(0)));
-    if (isReduction(op) && count < fewestRows &&
-        estimateCount(shapeOf(kernel->getResult(0))) > largestSerialKernel)
+    double results = estimateCount(shapeOf(kernel->getResult(0)));
+    if (isReduction(op) && count < fewestRows && results > largestSerialKernel)
+      return false;
+    if (isa<ReduceOp>(op) && count >= fewestRows && results < fewestRows &&
+        estimateCount(shapeOf(op->getOperand(0))) > largestSerialKernel)
       return false;
     return llvm::all_of(loads,
                         [&](LoadOp load) { return countRuns(load, kernel, !consumer) <= count; });

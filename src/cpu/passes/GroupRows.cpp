@@ -34,11 +34,11 @@ bool canJoin(GenerateOp kernel) {
 }
 
 /// Whether each row of `reader` takes with `load` only from the same row of `source`.
-bool readsOwnRow(GenerateOp reader, LoadOp load, GenerateOp source) {
+bool readsOwnRow(GenerateOp reader, bool isLast, LoadOp load, GenerateOp source) {
   if (DotOp dot = dotOf(reader); dot && load == rightFactorOf(dot))
     return false;
   Matrices written(source);
-  Matrices read(reader);
+  Matrices read(reader, /*followsLeft=*/isLast);
   Dim column = simplify(load.getAddress() - read.line() * written.columns);
   return proves(eq(read.lines(), written.lines())) && proves(ge(column, 0)) &&
          proves(lt(column, written.columns));
@@ -106,7 +106,8 @@ private:
         return isReadByRows(reshapes.emplace_back(user)->getResult(0), source, reshapes);
       auto load = dyn_cast<LoadOp>(user);
       return load && kernels.contains(kernelOf(load)) &&
-             readsOwnRow(cast<GenerateOp>(kernelOf(load)), load, source);
+             readsOwnRow(cast<GenerateOp>(kernelOf(load)), kernelOf(load) == kernels.front(), load,
+                         source);
     });
   }
 

@@ -42,7 +42,36 @@ bool fits(mlir::Value value, DType dtype) {
   return map && map.getFunction() == Function::Convert && dtypeOf(map.getOperand(0)) == dtype;
 }
 
+/// Small weights have been folded to i32 on import. They get one zero point, or one for each
+/// column.
+std::optional<Centred> centre(const Array &values, int64_t columns) {
+  Sizes shape(values.rank(), 1);
+  shape.back() = columns;
+  Array bytes = Array::zeros(DType::I8, values.shape());
+  Array zeros = Array::zeros(DType::I32, shape);
+  for (int64_t column : llvm::seq(columns)) {
+    int64_t least = INT32_MAX;
+    int64_t greatest = INT32_MIN;
+    for (int64_t index = column; index < values.count(); index += columns) {
+      least = std::min(least, values.integer(index));
+      greatest = std::max(greatest, values.integer(index));
+    }
+    if (greatest - least > UINT8_MAX)
+      return std::nullopt;
+    int64_t zero = std::clamp<int64_t>(0, INT8_MIN - least, INT8_MAX - greatest);
+    zeros.setInteger(column, zero);
+    for (int64_t index = column; index < values.count(); index += columns)
+      bytes.setInteger(index, values.integer(index) + zero);
+  }
+  return Centred{constant(bytes), constant(zeros), false};
+}
+
 std::optional<Centred> centredOf(mlir::Value value) {
+  if (std::optional<Array> values = constantOf(value);
+      values && values->rank() > 0 && values->count() > 0) {
+    std::optional<Centred> whole = centre(*values, 1);
+    return whole ? whole : centre(*values, values->shape().back());
+  }
   mlir::Operation *op = value.getDefiningOp();
   ArrayRef<Dim> shape = shapeOf(value);
   auto map = dyn_cast_or_null<MapOp>(op);

@@ -17,6 +17,9 @@ void lowerContractions(mlir::func::FuncOp function);
 /// are precomputed, which would widen them.
 void lowerByteProducts(mlir::func::FuncOp function);
 
+/// Does a large reduction to a few values in two steps, so that threads can share the first.
+void splitReductions(mlir::func::FuncOp function);
+
 /// Composes ops into kernels. Afterwards each `tn.generate`, `tn.update` and `tn.argsort` is one
 /// kernel, and reshapes, which share their operand's memory, are the only views left.
 void fuse(mlir::func::FuncOp function);

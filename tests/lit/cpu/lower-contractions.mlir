@@ -27,9 +27,9 @@ func.func @an_input_is_read_in_place_and_written_transposed(%a: !heads, %b: !hea
 
 !image = !tn.tensor<[n, w, 8], f32>
 
-// CHECK-LABEL: func @a_depthwise_convolution_is_left_to_a_loop_nest
-// CHECK-NEXT: tn.convolution
-func.func @a_depthwise_convolution_is_left_to_a_loop_nest(%x: !image, %w: !tn.tensor<[3, 1, 8], f32>) -> !image {
+// CHECK-LABEL: func @a_depthwise_convolution_runs_along_its_channels
+// CHECK: tn.dot attributes {extents = #tn.dims<[3]>, lanewise}
+func.func @a_depthwise_convolution_runs_along_its_channels(%x: !image, %w: !tn.tensor<[3, 1, 8], f32>) -> !image {
   %y = tn.convolution %x, %w {strides = array<i64: 1>, dilations = array<i64: 1>, low = #tn.dims<[1]>, groups = 8} : (!image, !tn.tensor<[3, 1, 8], f32>) -> !image
   return %y : !image
 }

@@ -98,8 +98,8 @@ def test_named_dims_come_out_exactly_and_no_kernel_computes_shapes(tmp_path):
         ["batch", "seq", str(WIDTH)],
         *[["batch", str(HEADS), "past + seq", str(SIZE)]] * 2,
     ]
-    # A layer is three products, the cache's copy, softmax and the norm.
-    assert summary["kernels"] == {"contraction": 6, "pointwise": 2, "reduction": 4}
+    # A layer is a product, the cache's copy, attention and the norm.
+    assert summary["kernels"] == {"contraction": 2, "pointwise": 2, "attention": 2, "reduction": 2}
 
 
 def test_unnamed_dims_do_not_grow_from_layer_to_layer(tmp_path):
@@ -121,9 +121,10 @@ def test_layers_share_their_code(tmp_path):
 def test_the_sums_of_a_tile_stay_in_registers(tmp_path, target, tile):
     path = decoder(tmp_path / "decoder.onnx", 1)
     assembly = command("compile", path, "--emit=asm", "--target", target, "-o", "-")
-    code = re.search(rf"^tile\.{tile}:.*?^\.Lfunc_end", assembly, re.DOTALL | re.MULTILINE)[0]
-    assert "vfmadd" in code
-    assert not re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm", code)
+    assert f"tile.f32.{tile}." in assembly
+    for code in re.findall(r"^tile\.[\w.]+:.*?^\.Lfunc_end", assembly, re.DOTALL | re.MULTILINE):
+        assert "vfmadd" in code
+        assert not re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm", code)
 
 
 def test_the_same_model_gives_the_same_bytes(tmp_path):

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from cpu_checks import TARGETS, check_kernels
+from onnx_checks import float32, floats, int64, model_of, specification
+
+import tenon
+
+pytestmark = pytest.mark.parametrize("target", TARGETS)
+
+# Ways from `scores` and `mask` to `weights`.
+MIDDLES = {
+    "plain": "masked = Add(scores, mask) weights = Softmax(masked)",
+    "NaNs cleared": """masked = Add(scores, mask) shares = Softmax(masked) bad = IsNaN(shares)
+        weights = Where(bad, zero, shares)""",
+    "capped and chosen": """capped = Tanh(scores) keep = Less(mask, zero)
+        masked = Where(keep, capped, lowest) weights = Softmax(masked)""",
+    "written out": """masked = Add(scores, mask) top = ReduceMax(masked, last)
+        less = Sub(masked, top) powers = Exp(less) total = ReduceSum(powers, last)
+        weights = Div(powers, total)""",
+    "scores read again": """masked = Add(scores, mask) shares = Softmax(masked)
+        hidden = Less(masked, lowest) empty = ReduceMin(hidden, last)
+        weights = Where(empty, zero, shares)""",
+    "no softmax": "masked = Mul(scores, mask) weights = Relu(masked)",
+}
+SIZES = [(1, 1, 1), (2, 1, 40), (1, 7, 7), (3, 50, 130), (1, 130, 17), (0, 3, 3), (1, 0, 3)]
+
+
+def attention(middle, size=24, key_heads=4):
+    """Four query heads, in groups for each head of keys."""
+    return model_of(
+        f"""(float[b, {key_heads}, {4 // key_heads}, s, {size}] q,
+             float[b, {key_heads}, 1, t, {size}] k, float[b, {key_heads}, 1, t, {size}] v,
+             float[b, 1, 1, s, t] mask) => (y) {{
+          queries = Mul(q, scale)
+          turned = Transpose<perm = [0, 1, 2, 4, 3]>(k)
+          keys = Mul(turned, scale)
+          scores = MatMul(queries, keys)
+          {middle}
+          mixed = MatMul(weights, v)
+          y = Transpose<perm = [0, 3, 1, 2, 4]>(mixed)
+        }}""",
+        scale=float32(size**-0.25),
+        zero=float32(0),
+        lowest=float32(-1e9),
+        last=int64([-1]),
+    )
+
+
+def inputs(batch, queries, keys, size=24, key_heads=4):
+    return [
+        floats(batch, key_heads, 4 // key_heads, queries, size),
+        floats(batch, key_heads, 1, keys, size),
+        floats(batch, key_heads, 1, keys, size),
+        floats(batch, 1, 1, queries, keys),
+    ]
+
+
+@pytest.mark.parametrize("middle", MIDDLES)
+def test_attention_is_one_kernel_however_it_is_written(tmp_path, target, middle):
+    runs = [inputs(*sizes) for sizes in SIZES]
+    kernels = check_kernels(attention(MIDDLES[middle]), runs, tmp_path, target, specification)
+    assert kernels["attention"] == 1
+    assert kernels.keys() <= {"attention", "pointwise"}
+
+
+@pytest.mark.parametrize(("size", "key_heads"), [(8, 1), (128, 2)])
+def test_queries_may_share_keys(tmp_path, target, size, key_heads):
+    runs = [inputs(*sizes, size, key_heads) for sizes in SIZES]
+    model = attention(MIDDLES["plain"], size, key_heads)
+    assert check_kernels(model, runs, tmp_path, target, specification) == {"attention": 1}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("middle", ["plain", "NaNs cleared", "scores read again"])
+def test_masked_rows_and_nans_go_as_the_source_says(tmp_path, target, middle):
+    q, k, v, mask = inputs(1, 9, 35)
+    mask[..., 2, :] = -np.inf
+    mask[..., 4, 20:] = -np.inf
+    mask[..., 6, 33] = np.nan
+    mask[..., 7, 1] = np.inf
+    check_kernels(attention(MIDDLES[middle]), [[q, k, v, mask]], tmp_path, target, specification)
+
+
+def test_the_caller_keeps_its_subnormal_numbers(target):
+    tenon.compile(attention(MIDDLES["plain"]), target=target, threads=1).run(inputs(1, 3, 3))
+    assert float32(1e-30) * float32(1e-10) > 0
+
+
+def test_queries_keys_and_values_are_one_product(tmp_path, target):
+    def heads(name, bias):
+        return f"""{name}0 = MatMul(x, w{name}) {name}1 = {bias} {name}2 = Reshape({name}1, split)
+            {name} = Transpose<perm = [0, 2, {"3, 1" if name == "k" else "1, 3"}]>({name}2)"""
+
+    model = model_of(
+        f"""(float[b, s, 40] x) => (y) {{
+          {heads("q", "Add(q0, bq)")} {heads("k", "Identity(k0)")} {heads("v", "Add(bv, v0)")}
+          scores = MatMul(q, k) weights = Softmax(scores) y = MatMul(weights, v)
+        }}""",
+        split=int64([0, 0, 2, -1]),
+        **{name: floats(40, size) / 8 for name, size in {"wq": 20, "wk": 20, "wv": 36}.items()},
+        bq=floats(20),
+        bv=floats(36),
+    )
+    runs = [[floats(*shape, 40)] for shape in [(1, 1), (2, 33)]]
+    assert check_kernels(model, runs, tmp_path, target) == {"contraction": 1, "attention": 1}

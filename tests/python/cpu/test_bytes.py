@@ -1,0 +1,51 @@
+"""Products of bytes are exact, at the ends of their ranges too."""
+
+import numpy as np
+import pytest
+from cpu_checks import BYTE_TARGETS, check_kernels
+from onnx_checks import Input, node_model, specification
+
+pytestmark = [
+    pytest.mark.parametrize("target", BYTE_TARGETS),
+    pytest.mark.parametrize(
+        ("left", "right"), [(np.uint8, np.int8), (np.uint8, np.uint8), (np.int8, np.int8)]
+    ),
+]
+random = np.random.default_rng(0)
+
+
+def extremes(dtype, *shape):
+    """Half are the ends of the range, whose pairs of products overflow 16 bits."""
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.asarray(random.integers(low - 128, high + 128, shape).clip(low, high), dtype)
+
+
+def check_exact(model, runs, folder, target):
+    kernels = check_kernels(model, runs, folder, target, specification, tolerance=0)
+    assert "contraction" in kernels
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(7, 5), (2400, 83)])
+def test_a_product_with_weights(tmp_path, target, left, right, depth, columns):
+    arguments = [Input("b", "m", depth, dtype=left), extremes(right, depth, columns)]
+    model = node_model("MatMulInteger", [*arguments, Input(dtype=left), extremes(right, columns)])
+    runs = [[extremes(left, 2, rows, depth), extremes(left)] for rows in (0, 1, 20, 77)]
+    check_exact(model, runs, tmp_path, target)
+
+
+def test_a_product_of_two_inputs(tmp_path, target, left, right):
+    model = node_model(
+        "MatMulInteger", [Input("b", "m", "k", dtype=left), Input("b", "k", "n", dtype=right)]
+    )
+    sizes = [(1, 1, 1), (7, 0, 3), (13, 66, 70)]
+    runs = [[extremes(left, 2, m, k), extremes(right, 2, k, n)] for m, k, n in sizes]
+    check_exact(model, runs, tmp_path, target)
+
+
+@pytest.mark.parametrize("channels", [3, 16])
+def test_a_convolution_pads_with_its_zero_point(tmp_path, target, left, right, channels):
+    arguments = [Input("n", channels, "h", "w", dtype=left), extremes(right, 20, channels, 3, 2)]
+    arguments += [Input(dtype=left), extremes(right)]
+    model = node_model("ConvInteger", arguments, pads=[1, 2, 0, 1], strides=[2, 1])
+    runs = [[extremes(left, 2, channels, *size), extremes(left)] for size in [(2, 1), (9, 11)]]
+    check_exact(model, runs, tmp_path, target)
