@@ -20,7 +20,7 @@ include(cmake/Compiler.cmake)
 
 # The lowest layer comes first; a folder links only folders above it in this list.
 foreach(folder runtime src/support src/dim src/formats src/core src/interpreter src/frontend
-               src/transforms src/artifact src/cpu src/driver tools python tests)
+               src/transforms src/artifact src/cpu src/driver src/debug tools python tests)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -25,7 +25,7 @@ USES = {
     "cpu": ["transforms", "artifact"],
     "linalg": ["core"],
     "driver": ["frontend", "cpu", "linalg"],
-    "debug": ["driver", "runtime"],
+    "debug": ["driver"],
     "tools": ["debug"],
 }
 

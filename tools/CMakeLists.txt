@@ -1,6 +1,6 @@
 function(tenon_tool name)
   add_executable(${name} ${name}.cpp)
-  target_link_libraries(${name} PRIVATE TenonDriver)
+  target_link_libraries(${name} PRIVATE TenonDebug)
   target_precompile_headers(${name} REUSE_FROM TenonPrecompiledMLIR)
 endfunction()
 

@@ -1,6 +1,7 @@
 /// The native compiler. `tenon compile` and the Python API run it as a child process.
 
 #include "core/ir/Blame.h"
+#include "debug/Server.h"
 #include "driver/Pipeline.h"
 #include "driver/Summary.h"
 
@@ -8,6 +9,7 @@
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Signals.h"
 
+#include <iostream>
 #include <sysexits.h>
 
 using namespace tenon;
@@ -22,7 +24,7 @@ struct Flags {
   cl::OptionCategory category{"Tenon options"};
   cl::cat ours{category};
   cl::opt<std::string> model{cl::Positional, cl::Required, cl::desc("MODEL"), ours};
-  cl::opt<std::string> output{"o", cl::Required,
+  cl::opt<std::string> output{"o", cl::init("-"),
                               cl::desc("The file to write, or - for the standard output"), ours};
   cl::list<std::string> shapes{"shape", cl::desc("Names or fixes an input's dims: NAME=batch,128"),
                                ours};
@@ -56,6 +58,8 @@ struct Flags {
                         }),
                         ours};
   cl::opt<bool> json{"json", cl::desc("Report progress and errors as lines of JSON"), ours};
+  cl::opt<bool> serve{"serve", cl::desc("Answer requests about the model, one line of JSON each"),
+                      ours};
   cl::opt<bool> verifyEach{"verify-each", cl::desc("Verify the IR after every pass"), ours};
   cl::list<std::string> disabled{"disable", cl::desc("An optimisation to do without"), ours};
   cl::opt<std::string> compileFrom{"compile-from",
@@ -92,6 +96,10 @@ public:
         tenon::format("in the phase '{0}'{1}{2}", current, node.empty() ? "" : ", at ", node));
   }
 
+  static void answer(llvm::json::Value value) {
+    send(llvm::json::Object{{"kind", "answer"}, {"answer", std::move(value)}});
+  }
+
 private:
   static void send(llvm::json::Object line) {
     llvm::errs() << format("{0}\n", llvm::json::Value(std::move(line)));
@@ -101,6 +109,17 @@ private:
   /// The last phase that was begun.
   std::string current = "start";
 };
+
+void serve(StringRef path, const CompileOptions &options, Console &console) {
+  console.progress("read", 0, 0);
+  debug::Server server(path, options, console);
+  for (std::string line; std::getline(std::cin, line);) {
+    llvm::Expected<llvm::json::Value> request = llvm::json::parse(line);
+    if (!request)
+      fail<UsageError>("a request is no JSON: {0}", llvm::toString(request.takeError()));
+    Console::answer(server.answer(*request));
+  }
+}
 
 } // namespace
 
@@ -128,7 +147,10 @@ int main(int argc, char **argv) {
   llvm::sys::AddSignalHandler([](void *cookie) { static_cast<Console *>(cookie)->sayWhere(); },
                               &console);
   try {
-    compileModel(flags.model, options, output, console);
+    if (flags.serve)
+      serve(flags.model, options, console);
+    else
+      compileModel(flags.model, options, output, console);
     return 0;
   } catch (const UsageError &error) {
     console.say("error", error.what());

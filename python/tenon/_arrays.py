@@ -35,6 +35,17 @@ def type_name(dtype: np.dtype[Any]) -> str:
     return f"{dtype.kind}{8 * dtype.itemsize}" if dtype.kind in "fiu" else dtype.name
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    """The inverse of `type_name`."""
+    for extended, short in EXTENDED_NAMES.items():
+        if name == short:
+            import ml_dtypes
+
+            scalar: type[np.generic] = getattr(ml_dtypes, extended)
+            return np.dtype(scalar)
+    return np.dtype(name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+
+
 def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or dtype.name.startswith(("bfloat", "float"))
 

@@ -42,6 +42,7 @@ class Child(contextlib.AbstractContextManager["Child"]):
         files: Sequence[BinaryIO] = (),
         stdin: int | None = None,
         stdout: BinaryIO | None = None,
+        is_detached: bool = False,
     ) -> None:
         self._arguments = arguments
         self._warn = warn
@@ -53,6 +54,7 @@ class Child(contextlib.AbstractContextManager["Child"]):
                 stdout=stdout,
                 stderr=subprocess.PIPE,
                 pass_fds=[file.fileno() for file in files],
+                start_new_session=is_detached,
                 encoding="utf-8",
                 errors="replace",
             )
@@ -93,7 +95,7 @@ class Child(contextlib.AbstractContextManager["Child"]):
         return None
 
     def ask(self, request: str, **details: Any) -> Any:
-        """For a compiler that was started with `--serve`, and a pipe as its input."""
+        """Only for one that `serve` has started."""
         # One that has ended has also said why.
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps({"request": request, **details}), file=self._process.stdin, flush=True)
@@ -122,6 +124,11 @@ def run_compiler(arguments: Sequence[str], **settings: Any) -> None:
     """Runs a `Child` to its end."""
     with Child(arguments, **settings) as child:
         child.listen()
+
+
+def serve(flags: Sequence[str], **settings: Any) -> Child:
+    """One to `ask` about a model. It outlasts Ctrl-C, so that a file in hand can be finished."""
+    return Child([*flags, "--serve"], stdin=subprocess.PIPE, is_detached=True, **settings)
 
 
 def _parse(line: str) -> Any:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tenon._files import StrPath, memory_file, path_of
+from tenon._reproducer import saving_reproducer
 from tenon.errors import CompileError, OptionError
 
 IN_MEMORY = "<model in memory>"
@@ -71,13 +72,16 @@ def prepared(
         with _written(source, title) as flags:
             yield Prepared(flags)
     elif isinstance(source, (str, os.PathLike)):
-        yield Prepared([*_path_flags(title), *data])
+        path = Path(title)
+        with saving_reproducer({path.name: path}, Path(data_dir or path.parent)):
+            yield Prepared([*_path_flags(title), *data])
     else:
         with memory_file("tenon-source") as copy:
             copy.write(_bytes_of(source))
             copy.flush()
             flags = [path_of(copy), f"--display-name={title}", *(data or ["--data-dir=."])]
-            yield Prepared(flags, [copy])
+            with saving_reproducer({"model": Path(path_of(copy))}, Path(data_dir or ".")):
+                yield Prepared(flags, [copy])
 
 
 @contextlib.contextmanager
@@ -86,7 +90,8 @@ def _written(source: WrittenSource, title: str) -> Iterator[list[str]]:
         path = Path(folder) / "model.mlir"
         path.write_text(source.write(path.parent))
         try:
-            yield [str(path), f"--display-name={title}"]
+            with saving_reproducer({each.name: each for each in (path, *path.parent.iterdir())}):
+                yield [str(path), f"--display-name={title}"]
         except CompileError as error:
             notes = [f"{op}: {note}" for op, note in source.notes.items() if op in str(error)]
             raise type(error)("\n".join([str(error), *notes])) from None

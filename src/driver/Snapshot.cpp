@@ -59,7 +59,7 @@ Snapshot parseSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRCon
   check(phase && summary && sizes && llvm::hasSingleElement(module->getOps<mlir::func::FuncOp>()),
         "it must hold one function, and a whole {0}", headerAttribute);
   module.get()->removeAttr(headerAttribute);
-  readWeights(weightsPathOf(path), sizes.asArrayRef(), false, weightsOf(&context));
+  readWeights(weightsPathOf(path), sizes.asArrayRef(), options.fakesWeights, weightsOf(&context));
   return {std::move(module), phase.str(), summary.str()};
 }
 

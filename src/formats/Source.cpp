@@ -1,11 +1,24 @@
 #include "formats/Source.h"
 
+#include "formats/ElementType.h"
 #include "formats/FileKind.h"
 #include "formats/onnx/Reader.h"
+#include "formats/onnx/Writer.h"
 #include "formats/torch/Reader.h"
+#include "formats/torch/Writer.h"
 #include "support/Error.h"
 
 namespace tenon {
+
+mlir::func::FuncOp modelOf(const Source &source) {
+  return *source.module.get().getOps<mlir::func::FuncOp>().begin();
+}
+
+Array arrayOf(torch::WeightAttr weight, const WeightTable &weights) {
+  const torch::Declaration &declared = weight.getTensorType().getDeclaration();
+  DType dtype = dtypeOfElement(declared.element);
+  return weights[weight.getPosition()].viewed(dtype, *declared.sizes);
+}
 
 Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext &context) {
   try {
@@ -29,6 +42,13 @@ Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext 
     fail("{0}: {1}", options.displayName.empty() ? path : StringRef(options.displayName),
          error.what());
   }
+}
+
+void writeSource(const Source &source, Format format, StringRef path) {
+  if (format == Format::Onnx)
+    onnx::writeModel(source, path);
+  else
+    torch::writeModule(source, path);
 }
 
 } // namespace tenon

@@ -3,8 +3,10 @@
 
 #pragma once
 
+#include "formats/torch/Dialect.h"
 #include "support/WeightTable.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
@@ -23,16 +25,27 @@ struct ReadOptions {
   bool fakesWeights = false;
 };
 
+enum class Format : uint8_t { Onnx, Torch };
+
 struct Source {
   /// Its first function is the model. Each op's location is a `NameLoc` such as `MatMul node
   /// 'fc1'`.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   /// What each `torch::WeightAttr` refers to.
   WeightTable weights;
+  Format format = Format::Onnx;
 };
+
+mlir::func::FuncOp modelOf(const Source &source);
+
+/// Throws an `Error` if Tenon lacks its element type.
+Array arrayOf(torch::WeightAttr weight, const WeightTable &weights);
 
 /// Reads a model, whose format is told by its content, and loads the dialects that it needs.
 /// Throws an `Error` that names the file.
 Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext &context);
+
+/// Only a graph of ONNX nodes can be written as ONNX. The torch dialect is written as text.
+void writeSource(const Source &source, Format format, StringRef path);
 
 } // namespace tenon

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "dim/Dim.h"
 #include "formats/Source.h"
 #include "support/Reporter.h"
 
@@ -21,10 +22,22 @@ struct ImportOptions {
   std::vector<std::string> outputs;
 };
 
+/// What the import has found out about a value of the model's own block.
+struct Inferred {
+  /// Absent unless it is a tensor.
+  std::optional<DType> dtype;
+  Dims shape;
+  /// Of a size, or of a short list or tensor of sizes.
+  Dims elements;
+  std::optional<Array> constant;
+};
+using Inferences = DenseMap<mlir::Value, Inferred>;
+
 /// Gives a module with one core function, `main`. A fault of the model throws an `Error` that names
 /// the node; unsupported ops are all named at once.
 mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const ImportOptions &options,
-                                               Reporter &reporter);
+                                               Reporter &reporter,
+                                               Inferences *inferences = nullptr);
 
 /// The ops of a model. One outside ONNX's default domain has its domain and a dot in front.
 struct Census {

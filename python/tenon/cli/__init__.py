@@ -8,19 +8,22 @@ import traceback
 from collections.abc import Sequence
 
 import tenon
-from tenon.cli import bench, compile, inspect, run
+from tenon.cli import bench, compile, inspect, reduce, run, verify
 from tenon.cli.console import UsageError
 
 MODEL_AT_FAULT = 1
 WRONG_USAGE = 2
 BUG = 70
 
+# What keeps the report of a bug within a screen.
+MOST_FRAMES = 5
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tenon", description=tenon.__doc__)
     parser.add_argument("--version", action="version", version=f"tenon {tenon.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (compile, run, bench, inspect):
+    for module in (compile, run, bench, inspect, verify, reduce):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
@@ -56,6 +59,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError as error:
         return _report(f"out of memory: {error}", MODEL_AT_FAULT)
     except Exception:
-        traceback.print_exc()
+        traceback.print_exc(limit=-MOST_FRAMES, chain=False)
         return _report("this is a bug in Tenon", BUG)
     return 0

@@ -8,7 +8,6 @@ import sys
 import numpy as np
 
 from tenon._arrays import Array
-from tenon.cli.comparison import mismatch
 from tenon.cli.console import StatusLine, UsageError, table, time_text
 from tenon.cli.inputs import add_input_arguments, gather_inputs
 from tenon.cli.model_options import (
@@ -19,6 +18,7 @@ from tenon.cli.model_options import (
 )
 from tenon.cli.profile import Profile
 from tenon.cli.timing import time_calls, time_onnxruntime
+from tenon.debug.comparison import Tolerance
 from tenon.errors import Error
 from tenon.model import Model
 
@@ -77,7 +77,7 @@ def execute(arguments: argparse.Namespace) -> None:
         ratio = np.median(times["Tenon"]) / np.median(times["ONNX Runtime"])
         print(f"Tenon takes {ratio:.2f} times ONNX Runtime's time")
         for port, got, want in zip(model.outputs, model.run_tensors(inputs), expected, strict=True):
-            if fault := mismatch(got, want):
+            if fault := Tolerance().mismatch(got, want):
                 raise Error(f"compared with ONNX Runtime, output '{port.name}' {fault}")
 
 

@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from tenon.cli.console import UsageError, size_text, table, time_text
-from tenon.cli.model_options import add_model_arguments, emit, is_compiled
+from tenon.cli.model_options import add_model_arguments, ask, emit, is_compiled
 
-KINDS = ["artifact", "summary", "source", "core", "kernels", "llvm", "asm"]
+KINDS = ["artifact", "summary", "source", "refined", "core", "kernels", "llvm", "asm"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +45,8 @@ def execute(arguments: argparse.Namespace) -> None:
     output = arguments.output or (str(model.parent / f"{model.stem}.tenon") if is_artifact else "-")
     if output == "-" and is_artifact and sys.stdout.isatty():
         raise UsageError("an artifact is binary; give -o a file, or redirect the output")
+    if output == "-" and arguments.emit == "refined" and sys.stdout.isatty():
+        raise UsageError("a refined model has its weights in it; give -o a file")
     if output != "-" and model.exists() and Path(output).exists() and model.samefile(output):
         raise UsageError(f"the output would replace the model '{model}'; name another with -o")
 
@@ -55,8 +57,11 @@ def execute(arguments: argparse.Namespace) -> None:
         "--dump-ir": arguments.dump_ir,
     }
     flags = [f"{flag}={value}" for flag, value in phases.items() if value]
-    timings = emit(arguments, arguments.emit, output, *flags)
-    if arguments.timings:
+    if arguments.emit == "refined":
+        if flags or arguments.timings or arguments.outputs:
+            raise UsageError("--emit refined runs no passes, and keeps the model's outputs")
+        ask(arguments, "refine", path=output)
+    elif (timings := emit(arguments, arguments.emit, output, *flags)) and arguments.timings:
         total = sum(timings.values())
         rows = [(name, time_text(part), f"{part / total:4.0%}") for name, part in timings.items()]
         print(table(rows), file=sys.stderr)

@@ -30,7 +30,7 @@ class StatusLine:
 
     def __exit__(self, *exception: object) -> None:
         self._count_time()
-        self._clear()
+        self.clear()
 
     def progress(self, phase: str, done: int = 0, total: int = 0) -> None:
         # A phase may report only once and then take long, so a terminal always shows its start.
@@ -39,13 +39,13 @@ class StatusLine:
         if now < self._due and not (self._is_terminal and is_new):
             return
         self._due = now + (TERMINAL_SECONDS if self._is_terminal else LOG_SECONDS)
-        self._clear()
+        self.clear()
         text = f"{phase} {done}/{total}" if total else f"{phase}..."
         print(text, end="" if self._is_terminal else "\n", file=sys.stderr, flush=True)
         self._is_shown = self._is_terminal
 
     def warn(self, message: str) -> None:
-        self._clear()
+        self.clear()
         print(f"tenon: warning: {message}", file=sys.stderr)
 
     def _count_time(self) -> float:
@@ -54,7 +54,7 @@ class StatusLine:
         self.seconds[phase] = self.seconds.get(phase, 0) + self._since - before
         return self._since
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         if self._is_shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         self._is_shown = False

@@ -11,7 +11,7 @@ from tenon.cli.tensor_files import read_arrays
 from tenon.model import Port, quoted
 
 
-def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+def add_input_arguments(parser: argparse.ArgumentParser, usual_size: str = "1") -> None:
     parser.add_argument(
         "--input",
         action="extend",
@@ -26,7 +26,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_dim,
         metavar="NAME=SIZE",
-        help="the size of a dynamic dim in inputs that are made up (default: 1)",
+        help=f"the size of a dynamic dim in inputs that are made up (default: {usual_size})",
     )
 
 

@@ -4,22 +4,34 @@ import argparse
 import json
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from tenon._files import memory_file
-from tenon.cli.console import printable, shape_text, size_text, table
-from tenon.cli.model_options import add_model_arguments, emit, is_compiled, load_compiled
+from tenon.cli.console import UsageError, printable, shape_text, size_text, table
+from tenon.cli.model_options import add_model_arguments, ask, emit, is_compiled, load_compiled
+from tenon.debug.graph import TensorType
 
 INDENT = "  "
+DECLARATIONS = {
+    "contradicts": "Declared types that contradict what is inferred",
+    "is_vaguer": "Declared types that are vaguer than what is inferred",
+}
+MOST_DECLARATIONS = 10
 COUNTS = {"source_ops": "Source ops", "core_ops": "Core ops", "kernels": "Kernels"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
     parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+    parser.add_argument(
+        "--why", metavar="VALUE", help="trace each dim of this value to the nodes that made it"
+    )
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    if arguments.why is not None:
+        return _explain(arguments)
     if is_compiled(arguments.model):
         summary = load_compiled(arguments, threads=1, verify_weights=True).summary
     else:
@@ -27,6 +39,9 @@ def execute(arguments: argparse.Namespace) -> None:
             emit(arguments, "summary", file)
             file.seek(0)
             summary = json.loads(file.read().decode(errors="replace"))
+        # A pipe cannot be read again.
+        if Path(arguments.model).is_file() and "inputs" in summary:
+            summary["declarations"] = ask(arguments, "declarations")
     if arguments.json:
         print(json.dumps(summary, indent=2))
     else:
@@ -44,6 +59,9 @@ def _sections(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
             for check in checks
         )
         yield "Requirements, checked at each call", table(([line] for line in lines), INDENT)
+    for fault, title in DECLARATIONS.items():
+        if found := [each for each in summary.get("declarations", ()) if each["fault"] == fault]:
+            yield f"{title} ({len(found)})", _declarations(found)
     for key, title in COUNTS.items():
         if counts := summary.get(key):
             yield f"{title} ({sum(counts.values())})", _counted(counts)
@@ -58,6 +76,46 @@ def _sections(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Memory", table(sizes, INDENT)
     if "target" in summary:
         yield "Target", table([[summary["target"]]], INDENT)
+
+
+def _declarations(found: list[dict[str, Any]]) -> str:
+    rows = [
+        (
+            each["value"],
+            TensorType.decode(each["declared"]),
+            "is",
+            TensorType.decode(each["inferred"]),
+            each["node"],
+        )
+        for each in found[:MOST_DECLARATIONS]
+    ]
+    rest = len(found) - len(rows)
+    return table(rows, INDENT) + (f"\n{INDENT}and {rest} more, which --json lists" if rest else "")
+
+
+def _explain(arguments: argparse.Namespace) -> None:
+    if is_compiled(arguments.model):
+        raise UsageError("--why needs the model's nodes, which a compiled model no longer has")
+    answer = ask(arguments, "explain", value=arguments.why)
+    if arguments.json:
+        return print(json.dumps(answer, indent=2))
+    type = TensorType.decode(answer["type"])
+    what = type if type.dtype else shape_text(origin["dim"] for origin in answer["dims"])
+    lines = [
+        f"'{arguments.why}' is {what}" + (f", from {answer['node']}" if answer["node"] else "")
+    ]
+    for axis, origin in enumerate(answer["dims"]):
+        lines += _origin_lines(origin, f"{INDENT}{'axis' if type.dtype else 'item'} {axis}: ", 2)
+    print("\n".join(map(printable, lines)))
+
+
+def _origin_lines(origin: dict[str, Any], start: str, depth: int) -> Iterator[str]:
+    place = "a value" if origin["axis"] is None else f"axis {origin['axis']}"
+    steps = origin["steps"]
+    way = f", through {steps} node{'s' * (steps != 1)}" if steps else ""
+    yield f"{start}{origin['dim']} is {place} of {origin['maker']}{way}"
+    for part in origin["parts"]:
+        yield from _origin_lines(part, f"{INDENT * depth}where ", depth + 1)
 
 
 def _shape_and_use(port: dict[str, Any]) -> str:

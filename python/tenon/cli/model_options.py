@@ -2,9 +2,9 @@
 
 import argparse
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from tenon._child import run_compiler
+from tenon._child import run_compiler, serve
 from tenon._files import memory_file, path_of
 from tenon._sources import prepared
 from tenon.cli.console import StatusLine, UsageError
@@ -87,8 +87,9 @@ def is_compiled(model: str) -> bool:
     return path.suffix == ".tenon"
 
 
-def _flags(arguments: argparse.Namespace) -> list[str]:
-    return option_flags(
+def compiler_flags(arguments: argparse.Namespace, *only: str) -> list[str]:
+    """All that were given, or those of the options `only`."""
+    flags = option_flags(
         dict(arguments.shape),
         arguments.assume,
         arguments.outputs,
@@ -96,6 +97,7 @@ def _flags(arguments: argparse.Namespace) -> list[str]:
         arguments.function,
         arguments.fake_weights,
     ) + [f"--disable={name}" for name in arguments.disable]
+    return [flag for flag in flags if not only or flag.partition("=")[0] in only]
 
 
 def emit(
@@ -109,15 +111,23 @@ def emit(
         ) as model,
         StatusLine() as status,
     ):
-        flags = [*model.flags, "-o", path, f"--emit={kind}", *_flags(arguments), *more]
+        flags = [*model.flags, "-o", path, f"--emit={kind}", *compiler_flags(arguments), *more]
         run_compiler(flags, warn=status.warn, progress=status.progress, stdout=stdout)
     return status.seconds
+
+
+def ask(arguments: argparse.Namespace, request: str, **details: Any) -> Any:
+    """Puts one request about MODEL to the compiler; see `src/debug/Server.h`."""
+    with prepared(arguments.model, data_dir=arguments.data_dir) as model, StatusLine() as status:
+        flags = [*model.flags, *compiler_flags(arguments)]
+        with serve(flags, warn=status.warn, progress=status.progress) as server:
+            return server.ask(request, **details)
 
 
 def load_compiled(
     arguments: argparse.Namespace, threads: int | None, verify_weights: bool = False
 ) -> Model:
-    if flags := _flags(arguments) + (["--data-dir"] if arguments.data_dir else []):
+    if flags := compiler_flags(arguments) + (["--data-dir"] if arguments.data_dir else []):
         option = flags[0].partition("=")[0]
         raise UsageError(f"'{arguments.model}' is already compiled, so {option} cannot apply")
     return load(arguments.model, threads=threads, verify_weights=verify_weights)

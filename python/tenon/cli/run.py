@@ -6,11 +6,11 @@ import sys
 import numpy as np
 
 from tenon._arrays import Array, type_name
-from tenon.cli.comparison import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, mismatch
 from tenon.cli.console import StatusLine, shape_text, table
 from tenon.cli.inputs import add_input_arguments, gather_inputs
 from tenon.cli.model_options import add_model_arguments, add_threads_argument, open_model
 from tenon.cli.tensor_files import read_arrays, write_arrays
+from tenon.debug.comparison import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Tolerance
 from tenon.errors import Error, InputError
 
 PREVIEW_VALUES = 6
@@ -28,11 +28,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[NAME=]FILE",
         help="fail unless the outputs match these arrays",
     )
+    add_tolerance_arguments(parser)
+
+
+def add_tolerance_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rtol",
         type=float,
-        default=RELATIVE_TOLERANCE,
-        help="the error allowed, as a share of the largest expected value (default: %(default)s)",
+        help="the error allowed, as a share of the largest expected value "
+        f"(default: {RELATIVE_TOLERANCE}, and more for 16-bit floats)",
     )
     parser.add_argument(
         "--atol",
@@ -61,13 +65,8 @@ def execute(arguments: argparse.Namespace) -> None:
         write_arrays(arguments.output, outputs)
     print(table(_row(name, array) for name, array in outputs.items()))
 
-    faults = [
-        f"output '{name}' {fault}"
-        for name, want in expected.items()
-        if (fault := mismatch(outputs[name], want, arguments.rtol, arguments.atol))
-    ]
-    if faults:
-        raise Error("\n".join(faults))
+    if faults := Tolerance(arguments.rtol, arguments.atol).mismatches(outputs, expected):
+        raise Error("\n".join(f"output {fault}" for fault in faults))
     if expected:
         print(f"{len(expected)} of {len(outputs)} outputs were compared, and match")
 

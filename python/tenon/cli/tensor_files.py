@@ -24,7 +24,7 @@ def read_arrays(sources: Sequence[str], ports: Sequence[Port], role: str) -> dic
     arrays: dict[str, Array] = {}
     for source in sources:
         given_name, path = _split(source, list(by_name))
-        contents = _read(path)
+        contents = read_file(path)
         if isinstance(contents, dict):
             if given_name is not None:
                 raise UsageError(
@@ -49,11 +49,15 @@ def read_arrays(sources: Sequence[str], ports: Sequence[Port], role: str) -> dic
                 )
             if name in arrays:
                 raise UsageError(f"{role} '{name}' is given twice")
-            # The format has no name for the types of ml_dtypes, and stores them as raw bytes.
-            dtype = by_name[name].dtype
-            is_raw = dtype.name in EXTENDED_NAMES and array.dtype == np.dtype(f"V{dtype.itemsize}")
-            arrays[name] = array.view(dtype) if is_raw else array
+            arrays[name] = as_type_of(by_name[name], array)
     return arrays
+
+
+def as_type_of(port: Port, array: Array) -> Array:
+    """The format has no name for the types of ml_dtypes, and stores them as raw bytes."""
+    dtype = port.dtype
+    is_raw = dtype.name in EXTENDED_NAMES and array.dtype == np.dtype(f"V{dtype.itemsize}")
+    return array.view(dtype) if is_raw else array
 
 
 def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:
@@ -80,7 +84,7 @@ def _split(source: str, names: list[str]) -> tuple[str | None, str]:
     return (name, path) if equals and not Path(source).exists() else (None, source)
 
 
-def _read(path: str) -> Array | dict[str, Array]:
+def read_file(path: str) -> Array | dict[str, Array]:
     with Path(path).open("rb") as file:
         if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
             raise InputError(f"'{path}' is not a .npy or .npz file")

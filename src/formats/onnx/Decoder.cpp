@@ -213,6 +213,7 @@ ModelProto decodeModel(StringRef bytes) {
       case 3: model.producerVersion = fields.bytes(); break;
       case 7: graph = fields.bytes(); break;
       case 8: model.opsets.push_back(decodeOpset(fields.bytes())); break;
+      case 14: model.metadata.push_back(fields.bytes()); break;
       case 25: model.functions.push_back(decodeFunction(fields.bytes())); break;
         // clang-format on
       }

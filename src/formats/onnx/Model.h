@@ -109,6 +109,8 @@ struct ModelProto {
   std::vector<Opset> opsets;
   GraphProto graph;
   std::vector<FunctionProto> functions;
+  /// Whole messages.
+  std::vector<StringRef> metadata;
 };
 
 /// How deep subgraphs, calls of functions and types may nest. Real models stay below ten.

@@ -110,6 +110,7 @@ private:
       note(function.opsets);
     note(model.opsets);
     main->setAttr(torch::opsetsAttribute, others.getDictionary(context));
+    main->setAttr(torch::metadataAttribute, builder.getStrArrayAttr(model.metadata));
     main->setAttr("torch.onnx_meta.ir_version", integer(model.irVersion));
     main->setAttr("torch.onnx_meta.producer_name", builder.getStringAttr(model.producerName));
     main->setAttr("torch.onnx_meta.producer_version", builder.getStringAttr(model.producerVersion));
@@ -134,8 +135,8 @@ private:
     auto type = torch::ValueTensorType::get(context, {tensor.element, tensor.sizes});
     std::optional<DType> dtype = dtypeNumbered(tensor.element);
     try {
-      return torch::WeightAttr::get(dtype ? source.weights.add(loader.load(tensor, *dtype)) : -1,
-                                    type);
+      Array array = dtype ? loader.load(tensor, *dtype) : loader.loadMessage(tensor);
+      return torch::WeightAttr::get(source.weights.add(array), type);
     } catch (const Error &error) {
       fail("{0}: {1}", owner, error.what());
     }
@@ -171,12 +172,29 @@ private:
     }
   }
 
+  /// The names inside a function are not the user's, and repeat from call to call.
   mlir::OperationState startOperator(StringRef op, const std::string &description,
-                                     ArrayRef<StringRef> results) {
+                                     ArrayRef<StringRef> results, const Scope &scope) {
     mlir::OperationState state(locate(description), torch::operatorOp);
     state.addAttribute("name", builder.getStringAttr(torch::onnxOpPrefix + op));
-    state.addAttribute(torch::resultNamesAttribute, builder.getStrArrayAttr(results));
+    if (scope.call.empty())
+      state.addAttribute(torch::resultNamesAttribute, builder.getStrArrayAttr(results));
     return state;
+  }
+
+  /// Gives a node its name, and its results what the file declares of them.
+  void describeNode(mlir::OperationState &state, StringRef node, ArrayRef<StringRef> results,
+                    const Scope &scope) {
+    state.addAttribute(torch::nodeNameAttribute,
+                       builder.getStringAttr(scope.call.empty() ? node : ""));
+    SmallVector<mlir::Attribute> dimNames;
+    for (StringRef name : results) {
+      const TypeProto *declared = scope.types.lookup(name);
+      state.addTypes(name.empty() ? torch::NoneType::get(context) : typeOf(declared));
+      dimNames.push_back(
+          builder.getStrArrayAttr(declared ? ArrayRef(declared->dimNames) : ArrayRef<StringRef>()));
+    }
+    state.addAttribute(torch::dimNamesAttribute, builder.getArrayAttr(dimNames));
   }
 
   /// Returns the inputs that the caller passes: older files list initialisers among them too.
@@ -209,7 +227,7 @@ private:
     for (const TensorProto &tensor : graph.initializers) {
       std::string description = tenon::format("initializer '{0}'", tensor.name);
       torch::WeightAttr weight = weightOf(tensor, description);
-      mlir::OperationState state = startOperator("Constant", description, tensor.name);
+      mlir::OperationState state = startOperator("Constant", description, tensor.name, scope);
       state.addAttribute((torch::onnxAttributePrefix + "value").str(), weight);
       state.addTypes(weight.getTensorType());
       scope.values[tensor.name] = add(state)->getResult(0);
@@ -255,11 +273,9 @@ private:
 
   Values readOperator(const NodeProto &node, const std::string &description, const Values &operands,
                       const Scope &scope) {
-    mlir::OperationState state = startOperator(node.op, description, node.outputs);
+    mlir::OperationState state = startOperator(node.op, description, node.outputs, scope);
     state.addOperands(operands);
-    for (StringRef name : node.outputs)
-      state.addTypes(name.empty() ? torch::NoneType::get(context)
-                                  : typeOf(scope.types.lookup(name)));
+    describeNode(state, node.name, node.outputs, scope);
     if (!node.domain.empty())
       state.addAttribute(torch::domainAttribute, builder.getStringAttr(node.domain));
     std::map<StringRef, Scope::Argument> subgraphs;
@@ -308,9 +324,9 @@ private:
     // The caller's names for the results are the ones that a user knows.
     Values results;
     for (auto [name, value] : llvm::zip(node.outputs, readGraph(function.body, inner))) {
-      mlir::OperationState state = startOperator("Identity", description, name);
+      mlir::OperationState state = startOperator("Identity", description, name, scope);
       state.addOperands(value);
-      state.addTypes(typeOf(scope.types.lookup(name)));
+      describeNode(state, "", name, scope);
       results.push_back(add(state)->getResult(0));
     }
     return results;

@@ -54,6 +54,10 @@ template <typename T> Array fromList(const TensorProto &tensor, DType dtype, std
 TensorLoader::TensorLoader(MappedFile model, StringRef path, StringRef dataDirectory)
     : model(std::move(model)), externalFiles(path, dataDirectory) {}
 
+Array TensorLoader::loadMessage(const TensorProto &tensor) const {
+  return Array::borrow(DType::U8, std::ssize(tensor.message), tensor.message.data(), model.owner);
+}
+
 Array TensorLoader::load(const TensorProto &tensor, DType dtype) {
   if (!tensor.sparseParts.empty())
     return loadSparse(tensor, dtype);

@@ -12,6 +12,8 @@ public:
   TensorLoader(MappedFile model, StringRef path, StringRef dataDirectory);
 
   Array load(const TensorProto &tensor, DType dtype);
+  /// The bytes of the whole message, by which a tensor of any type can be written again.
+  Array loadMessage(const TensorProto &tensor) const;
 
 private:
   Array loadExternal(const TensorProto &tensor, DType dtype);

@@ -48,13 +48,20 @@ inline constexpr llvm::StringLiteral objectGraphAdvice =
 inline constexpr llvm::StringLiteral weightsAttribute = "tenon.weights";
 /// On a node outside the default domain.
 inline constexpr llvm::StringLiteral domainAttribute = "tenon.domain";
+/// On an ATen op that was written as a `torch.operator`: the name that it had there.
+inline constexpr llvm::StringLiteral operatorNameAttribute = "tenon.operator";
+/// On an ONNX node, but not on an initializer: its name, which may be empty.
+inline constexpr llvm::StringLiteral nodeNameAttribute = "tenon.node";
+/// On a function: the messages of an ONNX model's `metadata_props`.
+inline constexpr llvm::StringLiteral metadataAttribute = "tenon.metadata";
 /// On a node: the names of its results.
 inline constexpr llvm::StringLiteral resultNamesAttribute = "tenon.results";
 /// On a node with regions: the names of their attributes.
 inline constexpr llvm::StringLiteral subgraphNamesAttribute = "tenon.subgraphs";
 /// On a function's argument or result.
 inline constexpr llvm::StringLiteral valueNameAttribute = "tenon.name";
-/// On a function's argument: a name, or an empty string, for each dim.
+/// On a function's argument: a name, or an empty string, for each dim. On a node: such a list for
+/// each result.
 inline constexpr llvm::StringLiteral dimNamesAttribute = "tenon.dims";
 
 namespace detail {
@@ -165,8 +172,8 @@ public:
   static constexpr llvm::StringLiteral name = "torch.any";
 };
 
-/// `#torch.weight<3, vtensor<[4,6],f32>>`: a constant, by its position in the source's table. One
-/// whose element type Tenon lacks has no position.
+/// `#torch.weight<3, vtensor<[4,6],f32>>`: a constant, by its position in the source's table. Of
+/// one whose element type Tenon lacks, the table has the ONNX message, or else nothing.
 class WeightAttr
     : public mlir::Attribute::AttrBase<
           WeightAttr, mlir::Attribute,

@@ -131,7 +131,7 @@ mlir::Operation *withPlainForm(mlir::Operation *op) {
     spelled.consume_front("torch.");
     spelled.consume_back(".default");
     name = ("torch." + spelled).str();
-    attributes.erase("name");
+    attributes.set(operatorNameAttribute, attributes.erase("name"));
   }
   return properties || name != op->getName().getStringRef() ? rebuild(op, name, attributes) : op;
 }
@@ -194,7 +194,7 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
   context.loadDialect<mlir::func::FuncDialect>();
   auto *dialect = context.getOrLoadDialect<TorchDialect>();
   StringRef name = options.displayName.empty() ? path : StringRef(options.displayName);
-  Source source;
+  Source source{.format = Format::Torch};
   std::optional<Text> text;
   if (file.bytes.starts_with("ML\xefR")) {
     dialect->prepareForBytecode();
@@ -212,7 +212,7 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
     mlir::Operation *op = withPlainForm(written);
     std::string title = titleOf(op);
     if (!isa<mlir::ModuleOp, FuncOp>(op))
-      op->setLoc(mlir::NameLoc::get(mlir::StringAttr::get(&context, title)));
+      op->setLoc(mlir::NameLoc::get(mlir::StringAttr::get(&context, title), op->getLoc()));
     try {
       checkStructure(op);
       for (mlir::NamedAttribute attribute : op->getAttrDictionary())

@@ -162,7 +162,10 @@ public:
     mlir::StringAttr name;
     mlir::Type type;
     step([&] { return parser.parseSymbolName(name, "sym_name", state.attributes); });
-    return dictionary().step([&] { return parser.parseColonType(type); });
+    dictionary().step([&] { return parser.parseColonType(type); });
+    if (type)
+      state.addAttribute("typeBound", mlir::TypeAttr::get(type));
+    return *this;
   }
 
   /// `[ @a(%v : T) @b(%w : T) ]`
@@ -269,6 +272,19 @@ llvm::StringMap<Format> specialFormats() {
   return formats;
 }
 
+/// The parser forgets names such as `%12` and `%3#1`, which are how the user knows a value.
+void nameResults(mlir::OpAsmParser &parser, mlir::OperationState &state) {
+  SmallVector<mlir::Attribute> names;
+  for (unsigned position : llvm::seq(parser.getNumResults())) {
+    auto [name, number] = parser.getResultName(position);
+    bool isGroup = number > 0 || parser.getResultName(position + 1).second == 1;
+    names.push_back(parser.getBuilder().getStringAttr(
+        "%" + name + (isGroup ? "#" + std::to_string(number) : "")));
+  }
+  if (!state.attributes.get(resultNamesAttribute))
+    state.addAttribute(resultNamesAttribute, parser.getBuilder().getArrayAttr(names));
+}
+
 mlir::ParseResult parseOperation(mlir::OpAsmParser &parser, mlir::OperationState &state) {
   static const llvm::StringMap<Format> formats = specialFormats();
   Syntax syntax(parser, state);
@@ -276,6 +292,7 @@ mlir::ParseResult parseOperation(mlir::OpAsmParser &parser, mlir::OperationState
     format(syntax);
   else
     syntax.operands().dictionary().signature();
+  nameResults(parser, state);
   return syntax.finish();
 }
 

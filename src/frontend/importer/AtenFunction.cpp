@@ -86,7 +86,8 @@ aten::Value entered(Tensor input, bool isNumber) {
 /// and returns nothing.
 mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const Source &source,
                                              mlir::func::FuncOp function,
-                                             const ImportOptions &options, Reporter &reporter) {
+                                             const ImportOptions &options, Reporter &reporter,
+                                             Inferences *inferences) {
   Signature signature(function, options);
   std::vector<Input> inputs = signature.inputs();
   for (const State &state : states)
@@ -98,7 +99,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const S
   Tensors ports = builder.inputs();
   unsigned count = function.getNumArguments();
 
-  AtenImporter importer(source, function, reporter);
+  AtenImporter importer(source, function, reporter, inferences);
   importer.initializeSlots();
   for (auto [state, port] : llvm::zip(states, llvm::drop_begin(ports, count)))
     importer.slots[state.slot] = entered(port, importer.slots[state.slot].isNumber());
@@ -158,13 +159,13 @@ mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const S
 mlir::OwningOpRef<mlir::ModuleOp> importAtenFunction(const Source &source,
                                                      mlir::func::FuncOp function,
                                                      const ImportOptions &options,
-                                                     Reporter &reporter) {
+                                                     Reporter &reporter, Inferences *inferences) {
   for (auto [position, type] : llvm::enumerate(function.getArgumentTypes()))
     check(torch::declarationOf(type).has_value(),
           "input '{0}': only tensors and numbers can be inputs, not {1}",
           nameOfInput(function, position), type);
   for (std::vector<State> states;;)
-    if (auto module = importWith(states, source, function, options, reporter))
+    if (auto module = importWith(states, source, function, options, reporter, inferences))
       return module;
 }
 

@@ -12,6 +12,6 @@ namespace tenon {
 mlir::OwningOpRef<mlir::ModuleOp> importAtenFunction(const Source &source,
                                                      mlir::func::FuncOp function,
                                                      const ImportOptions &options,
-                                                     Reporter &reporter);
+                                                     Reporter &reporter, Inferences *inferences);
 
 } // namespace tenon

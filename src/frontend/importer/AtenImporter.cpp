@@ -1,6 +1,7 @@
 #include "frontend/importer/AtenImporter.h"
 
 #include "core/builder/Builder.h"
+#include "core/ir/Blame.h"
 #include "formats/torch/Dialect.h"
 #include "frontend/aten/Control.h"
 #include "frontend/aten/Rules.h"
@@ -41,6 +42,16 @@ std::optional<int64_t> countOfItems(mlir::Operation *op) {
     if (nameOf(user) == "prim.ListUnpack")
       return user->getNumResults();
   return std::nullopt;
+}
+
+Inferred inferredOf(const aten::Value &value) {
+  if (value.isTensor())
+    return {value.dtype(), value.alias().shape()};
+  Inferred sizes;
+  for (const aten::Value &item : value.isList() ? value.list().items : aten::Values(value))
+    if (item.kind() == aten::Value::Kind::Integer)
+      sizes.elements.push_back(simplify(item.dim()));
+  return sizes;
 }
 
 /// The op, and its first few operands.
@@ -99,8 +110,9 @@ bool isSupportedInAten(mlir::Operation *op) {
   return AtenImporter::handlerOf(op) || aten::Rules::all().find(nameOf(op));
 }
 
-AtenImporter::AtenImporter(const Source &source, mlir::func::FuncOp function, Reporter &reporter)
-    : source(source), function(function), reporter(reporter) {
+AtenImporter::AtenImporter(const Source &source, mlir::func::FuncOp function, Reporter &reporter,
+                           Inferences *inferences)
+    : source(source), function(function), reporter(reporter), inferences(inferences) {
   bool needsLayouts = false;
   walkReachable(function, [&](mlir::Operation *op) {
     ++opCount;
@@ -145,7 +157,7 @@ aten::Values AtenImporter::importBlock(mlir::Block &block, ArrayRef<aten::Value>
       for (mlir::Value result : op.getResults())
         values.erase(result);
   for (auto [argument, value] : llvm::zip(block.getArguments(), arguments))
-    values[argument] = value;
+    define(argument, value);
   for (mlir::Operation &op : llvm::drop_end(block))
     importOp(&op);
   return lookUp(block.back().getOperands());
@@ -157,6 +169,7 @@ void AtenImporter::importOp(mlir::Operation *op) {
   if (steps % stepsBetweenReports == 0)
     reporter.progress("import", std::min(steps, opCount), opCount);
   Builder::current().setLocation(op->getLoc());
+  blame(op->getLoc());
   aten::Values operands;
   try {
     if (isSymbolic(op))
@@ -197,6 +210,12 @@ aten::Values AtenImporter::lookUp(mlir::ValueRange sources) const {
   return found;
 }
 
+void AtenImporter::define(mlir::Value name, const aten::Value &value) {
+  values[name] = value;
+  if (inferences && name.getParentBlock() == &function.front())
+    (*inferences)[name] = inferredOf(value);
+}
+
 void AtenImporter::define(mlir::Operation *op, aten::Values results) {
   // A file may write the items of a list as results of their own.
   if (results.size() == 1 && results[0].isList() && op->getNumResults() > 0 &&
@@ -205,7 +224,7 @@ void AtenImporter::define(mlir::Operation *op, aten::Values results) {
   check(op->getNumResults() == 0 || op->getNumResults() == results.size(),
         "it has {0} results, and the file names {1}", results.size(), op->getNumResults());
   for (auto [name, result] : llvm::zip(op->getResults(), results)) {
-    values[name] = result;
+    define(name, result);
     if (result.isTensor() && !name.use_empty())
       compareWithDeclaration(op, name.getType(), result.alias());
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/Source.h"
+#include "frontend/Import.h"
 #include "frontend/aten/Value.h"
 #include "support/Reporter.h"
 
@@ -23,7 +23,8 @@ bool isSupportedInAten(mlir::Operation *op);
 /// Runs a function's ops in order, on values that stand for tensors of the current builder.
 class AtenImporter {
 public:
-  AtenImporter(const Source &source, mlir::func::FuncOp function, Reporter &reporter);
+  AtenImporter(const Source &source, mlir::func::FuncOp function, Reporter &reporter,
+               Inferences *inferences);
 
   /// Gives the global slots their first values.
   void initializeSlots();
@@ -40,6 +41,7 @@ private:
   aten::Values importBlock(mlir::Block &block, ArrayRef<aten::Value> arguments);
   void importOp(mlir::Operation *op);
   aten::Values lookUp(mlir::ValueRange sources) const;
+  void define(mlir::Value name, const aten::Value &value);
   void define(mlir::Operation *op, aten::Values results);
   void compareWithDeclaration(mlir::Operation *op, mlir::Type type, const aten::Alias &inferred);
   aten::Values applyRule(mlir::Operation *op, aten::Values &operands);
@@ -63,6 +65,7 @@ private:
   const Source &source;
   mlir::func::FuncOp function;
   Reporter &reporter;
+  Inferences *inferences;
   DenseMap<mlir::Value, aten::Value> values;
   SmallVector<mlir::Operation *> callers;
   int64_t opCount = 0;

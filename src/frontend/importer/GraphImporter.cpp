@@ -29,11 +29,19 @@ const Sizes *declaredSizesOf(mlir::Value value) {
   return type && type.getDeclaration().sizes ? &*type.getDeclaration().sizes : nullptr;
 }
 
+Inferred inferredOf(Tensor tensor) {
+  bool isShort = tensor.count().constant().value_or(INT64_MAX) <= mostSizes;
+  return {tensor.dtype(), tensor.shape(), isShort ? tensor.carried().value_or(Dims()) : Dims(),
+          tensor.constant()};
+}
+
 } // namespace
 
 GraphImporter::GraphImporter(const Source &source, mlir::func::FuncOp function,
-                             ArrayRef<mlir::Value> outputs, Reporter &reporter)
-    : source(source), function(function), outputs(outputs), reporter(reporter) {
+                             ArrayRef<mlir::Value> outputs, Reporter &reporter,
+                             Inferences *inferences)
+    : source(source), function(function), outputs(outputs), reporter(reporter),
+      inferences(inferences) {
   markNeeded();
   markSizes();
   for (mlir::Operation &op : function.front())
@@ -161,6 +169,9 @@ void GraphImporter::define(mlir::Value name, const Value &value) {
   bool holdsSizes = sizes.contains(name) && value.isPlainTensor() && x.dtype() == DType::I64 &&
                     x.count().constant().value_or(INT64_MAX) <= mostSizes;
   values[name] = holdsSizes && !x.carried() ? reshape(fromDims(bindAll(x)), x.shape()) : value;
+  if (inferences && value.isPlainTensor() && name.getParentBlock() == &function.front() &&
+      !Builder::current().isNested())
+    (*inferences)[name] = inferredOf(values[name].tensor);
 }
 
 void GraphImporter::define(mlir::Operation *op, ArrayRef<Value> results) {

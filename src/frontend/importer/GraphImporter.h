@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/Source.h"
+#include "frontend/Import.h"
 #include "frontend/onnx/Paths.h"
 #include "frontend/ops/Value.h"
 #include "support/Reporter.h"
@@ -15,7 +15,7 @@ namespace tenon {
 class GraphImporter {
 public:
   GraphImporter(const Source &source, mlir::func::FuncOp function, ArrayRef<mlir::Value> outputs,
-                Reporter &reporter);
+                Reporter &reporter, Inferences *inferences);
 
   bool needs(mlir::Operation *op) const { return needed.contains(op); }
   Values importFunction(ArrayRef<Value> arguments);
@@ -66,6 +66,7 @@ private:
   mlir::func::FuncOp function;
   SmallVector<mlir::Value> outputs;
   Reporter &reporter;
+  Inferences *inferences;
   DenseSet<mlir::Operation *> needed;
   /// The values that some size is computed from.
   DenseSet<mlir::Value> sizes;

@@ -14,10 +14,6 @@
 namespace tenon {
 namespace {
 
-mlir::func::FuncOp mainOf(const Source &source) {
-  return *source.module.get().getOps<mlir::func::FuncOp>().begin();
-}
-
 Census countOps(mlir::func::FuncOp function, function_ref<bool(mlir::Operation *)> counts) {
   Census census;
   std::map<std::string, std::string> firstNodes;
@@ -56,29 +52,16 @@ struct Outputs {
 Outputs chooseOutputs(mlir::func::FuncOp function, ArrayRef<std::string> wanted) {
   mlir::Block &body = function.front();
   Outputs declared{body.back().getOperands(), {}};
-  for (unsigned position : llvm::seq(function.getNumResults())) {
-    auto name = function.getResultAttrOfType<mlir::StringAttr>(position, torch::valueNameAttribute);
-    declared.names.push_back(name ? name.str() : tenon::format("output{0}", position));
-  }
+  for (unsigned position : llvm::seq(function.getNumResults()))
+    declared.names.push_back(nameOfOutput(function, position));
   if (wanted.empty())
     return declared;
 
-  llvm::StringMap<mlir::Value> named;
-  for (auto [name, value] : llvm::zip(declared.names, declared.values))
-    named[name] = value;
-  for (mlir::BlockArgument argument : body.getArguments())
-    named[nameOfInput(function, argument.getArgNumber())] = argument;
-  for (mlir::Operation &op : body)
-    if (auto names = op.getAttrOfType<mlir::ArrayAttr>(torch::resultNamesAttribute))
-      for (auto [name, value] :
-           llvm::zip(names.getAsValueRange<mlir::StringAttr>(), op.getResults()))
-        named[name] = value;
-  named.erase("");
-
+  ValueNames names(function);
   Outputs chosen{{}, wanted};
   for (const std::string &name : wanted) {
-    chosen.values.push_back(named.lookup(name));
-    if (!chosen.values.back())
+    chosen.values.push_back(names.find(name));
+    if (!chosen.values.back() || chosen.values.back().getParentBlock() != &body)
       fail<UsageError>("--outputs: the model has no value '{0}'; its outputs are {1}", name,
                        bracketed(declared.names));
   }
@@ -89,25 +72,25 @@ Outputs chooseOutputs(mlir::func::FuncOp function, ArrayRef<std::string> wanted)
 
 Census takeCensus(const Source &source) {
   // Constants are data, however a file writes them.
-  return countOps(mainOf(source),
+  return countOps(modelOf(source),
                   [](mlir::Operation *op) { return !isOnnxNode(op) || kindOf(op) != "Constant"; });
 }
 
 std::vector<StringRef> supportedAtenOps() { return aten::Rules::all().ops(); }
 
 mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const ImportOptions &options,
-                                               Reporter &reporter) {
-  mlir::func::FuncOp function = mainOf(source);
+                                               Reporter &reporter, Inferences *inferences) {
+  mlir::func::FuncOp function = modelOf(source);
   mlir::MLIRContext *context = function.getContext();
   context->loadDialect<TenonDialect>();
 
   if (isAtenFunction(function)) {
     refuseUnsupported(takeCensus(source));
-    return importAtenFunction(source, function, options, reporter);
+    return importAtenFunction(source, function, options, reporter, inferences);
   }
 
   Outputs outputs = chooseOutputs(function, options.outputs);
-  GraphImporter importer(source, function, outputs.values, reporter);
+  GraphImporter importer(source, function, outputs.values, reporter, inferences);
   refuseUnsupported(countOps(function, [&](mlir::Operation *op) { return importer.needs(op); }));
   Signature signature(function, options);
 

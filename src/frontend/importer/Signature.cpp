@@ -62,11 +62,6 @@ void blameOption(const std::string &origin, function_ref<void()> apply) {
 
 } // namespace
 
-std::string nameOfInput(mlir::func::FuncOp function, unsigned position) {
-  auto name = function.getArgAttrOfType<mlir::StringAttr>(position, torch::valueNameAttribute);
-  return name ? name.str() : tenon::format("input{0}", position);
-}
-
 Signature::Signature(mlir::func::FuncOp function, const ImportOptions &options) {
   for (unsigned position : llvm::seq(function.getNumArguments())) {
     try {

@@ -1,12 +1,11 @@
 #pragma once
 
 #include "core/builder/Builder.h"
+#include "formats/Values.h"
 #include "frontend/Import.h"
 #include "frontend/ops/Value.h"
 
 namespace tenon {
-
-std::string nameOfInput(mlir::func::FuncOp function, unsigned position);
 
 /// Adds the tensors that stand for the output `value`. A sequence has the ports `name#elements`,
 /// `name#counts`, `name#shapes` and `name#ranks`, and an optional has `name#present` too, as inputs

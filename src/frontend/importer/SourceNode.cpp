@@ -50,12 +50,6 @@ onnx::Attribute decode(StringRef name, mlir::Attribute value, const WeightTable 
 
 } // namespace
 
-Array arrayOf(torch::WeightAttr weight, const WeightTable &weights) {
-  const torch::Declaration &declared = weight.getTensorType().getDeclaration();
-  DType dtype = dtypeOfElement(declared.element);
-  return weights[weight.getPosition()].viewed(dtype, *declared.sizes);
-}
-
 bool isOnnxNode(mlir::Operation *op) { return op->getName().getStringRef() == torch::operatorOp; }
 
 std::string kindOf(mlir::Operation *op) {

@@ -6,8 +6,6 @@
 
 namespace tenon {
 
-Array arrayOf(torch::WeightAttr weight, const WeightTable &weights);
-
 bool isOnnxNode(mlir::Operation *op);
 
 /// The key of a node's rule: `Conv`, or `com.microsoft.Gelu`.

@@ -1,0 +1,132 @@
+"""compare a model's results with a reference, and name the node that is wrong"""
+
+import argparse
+from pathlib import Path
+
+from tenon._arrays import Array
+from tenon.cli.console import StatusLine, UsageError, printable
+from tenon.cli.debug_options import add_debug_arguments, open_bench, starting_parts
+from tenon.debug.comparison import describe
+from tenon.debug.diagnosis import Bench, Diagnosis, has_nan
+from tenon.debug.engines import Module, Reference
+from tenon.debug.failure import Failure
+from tenon.debug.graph import Part
+from tenon.errors import Error, InternalError
+
+MOST_SHOWN = 3
+
+Outcome = dict[str, Array] | Failure
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_debug_arguments(parser)
+    parser.add_argument(
+        "--module",
+        metavar="FILE.py:NAME",
+        help="the PyTorch module that MODEL was exported from, or a function that returns it",
+    )
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    if arguments.module and not Path(arguments.module.rpartition(":")[0]).is_file():
+        raise UsageError(f"--module: expected FILE.py:NAME of a file, not '{arguments.module}'")
+    if arguments.module and arguments.outputs:
+        raise UsageError("--module gives the model's outputs, so --outputs cannot apply")
+    with StatusLine() as status, open_bench(arguments, status) as bench:
+        module = arguments.module and Module(arguments.module, bench.graph, arguments.timeout)
+        verification = Verification(bench, module, status)
+        for part in starting_parts(arguments, bench):
+            verification.compare(part)
+        verification.conclude()
+
+
+class Verification:
+    def __init__(self, bench: Bench, module: Module | None, status: StatusLine) -> None:
+        self._bench = bench
+        self._module = module
+        self._status = status
+        self._compared = 0
+        # The first inputs that showed each thing.
+        self._wrong: Part | None = None
+        self._with_nan: Part | None = None
+        self._is_export_wrong = False
+        self._say(f"Comparing {bench.engine.name} with {bench.reference}")
+
+    def compare(self, part: Part) -> None:
+        bench = self._bench
+        shapes = [f"{name} {describe(array)}" for name, array in part.inputs.items()]
+        self._say(f"  {_some(shapes, ', ') or 'no inputs'}")
+        right, got = self._run(bench.reference, part), self._run(bench.engine, part)
+        # To refuse inputs that the reference refuses too is no fault.
+        if isinstance(got, Failure) and not (
+            got.kind == "run error" and isinstance(right, Failure)
+        ):
+            is_bug = bench.engine.name == "tenon" and got.kind in ("crash", "hang")
+            message = f"{bench.engine.name} has a {got}\n'tenon reduce' finds the cause"
+            raise (InternalError if is_bug else Error)(message)
+        if self._module:
+            self._compare_export(right, self._run(self._module, part))
+        if isinstance(right, Failure) or isinstance(got, Failure):
+            self._say(f"    skipped: the reference has a {right}")
+            return
+        self._compared += 1
+        if faults := bench.tolerance.mismatches(got, right):
+            self._say(f"    MISMATCH: {_some(faults, '; ')}")
+            self._wrong = self._wrong or part
+            return
+        share = bench.tolerance.worst(got, right)
+        self._say(f"    match: the largest error is {share:.1%} of the tolerance")
+        if any(map(has_nan, got.values())):
+            self._with_nan = self._with_nan or part
+
+    def _run(self, engine: Reference, part: Part) -> Outcome:
+        self._status.progress(f"running {engine.name}")
+        try:
+            return engine.run(part)
+        except Failure as failure:
+            return failure
+
+    def _compare_export(self, exported: Outcome, right: Outcome) -> None:
+        if isinstance(right, Failure):
+            if right.kind != "run error":
+                raise Error(f"--module: {right.headline}")
+            self._say(f"    the module has a {right}")
+            return
+        if isinstance(exported, Failure):
+            if exported.kind != "run error":
+                return
+            faults = ["the module runs, and the exported model does not"]
+        elif len(right) != len(exported):
+            raise Error(f"--module: it gives {len(right)} results, and the model {len(exported)}")
+        else:
+            faults = self._bench.tolerance.mismatches(exported, right)
+        self._say(
+            f"    WRONG EXPORT: {_some(faults, '; ')}"
+            if faults
+            else "    the export matches the module"
+        )
+        self._is_export_wrong |= bool(faults)
+
+    def conclude(self) -> None:
+        bench, faults = self._bench, []
+        if self._is_export_wrong:
+            faults.append("the export is wrong: the reference's results are not the module's")
+        if self._wrong:
+            self._say("", *Diagnosis(bench, self._wrong).find_cause().lines)
+            faults.append(f"{bench.engine.name} does not match {bench.reference}")
+        elif self._with_nan:
+            lines = Diagnosis(bench, self._with_nan).find_nan()
+            self._say("", "The outputs have NaN, in the reference too.", *lines)
+        if not faults and not self._compared:
+            faults.append("nothing was compared; give other inputs, or another --reference")
+        if faults:
+            raise Error("; ".join(faults))
+
+    def _say(self, *lines: str) -> None:
+        self._status.clear()
+        print("\n".join(map(printable, lines)), flush=True)
+
+
+def _some(items: list[str], separator: str) -> str:
+    rest = [f"and {len(items) - MOST_SHOWN} more"] if len(items) > MOST_SHOWN else []
+    return separator.join(items[:MOST_SHOWN] + rest)

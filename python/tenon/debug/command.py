@@ -1,0 +1,47 @@
+"""The user's own test of a model file."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+
+from tenon.debug.failure import Failure
+from tenon.debug.worker import ENVIRONMENT, describe_status, stop_group
+from tenon.errors import Error
+
+# What a shell ends with for a program that is missing, or is not executable.
+CANNOT_START = (126, 127)
+# A quoted placeholder is common, and must not be quoted twice.
+PLACEHOLDER = re.compile(r"""(["']?)\{(inputs)?\}\1""")
+
+
+def fill_in(command: str, model: str, inputs: str) -> str:
+    return PLACEHOLDER.sub(lambda found: shlex.quote(inputs if found[2] else model), command)
+
+
+def run_command(line: str, timeout: float, match: str | None) -> Failure | None:
+    """With `match`, what it prints decides, and otherwise its exit status."""
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            line,
+            shell=True,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=os.environ | ENVIRONMENT,
+            start_new_session=True,
+        )
+        try:
+            status = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return Failure("hang", f"the command has not ended after {timeout:g} s")
+        finally:
+            stop_group(process)
+        log.seek(0)
+        text = log.read().decode(errors="replace")
+    if status in CANNOT_START and not (match and match in text):
+        raise Error(f"the command cannot be run: {text.strip()}")
+    if status == 0 and not (match and match in text):
+        return None
+    return Failure("failed command", f"{describe_status(status)}\n{text}")

@@ -1,0 +1,96 @@
+"""Compares a result with what was expected."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenon._arrays import Array, is_float, type_name
+
+RELATIVE_TOLERANCE = 1e-4
+ABSOLUTE_TOLERANCE = 1e-5
+# Eight roundings of each type.
+HALF_TOLERANCES = {"float16": 2.0**-7, "bfloat16": 2.0**-4}
+
+
+def describe(array: Array) -> str:
+    return f"{type_name(array.dtype)} {list(array.shape)}"
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A float may be off by `atol` plus `rtol` times the largest finite expected value, since the
+    rounding of a sum follows its terms and not its result."""
+
+    rtol: float | None = None
+    """By default, it depends on the type."""
+    atol: float = ABSOLUTE_TOLERANCE
+
+    def excess(self, got: Array, want: Array) -> float:
+        """The largest error, as a multiple of what is allowed."""
+        if describe(got) != describe(want):
+            return np.inf
+        return float(self._excesses(got, want).max(initial=0))
+
+    def worst(self, got: Mapping[str, Array], want: Mapping[str, Array]) -> float:
+        excesses = (self.excess(got[name], want[name]) if name in got else np.inf for name in want)
+        return max(excesses, default=0)
+
+    def mismatch(self, got: Array, want: Array) -> str | None:
+        """Says how much and where `got` differs, if it does."""
+        if describe(got) != describe(want):
+            return f"is {describe(got)}, but {describe(want)} was expected"
+        excesses = self._excesses(got, want)
+        wrong = excesses > 1
+        if not wrong.any():
+            return None
+        first, most = place_of(wrong), place_of(excesses)
+        return (
+            f"differs in {np.count_nonzero(wrong)} of {want.size} values{_region_of(wrong)}, "
+            f"first at {first}, most at {most}: {got[tuple(most)]!s}, "
+            f"but {want[tuple(most)]!s} was expected"
+        )
+
+    def mismatches(self, got: Mapping[str, Array], want: Mapping[str, Array]) -> list[str]:
+        faults = {
+            name: self.mismatch(got[name], want[name]) if name in got else "is missing"
+            for name in want
+        }
+        return [f"'{name}' {fault}" for name, fault in faults.items() if fault]
+
+    def _excesses(self, got: Array, want: Array) -> Array:
+        if not is_float(want.dtype):
+            return np.where(got == want, 0, np.inf)
+        usual = HALF_TOLERANCES.get(want.dtype.name, RELATIVE_TOLERANCE)
+        if want.dtype not in (np.float32, np.float64):
+            got, want = got.astype(np.float32), want.astype(np.float32)
+        is_finite = np.isfinite(want)
+        largest = float(
+            max(want.max(initial=0, where=is_finite), -want.min(initial=0, where=is_finite))
+        )
+        allowed = self.atol + (usual if self.rtol is None else self.rtol) * largest
+        with np.errstate(all="ignore"):
+            excesses = np.asarray(got - want)
+            np.divide(np.abs(excesses, out=excesses), allowed, out=excesses)
+        if not np.isfinite(excesses).all():
+            excesses[np.isnan(excesses)] = np.inf
+            excesses[(got == want) | (np.isnan(got) & np.isnan(want))] = 0
+        return excesses
+
+
+def place_of(scores: Array) -> list[int]:
+    """Of the first of the largest."""
+    return [int(each) for each in np.unravel_index(np.argmax(scores), scores.shape)]
+
+
+def _region_of(wrong: Array) -> str:
+    """The smallest box around the wrong values, unless that is everything or one value."""
+    spans = []
+    for axis, size in enumerate(wrong.shape):
+        [hits] = np.nonzero(wrong.any(tuple(each for each in range(wrong.ndim) if each != axis)))
+        start, end = hits[0], hits[-1] + 1
+        spans.append(
+            ":" if end - start == size else f"{start}:{end}" if hits.size > 1 else f"{start}"
+        )
+    is_telling = set(spans) - {":"} and np.count_nonzero(wrong) > 1
+    return f", all within [{', '.join(spans)}]" if is_telling else ""

@@ -1,0 +1,268 @@
+"""Finds the cause of a wrong output: a node, an optimisation, or rounding that has built up."""
+
+import bisect
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenon._arrays import Array, is_float
+from tenon.debug.comparison import Tolerance, describe, place_of
+from tenon.debug.cutter import Cutter
+from tenon.debug.engines import Engine, Reference
+from tenon.debug.failure import Failure
+from tenon.debug.graph import Graph, Node, Part
+from tenon.debug.reduction import Reduction
+
+# A node is a suspect if its error is this many times that of its inputs.
+SUSPICIOUS_GROWTH = 2
+# Each costs a compile. The first few and those with the most growth are tried.
+MOST_SUSPECTS = 8
+# Rounding differs between two compiles, but not by this factor.
+CLEARLY_BETTER = 10
+MOST_NODES_SHOWN = 12
+# Their results are whatever the memory held.
+UNINITIALIZED = ("aten.empty", "aten.new_empty")
+
+Values = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Finding:
+    lines: list[str]
+    part: Part | None = None
+    """The smallest part that is known to be wrong."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """An engine under test, beside its reference."""
+
+    graph: Graph
+    engine: Engine
+    reference: Reference
+    tolerance: Tolerance
+    progress: Callable[[str], None]
+
+    def check(self, part: Part) -> Failure | None:
+        """What is wrong with the engine's results, as far as the reference can tell."""
+        try:
+            got = self.engine.run(part)
+        except Failure as failure:
+            return failure
+        try:
+            faults = self.tolerance.mismatches(got, self.reference.run(part))
+        except Failure:
+            return None
+        return Failure("mismatch", "\n".join(faults)) if faults else None
+
+
+class Diagnosis:
+    def __init__(self, bench: Bench, whole: Part) -> None:
+        self._bench = bench
+        self._graph = bench.graph
+        self._whole = whole
+        self._cutter = Cutter(bench.graph, bench.reference, whole)
+
+    def find_nan(self) -> list[str]:
+        """For outputs with NaN in which the reference agrees."""
+        self._bench.progress("looking for the first NaN")
+        try:
+            return self._first_nan(self._bench.engine.run(self._watched(lambda name: True)))
+        except Failure:
+            return []
+
+    def find_cause(self) -> Finding:
+        """For outputs that do not match."""
+        bench = self._bench
+        error = bench.tolerance.worst(
+            bench.engine.run(self._whole), bench.reference.run(self._whole)
+        )
+        bench.progress("comparing inner values")
+        watched = self._watched(bench.reference.knows)
+        try:
+            right, seen = bench.reference.run(watched), bench.engine.run(watched)
+        except Failure as failure:
+            return self._narrow(f"The inner values cannot be watched ({failure}).")
+        self._cutter.values |= right
+        excesses = {
+            name: bench.tolerance.excess(seen[name], right[name])
+            for name in right.keys() & seen.keys()
+        }
+        nan = (
+            self._first_nan(seen)
+            if any(has_nan(seen.get(name)) for name in self._whole.outputs)
+            else []
+        )
+
+        for at in self._suspects(excesses):
+            bench.progress(f"trying {self._graph.nodes[at].title} alone")
+            if finding := self._try_alone(at, seen):
+                return Finding([*finding.lines, *nan], finding.part)
+        watched_error = max((excesses.get(name, 0) for name in self._whole.outputs), default=0)
+        if watched_error <= 1 and watched_error * CLEARLY_BETTER < error:
+            return self._narrow("The fault goes away when the inner values are watched.")
+        return Finding([*self._describe_rounding(excesses), *nan])
+
+    def _watched(self, is_known: Callable[[str], bool]) -> Part:
+        """The whole, with each tensor that a node computes and another reads as an output."""
+        graph, whole = self._graph, self._whole
+        read = {name for at in whole.nodes for name in graph.nodes[at].reads}
+        inner = [
+            name
+            for at in graph.work_in(whole)
+            for name in graph.nodes[at].results
+            if name in read and name in graph.tensors and is_known(name)
+            if name not in whole.outputs and not graph.nodes[at].op.startswith(UNINITIALIZED)
+        ]
+        # Only IREE needs to be told their types, and a sequence would get a wrong one.
+        typed = (
+            self._cutter.with_types(whole, inner) if self._bench.engine.name == "iree" else whole
+        )
+        return dataclasses.replace(typed, outputs=(*whole.outputs, *inner))
+
+    def _growths(self, excesses: Mapping[str, float]) -> Iterator[tuple[int, float, float]]:
+        """Each watched node, with the errors of its inputs and of its results."""
+        carried = dict(excesses)
+        for at in self._whole.nodes:
+            node = self._graph.nodes[at]
+            before = max((carried.get(name, 0) for name in node.reads), default=0)
+            if watched := [excesses[name] for name in node.results if name in excesses]:
+                yield at, before, max(watched)
+            for name in node.results:
+                carried.setdefault(name, before)
+
+    def _suspects(self, excesses: Mapping[str, float]) -> list[int]:
+        growths = {
+            at: after / max(before, 1e-6)
+            for at, before, after in self._growths(excesses)
+            if after > 1 and (before <= 1 or after > SUSPICIOUS_GROWTH * before)
+        }
+        largest = sorted(growths, key=lambda at: -growths[at])
+        return sorted({*[*growths][:MOST_SUSPECTS], *largest[:MOST_SUSPECTS]})
+
+    def _try_alone(self, at: int, seen: Values) -> Finding | None:
+        bench, node = self._bench, self._graph.nodes[at]
+        alone = self._cutter.keep(self._whole, [at])
+        if alone is None:
+            return None
+        failure = bench.check(alone)
+        if failure and failure.kind == "mismatch":
+            lines = [f"The first node that is wrong given right inputs is {node.title}."]
+            lines += self._describe_inputs(node, self._cutter.values)
+            lines += [f"  result {fault}" for fault in failure.text.splitlines()]
+            others = [each for each in self._graph.work_in(alone) if each != at]
+            if others := [each for each in others if self._gives_tensor(each)]:
+                lines += ["Or it is one of these, whose results the reference does not have:"]
+                lines += self._list(others)
+            return Finding([*lines, *self._blame_optimization(alone)], alone)
+
+        # Right alone. Either it magnifies the rounding in its inputs, or its neighbours matter.
+        inputs = {name: seen.get(name, array) for name, array in alone.inputs.items()}
+        try:
+            again = bench.engine.run(dataclasses.replace(alone, inputs=inputs))
+        except Failure:
+            return None
+        beside = {name: seen[name] for name in again if name in seen}
+        if bench.tolerance.worst(beside, {name: again[name] for name in beside}) > CLEARLY_BETTER:
+            return self._narrow(f"{node.title} is wrong in the model, but right alone.")
+        return None
+
+    def _narrow(self, reason: str) -> Finding:
+        """Cuts nodes away without watching any, for a fault that takes several."""
+        bench = self._bench
+
+        def fails(part: Part) -> bool:
+            bench.progress(f"trying {len(self._graph.work_in(part))} of the nodes")
+            failure = bench.check(part)
+            return failure is not None and failure.kind == "mismatch"
+
+        reduction = Reduction(self._graph, bench.reference, self._whole, fails)
+        reduction.cut_nodes()
+        part = reduction.best
+        lines = [reason, "Given right inputs, these nodes are wrong together:"]
+        lines += self._list(self._graph.work_in(part))
+        if failure := bench.check(part):
+            lines += [f"  result {fault}" for fault in failure.text.splitlines()[:MOST_NODES_SHOWN]]
+        return Finding([*lines, *self._blame_optimization(part)], part)
+
+    def _blame_optimization(self, part: Part) -> list[str]:
+        """Looks for the fewest optimisations, from the first on, that make `part` wrong."""
+        bench = self._bench
+        names = bench.engine.optimizations()
+        right = bench.reference.run(part)
+
+        def is_wrong(count: int) -> bool:
+            bench.progress(f"trying the first {count} of {len(names)} optimisations")
+            return bench.tolerance.worst(bench.engine.run(part, names[count:]), right) > 1
+
+        try:
+            if not names:
+                return []
+            if is_wrong(0):
+                return ["It is also wrong with every optimisation disabled."]
+            culprit = names[bisect.bisect_left(range(1, len(names)), True, key=is_wrong)]
+        except Failure as failure:
+            return [f"The optimisations cannot be told apart ({failure})."]
+        return [f"The optimisation at fault is '{culprit}': the results are right before it."]
+
+    def _describe_rounding(self, excesses: Mapping[str, float]) -> list[str]:
+        lines = ["No node is wrong given right inputs, so this is rounding that has built up."]
+        growths = list(self._growths(excesses))
+        if first := next((each for each in growths if each[2] > 1), None):
+            lines += [f"It first passes the tolerance at {self._graph.nodes[first[0]].title}."]
+        rises = sorted(
+            (each for each in growths if each[1] > 0), key=lambda each: each[1] - each[2]
+        )
+        lines += ["The error, as a multiple of the tolerance, grows most at:"] if rises else []
+        for at, before, after in sorted(rises[:3]):
+            lines += [f"  {self._graph.nodes[at].title}: from {before:.2g} to {after:.2g}"]
+        return lines
+
+    def _first_nan(self, seen: Values) -> list[str]:
+        for name, array in self._whole.inputs.items():
+            if has_nan(array):
+                return [f"The first NaN is in the input '{name}'."]
+        for at in self._graph.work_in(self._whole):
+            node = self._graph.nodes[at]
+            for name in filter(lambda name: has_nan(seen.get(name)), node.results):
+                nans = np.isnan(seen[name])
+                return [
+                    f"The first NaN is from {node.title}.",
+                    *self._describe_inputs(node, {**self._whole.inputs, **seen}),
+                    f"  result '{name}' has NaN in {nans.sum()} of {nans.size} values, "
+                    f"first at {place_of(nans)}",
+                ]
+        return []
+
+    def _describe_inputs(self, node: Node, values: Values) -> Iterator[str]:
+        for name in self._tensors_read_by(node)[:MOST_NODES_SHOWN]:
+            if name not in values:
+                yield f"  input  '{name}' is {self._graph.tensors[name]}"
+                continue
+            numbers = values[name].astype(np.float64)
+            span = f", from {numbers.min():.4g} to {numbers.max():.4g}" if numbers.size else ""
+            yield f"  input  '{name}' is {describe(values[name])}{span}"
+
+    def _tensors_read_by(self, node: Node) -> list[str]:
+        """With those in its lists."""
+        graph, names = self._graph, []
+        for name in node.reads:
+            if name in graph.tensors:
+                names.append(name)
+            elif name in graph.makers and not graph.nodes[graph.makers[name]].is_work:
+                names += self._tensors_read_by(graph.nodes[graph.makers[name]])
+        return names
+
+    def _gives_tensor(self, at: int) -> bool:
+        return any(name in self._graph.tensors for name in self._graph.nodes[at].results)
+
+    def _list(self, nodes: Sequence[int]) -> list[str]:
+        lines = [f"  {self._graph.nodes[at].title}" for at in nodes[:MOST_NODES_SHOWN]]
+        rest = len(nodes) - len(lines)
+        return [*lines, f"  and {rest} more"] if rest else lines
+
+
+def has_nan(array: Array | None) -> bool:
+    return array is not None and is_float(array.dtype) and bool(np.isnan(array).any())

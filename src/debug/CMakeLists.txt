@@ -1,0 +1,1 @@
+tenon_library(TenonDebug HEADERS MLIR USES TenonDriver)
