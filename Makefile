@@ -46,7 +46,7 @@ docs: build/configured
 	$(PYTHON) scripts/dialect_reference.py --llvm-bin $(LLVM_BIN)
 
 bench: setup .venv/installed-bench
-	$(PYTHON) -m benchmarks.speed $(ARGS)
+	$(PYTHON) -m benchmarks $(ARGS)
 
 accuracy: setup .venv/installed-bench
 	$(PYTHON) -m benchmarks.accuracy $(ARGS)

@@ -24,7 +24,7 @@ def model_path(network: str) -> Path:
 
 
 def expected_path(row: Row) -> Path:
-    """Eager PyTorch's first output for the row's inputs."""
+    """The first output for the row's inputs: PyTorch's, or ONNX Runtime's for a published file."""
     return FOLDER / f"{row.name.replace('/', '-')}.npy"
 
 

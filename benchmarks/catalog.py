@@ -60,8 +60,17 @@ class ProgramEncoder(TextEncoder):
 class PublishedEncoder(Network):
     """An ONNX file that is downloaded, not exported."""
 
+    file: str = "onnx/model.onnx"
+
     def inputs(self, shape: Shape) -> Arrays:
         return _tokens(shape) | {"token_type_ids": np.zeros((shape.batch, shape.length), np.int64)}
+
+
+@dataclass(frozen=True)
+class QuantizedEncoder(PublishedEncoder):
+    """Its activations are rounded to bytes, so the smallest difference can grow by a whole step."""
+
+    file: str = "onnx/model_quantized.onnx"
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,7 @@ NETWORKS = {
     network.name: network
     for network in (
         PublishedEncoder("minilm-published", "Xenova/all-MiniLM-L6-v2"),
+        QuantizedEncoder("minilm-int8", "Xenova/all-MiniLM-L6-v2"),
         TextEncoder("minilm", "sentence-transformers/all-MiniLM-L6-v2"),
         TextEncoder("bert", "google-bert/bert-base-uncased"),
         ProgramEncoder("bert-pt2", "google-bert/bert-base-uncased", twin="bert"),
@@ -138,16 +148,22 @@ class Row:
         return f"{self.network}/{str(self.shape).replace(' x ', 'x').replace(' after ', '+')}"
 
 
-ROWS = [
+# Encoders and vision models in fp32, over which the mean is taken.
+HEADLINE_ROWS = [
     Row("minilm", Shape(1, 16)),
     Row("minilm", Shape(8, 128)),
     Row("bert", Shape(1, 128)),
-    Row("bert-pt2", Shape(1, 128)),
     Row("whisper-encoder", Shape(1, 3000)),
     *(
         Row(name, Shape(1))
         for name in ("deit", "swinv2", "levit", "resnet50", "resnet18", "mobilenetv3")
     ),
+]
+ROWS = [
+    *HEADLINE_ROWS,
+    Row("bert-pt2", Shape(1, 128)),
+    Row("minilm-int8", Shape(1, 16)),
+    Row("minilm-int8", Shape(8, 128)),
     *(
         Row(name, shape)
         for name in ("gpt2", "smollm2")

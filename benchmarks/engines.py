@@ -13,11 +13,15 @@ from benchmarks.catalog import Arrays
 
 Run = Callable[[Arrays], Sequence[NDArray[Any]]]
 
+ENGINES = {"tenon": "Tenon", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+
 # Both rivals report usage unless told not to.
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
 
 # The largest error that counts as a match, as a share of the largest value.
 TOLERANCE = 1e-4
+# The same for a quantised model.
+LEAST_CORRELATION = 0.99
 
 
 def load_tenon(artifact: Path, threads: int, copy_weights: bool = False) -> Run:
@@ -31,6 +35,9 @@ def load_onnxruntime(model: Path, threads: int) -> Run:
     options.intra_op_num_threads = threads
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.log_severity_level = 3
+    # Otherwise its products of bytes saturate on a CPU without VNNI.
+    if "vnni" not in Path("/proc/cpuinfo").read_text():
+        options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     return lambda inputs: list(session.run(None, inputs))
 

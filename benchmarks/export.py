@@ -13,7 +13,7 @@ import timm
 import torch
 import transformers
 
-from benchmarks import cache
+from benchmarks import cache, engines
 from benchmarks.catalog import (
     NETWORKS,
     ROWS,
@@ -119,13 +119,17 @@ def _tensors(network: Network, shape: Shape) -> list[Any]:
     return [torch.from_numpy(array) for array in network.inputs(shape).values()]
 
 
+def _store_expected(network: Network, compute: Callable[[Shape], Any]) -> None:
+    for row in ROWS:
+        if row.network == network.name:
+            np.save(cache.expected_path(row), compute(row.shape))
+
+
 def _export(network: Network, path: Path) -> None:
     model, example = _load(network)
     model.eval()
     with torch.no_grad():
-        for row in ROWS:
-            if row.network == network.name:
-                np.save(cache.expected_path(row), model(_tensors(network, row.shape))[0].numpy())
+        _store_expected(network, lambda shape: model(_tensors(network, shape))[0].numpy())
 
     if isinstance(network, ProgramEncoder):
         dims = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
@@ -159,8 +163,10 @@ def main(name: str) -> None:
     unfinished = cache.FOLDER / f"unfinished-{os.getpid()}{cache.model_path(name).suffix}"
     try:
         if isinstance(network, PublishedEncoder):
-            published = huggingface_hub.hf_hub_download(network.source, "onnx/model.onnx")
+            published = huggingface_hub.hf_hub_download(network.source, network.file)
             shutil.copyfile(published, unfinished)
+            run = engines.load_onnxruntime(unfinished, threads=1)
+            _store_expected(network, lambda shape: run(network.inputs(shape))[0])
         else:
             _export(network, unfinished)
         unfinished.replace(cache.model_path(name))

@@ -24,7 +24,9 @@ StringRef familyOf(mlir::Operation *kernel) {
 Dim countRuns(mlir::Operation *op) {
   mlir::Operation *kernel = kernelOf(op);
   auto update = dyn_cast<UpdateOp>(kernel);
-  Dim runs = product(update ? update.getSteps() : shapeOf(kernel->getResult(0)));
+  ArrayRef<Dim> steps = update ? update.getSteps() : shapeOf(kernel->getResult(0));
+  mlir::Operation *top = kernel->getRegion(0).findAncestorOpInRegion(*op);
+  Dim runs = product(hasLoop(top) ? steps.take_front(loopDepthsIn(kernel)[top]) : steps);
   for (op = op->getParentOp(); op != kernel; op = op->getParentOp()) {
     auto isInner = [&](mlir::Value token) {
       return kernel->isAncestor(token.getParentRegion()->getParentOp());

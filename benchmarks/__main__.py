@@ -1,0 +1,69 @@
+"""Times Tenon beside ONNX Runtime and OpenVINO. docs/performance.md has the method."""
+
+import argparse
+import fnmatch
+import os
+import re
+import sys
+from pathlib import Path
+
+from benchmarks import cache, chart, scaling, shapes, speed, startup
+from benchmarks.catalog import ROWS
+from benchmarks.engines import ENGINES
+
+STUDIES = {"shapes": shapes.report, "scaling": scaling.report, "startup": startup.report}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    names = ", ".join(row.name for row in ROWS)
+    parser.add_argument("rows", nargs="*", help=f"models, rows or glob patterns, of: {names}")
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3, help="the best round's median counts")
+    parser.add_argument("--seconds", type=float, default=2, help="the length of a round")
+    parser.add_argument("--target", help="the CPU that Tenon compiles for")
+    parser.add_argument("--copy-weights", action="store_true", help="Tenon's load option")
+    parser.add_argument(
+        "--studies", nargs="*", choices=STUDIES, help="by default all, unless rows are named"
+    )
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the headline rows")
+    options = parser.parse_args()
+    if options.studies is None:
+        options.studies = [] if options.rows or options.engines != list(ENGINES) else list(STUDIES)
+    if min(options.threads, options.rounds, options.seconds) <= 0:
+        parser.error("--threads, --rounds and --seconds must be positive")
+
+    chosen = set()
+    for pattern in options.rows or ["*"]:
+        matches = {row for row in ROWS if fnmatch.filter((row.name, row.network), pattern)}
+        if not matches:
+            parser.error(f"no row matches '{pattern}'; the rows are {names}")
+        chosen |= matches
+    options.rows = [row for row in ROWS if row in chosen]
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    try:
+        for row in options.rows:
+            cache.exported(row.network)
+            cache.onnx_file(row.network)
+    except cache.ExportError as error:
+        sys.exit(str(error))
+
+    cpus = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(f"{cpus[0] if cpus else os.uname().machine}, {options.threads} threads")
+    results = speed.report(options)
+    if options.chart:
+        options.chart.write_text(chart.draw(speed.headline_gains(results)))
+    if any("tenon" in result.faults for result in results):
+        return 1
+    for study in options.studies:
+        STUDIES[study](options)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

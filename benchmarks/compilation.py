@@ -1,0 +1,63 @@
+"""Compiles a network in a process that is measured, and says how each engine loads it."""
+
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks import cache, engines
+from tenon._child import COMPILER
+
+
+@dataclass
+class Compilation:
+    artifact: Path
+    seconds: float
+    peak_bytes: int
+    failure: str
+
+
+@contextlib.contextmanager
+def compiled(
+    network: str, options: argparse.Namespace, flags: Sequence[str] = ()
+) -> Iterator[Compilation]:
+    model = cache.exported(network)
+    # Only Python can read an exported program.
+    command: list[str | Path] = (
+        [sys.executable, "-m", "tenon", "compile"] if model.suffix == ".pt2" else [COMPILER]
+    )
+    command += [model, *flags, *([f"--target={options.target}"] if options.target else [])]
+    with tempfile.TemporaryDirectory() as folder:
+        artifact = Path(folder) / "model.tenon"
+        start = time.perf_counter()
+        with subprocess.Popen(
+            [*command, "-o", artifact], stderr=subprocess.PIPE, text=True
+        ) as child:
+            messages = child.stderr.read().strip() if child.stderr else ""
+            _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        failure = f"{messages} (status {os.waitstatus_to_exitcode(status)})" if status else ""
+        # Otherwise the kernel writes the new artifact to disk during some engine's round.
+        os.sync()
+        yield Compilation(artifact, seconds, usage.ru_maxrss * 1024, failure)
+
+
+def loader(
+    engine: str,
+    network: str,
+    compilation: Compilation | None,
+    options: argparse.Namespace,
+    threads: int | None = None,
+) -> Callable[[], engines.Run]:
+    threads = threads or options.threads
+    if engine == "tenon" and compilation:
+        return partial(engines.load_tenon, compilation.artifact, threads, options.copy_weights)
+    load = engines.load_openvino if engine == "openvino" else engines.load_onnxruntime
+    return partial(load, cache.onnx_file(network), threads)

@@ -1,0 +1,28 @@
+"""How much faster each engine is on all its threads than on one."""
+
+import argparse
+from contextlib import closing
+
+from benchmarks.compilation import compiled, loader
+from benchmarks.engines import ENGINES
+from benchmarks.table import Table
+from benchmarks.worker import Worker
+
+
+def report(options: argparse.Namespace) -> None:
+    table = Table(f"{options.threads} threads / 1", [ENGINES[name] for name in options.engines])
+    for row in (row for row in options.rows if row.network in ("bert", "resnet50")):
+        gains = []
+        with compiled(row.network, options) as compilation:
+            for engine in options.engines:
+                with (
+                    closing(Worker(loader(engine, row.network, compilation, options, 1))) as one,
+                    closing(Worker(loader(engine, row.network, compilation, options))) as several,
+                ):
+                    rounds = [
+                        [worker.measure(row, options.seconds / 2) for worker in (one, several)]
+                        for _ in range(options.rounds)
+                    ]
+                alone, together = map(min, zip(*rounds, strict=True))
+                gains.append(f"{alone / together:.2f}")
+        table.add(row.name, gains)

@@ -1,0 +1,36 @@
+"""What dynamic dims cost, against the same model compiled for one shape."""
+
+import argparse
+from contextlib import closing
+from dataclasses import replace
+
+from benchmarks.catalog import HEADLINE_ROWS, NETWORKS, Row, Shape, TextEncoder
+from benchmarks.compilation import compiled, loader
+from benchmarks.table import Table
+from benchmarks.worker import Worker
+
+
+def neighbour(row: Row) -> Shape:
+    if isinstance(NETWORKS[row.network], TextEncoder):
+        return replace(row.shape, length=row.shape.length + 1)
+    return replace(row.shape, batch=row.shape.batch + 1)
+
+
+def report(options: argparse.Namespace) -> None:
+    table = Table("Row", ["One shape ms", "Dynamic / one shape", "Changing / one shape"])
+    for row in (row for row in HEADLINE_ROWS if row in options.rows):
+        inputs = NETWORKS[row.network].inputs(row.shape)
+        flags = [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in inputs.items()]
+        with (
+            compiled(row.network, options, flags) as for_one,
+            compiled(row.network, options) as for_all,
+            closing(Worker(loader("tenon", row.network, for_one, options))) as fixed,
+            closing(Worker(loader("tenon", row.network, for_all, options))) as dynamic,
+        ):
+            ways = [(fixed, None), (dynamic, None), (dynamic, neighbour(row))]
+            rounds = [
+                [worker.measure(row, options.seconds / 2, between) for worker, between in ways]
+                for _ in range(options.rounds)
+            ]
+        base, *others = map(min, zip(*rounds, strict=True))
+        table.add(row.name, [f"{base * 1e3:.2f}", *(f"{time / base:.2f}" for time in others)])
