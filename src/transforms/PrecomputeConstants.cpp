@@ -45,6 +45,20 @@ bool isQuick(mlir::Operation *op) {
          op->hasTrait<traits::MovesData>();
 }
 
+/// What follows a requirement that always fails. It may be invalid, and so has no value.
+DenseSet<mlir::Operation *> unreachableOpsOf(mlir::func::FuncOp function) {
+  DenseSet<mlir::Operation *> found;
+  function.walk([&](RequireOp op) {
+    Condition condition = op.getCondition();
+    std::optional<int64_t> left = condition.left.constant();
+    std::optional<int64_t> right = condition.right.constant();
+    if (left && right && !condition.holdsFor(*left, *right))
+      for (mlir::Operation *next = op; next && !found.contains(next); next = next->getNextNode())
+        next->walk([&](mlir::Operation *inner) { found.insert(inner); });
+  });
+  return found;
+}
+
 class Precomputer {
 public:
   void analyse(mlir::Operation *op) {
@@ -114,9 +128,11 @@ private:
 
 void precomputeConstants(mlir::func::FuncOp function) {
   SmallVector<mlir::Operation *> ops = tensorOpsOf(function);
+  DenseSet<mlir::Operation *> unreachable = unreachableOpsOf(function);
   Precomputer precomputer;
   for (mlir::Operation *op : ops)
-    precomputer.analyse(op);
+    if (!unreachable.contains(op))
+      precomputer.analyse(op);
   for (mlir::Operation *op : llvm::reverse(ops))
     precomputer.wrap(op);
 }

@@ -17,6 +17,16 @@ def test_branches_capture_values_and_differ_in_size():
     check(model_of(text), [TRUE, floats(3)], [FALSE, floats(2)], [TRUE, floats(0)])
 
 
+def test_invalid_arithmetic_on_constants_fails_only_in_its_branch():
+    text = """(bool c, float[2] x) => (float[2] y) { y = If(c) <
+      then_branch = a () => (float[2] r) { r = Neg(x) },
+      else_branch = b () => (float[2] r) { s = Reshape(w, two)  t = Exp(s)  r = Add(x, t) }> }"""
+    model, x = tenon.compile(model_of(text, w=floats(3), two=int64([2]))), floats(2)
+    assert_same(model.run([TRUE, x]), [-x])
+    with pytest.raises(tenon.RunError, match="cannot reshape"):
+        model.run([FALSE, x])
+
+
 def test_a_loop_grows_its_value_collects_and_stops_early():
     text = """(int64 most, int64 stop, float[n] x) => (float[?] all, float[?, ?] steps) {
       all, steps = Loop(most, yes, x) <body = b (int64 i, bool c, float[?] before) =>
