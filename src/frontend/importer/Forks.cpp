@@ -32,14 +32,18 @@ SmallVector<mlir::Value> valuesReadLater(ArrayRef<mlir::Operation *> nodes, size
 
 } // namespace
 
+Condition GraphImporter::Fork::conditionOf(bool isThen) const {
+  if (!question)
+    return eq(bind(condition), isThen ? 1 : 0);
+  return isThen ? eq(question->left, question->right) : ne(question->left, question->right);
+}
+
 Values GraphImporter::importPath(const Fork &fork, bool isThen, Nodes nodes,
                                  ArrayRef<mlir::Value> kept) {
   if (fork.question) {
-    auto [left, right] = std::pair(fork.question->left, fork.question->right);
-    require(isThen ? eq(left, right) : ne(left, right), "the sizes {} and {} decide a rank", left,
-            right);
-    check(prove(eq(left, right)) != Proof::Unknown, "its rank depends on whether {0} is {1}", left,
-          right);
+    require(fork.conditionOf(isThen), "a size decides its rank");
+    Condition asked = fork.conditionOf(true);
+    check(prove(asked) != Proof::Unknown, "its rank depends on whether {0}", asked);
     return importNodes(nodes, kept);
   }
   mlir::Block &block = nodes.front()->getRegion(isThen ? 1 : 0).front();
@@ -121,12 +125,11 @@ size_t GraphImporter::importFork(Nodes nodes, ArrayRef<mlir::Value> kept,
         isThen = true;
         cause = "the results of a subgraph would change their rank";
       }
-      std::string path = tenon::format("its {0} branch", isThen ? "then" : "else");
-      if (question)
-        path = tenon::format("{0}", (isThen ? eq : ne)(question->left, question->right));
+      std::string path = question ? tenon::format("{0}", fork.conditionOf(isThen))
+                                  : tenon::format("its {0} branch", isThen ? "then" : "else");
       fault = tenon::format("{0} leads to an error: {1}", path, cause);
       Builder::current().setLocation(op->getLoc());
-      require(eq(bind(fork.condition), isThen ? 0 : 1), "{}", StringRef(fault));
+      require(fork.conditionOf(!isThen), "{}", StringRef(fault));
       decided = !isThen;
     }
     importPath(fork, *decided, nodes, kept);

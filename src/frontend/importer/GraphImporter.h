@@ -33,6 +33,9 @@ private:
     Tensor condition;
     /// Absent at an `If`.
     std::optional<onnx::Undecided> question;
+
+    /// What holds on one of the two paths.
+    Condition conditionOf(bool isThen) const;
   };
 
   // GraphImporter.cpp

@@ -32,9 +32,13 @@ Standardized standardize(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
   return {centred * inverseDeviation, centre, variance, inverseDeviation};
 }
 
+Tensor inverseRms(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
+  return 1 / sqrt(mean(square(widen(x)), axes) + epsilon);
+}
+
 Tensor divideByRms(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
   x = widen(x);
-  return x * (1 / sqrt(mean(square(x), axes) + epsilon));
+  return x * inverseRms(x, axes, epsilon);
 }
 
 Tensor affine(Tensor x, Tensor scale, Tensor bias) {

@@ -18,7 +18,8 @@ struct Standardized {
 };
 Standardized standardize(Tensor x, ArrayRef<int64_t> axes, double epsilon);
 
-/// `x` over its root mean square. The result is f32 where `x` is f16 or bf16.
+/// One over the root mean square, and `x` times that. Both are f32 where `x` is f16 or bf16.
+Tensor inverseRms(Tensor x, ArrayRef<int64_t> axes, double epsilon);
 Tensor divideByRms(Tensor x, ArrayRef<int64_t> axes, double epsilon);
 
 /// `x * scale + bias` in the dtype of `x`. Either may be absent, and each broadcasts to `x`.

@@ -176,8 +176,9 @@ Tensor resize(Tensor x, ArrayRef<ResizedAxis> axes, const Sampling &sampling) {
       continue;
     }
     require(le(min(resized.size, 1), size), "an empty axis cannot be resized to {}", resized.size);
-    // A nearest sample flips on the last bit, so a scale keeps the precision that it comes in.
-    DType dtype = isNearest && resized.scale ? resized.scale.dtype() : DType::F64;
+    // A nearest sample flips on the last bit, so a scale or a crop keeps its own precision.
+    Tensor given = resized.cropStart ? widen(resized.cropStart) : resized.scale;
+    DType dtype = isNearest && given && isFloat(given.dtype()) ? given.dtype() : DType::F64;
     Scale scale = resized.scale ? Scale{convert(resized.scale, dtype), scalar(1, dtype)}
                                 : Scale{fromDim(resized.size, dtype), fromDim(size, dtype)};
     Tensor positions = positionsOn(size, resized, scale, sampling.grid);

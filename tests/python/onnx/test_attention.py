@@ -1,6 +1,7 @@
 """Attention, and the fused ops that ONNX Runtime's optimiser leaves in transformers."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx_checks import Input, check, floats, int64, integers, node_model, specification
 
@@ -111,7 +112,7 @@ def test_fused_activations(op, biases):
 
 
 def test_simplified_norm():
-    check(node_model("SimplifiedLayerNormalization", [TOKENS, floats(32)]), floats(2, 5, 32))
+    check(node_model("SimplifiedLayerNormalization", [TOKENS, floats(32)], 2), floats(2, 5, 32))
 
 
 def test_fused_product():
@@ -123,3 +124,31 @@ def test_a_product_fused_with_an_activation():
     arguments = [Input("n", 4), floats(3, 4), floats(3)]
     model = fused("FusedGemm", arguments, transB=1, activation="LeakyRelu", activation_alpha=0.3)
     check(model, floats(5, 4))
+
+
+def test_causal_attention_to_further_keys_with_its_scores():
+    keys = Input("b", "t", 32)
+    arguments = [TOKENS, keys, keys, None, None, Input("b", 4, "s", "t")]
+    runs = [[floats(2, s, 32), *floats(2, 2, 5, 32), floats(2, 4, s, 5)] for s in (1, 3)]
+    check(fused("MultiHeadAttention", arguments, num_heads=4, unidirectional=1), *runs)
+    model = fused("MultiHeadAttention", arguments, 4, num_heads=4)
+    model.graph.output[3].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    check(model, *runs)
+
+
+def test_group_query_attention_at_given_positions():
+    shared, past = Input(1, "s", 32), Input(1, 2, "p", 16)
+    arguments = [Input(1, "s", 64), shared, shared, past, past, Input(1, dtype=INDEX)]
+    arguments += [Input(dtype=INDEX), *floats(2, 20, 8), int64([[7, 1, 3]])]
+    runs = [
+        [
+            floats(1, 3, 64),
+            *floats(2, 1, 3, 32),
+            *floats(2, 1, 2, p, 16),
+            INDEX([p + 2]),
+            np.array(p + 3, INDEX),
+        ]
+        for p in (0, 2)
+    ]
+    model = fused("GroupQueryAttention", arguments, 3, num_heads=4, kv_num_heads=2, do_rotary=1)
+    check(model, *runs, atol=1e-4)

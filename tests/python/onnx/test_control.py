@@ -69,6 +69,13 @@ def test_a_sequence_is_split_repeated_in_a_loop_and_joined():
     check(model, [floats(2, 1), int64([3])], [floats(2, 4), int64([2, 1, 5, 3])])
 
 
+def test_unbind_as_pytorch_exports_it():
+    text = """(float[n, 3] x) => (float[3, n] y) {
+      rows = SplitToSequence<keepdims = 0>(x, one)
+      y = ConcatFromSequence<axis = 1, new_axis = 1>(rows) }"""
+    check(model_of(text, one=int64(1)), floats(1, 3), floats(4, 3))
+
+
 def test_sequences_are_inputs_and_outputs():
     text = """(seq(float[?, 2]) xs, float[n, 2] x, int64 at) => (seq(float) ys, float[?, 2] last) {
       more = SequenceInsert(xs, x, at)  last = SequenceAt(more, minus)

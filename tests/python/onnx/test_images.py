@@ -136,3 +136,10 @@ def test_a_convolution_fused_with_a_sum_and_an_activation(activation, parameters
 )
 def test_retired_ops(op, attributes):
     check(node_model(op, [Input("n", 2, "h", "w")], opset=8, **attributes), floats(1, 2, 6, 5))
+
+
+def test_a_crop_that_starts_on_a_sample_takes_that_sample():
+    region = np.float32([0, 0, 0.2, 0, 1, 1, 1, 1])
+    attributes = {"coordinate_transformation_mode": "tf_crop_and_resize", "nearest_mode": "ceil"}
+    arguments = [Input(1, 1, 6, 2), region, None, np.int64([1, 1, 3, 2])]
+    check(node_model("Resize", arguments, **attributes), floats(1, 1, 6, 2))

@@ -51,6 +51,11 @@ def test_squeeze_without_axes_drops_the_dims_that_turn_out_to_be_one():
     assert [port.shape for port in model.outputs] == [("...",), (), ("...",)]
 
 
+def test_what_is_squeezed_to_a_scalar_can_be_reduced():
+    text = "(float[n] x) => (float y) { s = Squeeze(x)  y = ReduceSum<keepdims = 0>(s, last) }"
+    check(model_of(text, last=-ONE), floats(1), floats(3))
+
+
 def test_the_command_line_compares_an_output_of_varying_rank(tmp_path):
     x = floats(1, 3)
     tenon.compile(node_model("Squeeze", [Input("n", 3)])).save(tmp_path / "m.tenon")

@@ -25,9 +25,9 @@ Values skipLayerNormalization(const Node &node) {
 Values skipSimplifiedLayerNormalization(const Node &node) {
   DType dtype = node[0].dtype();
   Tensor total = biased(biased(node[0], node[1]), node.optional(3));
-  Tensor inverseRms = 1 / sqrt(mean(square(total), -1) + epsilonOf(node));
-  return {convert(affine(total * inverseRms, node[2], {}), dtype),
-          full(inverseRms.shape(), 0, total.dtype()), inverseRms, convert(total, dtype)};
+  Tensor factor = inverseRms(total, -1, epsilonOf(node));
+  return {convert(affine(total * factor, node[2], {}), dtype),
+          full(factor.shape(), 0, total.dtype()), factor, convert(total, dtype)};
 }
 
 Values embedLayerNormalization(const Node &node) {

@@ -32,8 +32,8 @@ Tensor unpadded(Tensor mask, Dim batch, Dim keys) {
 }
 
 /// What Attention and MultiHeadAttention share. `key` and `value` include the past.
-Tensor attendMasked(const Node &node, Tensor query, Tensor key, Tensor value, Tensor mask,
-                    Tensor bias, Dim past) {
+Attended attendMasked(const Node &node, Tensor query, Tensor key, Tensor value, Tensor mask,
+                      Tensor bias, Dim past) {
   AttentionOptions options = optionsOf(node);
   DType dtype = accumulatorOf(query.dtype());
   options.bias = widen(bias);
@@ -43,9 +43,15 @@ Tensor attendMasked(const Node &node, Tensor query, Tensor key, Tensor value, Te
   };
   if (mask)
     penalize(unpadded(mask, query.dim(0), key.dim(2)), node.real("mask_filter_value", -10000));
-  if (node.flag("unidirectional"))
-    penalize(iota(key.dim(2)) <= unsqueeze(iota(query.dim(2)), 1) + fromDim(past), -infinity);
-  return mergeHeads(attend(query, key, value, options).output);
+  if (node.flag("unidirectional")) {
+    Tensor rows = unsqueeze(iota(query.dim(2)), 1);
+    Tensor allowed = iota(key.dim(2)) <= rows + fromDim(past);
+    // Where there are further keys, ONNX Runtime lets the last query see them.
+    if (!proves(eq(key.dim(2), query.dim(2) + past)))
+      allowed = allowed | equal(rows, fromDim(query.dim(2) - 1));
+    penalize(allowed, -infinity);
+  }
+  return attend(query, key, value, options);
 }
 
 /// Attention on the queries, keys and values that lie side by side in `projected`.
@@ -67,8 +73,8 @@ Values attendProjected(const Node &node, Tensor projected, Tensor mask, Tensor c
     for (auto [part, earlier] : llvm::zip(llvm::drop_begin(parts), splitEvenly(cache, 0, 2)))
       part = concat({squeeze(earlier, 0), part}, 2);
   }
-  return {attendMasked(node, parts[0], parts[1], parts[2], mask, scoreBias, past),
-          node.wants(1) ? stack({parts[1], parts[2]}, 0) : Tensor()};
+  Attended result = attendMasked(node, parts[0], parts[1], parts[2], mask, scoreBias, past);
+  return {mergeHeads(result.output), node.wants(1) ? stack({parts[1], parts[2]}, 0) : Tensor()};
 }
 
 Values attention(const Node &node) {
@@ -112,9 +118,9 @@ Values multiHeadAttention(const Node &node) {
     parts[1] = concat({node[6], parts[1]}, 2);
     parts[2] = concat({node[7], parts[2]}, 2);
   }
-  return {
-      attendMasked(node, parts[0], parts[1], parts[2], node.optional(4), node.optional(5), past),
-      parts[1], parts[2]};
+  Attended result =
+      attendMasked(node, parts[0], parts[1], parts[2], node.optional(4), node.optional(5), past);
+  return {mergeHeads(result.output), parts[1], parts[2], convert(result.biased, node[0].dtype())};
 }
 
 /// A cache of `capacity`, in which each row has `recent` after the first `starts` of `past`.
@@ -153,7 +159,11 @@ Values groupQueryAttention(const Node &node) {
           "a row's length does not fit {} new tokens in a cache of {}", length, capacity);
   Tensor positions = unsqueeze(starts, 1) + iota(length);
   if (node.flag("do_rotary")) {
-    Tensor angles = node.optional(9) ? node.ranked(9, 2) : positions;
+    Tensor angles = positions;
+    // Of the positions given for a first prompt, only the first counts.
+    if (node.optional(9))
+      angles = where(holds(eq(length, total)), gather(flatten(node[9]), fromDim(0), 0) + positions,
+                     node.ranked(9, 2));
     for (Tensor &part : llvm::drop_end(parts))
       part = rotate(part, gather(node[7], angles, 0), gather(node[8], angles, 0),
                     node.flag("rotary_interleaved"));

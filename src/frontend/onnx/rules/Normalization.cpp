@@ -112,7 +112,9 @@ void addNormalizationRules(Rules &rules) {
   rules.add("LayerNormalization", layerNormalization);
   rules.add("RMSNormalization", rmsNormalization);
   // ONNX Runtime's name for it, from before the standard had one.
-  rules.add("SimplifiedLayerNormalization", rmsNormalization);
+  rules.add("SimplifiedLayerNormalization", [](const Node &node) {
+    return Values{rmsNormalization(node), inverseRms(node[0], trailingAxes(node), epsilonOf(node))};
+  });
   rules.add("InstanceNormalization", instanceNormalization);
   rules.add("GroupNormalization", groupNormalization);
   rules.add("MeanVarianceNormalization", meanVarianceNormalization);

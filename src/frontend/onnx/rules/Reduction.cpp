@@ -18,7 +18,8 @@ void addReduction(Rules &rules, StringRef op, Reducer reducer) {
       Tensor result = reducer(x, axes);
       return node.flag("keepdims", true) ? result : squeeze(result, axes);
     };
-    Tensor axes = listOnPath(node.listOrInput("axes", 1), x.rank());
+    // PyTorch and ONNX Runtime let a scalar be reduced along an axis.
+    Tensor axes = x.rank() == 0 ? Tensor() : listOnPath(node.listOrInput("axes", 1), x.rank());
     if (axes && axes.count() != Dim(0))
       return withAxes(axes, x.rank(), build);
     return build(axisRange(0, node.flag("noop_with_empty_axes") ? 0 : x.rank()));

@@ -21,8 +21,9 @@ Sequence splitToSequence(const Node &node) {
   Dim size = sizes ? bind(sizes) : 1;
   require(ge(size, 1), "a piece cannot have the size {}", size);
   Tensor starts = iota(simplify(ceilDiv(x.dim(axis), size))) * fromDim(size);
+  // ONNX ignores `keepdims` beside a size, but PyTorch writes `unbind` with a size of 1.
   return Sequence::split(x, axis, minimum(fromDim(x.dim(axis)) - starts, fromDim(size)),
-                         sizes || node.flag("keepdims", true));
+                         size != Dim(1) || node.flag("keepdims", true));
 }
 
 Tensor concatFromSequence(const Node &node) {
