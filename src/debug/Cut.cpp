@@ -20,8 +20,7 @@ mlir::Value snapshotOf(mlir::Value tensor) {
 /// Other functions and global slots go once nothing refers to any of them.
 void dropUnusedSymbols(FuncOp function) {
   auto uses = function.walk([](mlir::Operation *op) {
-    return op->hasAttr("callee") || op->hasAttr("slot") ? mlir::WalkResult::interrupt()
-                                                        : mlir::WalkResult::advance();
+    return refersToSymbol(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
   });
   while (!uses.wasInterrupted() && function->getNextNode())
     function->getNextNode()->erase();

@@ -18,6 +18,11 @@ SmallVector<mlir::Value> readsOf(mlir::Operation *node);
 /// Whether `node` may write to a tensor, or has no other purpose than a check.
 bool hasEffect(mlir::Operation *node);
 
+/// Whether `op` calls a function, or reads or sets a global slot.
+inline bool refersToSymbol(mlir::Operation *op) {
+  return op->hasAttr("callee") || op->hasAttr("slot");
+}
+
 /// Puts a constant in the place of `tensor`, under its name.
 void replaceWithConstant(Source &source, mlir::Value tensor, const Array &array, StringRef name);
 

@@ -11,10 +11,9 @@ constexpr int64_t mostFoldedElements = 64;
 
 /// The torch dialect ties the types around its regions, calls and slots to those inside.
 bool fixesTypes(mlir::Operation *op) {
-  return !isOnnxNode(op) &&
-         (op->getNumRegions() > 0 || op->hasAttr("callee") || op->hasAttr("slot") ||
-          (op == &op->getBlock()->back() && op->getName().getStringRef() != torch::terminatorOp &&
-           !isa<mlir::func::ReturnOp>(op)));
+  bool isYield = op == &op->getBlock()->back() && !isa<mlir::func::ReturnOp>(op) &&
+                 !isOnnxNode(op->getParentOp());
+  return isYield || (op->getNumRegions() > 0 && !isOnnxNode(op)) || refersToSymbol(op);
 }
 
 void declareInferred(mlir::Value tensor, const Inferred &inferred) {

@@ -53,8 +53,7 @@ ValueNames::ValueNames(FuncOp function) {
   };
   auto offerResults = [&](mlir::Operation *op) {
     for (mlir::OpResult result : op->getResults())
-      offer(result,
-            textOf(op->getAttr(torch::resultNamesAttribute), result.getResultNumber()).str());
+      offer(result, nameOfResult(result).str());
   };
   for (mlir::BlockArgument argument : function.getArguments())
     offer(argument, nameOfInput(function, argument.getArgNumber()));
@@ -87,6 +86,10 @@ StringRef ValueNames::add(const std::string &wanted, mlir::Value value) {
 std::string nameOfInput(FuncOp function, unsigned position) {
   auto name = function.getArgAttrOfType<mlir::StringAttr>(position, torch::valueNameAttribute);
   return name ? name.str() : tenon::format("input{0}", position);
+}
+
+StringRef nameOfResult(mlir::OpResult result) {
+  return textOf(result.getOwner()->getAttr(torch::resultNamesAttribute), result.getResultNumber());
 }
 
 std::string nameOfOutput(FuncOp function, unsigned position) {

@@ -26,6 +26,8 @@ private:
 };
 
 std::string nameOfInput(mlir::func::FuncOp function, unsigned position);
+/// Empty if the file gives none.
+StringRef nameOfResult(mlir::OpResult result);
 std::string nameOfOutput(mlir::func::FuncOp function, unsigned position);
 
 /// A tensor's type, with a name or an empty string for each dim.

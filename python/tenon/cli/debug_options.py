@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import os
 import signal
 import zipfile
 from collections.abc import Iterator
@@ -16,9 +15,9 @@ from tenon.cli.model_options import add_model_arguments, compiler_flags, is_comp
 from tenon.cli.run import add_tolerance_arguments
 from tenon.cli.tensor_files import as_type_of, read_arrays, read_file
 from tenon.debug.comparison import Tolerance
-from tenon.debug.diagnosis import Bench
 from tenon.debug.engines import Engine, Recording, usual_reference
 from tenon.debug.examples import make_examples
+from tenon.debug.experiment import Experiment
 from tenon.debug.graph import Graph, Part
 from tenon.debug.runners import ONNXRUNTIME_LEVELS
 from tenon.errors import InputError
@@ -68,8 +67,8 @@ def _seconds(text: str) -> float:
 def open_graph(arguments: argparse.Namespace, model: str) -> Iterator[Graph]:
     if is_compiled(model) and Path(model).exists():
         raise UsageError(f"'{model}' is already compiled; give the model that it was made from")
-    if Path(model).exists() and not (Path(model).is_file() or Path(model).is_dir()):
-        raise UsageError(f"'{model}' is read several times, so it must be a regular file")
+    if Path(model).is_fifo():
+        raise UsageError(f"'{model}' is read several times, so it cannot be a pipe")
     reading = compiler_flags(arguments, "--function", "--fake-weights")
     statements = compiler_flags(arguments, "--shape", "--assume")
     with prepared(model, data_dir=arguments.data_dir) as source:
@@ -79,7 +78,7 @@ def open_graph(arguments: argparse.Namespace, model: str) -> Iterator[Graph]:
 
 
 @contextlib.contextmanager
-def open_bench(arguments: argparse.Namespace, status: StatusLine) -> Iterator[Bench]:
+def open_experiment(arguments: argparse.Namespace, status: StatusLine) -> Iterator[Experiment]:
     flags = compiler_flags(arguments, "--target", "--disable")
     if flags and arguments.engine != "tenon":
         raise UsageError(f"{flags[0].partition('=')[0]} is for the engine tenon")
@@ -87,14 +86,15 @@ def open_bench(arguments: argparse.Namespace, status: StatusLine) -> Iterator[Be
         raise UsageError("--engine-flag is for the engine iree")
     # Workers have sessions of their own, and so must be ended by this process.
     for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     status.progress("reading")
     with contextlib.ExitStack() as stack:
         graph = stack.enter_context(open_graph(arguments, arguments.model))
         engine = Engine(arguments.engine, graph, flags + arguments.engine_flag, arguments.timeout)
         reference = _open_reference(arguments, graph, stack)
         tolerance = Tolerance(arguments.rtol, arguments.atol)
-        yield Bench(graph, engine, reference, tolerance, status.progress)
+        yield Experiment(graph, engine, reference, tolerance, status.progress)
 
 
 def _open_reference(
@@ -118,7 +118,7 @@ def _open_reference(
 def _holds_arrays(path: str) -> bool:
     with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return all(name.endswith(".npy") for name in archive.namelist())
-    return False
+    return path.endswith(".npy")
 
 
 def _ports(graph: Graph, names: list[str]) -> list[Port]:
@@ -131,8 +131,10 @@ def _ports(graph: Graph, names: list[str]) -> list[Port]:
 
 def _read_recording(path: str, graph: Graph) -> Recording:
     contents = read_file(path)
-    arrays = contents.items() if isinstance(contents, dict) else ()
-    values = {graph.outputs.get(name, name): array for name, array in arrays}
+    arrays = contents if isinstance(contents, dict) else {"arr_0": contents}
+    # Arrays without names, which numpy.savez numbers, are the outputs.
+    aliases = {f"arr_{at}": value for at, value in enumerate(graph.outputs.values())}
+    values = {(aliases | graph.outputs).get(name, name): array for name, array in arrays.items()}
     known = {name: array for name, array in values.items() if name in graph.tensors}
     if known.keys() <= set(graph.inputs):
         raise InputError(
@@ -143,17 +145,17 @@ def _read_recording(path: str, graph: Graph) -> Recording:
     )
 
 
-def starting_parts(arguments: argparse.Namespace, bench: Bench) -> Iterator[Part]:
+def starting_parts(arguments: argparse.Namespace, experiment: Experiment) -> Iterator[Part]:
     """The model with each set of inputs to try."""
-    graph = bench.graph
+    graph = experiment.graph
     outputs = tuple(graph.outputs.get(name, name) for name in dict.fromkeys(arguments.outputs))
     if unknown := [name for name in outputs if name not in graph.makers]:
         raise UsageError(f"--outputs: no node of the model gives {quoted(unknown)}")
-    for inputs in _examples(arguments, bench):
+    for inputs in _examples(arguments, experiment):
         whole = graph.whole(inputs)
-        if isinstance(bench.reference, Recording):
-            bench.reference.values = {**inputs, **bench.reference.values}
-            outputs = outputs or _recorded_outputs(graph, bench.reference, whole)
+        if isinstance(experiment.reference, Recording):
+            experiment.reference.values = {**inputs, **experiment.reference.values}
+            outputs = outputs or _recorded_outputs(graph, experiment.reference, whole)
         yield graph.part_for(outputs, whole) if outputs and outputs != whole.outputs else whole
 
 
@@ -164,8 +166,8 @@ def _recorded_outputs(graph: Graph, recording: Recording, whole: Part) -> tuple[
     return (max(filter(recording.knows, graph.makers), key=graph.makers.__getitem__),)
 
 
-def _examples(arguments: argparse.Namespace, bench: Bench) -> Iterator[dict[str, Array]]:
-    graph, reference = bench.graph, bench.reference
+def _examples(arguments: argparse.Namespace, experiment: Experiment) -> Iterator[dict[str, Array]]:
+    graph, reference = experiment.graph, experiment.reference
     if not arguments.input and not isinstance(reference, Recording):
         return make_examples(graph, dict(arguments.dim), reference)
     if arguments.dim:

@@ -5,17 +5,24 @@ import contextlib
 import shlex
 import signal
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from tenon._files import replacing
 from tenon.cli.console import StatusLine, UsageError, printable, size_text, table
-from tenon.cli.debug_options import USUAL_TIMEOUT, add_debug_arguments, open_bench, starting_parts
+from tenon.cli.debug_options import (
+    USUAL_TIMEOUT,
+    add_debug_arguments,
+    open_experiment,
+    starting_parts,
+)
 from tenon.cli.model_options import compiler_flags
 from tenon.cli.tensor_files import write_arrays
 from tenon.debug.command import fill_in, run_command
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE
-from tenon.debug.diagnosis import Bench, Diagnosis
+from tenon.debug.diagnosis import Diagnosis
 from tenon.debug.engines import Recording
+from tenon.debug.experiment import Experiment
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Part
 from tenon.debug.reduction import Reduction
@@ -44,40 +51,40 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError("--check needs {} where the command takes the model")
     if arguments.check and arguments.engine != "tenon":
         raise UsageError("--check and --engine both say what fails; give one of them")
-    with StatusLine() as status, open_bench(arguments, status) as bench:
-        result = Result(arguments, bench)
-        trials = Trials(arguments, bench, status)
+    with StatusLine() as status, open_experiment(arguments, status) as experiment:
+        result = Result(arguments, experiment)
+        trials = Trials(arguments, experiment, status)
         start, failure = trials.find_failure()
         status.clear()
-        print(f"Reducing {_count(bench, start)} with this {printable(str(failure))}", flush=True)
+        print(printable(f"Reducing {_count(experiment, start)} with this {failure}"), flush=True)
+        is_mismatch = failure.kind == "mismatch"
+        save = partial(result.save, is_mismatch=is_mismatch)
+        reduction = Reduction(experiment.graph, experiment.reference, start, trials.repeats, save)
         try:
-            result.save(start, failure)
-            reduction = Reduction(
-                bench.graph,
-                bench.reference,
-                start,
-                trials.repeats,
-                lambda part: result.save(part, failure),
-            )
-            if failure.kind == "mismatch" and (part := Diagnosis(bench, start).find_cause().part):
+            save(start)
+            if is_mismatch and (part := Diagnosis(experiment, start).find_cause().part):
                 reduction.offer(part)
             reduction.run()
+            if reduction.best is start:
+                status.warn("nothing could be cut, so the result may no longer fail")
         finally:
             status.clear()
             result.show()
 
 
-def _count(bench: Bench, part: Part) -> str:
-    count = len(bench.graph.work_in(part))
+def _count(experiment: Experiment, part: Part) -> str:
+    count = len(experiment.graph.work_in(part))
     return f"{count} node" + "s" * (count != 1)
 
 
 class Trials:
     """Tells whether a part has the failure that the whole had."""
 
-    def __init__(self, arguments: argparse.Namespace, bench: Bench, status: StatusLine) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, experiment: Experiment, status: StatusLine
+    ) -> None:
         self._arguments = arguments
-        self._bench = bench
+        self._experiment = experiment
         self._status = status
         self._failure: Failure | None = None
         self._count = 0
@@ -85,11 +92,11 @@ class Trials:
 
     def find_failure(self) -> tuple[Part, Failure]:
         arguments, other = self._arguments, None
-        for part in starting_parts(arguments, self._bench):
+        for part in starting_parts(arguments, self._experiment):
             self._status.progress("trying the whole model")
             failure = self._try(part)
             if failure and (arguments.match or "") in failure.text:
-                self._failure, self._best = failure, _count(self._bench, part)
+                self._failure, self._best = failure, _count(self._experiment, part)
                 return part, failure
             other = other or failure
             if arguments.check and "{inputs}" not in arguments.check:
@@ -100,7 +107,7 @@ class Trials:
 
     def repeats(self, part: Part) -> bool:
         self._count += 1
-        size = _count(self._bench, part)
+        size = _count(self._experiment, part)
         self._status.progress(f"down to {self._best}; trial {self._count} has {size}")
         failure, match = self._try(part), self._arguments.match
         if not (failure and self._failure):
@@ -112,9 +119,9 @@ class Trials:
         return is_same
 
     def _try(self, part: Part) -> Failure | None:
-        arguments, graph = self._arguments, self._bench.graph
+        arguments, graph = self._arguments, self._experiment.graph
         if not arguments.check:
-            return self._bench.check(part)
+            return self._experiment.check(part)
         inputs = str(graph.folder / "inputs.npz")
         if "{inputs}" in arguments.check:
             write_arrays(inputs, part.inputs)
@@ -125,19 +132,19 @@ class Trials:
 class Result:
     """The files that always hold the best part so far."""
 
-    def __init__(self, arguments: argparse.Namespace, bench: Bench) -> None:
+    def __init__(self, arguments: argparse.Namespace, experiment: Experiment) -> None:
         self._arguments = arguments
-        self._bench = bench
+        self._experiment = experiment
         given = Path(arguments.model)
-        usual = given.with_name(f"{given.stem}-reduced{bench.graph.suffix}")
+        usual = given.with_name(f"{given.stem}-reduced{experiment.graph.suffix}")
         self._model = Path(arguments.output or usual)
         if self._model.is_dir() or str(self._model) == "-":
             raise UsageError("-o must name a file, since the inputs and the command go beside it")
         self._inputs = self._beside(".inputs.npz")
         self._script = self._beside(".sh")
-        is_recorded = isinstance(bench.reference, Recording)
+        is_recorded = isinstance(experiment.reference, Recording)
         self._reference = self._beside(
-            ".reference" + (".npz" if is_recorded else bench.graph.suffix)
+            ".reference" + (".npz" if is_recorded else experiment.graph.suffix)
         )
         sources = [arguments.model, arguments.reference or "", *arguments.input]
         kept = {Path(source).resolve() for source in sources}
@@ -148,13 +155,11 @@ class Result:
             raise UsageError(f"the command goes to '{self._script}'; name another with -o")
         self._saved: tuple[Part, str] | None = None
 
-    def save(self, part: Part, failure: Failure) -> None:
+    def save(self, part: Part, is_mismatch: bool) -> None:
         with _uninterrupted():
-            self._bench.graph.write(part, self._model)
+            self._experiment.graph.write(part, self._model)
             write_arrays(str(self._inputs), part.inputs)
-            command = self._command(
-                part, self._save_reference(part) if failure.kind == "mismatch" else None
-            )
+            command = self._command(part, self._save_reference(part) if is_mismatch else None)
             with replacing(self._script) as file:
                 file.write(f"#!/bin/sh\n{command}\n".encode(errors="surrogateescape"))
             self._script.chmod(self._script.stat().st_mode | 0o100)
@@ -164,9 +169,9 @@ class Result:
         if not self._saved:
             return
         part, command = self._saved
-        graph = self._bench.graph
+        graph = self._experiment.graph
         size = size_text(self._model.stat().st_size)
-        print(f"Wrote {self._model} ({size}), with {_count(self._bench, part)}")
+        print(f"Wrote {self._model} ({size}), with {_count(self._experiment, part)}")
         work = graph.work_in(part)
         if len(work) <= MOST_NODES_SHOWN:
             print(table(([graph.nodes[at].title] for at in work), "  "))
@@ -179,7 +184,7 @@ class Result:
 
     def _save_reference(self, part: Part) -> str | None:
         """Returns what `--reference` must be for the result."""
-        reference, graph = self._bench.reference, self._bench.graph
+        reference, graph = self._experiment.reference, self._experiment.graph
         if isinstance(reference, Recording):
             write_arrays(str(self._reference), reference.run(part))
         elif reference.graph is not graph:
@@ -197,16 +202,15 @@ class Result:
         words += [f"--engine={arguments.engine}"] * (arguments.engine != "tenon")
         words += [f"--engine-flag={flag}" for flag in arguments.engine_flag]
         words += [f"--reference={reference}"] * bool(reference)
-        words += [
-            *self._bench.graph.statements_on(part),
-            *compiler_flags(arguments, "--target", "--disable"),
-        ]
-        usual = {"rtol": None, "atol": ABSOLUTE_TOLERANCE, "timeout": USUAL_TIMEOUT}
-        words += [
-            f"--{name}={vars(arguments)[name]}"
-            for name in usual
-            if vars(arguments)[name] != usual[name]
-        ]
+        words += self._experiment.graph.statements_on(part)
+        words += compiler_flags(arguments, "--target", "--disable")
+        for name, usual in (
+            ("rtol", None),
+            ("atol", ABSOLUTE_TOLERANCE),
+            ("timeout", USUAL_TIMEOUT),
+        ):
+            if (given := getattr(arguments, name)) != usual:
+                words.append(f"--{name}={given}")
         return shlex.join(words)
 
 
@@ -218,10 +222,15 @@ def _as_argument(path: Path) -> str:
 def _uninterrupted() -> Iterator[None]:
     """Holds Ctrl-C back, so that the files agree with each other."""
     pending = []
-    before = signal.signal(signal.SIGINT, lambda *_: pending.append(True))
+    before = {
+        number: signal.signal(number, lambda *_: pending.append(True))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) is signal.default_int_handler
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
     if pending:
         raise KeyboardInterrupt

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from tenon._arrays import Array
 from tenon.cli.console import StatusLine, UsageError, printable
-from tenon.cli.debug_options import add_debug_arguments, open_bench, starting_parts
+from tenon.cli.debug_options import add_debug_arguments, open_experiment, starting_parts
 from tenon.debug.comparison import describe
-from tenon.debug.diagnosis import Bench, Diagnosis, has_nan
+from tenon.debug.diagnosis import Diagnosis, has_nan
 from tenon.debug.engines import Module, Reference
+from tenon.debug.experiment import Experiment
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Part
 from tenon.errors import Error, InternalError
@@ -32,17 +33,17 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError(f"--module: expected FILE.py:NAME of a file, not '{arguments.module}'")
     if arguments.module and arguments.outputs:
         raise UsageError("--module gives the model's outputs, so --outputs cannot apply")
-    with StatusLine() as status, open_bench(arguments, status) as bench:
-        module = arguments.module and Module(arguments.module, bench.graph, arguments.timeout)
-        verification = Verification(bench, module, status)
-        for part in starting_parts(arguments, bench):
+    with StatusLine() as status, open_experiment(arguments, status) as experiment:
+        module = arguments.module and Module(arguments.module, experiment.graph, arguments.timeout)
+        verification = Verification(experiment, module, status)
+        for part in starting_parts(arguments, experiment):
             verification.compare(part)
         verification.conclude()
 
 
 class Verification:
-    def __init__(self, bench: Bench, module: Module | None, status: StatusLine) -> None:
-        self._bench = bench
+    def __init__(self, experiment: Experiment, module: Module | None, status: StatusLine) -> None:
+        self._experiment = experiment
         self._module = module
         self._status = status
         self._compared = 0
@@ -50,19 +51,19 @@ class Verification:
         self._wrong: Part | None = None
         self._with_nan: Part | None = None
         self._is_export_wrong = False
-        self._say(f"Comparing {bench.engine.name} with {bench.reference}")
+        self._say(f"Comparing {experiment.engine.name} with {experiment.reference}")
 
     def compare(self, part: Part) -> None:
-        bench = self._bench
+        experiment = self._experiment
         shapes = [f"{name} {describe(array)}" for name, array in part.inputs.items()]
         self._say(f"  {_some(shapes, ', ') or 'no inputs'}")
-        right, got = self._run(bench.reference, part), self._run(bench.engine, part)
+        right, got = self._run(experiment.reference, part), self._run(experiment.engine, part)
         # To refuse inputs that the reference refuses too is no fault.
         if isinstance(got, Failure) and not (
             got.kind == "run error" and isinstance(right, Failure)
         ):
-            is_bug = bench.engine.name == "tenon" and got.kind in ("crash", "hang")
-            message = f"{bench.engine.name} has a {got}\n'tenon reduce' finds the cause"
+            is_bug = experiment.engine.name == "tenon" and got.kind in ("crash", "hang")
+            message = f"{experiment.engine.name} has a {got}\n'tenon reduce' finds the cause"
             raise (InternalError if is_bug else Error)(message)
         if self._module:
             self._compare_export(right, self._run(self._module, part))
@@ -70,11 +71,11 @@ class Verification:
             self._say(f"    skipped: the reference has a {right}")
             return
         self._compared += 1
-        if faults := bench.tolerance.mismatches(got, right):
+        if faults := experiment.tolerance.mismatches(got, right):
             self._say(f"    MISMATCH: {_some(faults, '; ')}")
             self._wrong = self._wrong or part
             return
-        share = bench.tolerance.worst(got, right)
+        share = experiment.tolerance.worst(got, right)
         self._say(f"    match: the largest error is {share:.1%} of the tolerance")
         if any(map(has_nan, got.values())):
             self._with_nan = self._with_nan or part
@@ -99,7 +100,7 @@ class Verification:
         elif len(right) != len(exported):
             raise Error(f"--module: it gives {len(right)} results, and the model {len(exported)}")
         else:
-            faults = self._bench.tolerance.mismatches(exported, right)
+            faults = self._experiment.tolerance.mismatches(exported, right)
         self._say(
             f"    WRONG EXPORT: {_some(faults, '; ')}"
             if faults
@@ -108,14 +109,14 @@ class Verification:
         self._is_export_wrong |= bool(faults)
 
     def conclude(self) -> None:
-        bench, faults = self._bench, []
+        experiment, faults = self._experiment, []
         if self._is_export_wrong:
             faults.append("the export is wrong: the reference's results are not the module's")
         if self._wrong:
-            self._say("", *Diagnosis(bench, self._wrong).find_cause().lines)
-            faults.append(f"{bench.engine.name} does not match {bench.reference}")
+            self._say("", *Diagnosis(experiment, self._wrong).find_cause().lines)
+            faults.append(f"{experiment.engine.name} does not match {experiment.reference}")
         elif self._with_nan:
-            lines = Diagnosis(bench, self._with_nan).find_nan()
+            lines = Diagnosis(experiment, self._with_nan).find_nan()
             self._say("", "The outputs have NaN, in the reference too.", *lines)
         if not faults and not self._compared:
             faults.append("nothing was compared; give other inputs, or another --reference")

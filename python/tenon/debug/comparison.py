@@ -11,6 +11,9 @@ RELATIVE_TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 1e-5
 # Eight roundings of each type.
 HALF_TOLERANCES = {"float16": 2.0**-7, "bfloat16": 2.0**-4}
+# Attention masks add -10,000 or less to a score, which is far beyond any other.
+LEAST_MASK = 9000
+MASK_RATIO = 100
 
 
 def describe(array: Array) -> str:
@@ -64,11 +67,7 @@ class Tolerance:
         usual = HALF_TOLERANCES.get(want.dtype.name, RELATIVE_TOLERANCE)
         if want.dtype not in (np.float32, np.float64):
             got, want = got.astype(np.float32), want.astype(np.float32)
-        is_finite = np.isfinite(want)
-        largest = float(
-            max(want.max(initial=0, where=is_finite), -want.min(initial=0, where=is_finite))
-        )
-        allowed = self.atol + (usual if self.rtol is None else self.rtol) * largest
+        allowed = self.atol + (usual if self.rtol is None else self.rtol) * _scale_of(want)
         with np.errstate(all="ignore"):
             excesses = np.asarray(got - want)
             np.divide(np.abs(excesses, out=excesses), allowed, out=excesses)
@@ -76,6 +75,18 @@ class Tolerance:
             excesses[np.isnan(excesses)] = np.inf
             excesses[(got == want) | (np.isnan(got) & np.isnan(want))] = 0
         return excesses
+
+
+def _scale_of(want: Array) -> float | Array:
+    """The largest finite magnitude. That of masked scores holds only for them, or it would hide any
+    error in the rest."""
+    is_finite = np.isfinite(want)
+    high = float(want.max(initial=0, where=is_finite))
+    low = float(want.min(initial=0, where=is_finite))
+    if -low < max(LEAST_MASK, MASK_RATIO * high):
+        return max(high, -low)
+    is_masked = want < low / MASK_RATIO
+    return np.where(is_masked, -low, np.abs(want).max(initial=0, where=is_finite & ~is_masked))
 
 
 def place_of(scores: Array) -> list[int]:
@@ -89,8 +100,7 @@ def _region_of(wrong: Array) -> str:
     for axis, size in enumerate(wrong.shape):
         [hits] = np.nonzero(wrong.any(tuple(each for each in range(wrong.ndim) if each != axis)))
         start, end = hits[0], hits[-1] + 1
-        spans.append(
-            ":" if end - start == size else f"{start}:{end}" if hits.size > 1 else f"{start}"
-        )
+        span = f"{start}:{end}" if hits.size > 1 else f"{start}"
+        spans.append(":" if end - start == size else span)
     is_telling = set(spans) - {":"} and np.count_nonzero(wrong) > 1
     return f", all within [{', '.join(spans)}]" if is_telling else ""

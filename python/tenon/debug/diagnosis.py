@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenon._arrays import Array, is_float
-from tenon.debug.comparison import Tolerance, describe, place_of
+from tenon.debug.comparison import describe, place_of
 from tenon.debug.cutter import Cutter
-from tenon.debug.engines import Engine, Reference
+from tenon.debug.experiment import Experiment
 from tenon.debug.failure import Failure
-from tenon.debug.graph import Graph, Node, Part
+from tenon.debug.graph import Node, Part
 from tenon.debug.reduction import Reduction
 
 # A node is a suspect if its error is this many times that of its inputs.
@@ -35,72 +35,44 @@ class Finding:
     """The smallest part that is known to be wrong."""
 
 
-@dataclass(frozen=True)
-class Bench:
-    """An engine under test, beside its reference."""
-
-    graph: Graph
-    engine: Engine
-    reference: Reference
-    tolerance: Tolerance
-    progress: Callable[[str], None]
-
-    def check(self, part: Part) -> Failure | None:
-        """What is wrong with the engine's results, as far as the reference can tell."""
-        try:
-            got = self.engine.run(part)
-        except Failure as failure:
-            return failure
-        try:
-            faults = self.tolerance.mismatches(got, self.reference.run(part))
-        except Failure:
-            return None
-        return Failure("mismatch", "\n".join(faults)) if faults else None
-
-
 class Diagnosis:
-    def __init__(self, bench: Bench, whole: Part) -> None:
-        self._bench = bench
-        self._graph = bench.graph
+    def __init__(self, experiment: Experiment, whole: Part) -> None:
+        self._experiment = experiment
+        self._graph = experiment.graph
         self._whole = whole
-        self._cutter = Cutter(bench.graph, bench.reference, whole)
+        self._cutter = Cutter(experiment.graph, experiment.reference, whole)
 
     def find_nan(self) -> list[str]:
         """For outputs with NaN in which the reference agrees."""
-        self._bench.progress("looking for the first NaN")
+        self._experiment.progress("looking for the first NaN")
         try:
-            return self._first_nan(self._bench.engine.run(self._watched(lambda name: True)))
-        except Failure:
-            return []
+            return self._first_nan(self._experiment.engine.run(self._watched(lambda name: True)))
+        except Failure as failure:
+            return [f"The inner values cannot be watched ({failure})."]
 
     def find_cause(self) -> Finding:
         """For outputs that do not match."""
-        bench = self._bench
-        error = bench.tolerance.worst(
-            bench.engine.run(self._whole), bench.reference.run(self._whole)
-        )
-        bench.progress("comparing inner values")
-        watched = self._watched(bench.reference.knows)
+        experiment = self._experiment
+        outputs = experiment.reference.run(self._whole)
+        error = experiment.tolerance.worst(experiment.engine.run(self._whole), outputs)
+        experiment.progress("comparing inner values")
+        watched = self._watched(experiment.reference.knows)
         try:
-            right, seen = bench.reference.run(watched), bench.engine.run(watched)
+            right, seen = experiment.reference.run(watched), experiment.engine.run(watched)
         except Failure as failure:
             return self._narrow(f"The inner values cannot be watched ({failure}).")
         self._cutter.values |= right
         excesses = {
-            name: bench.tolerance.excess(seen[name], right[name])
+            name: experiment.tolerance.excess(seen[name], right[name])
             for name in right.keys() & seen.keys()
         }
-        nan = (
-            self._first_nan(seen)
-            if any(has_nan(seen.get(name)) for name in self._whole.outputs)
-            else []
-        )
+        nan = self._first_nan(seen) if any(has_nan(seen.get(name)) for name in outputs) else []
 
         for at in self._suspects(excesses):
-            bench.progress(f"trying {self._graph.nodes[at].title} alone")
+            experiment.progress(f"trying {self._graph.nodes[at].title} alone")
             if finding := self._try_alone(at, seen):
                 return Finding([*finding.lines, *nan], finding.part)
-        watched_error = max((excesses.get(name, 0) for name in self._whole.outputs), default=0)
+        watched_error = experiment.tolerance.worst(seen, outputs)
         if watched_error <= 1 and watched_error * CLEARLY_BETTER < error:
             return self._narrow("The fault goes away when the inner values are watched.")
         return Finding([*self._describe_rounding(excesses), *nan])
@@ -117,10 +89,9 @@ class Diagnosis:
             if name not in whole.outputs and not graph.nodes[at].op.startswith(UNINITIALIZED)
         ]
         # Only IREE needs to be told their types, and a sequence would get a wrong one.
-        typed = (
-            self._cutter.with_types(whole, inner) if self._bench.engine.name == "iree" else whole
-        )
-        return dataclasses.replace(typed, outputs=(*whole.outputs, *inner))
+        if self._experiment.engine.name == "iree":
+            whole = self._cutter.with_types(whole, inner)
+        return dataclasses.replace(whole, outputs=(*whole.outputs, *inner))
 
     def _growths(self, excesses: Mapping[str, float]) -> Iterator[tuple[int, float, float]]:
         """Each watched node, with the errors of its inputs and of its results."""
@@ -143,17 +114,16 @@ class Diagnosis:
         return sorted({*[*growths][:MOST_SUSPECTS], *largest[:MOST_SUSPECTS]})
 
     def _try_alone(self, at: int, seen: Values) -> Finding | None:
-        bench, node = self._bench, self._graph.nodes[at]
+        experiment, node = self._experiment, self._graph.nodes[at]
         alone = self._cutter.keep(self._whole, [at])
-        if alone is None:
-            return None
-        failure = bench.check(alone)
-        if failure and failure.kind == "mismatch":
+        failure = alone and experiment.check(alone)
+        if not alone or (failure and failure.kind != "mismatch"):
+            return self._narrow(f"The error jumps at {node.title}, which cannot be run alone.")
+        if failure:
             lines = [f"The first node that is wrong given right inputs is {node.title}."]
             lines += self._describe_inputs(node, self._cutter.values)
             lines += [f"  result {fault}" for fault in failure.text.splitlines()]
-            others = [each for each in self._graph.work_in(alone) if each != at]
-            if others := [each for each in others if self._gives_tensor(each)]:
+            if others := [*filter(self._gives_tensor, self._graph.work_in(alone)[:-1])]:
                 lines += ["Or it is one of these, whose results the reference does not have:"]
                 lines += self._list(others)
             return Finding([*lines, *self._blame_optimization(alone)], alone)
@@ -161,45 +131,45 @@ class Diagnosis:
         # Right alone. Either it magnifies the rounding in its inputs, or its neighbours matter.
         inputs = {name: seen.get(name, array) for name, array in alone.inputs.items()}
         try:
-            again = bench.engine.run(dataclasses.replace(alone, inputs=inputs))
+            again = experiment.engine.run(dataclasses.replace(alone, inputs=inputs))
         except Failure:
             return None
         beside = {name: seen[name] for name in again if name in seen}
-        if bench.tolerance.worst(beside, {name: again[name] for name in beside}) > CLEARLY_BETTER:
+        if experiment.tolerance.worst(again, beside) > CLEARLY_BETTER:
             return self._narrow(f"{node.title} is wrong in the model, but right alone.")
         return None
 
     def _narrow(self, reason: str) -> Finding:
         """Cuts nodes away without watching any, for a fault that takes several."""
-        bench = self._bench
+        experiment = self._experiment
 
         def fails(part: Part) -> bool:
-            bench.progress(f"trying {len(self._graph.work_in(part))} of the nodes")
-            failure = bench.check(part)
+            experiment.progress(f"trying {len(self._graph.work_in(part))} of the nodes")
+            failure = experiment.check(part)
             return failure is not None and failure.kind == "mismatch"
 
-        reduction = Reduction(self._graph, bench.reference, self._whole, fails)
+        reduction = Reduction(self._graph, experiment.reference, self._whole, fails)
         reduction.cut_nodes()
         part = reduction.best
         lines = [reason, "Given right inputs, these nodes are wrong together:"]
         lines += self._list(self._graph.work_in(part))
-        if failure := bench.check(part):
+        if failure := experiment.check(part):
             lines += [f"  result {fault}" for fault in failure.text.splitlines()[:MOST_NODES_SHOWN]]
         return Finding([*lines, *self._blame_optimization(part)], part)
 
     def _blame_optimization(self, part: Part) -> list[str]:
         """Looks for the fewest optimisations, from the first on, that make `part` wrong."""
-        bench = self._bench
-        names = bench.engine.optimizations()
-        right = bench.reference.run(part)
+        experiment = self._experiment
+        names = experiment.engine.optimizations()
+        if not names:
+            return []
+        right = experiment.reference.run(part)
 
         def is_wrong(count: int) -> bool:
-            bench.progress(f"trying the first {count} of {len(names)} optimisations")
-            return bench.tolerance.worst(bench.engine.run(part, names[count:]), right) > 1
+            experiment.progress(f"trying the first {count} of {len(names)} optimisations")
+            return experiment.tolerance.worst(experiment.engine.run(part, names[count:]), right) > 1
 
         try:
-            if not names:
-                return []
             if is_wrong(0):
                 return ["It is also wrong with every optimisation disabled."]
             culprit = names[bisect.bisect_left(range(1, len(names)), True, key=is_wrong)]

@@ -26,9 +26,16 @@ template <typename Range> std::string joined(const Range &range) {
   return StringRef(bracketed(range)).drop_front().drop_back().str();
 }
 
-/// Whether it is no part of the torch dialect, but a note for the importer or a writer.
-bool isNote(mlir::NamedAttribute attribute) {
-  return attribute.getName().getValue().starts_with("tenon.");
+/// Whether it says nothing, or only what a reader has noted about the text that it read.
+bool isSpare(mlir::NamedAttribute attribute) {
+  auto isUnnamed = [](mlir::Attribute dim) {
+    return dim == mlir::StringAttr::get(dim.getContext());
+  };
+  if (auto dims = dyn_cast<mlir::ArrayAttr>(attribute.getValue());
+      dims && attribute.getName() == dimNamesAttribute)
+    return llvm::all_of(dims, isUnnamed);
+  return llvm::is_contained({resultNamesAttribute, operatorNameAttribute, weightsAttribute},
+                            attribute.getName().getValue());
 }
 
 class Writer {
@@ -37,10 +44,8 @@ public:
 
   void write(StringRef path) {
     mlir::ModuleOp module = *source.module;
-    out << "module ";
-    if (mlir::Attribute call = module->getAttr("tenon.call"))
-      out << "attributes {tenon.call = " << call << "} ";
-    out << "{\n";
+    std::string attributes = dictionary(module);
+    out << "module" << (attributes.empty() ? "" : " attributes") << attributes << " {\n";
     for (mlir::Operation &op : *module.getBody())
       writeOp(&op, 1);
     out << "}\n";
@@ -66,12 +71,10 @@ private:
 
   /// The file's own name where it had one, so that the two can be read side by side.
   std::string define(mlir::Value value) {
-    std::string name;
-    if (auto result = dyn_cast<mlir::OpResult>(value))
-      if (auto given = result.getOwner()->getAttrOfType<mlir::ArrayAttr>(resultNamesAttribute))
-        name = cast<mlir::StringAttr>(given[result.getResultNumber()]).str();
+    auto result = dyn_cast<mlir::OpResult>(value);
+    std::string name = result ? nameOfResult(result).str() : "";
     while (!name.starts_with("%") || StringRef(name).contains('#') || !taken.insert(name).second)
-      name = tenon::format(isa<mlir::OpResult>(value) ? "%v{0}" : "%arg{0}", unnamed++);
+      name = tenon::format(result ? "%v{0}" : "%arg{0}", unnamed++);
     return names[value] = name;
   }
 
@@ -99,22 +102,24 @@ private:
   }
 
   /// With a space in front, or empty.
-  std::string dictionary(ArrayRef<mlir::NamedAttribute> attributes) {
-    auto entries = llvm::map_to_vector(attributes, [&](mlir::NamedAttribute attribute) {
+  std::string dictionary(ArrayRef<mlir::NamedAttribute> attributes,
+                         ArrayRef<StringRef> except = {}) {
+    SmallVector<std::string> entries;
+    for (mlir::NamedAttribute attribute : attributes) {
       StringRef name = attribute.getName();
       bool isPlain =
           llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '.' || c == '_'; });
-      return (isPlain ? name.str() : spell(attribute.getName())) + " = " +
-             spell(attribute.getValue());
-    });
+      if (!isSpare(attribute) && !llvm::is_contained(except, name))
+        entries.push_back((isPlain ? name.str() : spell(attribute.getName())) + " = " +
+                          spell(attribute.getValue()));
+    }
     return entries.empty() ? "" : " {" + joined(entries) + "}";
   }
 
-  std::string dictionary(mlir::Operation *op, ArrayRef<StringRef> except = {}) {
-    return dictionary(
-        llvm::filter_to_vector(op->getAttrDictionary(), [&](mlir::NamedAttribute attribute) {
-          return !isNote(attribute) && !llvm::is_contained(except, attribute.getName().getValue());
-        }));
+  /// The dialect has no place for the names of a result's dims.
+  std::string dictionary(mlir::Operation *op, SmallVector<StringRef> except = {}) {
+    except.push_back(dimNamesAttribute);
+    return dictionary(op->getAttrDictionary().getValue(), except);
   }
 
   void writeBody(mlir::Block &block, unsigned depth) {
@@ -140,14 +145,7 @@ private:
     unnamed = 0;
     SmallVector<std::string> arguments, results;
     for (auto [position, type] : llvm::enumerate(function.getArgumentTypes())) {
-      auto attributes =
-          llvm::filter_to_vector(mlir::function_interface_impl::getArgAttrs(function, position),
-                                 [](mlir::NamedAttribute attribute) {
-                                   auto dims = dyn_cast<mlir::ArrayAttr>(attribute.getValue());
-                                   return attribute.getName() != dimNamesAttribute ||
-                                          !llvm::all_of(dims.getAsValueRange<mlir::StringAttr>(),
-                                                        std::mem_fn(&StringRef::empty));
-                                 });
+      auto attributes = mlir::function_interface_impl::getArgAttrs(function, position);
       std::string name = function.isExternal() ? "" : define(function.getArgument(position)) + ": ";
       arguments.push_back(tenon::format("{0}{1}{2}", name, type, dictionary(attributes)));
     }

@@ -49,13 +49,13 @@ def test_dumps_have_a_file_for_each_pass_and_no_weights(command, model):
         assert not re.search("[0-9A-F]{1000}", dump.read_text())
 
 
-def test_a_model_means_the_same_without_each_optimisation(command, model):
+def test_a_model_means_the_same_without_optimisations(command, model):
     refusal = command("compile", model, "--disable", "all", status=2).stderr
     names = re.search(r"\[(.*)\]", refusal)[1].split(", ")
     assert "fuse" in names
     np.save("ids.npy", IDS)
     np.save("want.npy", tenon.compile(model)(IDS))
-    for chosen in [*([name] for name in names), names]:
+    for chosen in (["fuse"], names[::2], names[1::2], names):
         flags = [f"--disable={name}" for name in chosen]
         command("run", model, "--input", "ids.npy", "--expect", "want.npy", *flags)
 

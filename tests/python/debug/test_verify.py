@@ -160,3 +160,12 @@ def test_mistakes_are_explained(command, model, arguments, status, words):
     np.save("floats.npy", np.ones((1, 1)))
     np.savez("ids.npz", ids=[[1]])
     assert words in command("verify", model, *arguments.split(), status=status).stderr
+
+
+def test_a_mask_hides_no_error_in_the_scores_beside_it(command):
+    graph = "f (float[2, 4] x) => (float[2, 4] y) { [masking] s = Add(x, mask)  y = Softmax(s) }"
+    lowest = np.finfo(np.float32).min
+    save(parse(graph, mask=np.float32([0, 0.5, 0, lowest])))
+    save(parse(graph, mask=np.float32([0, 0, 0, lowest])), "right.onnx")
+    report = command("verify", "model.onnx", "--reference", "right.onnx", status=1).stdout
+    assert BLAME + "Add node 'masking'" in report
