@@ -1,7 +1,7 @@
 # Each of these is enough on a fresh machine. docs/building.md says what they do.
 
 .PHONY: setup demo test lint format docs bench accuracy
-.PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published
+.PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published models
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -61,6 +61,17 @@ fuzz-onnx: setup .venv/installed-test
 
 published: setup .venv/installed-test
 	$(PYTHON) tests/python/onnx_published.py $(ARGS)
+
+PUBLISHED_MODELS := timm/resnet50.a1_in1k facebook/dinov2-small openai/whisper-tiny \
+  facebook/detr-resnet-50 google-t5/t5-small distilbert/distilbert-base-cased-distilled-squad \
+  google/vit-base-patch16-224 facebook/wav2vec2-base-960h openai-community/gpt2 \
+  HuggingFaceTB/SmolLM2-135M-Instruct
+
+# The page is written even if a model fails.
+models: setup .venv/installed-suite
+	$(PYTHON) -m tenon suite '*' $(PUBLISHED_MODELS) --route all --until compare \
+	  --json build/models.json $(ARGS); status=$$?; \
+	  $(PYTHON) scripts/models_page.py build/models.json && exit $$status
 
 build/configured: scripts/configure.sh CMakePresets.json pyproject.toml $(if $(wildcard $(PYTHON)),,.venv)
 	scripts/configure.sh

@@ -1,0 +1,1 @@
+"""Takes many models through export, import, compile, run and compare: `tenon suite`."""

@@ -1,0 +1,166 @@
+"""Exports a model by each route, and stores what eager PyTorch computes."""
+
+import contextlib
+import importlib
+import tempfile
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tenon._arrays import Array
+from tenon.pytorch.export import export_program
+from tenon.suite.export import inputs, vision
+from tenon.suite.export.network import Network, randomise
+from tenon.suite.samples import Unsupported, write_sample
+from tenon.suite.subjects import BuiltIn, Published, Subject
+
+OPSET = 18
+
+
+def build_network(subject: Subject) -> Network:
+    torch.manual_seed(0)
+    source = subject.source
+    if isinstance(source, Published):
+        is_timm = source.library == "timm"
+        return vision.download_timm(source.id) if is_timm else _hugging_face().download(source.id)
+    assert isinstance(source, BuiltIn)
+    family = source.family
+    settings = family.full if source.is_full else family.tiny or {}
+    match family.library:
+        case "timm":
+            network = vision.build_timm(family, settings, source.is_full)
+        case "torchvision":
+            network = vision.build_detector(family, settings, source.is_full)
+        case "torch":
+            network = vision.build_recogniser(settings)
+        case _:
+            network = _hugging_face().build(family, settings)
+    randomise(network, not source.is_full)
+    if family.variant == "fp16":
+        network.half()
+    return network
+
+
+def _hugging_face() -> Any:
+    """Only those who name such a model need the library."""
+    return importlib.import_module("tenon.suite.export.hugging_face")
+
+
+def export(subject: Subject, file: Path) -> None:
+    network = build_network(subject)
+    calls = [network.arguments(number) for number in range(1, len(network.signature.sizes))]
+    feeds = [_arrays(network.names, call) for call in calls]
+    for number, call in enumerate(calls):
+        outputs = None if subject.is_quantised else _outputs(network(*call))
+        write_sample(file.parent, number + 1, feeds[number], outputs)
+    try:
+        ROUTES[subject.route](network, file)
+    except (ImportError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise Unsupported(_root_cause(error)) from None
+    if isinstance(subject.source, BuiltIn) and subject.is_quantised:
+        from tenon.suite.export import quantisation
+
+        if subject.source.family.variant == "qdq":
+            quantisation.quantise_statically(file, feeds)
+        else:
+            quantisation.quantise_dynamically(file)
+
+
+def load_exported_program(subject: Subject) -> Callable[[Mapping[str, Array]], list[Any]]:
+    """PyTorch's own run of the graph that the route starts from."""
+    network = build_network(subject)
+    module = _program(network).module()
+
+    def run(named: Mapping[str, Array]) -> list[Any]:
+        return [result.numpy() for result in module(*map(torch.from_numpy, named.values()))]
+
+    return run
+
+
+def warm_up(routes: Collection[str]) -> None:
+    """An exporter's first call takes seconds longer, which forked processes need not repeat."""
+    network = Network(torch.nn.ReLU(), inputs.fixed_image(1, 2, 2), lambda f, x: (f(*x.values()),))
+    with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
+        for route in set(routes) & set(ROUTES):
+            # What fails here fails again for a model, and is reported there.
+            with contextlib.suppress(Exception):
+                ROUTES[route](network, Path(folder, "model.pt2"))
+
+
+def _arrays(names: list[str], tensors: tuple[Any, ...]) -> dict[str, Array]:
+    return {name: tensor.numpy() for name, tensor in zip(names, tensors, strict=True)}
+
+
+def _outputs(tensors: tuple[Any, ...]) -> dict[str, Array]:
+    return _arrays([f"output{at}" for at in range(len(tensors))], tensors)
+
+
+def _root_cause(error: BaseException) -> str:
+    """The exporters wrap it in pages of advice."""
+    while error.__cause__:
+        error = error.__cause__
+    paragraph = str(error).strip().split("\n\n")[0]
+    return f"{type(error).__name__}: {paragraph}"
+
+
+def _write_onnx(network: Network, file: Path, **options: Any) -> None:
+    arguments = network.arguments(0)
+    torch.onnx.export(
+        network,
+        arguments,
+        str(file),
+        input_names=network.names,
+        output_names=list(_outputs(network(*arguments))),
+        opset_version=OPSET,
+        verbose=False,
+        **options,
+    )
+
+
+def _write_onnx_by_export(network: Network, file: Path) -> None:
+    _write_onnx(network, file, dynamic_shapes=tuple(network.signature.axes.values()))
+
+
+def _write_onnx_by_torchscript(network: Network, file: Path) -> None:
+    _write_onnx(network, file, dynamo=False, dynamic_axes=network.signature.axes)
+
+
+def _program(network: Network) -> Any:
+    dynamic = torch.export.Dim.DYNAMIC
+    shapes = tuple(dict.fromkeys(axes, dynamic) for axes in network.signature.axes.values())
+    return export_program(network, network.arguments(0), shapes)
+
+
+def _write_program(network: Network, file: Path) -> None:
+    torch.export.save(_program(network), file)
+
+
+def _write_torch_dialect(network: Network, file: Path) -> None:
+    from torch_mlir import fx
+    from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+
+    # torch-mlir cannot import a buffer that is not in the state dict.
+    for module in network.modules():
+        module._non_persistent_buffers_set.clear()
+    program = _program(network)
+    try:
+        module = fx.export_and_import(program)
+    except (RuntimeError, ValueError):
+        # Its decomposition of attention changes the strides, which can break a view that follows.
+        usual = get_decomposition_table()
+        table = {op: usual[op] for op in usual if "attention" not in str(op)}
+        module = fx.export_and_import(program, decomposition_table=table)
+    with file.open("w") as text:
+        module.operation.print(file=text)
+
+
+ROUTES = {
+    "onnx": _write_onnx_by_export,
+    "onnx-torchscript": _write_onnx_by_torchscript,
+    "export": _write_program,
+    "torch-dialect": _write_torch_dialect,
+}

@@ -1,0 +1,1 @@
+"""Shows the results of a run: in the terminal, as Markdown and as a web page."""
