@@ -58,6 +58,22 @@ private:
 
 } // namespace
 
+SmallVector<mlir::Operation *> opsOf(mlir::Operation *root) {
+  SmallVector<mlir::Operation *> ops;
+  root->walk([&](mlir::Operation *op) { ops.push_back(op); });
+  return ops;
+}
+
+mlir::BlockArgument argumentBoundBy(mlir::Operation *binding) {
+  if (binding->getName().stripDialect() != "bind_symbolic_shape" || binding->getNumOperands() == 0)
+    return nullptr;
+  mlir::Value tensor = binding->getOperand(0);
+  if (mlir::Operation *copy = tensor.getDefiningOp();
+      copy && copy->getName().stripDialect() == "copy.to_vtensor" && copy->getNumOperands() == 1)
+    tensor = copy->getOperand(0);
+  return dyn_cast<mlir::BlockArgument>(tensor);
+}
+
 TorchDialect::TorchDialect(mlir::MLIRContext *context)
     : Dialect(getDialectNamespace(), context, mlir::TypeID::get<TorchDialect>()) {
   allowUnknownOperations();

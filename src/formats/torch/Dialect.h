@@ -24,6 +24,13 @@ public:
   void printAttribute(mlir::Attribute attribute, mlir::DialectAsmPrinter &printer) const override;
 };
 
+/// `root` and all ops in it, inner ones first. They may be replaced while this is gone through.
+SmallVector<mlir::Operation *> opsOf(mlir::Operation *root);
+
+/// The argument that a `bind_symbolic_shape` speaks of, or null. For one that may be written, it
+/// speaks of a copy.
+mlir::BlockArgument argumentBoundBy(mlir::Operation *binding);
+
 /// An ONNX node. Its `name` is `onnx.` and the op type. Its regions are its subgraphs, in the
 /// alphabetical order of their attributes' names.
 inline constexpr llvm::StringLiteral operatorOp = "torch.operator";
@@ -36,11 +43,6 @@ inline constexpr llvm::StringLiteral onnxAttributePrefix = "torch.onnx.";
 /// On a function: the default domain's version, and a dictionary of the others'.
 inline constexpr llvm::StringLiteral opsetAttribute = "torch.onnx_meta.opset_version";
 inline constexpr llvm::StringLiteral opsetsAttribute = "torch.onnx_meta.opset_versions";
-
-inline constexpr llvm::StringLiteral objectGraphAdvice =
-    "this is the object graph of a TorchScript module; export the model with torch.export or "
-    "torch_mlir.fx.export_and_import, or run torch-mlir-opt "
-    "--torchscript-module-to-torch-backend-pipeline on this file";
 
 // What torch-dialect text leaves out.
 

@@ -1,5 +1,7 @@
 #include "formats/torch/Reader.h"
 
+#include "formats/torch/Bytecode.h"
+#include "formats/torch/ObjectGraph.h"
 #include "formats/torch/Text.h"
 #include "formats/torch/Weights.h"
 
@@ -23,25 +25,6 @@ std::string placeOf(mlir::Location location) {
   return place.getColumn() == 0 ? text : tenon::format("{0}:{1}", text, place.getColumn());
 }
 
-/// Bytecode's resources are used where they lie, so the buffer must be aligned as they are.
-std::unique_ptr<llvm::MemoryBuffer> bytecodeBuffer(const MappedFile &file, StringRef name) {
-  struct Mapped : llvm::MemoryBuffer {
-    Mapped(MappedFile file, StringRef name) : file(std::move(file)), name(name) {
-      init(this->file.bytes.begin(), this->file.bytes.end(), false);
-    }
-    StringRef getBufferIdentifier() const override { return name; }
-    BufferKind getBufferKind() const override { return MemoryBuffer_MMap; }
-    MappedFile file;
-    std::string name;
-  };
-  const llvm::Align page(4096);
-  if (llvm::isAddrAligned(page, file.bytes.data()))
-    return std::make_unique<Mapped>(file, name);
-  auto copy = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(file.bytes.size(), name, page);
-  llvm::copy(file.bytes, copy->getBufferStart());
-  return copy;
-}
-
 mlir::OwningOpRef<mlir::ModuleOp> parse(std::unique_ptr<llvm::MemoryBuffer> buffer,
                                         mlir::MLIRContext &context) {
   std::string name = buffer->getBufferIdentifier().str();
@@ -54,12 +37,16 @@ mlir::OwningOpRef<mlir::ModuleOp> parse(std::unique_ptr<llvm::MemoryBuffer> buff
   context.printOpOnDiagnostic(false);
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(buffer), {});
-  auto module = mlir::parseSourceFile<mlir::ModuleOp>(sources, mlir::ParserConfig(&context));
+  mlir::ParserConfig config(&context);
+  acceptNewerAffineMaps(config);
+  auto module = mlir::parseSourceFile<mlir::ModuleOp>(sources, config);
   if (module)
     return module;
   if (StringRef(problem).contains("Dialect `") || StringRef(problem).contains("unregistered dial"))
     problem = StringRef(problem).split('\n').first.split(" (tried").first.str() +
               "; Tenon reads the torch dialect alone, before any lowering";
+  if (StringRef(problem).contains("unknown attribute code"))
+    problem += "; this bytecode is from a newer MLIR, so print the module as text";
   throw PlacedError(problem.empty() ? name + ": it is no valid MLIR" : problem);
 }
 
@@ -102,20 +89,18 @@ StringRef firstPropertyOf(StringRef op) {
 }
 
 /// Makes `op` again under `name`, with its properties as attributes.
-mlir::Operation *rebuild(mlir::Operation *op, StringRef name, mlir::NamedAttrList attributes) {
+void rebuild(mlir::Operation *op, StringRef name, mlir::NamedAttrList attributes) {
   mlir::OperationState state(op->getLoc(), name, op->getOperands(), op->getResultTypes(),
                              attributes.getAttrs());
   for (mlir::Region &region : op->getRegions())
     state.addRegion()->takeBody(region);
-  mlir::Operation *rebuilt = mlir::OpBuilder(op).create(state);
-  op->replaceAllUsesWith(rebuilt);
+  op->replaceAllUsesWith(mlir::OpBuilder(op).create(state));
   op->erase();
-  return rebuilt;
 }
 
-mlir::Operation *withPlainForm(mlir::Operation *op) {
+void givePlainForm(mlir::Operation *op) {
   if (op->isRegistered())
-    return op;
+    return;
   mlir::NamedAttrList attributes(op->getAttrs());
   mlir::Attribute properties = op->getPropertiesAsAttribute();
   if (auto dictionary = dyn_cast_or_null<mlir::DictionaryAttr>(properties))
@@ -133,7 +118,8 @@ mlir::Operation *withPlainForm(mlir::Operation *op) {
     name = ("torch." + spelled).str();
     attributes.set(operatorNameAttribute, attributes.erase("name"));
   }
-  return properties || name != op->getName().getStringRef() ? rebuild(op, name, attributes) : op;
+  if (properties || name != op->getName().getStringRef())
+    rebuild(op, name, attributes);
 }
 
 /// Such as `aten.mm at model.py:12`.
@@ -149,7 +135,6 @@ std::string titleOf(mlir::Operation *op) {
 
 void checkStructure(mlir::Operation *op) {
   StringRef name = op->getName().stripDialect();
-  check(name != "nn_module" && name != "class_type", "{0}", objectGraphAdvice);
   for (mlir::Region &region : op->getRegions())
     check(isa<mlir::ModuleOp>(op) || (isa<FuncOp>(op) && region.empty()) ||
               (region.hasOneBlock() && !region.front().empty()),
@@ -157,8 +142,27 @@ void checkStructure(mlir::Operation *op) {
   check(name != "operator" || op->getAttrOfType<mlir::StringAttr>("name"), "it has no name");
 }
 
+/// TorchScript's arguments have bare types, and a file says what they hold in an attribute.
+void applyTypeBounds(FuncOp function) {
+  for (mlir::BlockArgument argument : function.getArguments()) {
+    auto bound =
+        function.getArgAttrOfType<mlir::TypeAttr>(argument.getArgNumber(), "torch.type_bound");
+    if (std::optional<Declaration> declared =
+            bound ? declarationOf(bound.getValue()) : std::nullopt)
+      argument.setType(isa<MutableTensorType>(argument.getType())
+                           ? MutableTensorType::get(function.getContext(), *declared)
+                           : bound.getValue());
+  }
+  function.setType(mlir::FunctionType::get(
+      function.getContext(), function.front().getArgumentTypes(), function.getResultTypes()));
+}
+
 /// Names each dim of an input that `bind_symbolic_shape` says is just one symbol.
 void nameDims(FuncOp function) {
+  DenseMap<mlir::Value, SmallVector<mlir::Operation *, 1>> bindings;
+  for (mlir::Operation &op : function.front())
+    if (mlir::Value argument = argumentBoundBy(&op))
+      bindings[argument].push_back(&op);
   mlir::Builder builder(function.getContext());
   for (mlir::BlockArgument argument : function.getArguments()) {
     std::optional<Declaration> declared = declarationOf(argument.getType());
@@ -170,9 +174,9 @@ void nameDims(FuncOp function) {
       for (auto [name, entry] : llvm::zip(names, given))
         if (auto text = dyn_cast<mlir::StringAttr>(entry))
           name = text;
-    for (mlir::Operation *user : argument.getUsers()) {
+    for (mlir::Operation *user : bindings[argument]) {
       auto map = user->getAttrOfType<mlir::AffineMapAttr>("shape_expressions");
-      if (!map || user->getOperand(0) != argument || user->getBlock() != &function.front())
+      if (!map)
         continue;
       for (auto [name, expression] : llvm::zip(names, map.getValue().getResults())) {
         auto symbol = dyn_cast<mlir::AffineSymbolExpr>(expression);
@@ -206,10 +210,10 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
 
   const llvm::StringMap<StringRef> noResources;
   WeightLoader loader(source, path, options, text ? text->resources : noResources);
-  SmallVector<mlir::Operation *> ops;
-  source.module->walk([&](mlir::Operation *op) { ops.push_back(op); });
-  for (mlir::Operation *written : ops) {
-    mlir::Operation *op = withPlainForm(written);
+  for (mlir::Operation *op : opsOf(*source.module))
+    givePlainForm(op);
+  flattenObjectGraph(*source.module);
+  for (mlir::Operation *op : opsOf(*source.module)) {
     std::string title = titleOf(op);
     if (!isa<mlir::ModuleOp, FuncOp>(op))
       op->setLoc(mlir::NameLoc::get(mlir::StringAttr::get(&context, title), op->getLoc()));
@@ -227,6 +231,7 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
   FuncOp function = chooseFunction(*source.module, options.function);
   if (mlir::Operation *first = &source.module->getBody()->front(); first != function)
     function->moveBefore(first);
+  applyTypeBounds(function);
   nameDims(function);
   return source;
 }

@@ -49,10 +49,10 @@ public:
   Syntax &arrowAndResults() {
     return step([&] { return parser.parseOptionalArrowTypeList(state.types); });
   }
-  Syntax &functionType() {
-    return step([&] {
+  Syntax &functionType(char before = ':') {
+    return then(before).step([&] {
       mlir::FunctionType type;
-      if (parser.parseColonType(type))
+      if (parser.parseType(type))
         return mlir::failure();
       llvm::append_range(types, type.getInputs());
       state.addTypes(type.getResults());
@@ -95,6 +95,10 @@ public:
         return parser.parseLBrace();
       case '}':
         return parser.parseRBrace();
+      case '[':
+        return parser.parseLSquare();
+      case ']':
+        return parser.parseRSquare();
       case ',':
         return parser.parseComma();
       case '=':
@@ -155,23 +159,10 @@ public:
     });
   }
 
-  /// `"private" @name : type`
-  Syntax &slotDeclaration() {
-    std::string visibility;
-    (void)parser.parseOptionalString(&visibility);
-    mlir::StringAttr name;
-    mlir::Type type;
-    step([&] { return parser.parseSymbolName(name, "sym_name", state.attributes); });
-    dictionary().step([&] { return parser.parseColonType(type); });
-    if (type)
-      state.addAttribute("typeBound", mlir::TypeAttr::get(type));
-    return *this;
-  }
-
   /// `[ @a(%v : T) @b(%w : T) ]`
   Syntax &slotValues() {
     SmallVector<mlir::Attribute> names;
-    step([&] { return parser.parseLSquare(); });
+    then('[');
     while (!hasFailed && failed(parser.parseOptionalRSquare())) {
       step([&] { return parser.parseAttribute(names.emplace_back()); });
       then('(').operand().typesIfAny().then(')');
@@ -181,9 +172,28 @@ public:
     return *this;
   }
 
-  Syntax &refuse(StringRef message) {
-    return step([&] { return parser.emitError(parser.getNameLoc(), message); });
+  /// Takes `private`, if that is next. It says nothing of what a model computes.
+  Syntax &visibility() {
+    (void)parser.parseOptionalKeyword("private");
+    return *this;
   }
+  /// `@name`, which a quoted visibility may come before.
+  Syntax &symbol() {
+    std::string quoted;
+    (void)parser.parseOptionalString(&quoted);
+    mlir::StringAttr name;
+    return step([&] { return parser.parseSymbolName(name, "sym_name", state.attributes); });
+  }
+  /// `: type`, of something that is neither an operand nor a result.
+  Syntax &typeAttribute(StringRef name) {
+    mlir::Type type;
+    step([&] { return parser.parseColonType(type); });
+    if (type)
+      state.addAttribute(name, mlir::TypeAttr::get(type));
+    return *this;
+  }
+  /// `%object["name"]`
+  Syntax &member() { return operand().then('[').attribute("name").then(']'); }
 
 private:
   template <typename Parse> Syntax &step(Parse parse) {
@@ -260,15 +270,28 @@ llvm::StringMap<Format> specialFormats() {
       [](Syntax &s) { s.region().then("shapes").region().dictionary().signature(); });
   add({"dtype.calculate"},
       [](Syntax &s) { s.region().then("dtypes").region().dictionary().signature(); });
-  add({"global_slot"}, [](Syntax &s) { s.slotDeclaration(); });
+  add({"global_slot"}, [](Syntax &s) { s.symbol().dictionary().typeAttribute("typeBound"); });
   add({"global_slot.get"}, [](Syntax &s) { s.attribute("slot").dictionary().signature(); });
   add({"global_slot.set"},
       [](Syntax &s) { s.attribute("slot").then('=').operand().dictionary().typesIfAny(); });
   add({"global_slot.module_initializer"}, [](Syntax &s) { s.region().dictionary(); });
   add({"initialize.global_slots"}, [](Syntax &s) { s.dictionary().slotValues(); });
-  add({"nn_module", "class_type", "prim.GetAttr", "prim.SetAttr", "prim.CallMethod",
-       "prim.CreateObject"},
-      [](Syntax &s) { s.refuse(objectGraphAdvice); });
+
+  add({"class_type"}, [](Syntax &s) { s.symbol().region().dictionary(); });
+  add({"attr"},
+      [](Syntax &s) { s.visibility().attribute("name").typeAttribute("type").dictionary(); });
+  add({"method"}, [](Syntax &s) {
+    s.visibility().attribute("name").then(',').attribute("function").dictionary();
+  });
+  add({"nn_module"}, [](Syntax &s) { s.region().dictionary().signature(); });
+  add({"slot"},
+      [](Syntax &s) { s.attribute("name").then(',').operand().dictionary().typesIfAny(); });
+  add({"prim.GetAttr"}, [](Syntax &s) { s.member().dictionary().signature(); });
+  add({"prim.SetAttr"},
+      [](Syntax &s) { s.member().then('=').operand().dictionary().typesIfAny(); });
+  add({"prim.CallMethod"}, [](Syntax &s) {
+    s.member().operands(Delimiter::Paren).dictionary().then(':').oneType().functionType(',');
+  });
   return formats;
 }
 

@@ -133,8 +133,10 @@ Array WeightLoader::loadExternal(mlir::Attribute entry, DType dtype, ArrayRef<in
 }
 
 Array WeightLoader::invent(DType dtype, ArrayRef<int64_t> shape) {
-  // Integers stay 0, which is a valid index.
+  // Wide integers stay 0, which is a valid index. Bytes may be a mask, which must not hide all.
   Array array = allocate(dtype, shape);
+  if (bytesOf(dtype) == 1)
+    std::fill_n(array.mutableData(), array.bytes(), 1);
   if (!isFloat(dtype) || array.count() == 0)
     return array;
   // A vector may be a variance, and so is positive. A matrix keeps its input's magnitude.

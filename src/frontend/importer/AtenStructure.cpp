@@ -22,10 +22,13 @@ const aten::Value &operandAt(ArrayRef<aten::Value> operands, size_t position) {
   return operands[position];
 }
 
-StringRef slotOf(mlir::Operation *op) {
+/// An object is the path that the names of its slots start with.
+std::string slotNameOf(mlir::Operation *op, ArrayRef<aten::Value> operands) {
+  if (auto member = op->getAttrOfType<mlir::StringAttr>("name"))
+    return (operandAt(operands, 0).text() + member.getValue()).str();
   auto name = op->getAttrOfType<mlir::FlatSymbolRefAttr>("slot");
   check(name != nullptr, "it names no slot");
-  return name.getValue();
+  return name.getValue().str();
 }
 
 } // namespace
@@ -44,8 +47,8 @@ AtenImporter::Handler AtenImporter::handlerOf(mlir::Operation *op) {
       .Case("func.call", &AtenImporter::importCall)
       .Case(torch::operatorOp, &AtenImporter::importOnnxNode)
       .Cases({"torch.runtime.assert", "torch.prim.RaiseException"}, &AtenImporter::importAssertion)
-      .Case("torch.global_slot.get", &AtenImporter::getSlot)
-      .Case("torch.global_slot.set", &AtenImporter::setSlot)
+      .Cases({"torch.global_slot.get", "torch.prim.GetAttr"}, &AtenImporter::getSlot)
+      .Cases({"torch.global_slot.set", "torch.prim.SetAttr"}, &AtenImporter::setSlot)
       .Default(nullptr);
 }
 
@@ -140,16 +143,17 @@ aten::Values AtenImporter::importAssertion(mlir::Operation *op, aten::Values &op
   return {};
 }
 
-aten::Values AtenImporter::getSlot(mlir::Operation *op, aten::Values &) {
-  check(slots.contains(slotOf(op)), "the slot '{0}' has no initial value", slotOf(op));
-  return slots[slotOf(op)];
+aten::Values AtenImporter::getSlot(mlir::Operation *op, aten::Values &operands) {
+  std::string name = slotNameOf(op, operands);
+  check(slots.contains(name), "the slot '{0}' has no initial value", name);
+  return slots[name];
 }
 
 aten::Values AtenImporter::setSlot(mlir::Operation *op, aten::Values &operands) {
   getSlot(op, operands);
   check(!Builder::current().isNested(),
         "a slot cannot be set inside a branch or a loop; write to its tensor instead");
-  slots[slotOf(op)] = operandAt(operands, 0);
+  slots[slotNameOf(op, operands)] = operandAt(operands, op->hasAttr("name") ? 1 : 0);
   return {};
 }
 

@@ -2,6 +2,7 @@
 /// inner values is inferred anyway, and only gives the symbols their values.
 
 #include "core/builder/Builder.h"
+#include "formats/torch/Dialect.h"
 #include "frontend/importer/AtenImporter.h"
 #include "frontend/ops/Shapes.h"
 
@@ -89,16 +90,15 @@ void AtenImporter::requireInputShapes() {
   mlir::Operation *blamed = function;
   try {
     for (mlir::Operation &op : function.front()) {
-      if (op.getName().stripDialect() != "bind_symbolic_shape")
+      mlir::Value argument = torch::argumentBoundBy(&op);
+      if (!argument)
         continue;
       blamed = &op;
       mlir::AffineMap map = mapOf(&op);
-      if (!isa<mlir::BlockArgument>(op.getOperand(0)))
-        continue;
       Dims symbols;
       for (mlir::Value name : op.getOperands().drop_front())
         symbols.push_back(placeholders.try_emplace(name, Dim::fresh("s")).first->second);
-      Dims shape = values[op.getOperand(0)].alias().shape();
+      Dims shape = values[argument].alias().shape();
       check(shape.size() == map.getNumResults(), "it has {0} sizes for rank {1}",
             map.getNumResults(), shape.size());
       for (auto [size, expression] : llvm::zip(shape, map.getResults()))
