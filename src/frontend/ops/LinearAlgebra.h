@@ -6,6 +6,10 @@
 
 namespace tenon {
 
+inline Tensor identityMatrix(Dim rows, Dim columns, DType dtype) {
+  return convert(equal(unsqueeze(iota(rows), 1), iota(columns)), dtype);
+}
+
 struct Elimination {
   /// A vector for each matrix, whose product is the determinant.
   Tensor pivots;

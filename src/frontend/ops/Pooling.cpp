@@ -7,11 +7,6 @@
 namespace tenon {
 namespace {
 
-Dims spatialSizes(Tensor x) {
-  Dims shape = x.shape();
-  return Dims(ArrayRef(shape).drop_front(2));
-}
-
 /// Calls `element(x, index)` with the channels last, as the convolutions around a pool have them.
 Tensor forEachWindow(Tensor x, const Pool &pool, function_ref<Tensor(Tensor, Index)> element) {
   Tensor last = channelsLast(x);
@@ -30,6 +25,11 @@ Tensor reduceWindow(Function function, Tensor x, const Pool &pool, Index index) 
 }
 
 } // namespace
+
+Dims spatialSizes(Tensor x) {
+  Dims shape = x.shape();
+  return Dims(ArrayRef(shape).drop_front(2));
+}
 
 Dims Pool::positions(ArrayRef<Dim> sizes) const {
   Dims counts;

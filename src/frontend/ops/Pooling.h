@@ -6,6 +6,8 @@
 
 namespace tenon {
 
+Dims spatialSizes(Tensor x);
+
 struct Pool {
   Sizes taps;
   Window window;

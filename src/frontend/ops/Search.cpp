@@ -73,20 +73,28 @@ Tensor nonZero(Tensor x) {
   return stack(rows, 0);
 }
 
-Unique unique(Tensor x, int64_t axis, bool sorted) {
+Unique runsOf(Tensor x, int64_t axis) {
   Dim total = x.dim(axis);
-  Tensor keys = keysOf(mergeAxes(moveAxis(x, axis, 0), 1, x.rank()));
-  Tensor order = sortRows(keys);
-  Tensor rows = gather(keys, order, 0);
+  Tensor rows = mergeAxes(moveAxis(x, axis, 0), 1, x.rank());
   Tensor differs = ~equal(rows, padAxis(rows, 0, 1, -1));
   Tensor isFirst = squeeze(reduce(Function::Max, differs, 1), 1) | equal(iota(total), 0);
   Tensor starts = positionsOf(isFirst);
   Tensor ends = slice(concat({starts, fromDims({total})}, 0), 0, 1, starts.dim(0));
-  Tensor groups = cumulative(Function::Add, convert(isFirst, DType::I64), 0) - 1;
+  return {gather(x, starts, axis), starts,
+          cumulative(Function::Add, convert(isFirst, DType::I64), 0) - 1, ends - starts};
+}
 
-  Unique result{{}, gather(order, starts, 0), gather(groups, invert(order), 0), ends - starts};
+Unique unique(Tensor x, int64_t axis, bool sorted) {
+  Tensor keys = keysOf(mergeAxes(moveAxis(x, axis, 0), 1, x.rank()));
+  Tensor order = sortRows(keys);
+  Unique found = runsOf(gather(keys, order, 0), 0);
+  Dim count = found.counts.dim(0);
+  Unique result{{},
+                gather(order, found.firstPositions, 0),
+                gather(found.inverse, invert(order), 0),
+                found.counts};
   if (!sorted) {
-    Tensor byPosition = argsort(result.firstPositions, starts.dim(0));
+    Tensor byPosition = argsort(result.firstPositions, count);
     result.firstPositions = gather(result.firstPositions, byPosition, 0);
     result.counts = gather(result.counts, byPosition, 0);
     result.inverse = gather(invert(byPosition), result.inverse, 0);

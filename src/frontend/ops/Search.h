@@ -23,6 +23,8 @@ struct Unique {
   Tensor inverse;
   Tensor counts;
 };
+/// One slice along `axis` for each run of equal ones.
+Unique runsOf(Tensor x, int64_t axis);
 /// The distinct slices along `axis`: sorted, or else in the order in which they are first found.
 Unique unique(Tensor x, int64_t axis, bool sorted);
 

@@ -513,3 +513,26 @@ def test_random_numbers_have_their_distributions_and_differ_in_each_call():
     assert not any(map(torch.equal, first, model(x)))
     model.reset_state()
     assert all(map(torch.equal, first, model(x)))
+
+
+def test_composite_ops_that_older_files_hold():
+    def program(aten, x, y):
+        row, column = aten("select.int", x, 0, 0), aten("select.int", y, 1, 0)
+        triple = aten("stack", [x, y, aten("exp", x)], 1)
+        return [
+            [aten(name, x) for name in ("hardshrink", "softshrink", "aminmax", "count_nonzero")],
+            [aten("logit", aten("sigmoid", x), margin) for margin in (None, 0.3)],
+            [aten(name, aten("relu", x), aten("abs", y)) for name in ("xlogy.Tensor", "hypot")],
+            [aten(name, x, y) for name in ("ldexp.Tensor", "copysign.Tensor", "isclose")],
+            aten("_weight_norm_interface", x, aten("clone", aten("unsqueeze", column, 1))),
+            aten("linalg_cross", triple, aten("flip", triple, [1]), dim=1),
+            aten("channel_shuffle", aten("cat", [triple, triple], 1), 2),
+            aten("diag_embed", x, -1, 2, 0),
+            aten("tril_indices", 3, 4, -1),
+            aten.unpack(aten("meshgrid.indexing", [row, column], indexing="xy"), 2),
+            aten.unpack(aten("broadcast_tensors", [row, y]), 2),
+            aten.unpack(aten("tensor_split.sections", x, 3, 1), 3),
+            aten("fake_quantize_per_tensor_affine_cachemask", x, 0.1, 2, -8, 7),
+        ]
+
+    assert_agrees(program, *matrices())

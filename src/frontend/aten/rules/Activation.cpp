@@ -71,6 +71,17 @@ void addActivationRules(Rules &rules) {
               return where(x <= parameter(1, std::nullopt), parameter(2, std::nullopt), x);
             }));
 
+  rules.add("hardshrink", parameterized(Float, [](Tensor x, auto parameter) {
+              return where(abs(x) <= parameter(1, 0.5), 0, x);
+            }));
+  rules.add("softshrink", parameterized(Float, [](Tensor x, auto parameter) {
+              return x - clip(x, -parameter(1, 0.5), parameter(1, 0.5));
+            }));
+  rules.add("logit", parameterized(Float, [](Tensor x, auto parameter) {
+              Tensor margin = parameter(1, -infinity);
+              x = where(x < margin, margin, minimum(x, 1 - margin));
+              return log(x / (1 - x));
+            }));
   rules.add("prelu", parametricRelu);
   rules.add("_prelu_kernel", binary(Same, [](Tensor x, Tensor a) { return leakyRelu(x, a); }));
   rules.add("glu", [](const Call &call) {

@@ -73,6 +73,12 @@ void addArithmeticRules(Rules &rules) {
   rules.add("pow_.Tensor pow_.Scalar", inPlace(raise));
   rules.add("atan2",
             binary(Float, [](Tensor a, Tensor b) { return map(Function::Atan2, {a, b}); }));
+  rules.add("xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other",
+            binary(Float, [](Tensor a, Tensor b) {
+              return where(equal(a, 0) & ~isNaN(b), 0, a * log(b));
+            }));
+  rules.add("ldexp.Tensor",
+            binary(Float, [](Tensor a, Tensor b) { return a * map(Function::Pow, {2, b}); }));
   rules.add("hypot", binary(Float, hypotenuse));
   rules.add("logaddexp", binary(Float, logAddExp));
   rules.add("logaddexp2", binary(Float, [](Tensor a, Tensor b) {

@@ -104,8 +104,10 @@ void addCopyRules(Rules &rules) {
   add("type_as", [](const Call &call) { return converted(call, call.alias(1).dtype(), 2); });
   add("prims.convert_element_type",
       [](const Call &call) { return copied(call, call.dtype(1), {}); });
-  add("cpu", [](const Call &call) { return call.value(0); });
+  add("cpu cuda", [](const Call &call) { return call.value(0); });
   rules.add("resize_", inPlace({resized, Strides::View}));
+  rules.add("resize",
+            {[](const Call &call) { return resized(call).read(); }, Strides::Contiguous, true});
   rules.add("atan2.out", writingToLast("aten.atan2", 2));
 
   add("copy fill.Tensor fill.Scalar", [](const Call &call) {

@@ -4,6 +4,8 @@
 #include "frontend/aten/Rules.h"
 #include "frontend/aten/memory/Views.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/LinearAlgebra.h"
+#include "frontend/ops/Search.h"
 #include "frontend/ops/Shapes.h"
 
 namespace tenon::aten {
@@ -79,8 +81,11 @@ Tensor evenlySpaced(const Call &call) {
       call.dtype(3, DType::F32));
 }
 
-Tensor identity(Dim rows, Dim columns, DType dtype) {
-  return convert(equal(unsqueeze(iota(rows), 1), iota(columns)), dtype);
+/// The rows and the columns of a triangle's elements.
+Tensor triangleIndices(const Call &call, StringRef triangle) {
+  Tensor ones = full({call.dim(0), call.dim(1)}, 1, DType::Bool);
+  return convert(nonZero(apply(triangle, {ones, call.value(2)}).tensor()),
+                 call.dtype(3, DType::I64));
 }
 
 Tensor fromNested(const Value &data, DType dtype) {
@@ -111,6 +116,10 @@ void addCreationRules(Rules &rules) {
     return emptyStrided(call.dims(0), call.dims(1), call.dtype(2, DType::F32));
   };
   rules.add("empty_strided", {fromStrides, Strides::Given, true});
+  Rules::Build likeFirst = [](const Call &call) {
+    return emptyStrided(call.dims(1), call.dims(2), call.dtype(3, call.alias(0).dtype()));
+  };
+  rules.add("new_empty_strided", {likeFirst, Strides::Given, true});
   rules.add("empty_permuted", Strides::Given, [](const Call &call) {
     Tensor zeros = full(call.dims(0), 0, call.dtype(2, DType::F32));
     Axes order = normalizeAxes(call.integers(1), zeros.rank());
@@ -134,12 +143,14 @@ void addCreationRules(Rules &rules) {
   add("prims.iota", [](const Call &call) {
     return convert(iota(call.dim(0)) * fromDim(call.dim(2)) + fromDim(call.dim(1)), call.dtype(3));
   });
+  add("tril_indices", [](const Call &call) { return triangleIndices(call, "aten.tril"); });
+  add("triu_indices", [](const Call &call) { return triangleIndices(call, "aten.triu"); });
   add("linspace", evenlySpaced);
   add("eye", [](const Call &call) {
-    return identity(call.dim(0), call.dim(0), call.dtype(1, DType::F32));
+    return identityMatrix(call.dim(0), call.dim(0), call.dtype(1, DType::F32));
   });
   add("eye.m", [](const Call &call) {
-    return identity(call.dim(0), call.dim(1), call.dtype(2, DType::F32));
+    return identityMatrix(call.dim(0), call.dim(1), call.dtype(2, DType::F32));
   });
 }
 

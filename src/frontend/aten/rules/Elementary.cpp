@@ -45,12 +45,13 @@ void addElementaryRules(Rules &rules) {
   rules.add("frac", unary(Same, [](Tensor x) { return x - map(Function::Trunc, {x}); }));
 
   rules.add("neg", unary(Same, [](Tensor x) { return -x; }));
-  rules.add("abs", unary(Same, [](Tensor x) { return abs(x); }));
+  rules.add("abs absolute", unary(Same, [](Tensor x) { return abs(x); }));
   rules.add("square", unary(Same, square));
   rules.add("sign sgn", unary(Same, [](Tensor x) {
               return x.dtype() == DType::Bool ? x : where(isNaN(x), 0, sign(x));
             }));
   rules.add("reciprocal", unary(Float, [](Tensor x) { return 1 / x; }));
+  rules.add("prims.sqrt", *rules.find("aten.sqrt"));
   rules.add("rsqrt", unary(Float, [](Tensor x) { return 1 / sqrt(x); }));
   rules.add("log2", unary(Float, [](Tensor x) { return log(x) / std::numbers::ln2; }));
   rules.add("log10", unary(Float, [](Tensor x) { return log(x) / std::numbers::ln10; }));

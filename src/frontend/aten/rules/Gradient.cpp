@@ -4,6 +4,7 @@
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Convolution.h"
 #include "frontend/ops/Indexing.h"
+#include "frontend/ops/LinearAlgebra.h"
 #include "frontend/ops/Normalization.h"
 #include "frontend/ops/Products.h"
 #include "frontend/ops/Reductions.h"
@@ -91,8 +92,7 @@ Tensor averagePoolBackward(const Call &call) {
 /// Along one axis the pool is a matrix, which it gives when applied to the identity.
 Tensor adaptivePoolBackward(const Call &call) {
   auto matrixOf = [&](int64_t axis) {
-    Tensor positions = iota(call[1].dim(axis));
-    Tensor identity = convert(equal(unsqueeze(positions, 1), positions), call[0].dtype());
+    Tensor identity = identityMatrix(call[1].dim(axis), call[1].dim(axis), call[0].dtype());
     return apply("aten.adaptive_avg_pool1d", {identity, Value::ofDims(call[0].dim(axis))}).tensor();
   };
   return matmul(matrixOf(-2), matmul(call[0], transposed(matrixOf(-1))));

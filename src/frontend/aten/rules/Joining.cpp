@@ -129,6 +129,25 @@ Tensor triangle(const Call &call, bool isLower) {
   return where(isLower ? diagonals <= limit : diagonals >= limit, x, 0);
 }
 
+Tensor embedDiagonal(const Call &call) {
+  Tensor x = call[0];
+  Dim offset = call.dim(1, 0);
+  Dim side = simplify(x.dim(-1) + max(offset, -offset));
+  Tensor zeros = full(joined(without(x.shape(), x.rank() - 1), {side, side}), 0, x.dtype());
+  Value last = Value::ofDims({-2, -1});
+  Value matrices = apply("aten.diagonal_scatter", {zeros, x, Value::ofInteger(offset),
+                                                   last.list().items[0], last.list().items[1]});
+  return apply("aten.movedim.intlist",
+               {matrices, last, Value::ofDims({call.dim(2, -2), call.dim(3, -1)})})
+      .tensor();
+}
+
+Tensor shuffleChannels(const Call &call) {
+  checkLeastRank(call[0], 3);
+  Dim each = divideEvenly(call[0].dim(1), call.dim(1), "the number of channels");
+  return mergeAxes(moveAxis(splitAxis(call[0], 1, {call.dim(1), each}), 1, 2), 1, 3);
+}
+
 Tensor shufflePixels(const Call &call, bool spreads) {
   Tensor x = call[0];
   checkLeastRank(x, 3);
@@ -164,6 +183,8 @@ void addJoiningRules(Rules &rules) {
   rules.add("flip", Strides::Following, flipped);
   rules.add("tril", [](const Call &call) { return triangle(call, true); });
   rules.add("triu", [](const Call &call) { return triangle(call, false); });
+  rules.add("diag_embed", Strides::Unknown, embedDiagonal);
+  rules.add("channel_shuffle", shuffleChannels);
   rules.add("pixel_shuffle", [](const Call &call) { return shufflePixels(call, true); });
   rules.add("pixel_unshuffle", [](const Call &call) { return shufflePixels(call, false); });
 

@@ -53,9 +53,7 @@ void addChecked(Rules &rules, StringRef name, size_t checkPosition, StringRef fa
             }));
 }
 
-Tensor identityLike(Tensor x) {
-  return convert(equal(unsqueeze(iota(x.dim(-1)), 1), iota(x.dim(-1))), x.dtype());
-}
+Tensor identityLike(Tensor x) { return identityMatrix(x.dim(-1), x.dim(-1), x.dtype()); }
 
 Tensors invert(const Call &call) {
   Elimination result = eliminate(realAt(call, 0), identityLike(realAt(call, 0)));
@@ -137,6 +135,17 @@ void addLinearAlgebraRules(Rules &rules) {
   rules.add("linalg_det",
             rounded([](const Call &call) -> Tensors { return {determinant(realAt(call, 0))}; }));
   rules.add("linalg_slogdet", rounded(splitDeterminant));
+  // These also return the factors, which only PyTorch's backward pass reads.
+  for (auto [name, count] : {std::pair("det", 3), {"slogdet", 4}})
+    rules.add(format("_linalg_{0}", name), [=](const Call &call) {
+      Values results = apply(*Rules::all().find(format("aten.linalg_{0}", name)), call);
+      results.resize(count);
+      return results;
+    });
+  rules.add("_linalg_solve_ex", [](const Call &call) -> Values {
+    Values results = apply(*Rules::all().find("aten.linalg_solve_ex"), call);
+    return {results[0], Value(), Value(), results[1]};
+  });
   rules.add("logdet", rounded([](const Call &call) -> Tensors {
               Tensors parts = splitDeterminant(call);
               return {where(parts[0] < 0, notANumber, parts[1])};

@@ -157,6 +157,7 @@ void addListRules(Rules &rules) {
   // Models format only the messages of their exceptions, for which the pattern will do.
   rules.addOnComplex("::derefine ::tensor_static_info_cast prim.unchecked_cast format",
                      [](const Call &call) { return call.value(0); });
+  rules.add("warn prim.Print", [](const Call &) { return Values(); });
   rules.add("prim.Uninitialized", [](const Call &) { return Value(); });
 }
 

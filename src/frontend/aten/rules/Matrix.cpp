@@ -35,6 +35,15 @@ Tensor outer(const Call &call) {
   return apply("aten.mul.Tensor", {unsqueeze(call.ranked(0, 1), 1), call.ranked(1, 1)}).tensor();
 }
 
+Tensor crossProduct(const Call &call) {
+  int64_t axis = call.axis(2, -1);
+  auto turned = [&](size_t position, ArrayRef<int64_t> order) {
+    Tensor x = call.ranked(position, call[0].rank());
+    return gather(withShape(x, replaced(x.shape(), axis, 3)), integerVector(order), axis);
+  };
+  return turned(0, {1, 2, 0}) * turned(1, {2, 0, 1}) - turned(0, {2, 0, 1}) * turned(1, {1, 2, 0});
+}
+
 } // namespace
 
 void addMatrixRules(Rules &rules) {
@@ -54,6 +63,10 @@ void addMatrixRules(Rules &rules) {
   add("matmul", [](const Call &call) { return matrixProduct(call[0], call[1]); });
   add("linear", linear);
   add("outer ger", outer);
+  add("linalg_cross", crossProduct);
+  add("_int_mm", [](const Call &call) {
+    return matmul(convert(call.ranked(0, 2), DType::I32), convert(call.ranked(1, 2), DType::I32));
+  });
   rules.add("einsum", Strides::Unknown,
             [](const Call &call) { return einsum(call.text(0), call.tensors(1)); });
 }

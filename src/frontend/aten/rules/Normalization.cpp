@@ -142,6 +142,16 @@ Rule updating(size_t count, bool isPerItem = false) {
   return {build, Strides::Usual, true};
 }
 
+/// The weights, and the norms of their directions, each of which is over all axes but one.
+Values weightNorm(const Call &call) {
+  Tensor directions = widen(call[0]);
+  Axes axes = axisRange(0, directions.rank());
+  if (call.integer(2, 0) != -1)
+    llvm::erase(axes, call.axis(2, 0));
+  Tensor norms = norm(directions, axes, 2);
+  return {convert(directions * (widen(call[1]) / norms), call[0].dtype()), norms};
+}
+
 Values firstOf(Values results, size_t count) {
   results.resize(count);
   return results;
@@ -167,6 +177,8 @@ void addNormalizationRules(Rules &rules) {
   rules.add("native_layer_norm", Strides::Contiguous, layerNorm);
   rules.add("layer_norm", Strides::Contiguous,
             [](const Call &call) { return layerNorm(call).front(); });
+  rules.add("_weight_norm_interface", weightNorm);
+  rules.add("_weight_norm", [](const Call &call) { return weightNorm(call).front(); });
   rules.add("rms_norm", rmsNorm);
   rules.add("group_norm",
             [](const Call &call) { return groupNorm(call, call.dim(1), 2, 4).front(); });

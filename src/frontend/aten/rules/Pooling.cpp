@@ -19,11 +19,6 @@ Values batched(const Call &call, int64_t rank, function_ref<Tensors(Tensor)> poo
   return results;
 }
 
-Dims spatialSizes(Tensor x) {
-  Dims shape = x.shape();
-  return {shape.begin() + 2, shape.end()};
-}
-
 /// From the arguments `x, taps, strides, padding`.
 Pool poolOf(const Call &call, Tensor x, Sizes dilations, bool ceilMode) {
   int64_t rank = x.rank() - 2;

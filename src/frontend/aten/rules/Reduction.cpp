@@ -130,10 +130,7 @@ void addSpreads(Rules &rules, StringRef name, bool isRoot, bool givesMean) {
   rules.add(name, [=](const Call &call) {
     return spread(call, {call, absent, absent}, call.scalar(1, DType::F64, 1), isRoot, givesMean);
   });
-  rules.add(format("{0}.dim", name), [=](const Call &call) {
-    return spread(call, {call, 1, 3}, call.scalar(2, DType::F64, 1), isRoot, givesMean);
-  });
-  rules.add(format("{0}.correction", name), [=](const Call &call) {
+  rules.add(format("{0}.dim {0}.correction", name), [=](const Call &call) {
     return spread(call, {call, 1, 3}, call.scalar(2, DType::F64, 1), isRoot, givesMean);
   });
 }
@@ -156,12 +153,20 @@ void addReductionRules(Rules &rules) {
   rules.add("sum", [](const Call &call) { return total(Add, call, {call, absent, absent}, 1); });
   rules.add("sum.dim_IntList", [](const Call &call) { return total(Add, call, {call, 1, 2}, 3); });
   rules.add("prims.sum", [](const Call &call) { return total(Add, call, {call, 1, absent}, 2); });
+  rules.add("prims.prod", [](const Call &call) { return total(Mul, call, {call, 1, absent}, 2); });
   rules.add("prod", [](const Call &call) { return total(Mul, call, {call, absent, absent}, 1); });
   rules.add("prod.dim_int", [](const Call &call) { return total(Mul, call, {call, 1, 2}, 3); });
   rules.add("mean", [](const Call &call) { return average(call, {call, absent, absent}, 1); });
   rules.add("mean.dim", [](const Call &call) { return average(call, {call, 1, 2}, 3); });
   addExtremes(rules, Min);
   addExtremes(rules, Max);
+  rules.add("aminmax", [](const Call &call) -> Values {
+    return {extreme(Min, call, {call, 1, 2}), extreme(Max, call, {call, 1, 2})};
+  });
+  rules.add("count_nonzero count_nonzero.dim_IntList", [](const Call &call) {
+    Over over(call, 1, absent);
+    return over.finish(sum(convert(convert(call[0], DType::Bool), DType::I64), over.axes));
+  });
   rules.add("any any.dim any.dims", [](const Call &call) { return anyOrAll(Max, call); });
   rules.add("all all.dim all.dims", [](const Call &call) { return anyOrAll(Min, call); });
 

@@ -4,7 +4,6 @@
 #include "frontend/aten/Rules.h"
 #include "frontend/ops/Indexing.h"
 #include "frontend/ops/Products.h"
-#include "frontend/ops/Reductions.h"
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
 
@@ -24,31 +23,25 @@ Values sort(const Call &call, size_t axisPosition) {
   return ordered(call, call.axis(axisPosition, -1), call.flag(axisPosition + 1));
 }
 
-/// The values, the inverse and the counts. What is not asked for is empty.
-Values distinct(const Call &call, std::optional<int64_t> axis, bool givesInverse,
-                bool givesCounts) {
-  Tensor x = call[0];
-  Unique found = unique(axis ? x : flatten(x), axis.value_or(0), /*sorted=*/true);
+/// The values, the inverse and the counts. Along an axis there are always all three.
+Values partsOf(const Unique &found) { return {found.values, found.inverse, found.counts}; }
+
+/// For what was found among all elements. What is not asked for is empty.
+Values partsOf(const Unique &found, const Call &call, bool givesInverse, bool givesCounts) {
   Tensor none = full(Dim(0), 0, DType::I64);
-  Tensor inverse = axis ? found.inverse : reshape(found.inverse, x.shape());
-  return {found.values, givesInverse ? inverse : none, givesCounts ? found.counts : none};
+  return {found.values, givesInverse ? reshape(found.inverse, call[0].shape()) : none,
+          givesCounts ? found.counts : none};
+}
+
+Values distinct(const Call &call) {
+  return partsOf(unique(flatten(call[0]), 0, /*sorted=*/true), call, call.flag(2) || call.flag(3),
+                 call.flag(3));
 }
 
 Values distinctInRuns(const Call &call) {
-  Tensor x = call.has(3) ? call[0] : flatten(call[0]);
-  int64_t axis = x.axis(call.integer(3, 0));
-  Dim total = x.dim(axis);
-  Tensor rows = mergeAxes(moveAxis(x, axis, 0), 1, x.rank());
-  Tensor differs = reduce(Function::Max, ~equal(rows, padAxis(rows, 0, 1, -1)), 1);
-  Tensor isFirst = squeeze(differs, 1) | equal(iota(total), 0);
-  Tensor starts = positionsOf(isFirst);
-  Tensor ends = slice(concat({starts, fromDims(total)}, 0), 0, 1, starts.dim(0));
-  Tensor inverse = cumulative(Function::Add, convert(isFirst, DType::I64), 0) - 1;
-  Tensor none = full(Dim(0), 0, DType::I64);
   if (call.has(3))
-    return {gather(x, starts, axis), inverse, ends - starts};
-  return {gather(x, starts, 0), call.flag(1) ? reshape(inverse, call[0].shape()) : none,
-          call.flag(2) ? ends - starts : none};
+    return partsOf(runsOf(call[0], call.integer(3)));
+  return partsOf(runsOf(flatten(call[0]), 0), call, call.flag(1), call.flag(2));
 }
 
 Tensor firstCoordinates(const Call &call) {
@@ -82,15 +75,14 @@ void addSearchRules(Rules &rules) {
   rules.add("unique_consecutive", Strides::Unknown, distinctInRuns);
   rules.add("nonzero_numpy where", coordinates);
   rules.add("_unique", [](const Call &call) {
-    Values results = distinct(call, std::nullopt, call.flag(2), false);
+    Values results = distinct(call);
     results.pop_back();
     return results;
   });
-  rules.add("_unique2", [](const Call &call) {
-    return distinct(call, std::nullopt, call.flag(2) || call.flag(3), call.flag(3));
+  rules.add("_unique2", distinct);
+  rules.add("unique_dim", Strides::Unknown, [](const Call &call) {
+    return partsOf(unique(call[0], call.integer(1), /*sorted=*/true));
   });
-  rules.add("unique_dim", Strides::Unknown,
-            [](const Call &call) { return distinct(call, call.integer(1), true, true); });
 }
 
 } // namespace tenon::aten

@@ -138,6 +138,38 @@ Value chunk(const Call &call) {
                       isEven ? chunks : select(total - 1, ceilDiv(total, max(size, 1)), chunks));
 }
 
+Value splitIntoSections(const Call &call) {
+  Dim total = call[0].dim(call.integer(2, 0));
+  int64_t count = pieceCount(call, call.dim(1));
+  check(count > 0, "the number of sections must be positive");
+  // The first sections take what is left over, one element each.
+  Dims sizes;
+  for (int64_t section : llvm::seq(count))
+    sizes.push_back(simplify(ceilDiv(total - section, count)));
+  return pieces(call, call.integer(2, 0), sizes);
+}
+
+/// Expands each of `items` to the shape that all broadcast to.
+Value broadcastTogether(ArrayRef<Value> items) {
+  Dims shape;
+  for (const Value &item : items)
+    shape = broadcastShapes(shape, item.alias().shape());
+  return Value::ofList(llvm::map_to_vector<4>(
+      items, [&](const Value &item) -> Value { return expanded(item.alias(), shape); }));
+}
+
+Value grids(const Call &call) {
+  Values items = call.value(0).list().items;
+  int64_t rank = std::ssize(items);
+  bool swaps = call.text(1, "ij") == "xy" && rank > 1;
+  for (auto [position, item] : llvm::enumerate(items)) {
+    check(item.alias().rank() <= 1, "it takes vectors");
+    int64_t axis = swaps && position < 2 ? 1 - position : position;
+    item = viewAs(item.alias(), replaced(Dims(rank, 1), axis, product(item.alias().shape())));
+  }
+  return broadcastTogether(items);
+}
+
 Value unbind(const Call &call) {
   int64_t axis = call.integer(1, 0);
   Values items;
@@ -170,6 +202,10 @@ void addViewRules(Rules &rules) {
       [](const Call &call) { return reshaped(call.alias(0), call.alias(1).shape()); });
   add("flatten.using_ints prims.collapse", flattened);
   add("unflatten.int", unflattened);
+  add("prims.split_dim", [](const Call &call) {
+    return apply("aten.unflatten.int",
+                 {call.value(0), call.value(1), Value::ofDims({call.dim(2), -1})});
+  });
   add("unsqueeze", [](const Call &call) {
     return viewAs(call.alias(0), unsqueeze(call[0], call.integer(1)).shape());
   });
@@ -213,7 +249,11 @@ void addViewRules(Rules &rules) {
   add("split_with_sizes split.sizes unsafe_split_with_sizes",
       [](const Call &call) { return pieces(call, call.integer(2, 0), call.dims(1)); });
   add("chunk unsafe_chunk", chunk);
+  add("tensor_split.sections", splitIntoSections);
   add("unbind.int", unbind);
+  add("broadcast_tensors",
+      [](const Call &call) { return broadcastTogether(call.value(0).list().items); });
+  add("meshgrid meshgrid.indexing", grids);
 }
 
 } // namespace tenon::aten

@@ -1,0 +1,74 @@
+/// Linear quantisation on plain tensors, as PyTorch's export flow writes it.
+
+#include "frontend/ops/Quantization.h"
+
+#include "frontend/aten/Rules.h"
+#include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Shapes.h"
+
+namespace tenon::aten {
+namespace {
+
+/// From the arguments `x, scale, zero point`, an axis if it `isPerChannel`, and the two limits.
+struct Scheme {
+  Scheme(const Call &call, bool isPerChannel) : call(call), limits(isPerChannel ? 4 : 3) {
+    auto aligned = [&](Tensor given) {
+      return isPerChannel ? alignAt(flatten(given), call.axis(3), call[0].rank())
+                          : reshape(given, {});
+    };
+    scale = aligned(convert(call[1], DType::F32));
+    zeroPoint = call.has(2) ? aligned(convert(call[2], DType::I32)) : scalar(0, DType::I32);
+  }
+
+  /// As `I32`. PyTorch multiplies by the inverse of the scale, which rounds unlike a division.
+  Tensor unboundedCodes() const {
+    Tensor x = convert(call[0], DType::F32);
+    return quantizeSteps(x * broadcastTo(1 / scale, x.shape()), zeroPoint, DType::I32);
+  }
+
+  Tensor codes() const {
+    return clip(unboundedCodes(), call.scalar(limits, DType::I32),
+                call.scalar(limits + 1, DType::I32));
+  }
+
+  const Call &call;
+  size_t limits;
+  Tensor scale;
+  Tensor zeroPoint;
+};
+
+void addScheme(Rules &rules, StringRef name, bool isPerChannel) {
+  auto overloadsOf = [&](StringRef verb) {
+    return format(isPerChannel ? "::quantized_decomposed.{0}_{1}"
+                               : "::quantized_decomposed.{0}_{1} "
+                                 "::quantized_decomposed.{0}_{1}.tensor "
+                                 "::quantized_decomposed.{0}_{1}.tensor2",
+                  verb, name);
+  };
+  rules.add(overloadsOf("quantize"), Strides::Following, [=](const Call &call) {
+    Scheme scheme(call, isPerChannel);
+    return convert(scheme.codes(), call.dtype(scheme.limits + 2));
+  });
+  rules.add(overloadsOf("dequantize"), Strides::Following, [=](const Call &call) {
+    Scheme scheme(call, isPerChannel);
+    Tensor values = dequantize(convert(call[0], DType::I32), scheme.scale, scheme.zeroPoint);
+    return convert(values, call.dtype(scheme.limits + 3, DType::F32));
+  });
+  auto fake = [=](const Call &call) -> Values {
+    Scheme scheme(call, isPerChannel);
+    Tensor values = dequantize(scheme.codes(), scheme.scale, scheme.zeroPoint);
+    return {convert(values, call[0].dtype()), equal(scheme.codes(), scheme.unboundedCodes())};
+  };
+  rules.add(format("fake_quantize_{0}_affine_cachemask", name), Strides::Following, fake);
+  rules.add(format("fake_quantize_{0}_affine", name), Strides::Following,
+            [=](const Call &call) { return fake(call).front(); });
+}
+
+} // namespace
+
+void addQuantizationRules(Rules &rules) {
+  addScheme(rules, "per_tensor", /*isPerChannel=*/false);
+  addScheme(rules, "per_channel", /*isPerChannel=*/true);
+}
+
+} // namespace tenon::aten
