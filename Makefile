@@ -1,7 +1,7 @@
 # Each of these is enough on a fresh machine. docs/building.md says what they do.
 
 .PHONY: setup demo test lint format docs bench accuracy
-.PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published models
+.PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published models pytorch-models
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -50,6 +50,9 @@ bench: setup .venv/installed-bench
 
 accuracy: setup .venv/installed-bench
 	$(PYTHON) -m benchmarks.accuracy $(ARGS)
+
+pytorch-models: setup .venv/installed-test
+	TENON_TEST_SIZES=published $(PYTHON) -m pytest tests/python/pytorch/test_models.py $(ARGS)
 
 conformance: conformance-onnx conformance-pytorch
 

@@ -32,10 +32,6 @@ def _place_of(node: Any) -> tuple[str, int] | None:
     return None
 
 
-class _PlacedError(CompileError):
-    """Its message already names a node."""
-
-
 class GraphWriter:
     def __init__(self, writer: Writer, expressions: scalars.Expressions) -> None:
         self.notes: dict[str, str] = {}
@@ -43,6 +39,8 @@ class GraphWriter:
         self._writer = writer
         self._expressions = expressions
         self._place: tuple[str, int] | None = None
+        # An error that names its node, and that the nodes around that pass on as it is.
+        self._placed: CompileError | None = None
 
     def write(self, module: Any, arguments: Sequence[Any]) -> Any:
         """Returns what the graph does, as values and Python's constants."""
@@ -65,15 +63,16 @@ class GraphWriter:
         self._writer.location = f"loc({place})"
         try:
             return self._write_node(node, args, kwargs)
-        except _PlacedError:
-            raise
         except CompileError as error:
+            if error is self._placed:
+                raise
             is_op = isinstance(node.target, torch._ops.OpOverload)
             title = (
                 ops.name_of(node.target) if is_op else getattr(node.target, "__name__", node.name)
             )
             where = " at {}:{}".format(*self._place) if self._place else ""
-            raise _PlacedError(f"{title}{where}: {error}") from None
+            self._placed = CompileError(f"{title}{where}: {error}")
+            raise self._placed from None
 
     def _write_node(self, node: Any, args: Sequence[Any], kwargs: Any) -> Any:
         target = node.target

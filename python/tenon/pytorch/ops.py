@@ -9,20 +9,18 @@ import torch
 from tenon._child import run_compiler
 from tenon._files import memory_file
 from tenon.errors import CompileError
-from tenon.pytorch import scalars, spelling
+from tenon.pytorch import spelling
 from tenon.pytorch.text import TENSOR, Origin, Value, Writer, names
 
 aten = torch.ops.aten
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
-RENAMED = {aten.sym_size.int: "aten.size.int", aten.sym_numel.default: "aten.numel"}
 # They state what the exporter assumed. The compiler works that out, or another assertion checks it.
 HINTS = {
     aten._assert_tensor_metadata.default,
     aten.sym_constrain_range.default,
     aten.sym_constrain_range_for_size.default,
 }
-ASSERTIONS = {aten._assert_scalar.default, aten._assert_async.msg, aten._assert_async.default}
 # Their schemas do not say that they update the running statistics while training.
 STATISTICS = ("running_mean", "running_var")
 
@@ -36,13 +34,13 @@ def _supported() -> frozenset[str]:
 
 
 def name_of(op: Any) -> str:
-    return RENAMED.get(op) or str(op).removesuffix(".default")
+    return str(op).removesuffix(".default")
 
 
 @functools.cache
 def has_rule(op: Any) -> bool:
     """The rule of an op serves its in-place form too."""
-    is_direct = op in HINTS or op in ASSERTIONS or name_of(op) in _supported()
+    is_direct = op in HINTS or name_of(op) in _supported()
     return is_direct or name_of(functional_form(op)) in _supported()
 
 
@@ -79,12 +77,6 @@ def write_op(
     """Returns values that are nested as `example`, the op's result on fake tensors."""
     given = bind_arguments(op, args, kwargs)
     if op in HINTS:
-        return None
-    if op in ASSERTIONS:
-        condition = given["self"]
-        if isinstance(condition, Value) and condition.kind == TENSOR:
-            condition = scalars.item(writer, condition, "bool")
-        writer.require(condition, given.get("assert_msg", "an assertion failed"))
         return None
 
     operands = []

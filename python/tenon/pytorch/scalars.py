@@ -8,6 +8,8 @@ from typing import Any
 from tenon.errors import CompileError
 from tenon.pytorch.text import TENSOR, Value, Writer
 
+# Stands in for the largest integer, which guards have from open slices, so that their sums fit.
+BEYOND_ANY_SIZE = 2**60
 ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "floordiv": "floordiv", "mod": "remainder"}
 COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 LOGIC = {"and": "__and__", "or": "__or__", "xor": "ne"}
@@ -166,9 +168,9 @@ class Expressions:
             return known()
         match node:
             case ast.Constant(value=int() | float() as number):
-                return number if number < 2**63 else float(number)
-            case ast.UnaryOp(ast.USub(), ast.Constant(value=int() | float() as number)):
-                return -number
+                return min(number, BEYOND_ANY_SIZE) if isinstance(number, int) else number
+            case ast.UnaryOp(ast.USub(), ast.Constant(value=int() | float()) as magnitude):
+                return -self._evaluate(magnitude)
             case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
                 return self._call(OPERATORS[type(op)], operand)
             case ast.BinOp(left, op, right) if type(op) in OPERATORS:

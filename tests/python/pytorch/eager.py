@@ -33,10 +33,3 @@ def check(reference, *calls):
     model = tenon.compile(reference, calls[0], dynamic_shapes=automatic(calls[0]))
     assert_agrees(model, reference, *calls)
     return model
-
-
-def text_of(program, **options):
-    """The program as torch-mlir prints it."""
-    from torch_mlir import fx
-
-    return str(fx.export_and_import(program, **options)).encode()

@@ -73,6 +73,12 @@ def test_a_python_branch_on_sizes_is_checked():
         model(torch.ones(5), torch.ones(6))
 
 
+def test_a_guard_on_an_open_slice_does_not_overflow():
+    program = export(torch.nn.Tanh(), (torch.ones(6),), dynamic_shapes=({0: Dim.DYNAMIC},))
+    program._guards_code.append(f"{2**63 - 1} + L['input'].size()[0] >= 7")
+    assert_agrees(tenon.compile(program), torch.tanh, *vectors(3))
+
+
 def test_ranges_and_derived_dims_are_checked():
     half = Dim("half", min=3, max=10)
     shapes = ({0: 2 * half}, {0: 2 * half + 1})

@@ -1,17 +1,22 @@
-"""Small configurations of well-known models, as exported programs and as torch-mlir's text."""
+"""Well-known models with seeded weights, as exported programs and as torch-mlir's text.
 
-import functools
+They are tiny, but for `make pytorch-models`, which gives them their published sizes.
+"""
+
+import os
 
 import pytest
 import timm
 import torch
 import transformers
-from pytorch.eager import assert_agrees, assert_same, text_of
+from pytorch.eager import assert_agrees, assert_same
 from torch.export import Dim
+from torch_mlir import fx
 
 import tenon
 from tenon.pytorch.export import export_program
 
+IS_PUBLISHED = os.environ.get("TENON_TEST_SIZES") == "published"
 WORDS = 50
 BATCH, SEQUENCE = Dim("batch", max=64), Dim("seq", max=48)
 
@@ -66,7 +71,8 @@ def decoder(kind, config, attention):
 
 def gpt2(attention="sdpa"):
     sizes = {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 64}
-    config = transformers.GPT2Config(vocab_size=WORDS, initializer_range=0.3, **sizes)
+    sizes |= {"vocab_size": WORDS, "initializer_range": 0.3}
+    config = transformers.GPT2Config(**{} if IS_PUBLISHED else sizes)
     return decoder(transformers.GPT2LMHeadModel, config, attention)
 
 
@@ -76,16 +82,22 @@ def gpt2_with_plain_attention():
 
 
 def qwen2():
-    sizes = {"hidden_size": 32, "intermediate_size": 40, "num_hidden_layers": 2}
-    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
-    config = transformers.Qwen2Config(vocab_size=WORDS, initializer_range=0.2, **sizes, **heads)
+    names = "vocab_size hidden_size intermediate_size num_hidden_layers num_attention_heads"
+    sizes = (151936, 896, 4864, 24, 14) if IS_PUBLISHED else (WORDS, 32, 40, 2, 4)
+    config = transformers.Qwen2Config(
+        **dict(zip(names.split(), sizes, strict=True)),
+        num_key_value_heads=2,
+        tie_word_embeddings=True,
+        initializer_range=0.02 if IS_PUBLISHED else 0.2,
+    )
     return decoder(transformers.Qwen2ForCausalLM, config, "sdpa")
 
 
 def deit():
-    sizes = {"img_size": 48, "embed_dim": 24, "depth": 2, "num_classes": 7}
-    model = timm.create_model("deit_tiny_distilled_patch16_224", **sizes)
-    return model, [(torch.randn(batch, 3, 48, 48),) for batch in (2, 1, 5)], ({0: BATCH},)
+    sizes = {} if IS_PUBLISHED else {"img_size": 48, "embed_dim": 24, "depth": 2, "num_classes": 7}
+    model = timm.create_model("deit_small_distilled_patch16_224", **sizes)
+    side = sizes.get("img_size", 224)
+    return model, [(torch.randn(batch, 3, side, side),) for batch in (2, 1, 5)], ({0: BATCH},)
 
 
 def cnn_lstm():
@@ -101,7 +113,6 @@ def cnn_lstm_of_six_steps():
     return Recogniser(), calls, ({0: Dim.DYNAMIC}, {0: Dim.DYNAMIC})
 
 
-@functools.cache
 def exported(build):
     module, calls, shapes = build()
     return module, calls, export_program(module.eval(), calls[0], shapes)
@@ -114,9 +125,13 @@ def test_exported_program(build):
 
 
 @pytest.mark.parametrize("build", [gpt2_with_plain_attention, qwen2, deit, cnn_lstm_of_six_steps])
-def test_torch_mlirs_text(build):
+def test_torch_mlirs_text(build, tmp_path):
     module, calls, program = exported(build)
-    assert_agrees(tenon.compile(text_of(program)), module, *calls)
+    with (path := tmp_path / "model.mlir").open("wb") as file:
+        fx.export_and_import(program).operation.print(file=file, binary=True)
+    model = tenon.compile(path)
+    path.unlink()
+    assert_agrees(model, module, *calls)
 
 
 def test_a_transformers_output_keeps_its_class():

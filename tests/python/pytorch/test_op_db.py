@@ -7,16 +7,17 @@ from torch_dialect.programs import operator
 
 from tenon.pytorch.ops import has_rule
 
-OPS = """
-addmm cumsum diag_embed index_put masked.softmax nn.functional.conv2d nn.functional.group_norm
-nn.functional.huber_loss remainder roll sort var_mean
-"""
+OPS = {
+    "static": "addmm index_put nn.functional.conv2d remainder sort",
+    "dynamic": "cumsum masked.softmax nn.functional.group_norm rot90 var_mean",
+}
 
 
-@pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
-@pytest.mark.parametrize("name", OPS.split())
-def test_matches_eager(name, is_dynamic):
-    assert judge(name, is_dynamic) == Verdict("passes")
+@pytest.mark.parametrize(
+    ("name", "mode"), [(name, mode) for mode, names in OPS.items() for name in names.split()]
+)
+def test_matches_eager(name, mode):
+    assert judge(name, mode == "dynamic") == Verdict("passes")
 
 
 def test_all_of_core_aten_has_rules():

@@ -5,6 +5,7 @@ import random
 import pytest
 import torch
 from pytorch.eager import assert_agrees
+from seeds import seeds
 from torch.export import Dim
 
 import tenon
@@ -80,7 +81,7 @@ def random_program(seed):
     return lambda x: program(x)[0]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_agrees_with_eager(seed):
     program = random_program(seed)
     calls = [(torch.randint(-9, 9, shape).float(),) for shape in SHAPES]

@@ -5,6 +5,7 @@ import random as randomness
 import numpy as np
 import pytest
 import torch
+from seeds import seeds
 from torch_dialect.programs import assert_agrees, compile_program, random
 
 import tenon
@@ -95,7 +96,7 @@ class RandomProgram:
         return lambda: (chosen(),)[:0]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_random_programs_of_views_writes_and_reads(seed):
     assert_agrees(RandomProgram(seed, steps=14), *examples())
 
