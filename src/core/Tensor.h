@@ -221,9 +221,6 @@ Tensors fold(Dim count, ArrayRef<Tensor> initial,
 Tensor foldOver(Function function, ArrayRef<Dim> extents, Tensor initial,
                 function_ref<Tensor(Index)> term);
 
-/// The sum of the products of the two scalars `factors(index)`. For back ends: see `tn.dot`.
-Tensor dot(ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors);
-
 struct Write {
   Dims index;
   Tensor value;

@@ -23,6 +23,7 @@ ArrayRef<Pass> allPasses() {
   static constexpr Pass passes[] = {
       {"apply-requirements", applyRequirements, Product::Core},
       {"simplify-ops", simplifyOps, Product::Core, skip},
+      {"fold-pads", foldPads, Product::Kernels, skip},
       {"move-scales", moveScales, Product::Kernels, skip},
       {"lower-byte-products", cpu::lowerByteProducts, Product::Kernels, skip},
       {"precompute-weights", precomputeConstants, Product::Kernels, skip},

@@ -22,7 +22,7 @@ Array Frame::evaluateTensorOp(mlir::Operation *operation, ArrayRef<Array> operan
       .Case([&](MapOp op) { return arrays::map(op.getFunction(), operands, dtypeOf(op)); })
       .Case([&](LoadOp op) { return arrays::load(operands[0], numbersOf(op.getIndex())); })
       .Case<ConstantOp, WeightOp>([&](auto op) { return *constantOf(op); })
-      .Case<PrecomputeOp, GroupOp>([&](auto op) { return run(op.getBody())[0]; })
+      .Case<PrecomputeOp, GroupOp, AssembleOp>([&](auto op) { return run(op.getBody())[0]; })
       .Case([&](IotaOp op) {
         return arrays::tabulate(DType::I64, sizesOf(op), [](int64_t index) { return index; });
       })

@@ -28,8 +28,21 @@ double takeFactor(mlir::Value value) {
   return 1;
 }
 
-/// Attention scales its queries and keys, which would each take a kernel and a copy.
+/// Whether the largest element of a row is taken within a few pointwise ops and views.
+bool leadsToSoftmax(mlir::Operation *op, int steps = 8) {
+  return steps > 0 && llvm::any_of(op->getUsers(), [&](mlir::Operation *user) {
+           if (auto reduction = dyn_cast<ReduceOp>(user))
+             return reduction.getFunction() == Function::Max;
+           return isa<MapOp, ReshapeOp, RefineOp, BroadcastOp>(user) &&
+                  leadsToSoftmax(user, steps - 1);
+         });
+}
+
+/// Attention scales its queries and keys, which would each take a kernel and a copy. Scores are
+/// nowhere near overflow; any other product might have been scaled to avoid it.
 void moveBehind(Builder &builder, MatmulOp op) {
+  if (!leadsToSoftmax(op))
+    return;
   double factor = takeFactor(op.getLeft()) * takeFactor(op.getRight());
   if (factor != 1)
     builder.replace(op, tensorOf(builder.ops().clone(*op)->getResult(0)) * factor);

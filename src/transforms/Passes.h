@@ -16,9 +16,12 @@ void simplifyOps(mlir::func::FuncOp function);
 /// Removes ops whose results are unused.
 void removeDeadOps(mlir::func::FuncOp function);
 
-/// Applies the constant factors of a matrix product's operands to its result, and makes a division
+/// Applies the constant factors of attention's queries and keys to its scores, and makes a division
 /// by a constant a multiplication where only an approximate function reads it.
 void moveScales(mlir::func::FuncOp function);
+
+/// Makes a padding with zeros that a convolution reads a part of that convolution.
+void foldPads(mlir::func::FuncOp function);
 
 /// Makes one matrix product of those that split one operand into heads, such as Q, K and V.
 void mergeProjections(mlir::func::FuncOp function);

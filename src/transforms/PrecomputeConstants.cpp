@@ -11,6 +11,8 @@ namespace {
 /// A repeated or counted tensor may take this much room on the way to a constant, and no more.
 constexpr int64_t largestExpansion = int64_t{1} << 26;
 
+/// Each stored value is computed from the start, so a long chain of them would take quadratic time.
+constexpr int mostSteps = 32;
 /// Some tens of milliseconds.
 constexpr double mostProducts = 1 << 26;
 
@@ -20,6 +22,8 @@ struct Known {
   int64_t sources;
   /// Its place in the program.
   size_t order;
+  /// The ops on the longest way to it.
+  int steps = 0;
 
   bool isWorthStoring() const { return count <= 2 * sources; }
 };
@@ -59,10 +63,19 @@ DenseSet<mlir::Operation *> unreachableOpsOf(mlir::func::FuncOp function) {
   return found;
 }
 
+/// In a branch or a loop, that is an error only if it runs.
+bool canFail(mlir::Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return isa<GatherOp>(op) ||
+         (map && !isFloat(dtypeOf(map)) &&
+          (map.getFunction() == Function::Div || map.getFunction() == Function::Rem));
+}
+
 class Precomputer {
 public:
   void analyse(mlir::Operation *op) {
-    if (op->getNumResults() != 1 || !hasConstantDims(op) || !isQuick(op))
+    if (op->getNumResults() != 1 || !hasConstantDims(op) || !isQuick(op) ||
+        (canFail(op) && !isa<mlir::func::FuncOp>(op->getParentOp())))
       return;
     double count = 1;
     for (Dim dim : shapeOf(op->getResult(0)))
@@ -75,13 +88,14 @@ public:
       if (!known.contains(operand))
         return;
       result.sources += known[operand].sources;
+      result.steps = std::max(result.steps, known[operand].steps + 1);
     }
     if (isa<ConstantOp, WeightOp, PrecomputeOp>(op) ||
         (isa<PadOp, GatherOp>(op) && known[op->getOperand(0)].isWorthStoring() &&
          count <= largestExpansion))
       result.sources = result.count;
     result.sources = std::min(result.sources, result.count);
-    if (result.isWorthStoring() || result.count <= largestExpansion)
+    if (result.steps <= mostSteps && (result.isWorthStoring() || result.count <= largestExpansion))
       known[op->getResult(0)] = result;
   }
 

@@ -8,6 +8,9 @@
 namespace tenon {
 namespace {
 
+/// Views that do not cancel pile up, and each is undone on every other operand.
+constexpr size_t mostViews = 6;
+
 /// A value as reshapes and transposes of another.
 struct Rearrangement {
   mlir::Value base;
@@ -67,7 +70,7 @@ private:
     Rearrangement &lead = *llvm::max_element(operands, [&](const auto &a, const auto &b) {
       return anchors.lookup(a.base) < anchors.lookup(b.base);
     });
-    if (!anchors.contains(lead.base))
+    if (!anchors.contains(lead.base) || lead.views.size() > mostViews)
       return;
     if (lead.views.empty())
       return anchor(op);

@@ -85,9 +85,11 @@ Tensor foldOver(Function function, ArrayRef<Dim> extents, Tensor initial,
   return fold(extents.front(), initial, step).front();
 }
 
-Tensor dot(ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors) {
+Tensor dot(Method method, ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors) {
   Builder &builder = Builder::current();
-  Draft draft(DotOp::getOperationName(), {}, {}, builder.attribute("extents", extents));
+  Draft draft(DotOp::getOperationName(), {}, {},
+              {builder.attribute("extents", extents),
+               {"method", builder.ops().getStringAttr(nameOf(method))}});
   Tensors pair;
   {
     Builder::Scope scope(builder, draft.block());

@@ -66,13 +66,8 @@ private:
           });
         })
         .Case([&](DotOp op) {
-          Tensor sum =
-              dot(mapped(op.getExtents()), [&](Index k) { return run(op.getBody(), {}, k); });
-          auto copy = valueOf(sum).getDefiningOp<DotOp>();
-          copy.setPacked(op.getPacked());
-          copy.setLanewise(op.getLanewise());
-          copy.setWinogradAttr(op.getWinogradAttr());
-          return Tensors{sum};
+          return Tensors{dot(op.getMethod(), mapped(op.getExtents()),
+                             [&](Index k) { return run(op.getBody(), {}, k); })};
         })
         .Default([](mlir::Operation *op) -> Tensors {
           fail<InternalError>("{0} is in a scalar body", op->getName());

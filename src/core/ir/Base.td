@@ -41,6 +41,15 @@ def Function : StringBasedAttr<
   let constBuilderCall = "$_builder.getStringAttr(::tenon::infoOf($0).name)";
 }
 
+def Method : StringBasedAttr<
+    CPred<"::llvm::isa<::mlir::StringAttr>($_self) && "
+          "::tenon::methodNamed(::llvm::cast<::mlir::StringAttr>($_self).getValue())">,
+    "method of a contraction"> {
+  let returnType = "::tenon::Method";
+  let convertFromStorage = "*::tenon::methodNamed($_self.getValue())";
+  let constBuilderCall = "$_builder.getStringAttr(::tenon::nameOf($0))";
+}
+
 def Number : TypedSignlessIntegerAttrBase<I64, "int64_t", "integer"> {
   let convertFromStorage = "$_self.getInt()";
 }

@@ -64,4 +64,15 @@ bool RequireOp::isOnInputs() {
   return isa<mlir::func::FuncOp>((*this)->getParentOp()) && getSymbols().empty();
 }
 
+static constexpr llvm::StringLiteral methodNames[] = {"plain", "packed", "winograd2", "winograd4",
+                                                      "lanewise"};
+
+StringRef nameOf(Method method) { return methodNames[llvm::to_underlying(method)]; }
+
+std::optional<Method> methodNamed(StringRef name) {
+  const auto *found = llvm::find(methodNames, name);
+  return found == std::end(methodNames) ? std::nullopt
+                                        : std::optional(static_cast<Method>(found - methodNames));
+}
+
 } // namespace tenon

@@ -46,6 +46,11 @@ bool isInScalarBody(mlir::Operation *op);
 /// Checks that each symbol of `function` has one definition, which the ops that mention it use.
 mlir::LogicalResult verifySymbols(mlir::Operation *function);
 
+/// How a back end computes a `tn.dot`.
+enum class Method : uint8_t { Plain, Packed, Winograd2, Winograd4, Lanewise };
+StringRef nameOf(Method method);
+std::optional<Method> methodNamed(StringRef name);
+
 namespace traits {
 /// Each element of the result is a copy of an element of an operand.
 template <typename Op> class MovesData : public mlir::OpTrait::TraitBase<Op, MovesData> {};

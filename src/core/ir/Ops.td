@@ -411,12 +411,13 @@ def DotOp : Tenon_TensorOp<"dot"> {
     for a sum in i32. A back end lowers `tn.matmul` and `tn.convolution` to a `tn.generate` around
     one `tn.dot`, so that the ops after them fuse like any others.
 
-    These choose the kernel, and do not change the meaning. `packed`: the right factor is stored in
-    the back end's panels already. `lanewise`: both factors move with the result's last index.
-    `winograd`: the side of the tiles in which to compute a 3 x 3 convolution.
+    `method` chooses the kernel, and does not change the meaning. With `plain` the right factor is
+    read as it lies, and with `packed` it is in the back end's panels already. `winograd2` and
+    `winograd4` are packed too, and compute a 3 x 3 convolution in tiles of that side. With
+    `lanewise` both factors move with the result's last index.
 
     ```mlir
-    %sum = tn.dot attributes {extents = #tn.dims<[64]>, packed} : f32[] {
+    %sum = tn.dot attributes {extents = #tn.dims<[64]>, method = "packed"} : f32[] {
     ^bb0(%k: !tn.symbol<k>):
       %a = tn.load %x, %i, %k {index = #tn.dims<[i, k]>} : f32[]
       %b = tn.load %panels, %j, %k {index = #tn.dims<[j / 16, k, j % 16]>} : f32[]
@@ -424,8 +425,7 @@ def DotOp : Tenon_TensorOp<"dot"> {
     }
     ```
   }];
-  let arguments = (ins Symbols:$symbols, Dims:$extents, UnitAttr:$packed, UnitAttr:$lanewise,
-                       OptionalAttr<Number>:$winograd);
+  let arguments = (ins Symbols:$symbols, Dims:$extents, Method:$method);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = regionFormat;
 }
@@ -440,6 +440,25 @@ def GroupOp : Tenon_TensorOp<"group"> {
     %shares = tn.group : f32[m, n] {
       %powers = tn.generate : f32[m, n] { ... }
       %0 = tn.generate : f32[m, n] { ... }
+      tn.yield %0
+    }
+    ```
+  }];
+  let arguments = (ins Symbols:$symbols);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = regionFormat;
+}
+
+def AssembleOp : Tenon_TensorOp<"assemble"> {
+  let summary = "The value of its region: a concatenation whose parts are written in place";
+  let description = [{
+    The region holds a `tn.generate` for each part, and then their `tn.concat`.
+
+    ```mlir
+    %both = tn.assemble : f32[n, 96] {
+      %a = tn.generate : f32[n, 64] { ... }
+      %b = tn.generate : f32[n, 32] { ... }
+      %0 = tn.concat %a, %b {axis = 1} : f32[n, 96]
       tn.yield %0
     }
     ```

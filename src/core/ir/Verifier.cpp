@@ -319,6 +319,20 @@ LogicalResult DotOp::verify() {
                 "to yield two f32 scalars, or a u8 and an i8 for i32"}});
 }
 
+LogicalResult AssembleOp::verify() {
+  if (failed(need(*this, {hasBlock(getBody(), 0, 0)})))
+    return mlir::failure();
+  ValueRange yielded = yieldedBy(getBody());
+  auto joint = yielded.size() == 1 ? yielded[0].getDefiningOp<ConcatOp>() : ConcatOp();
+  auto isOwn = [&](Value part) {
+    return part.getDefiningOp<GenerateOp>() && part.getParentRegion() == &getBody() &&
+           part.hasOneUse();
+  };
+  return need(*this,
+              {{joint && joint.getType() == getType() && llvm::all_of(joint.getParts(), isOwn),
+                "to yield its type, as a concat of kernels of its own"}});
+}
+
 LogicalResult GroupOp::verify() {
   if (failed(need(*this, {hasBlock(getBody(), 0, 0)})))
     return mlir::failure();

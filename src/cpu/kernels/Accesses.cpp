@@ -1,5 +1,6 @@
 /// Loads and stores. The dim algebra says whether the lanes of one lie side by side.
 
+#include "core/builder/Builder.h"
 #include "cpu/codegen/Conversions.h"
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/passes/Ownership.h"
@@ -33,10 +34,28 @@ std::optional<Dim> BodyEmitter::strideAcrossLanes(Dim address) {
                   lane);
 }
 
+/// Where an element of `part` lies in the concatenation that it goes into.
+static Dim addressInWhole(mlir::Value part, Dim address) {
+  auto whole = cast<ConcatOp>(*part.user_begin());
+  auto widthOf = [&](mlir::Value x) { return product(shapeOf(x).drop_front(whole.getAxis())); };
+  Dim start = 0;
+  for (mlir::Value earlier : whole.getParts()) {
+    if (earlier == part)
+      break;
+    start = start + widthOf(earlier);
+  }
+  Dims indices = symbolsIn(part.getDefiningOp()->getRegion(0).getArguments());
+  Dim row = linearize(ArrayRef(indices).take_front(whole.getAxis()),
+                      shapeOf(part).take_front(whole.getAxis()));
+  return start + address + row * (widthOf(whole) - widthOf(part));
+}
+
 BodyEmitter::Place BodyEmitter::locate(mlir::Value tensor, Dim address) {
   llvm::Type *element = storageType(code, dtypeOf(tensor));
   if (auto moved = relocated.find(storageOf(tensor)); moved != relocated.end())
     return {moved->second.first, element, resolve(address + moved->second.second)};
+  if (auto whole = dyn_cast<AssembleOp>(tensor.getParentRegion()->getParentOp()))
+    return {task.capture(whole.getResult()), element, resolve(addressInWhole(tensor, address))};
   return {task.capture(tensor), element, resolve(address)};
 }
 

@@ -18,7 +18,7 @@ public:
   Contraction(GenerateOp kernel, Workshop &workshop)
       : task(workshop, "contraction"), code(task.code), product(kernel, task), body(product.body),
         columnBlocks(ceilDiv(product.matrices.columns, product.blockWidth())),
-        rowBlocks(ceilDiv(product.rows, mostBlockRows)) {
+        rowBlocks(ceilDiv(product.rows, product.mostBlockRows())) {
     // Where a few items do not share out evenly, there are more and lower blocks.
     Dim threads = workshop.threads;
     Dim items = max(product.batches * rowBlocks * columnBlocks, 1);
@@ -37,7 +37,8 @@ public:
       product.emitBlock(block.firstRow, block.endRow, block.firstColumn,
                         product.panelsOf(next.batch, next.firstColumn));
     });
-    Dim products = min(product.rows, mostBlockRows) * product.blockWidth() * product.terms();
+    Dim products =
+        min(product.rows, product.mostBlockRows()) * product.blockWidth() * product.terms();
     return task.finish(product.batches * rowBlocks * columnBlocks,
                        ceilDiv(taskProducts, max(products, 1)));
   }

@@ -1,5 +1,5 @@
 /// A group's kernels take a few rows at a time all the way, through buffers that stay in the cache.
-/// Each computes just what it would alone, so attention keeps its masks, biases and NaNs whatever
+/// They are the kernels that fusion made, so attention keeps its masks, biases and NaNs whatever
 /// they are. An item is some of the rows of a batch.
 
 #include "cpu/kernels/Kernels.h"
@@ -16,7 +16,7 @@ namespace tenon::cpu {
 namespace {
 
 /// Four tiles use each panel while it is in L1, and 1,500 scores in each row take 144 KB of L2.
-constexpr int64_t bandRows = 24;
+constexpr int64_t bandStrips = 4;
 /// Each item copies the right operands of its batch, so batches are cut only to keep threads busy.
 constexpr int64_t itemsForThread = 3;
 /// The least work for a thread to take, in elements of a kernel: a few microseconds.
@@ -42,7 +42,9 @@ struct Stage {
 
 class Group {
 public:
-  Group(GroupOp group, Workshop &workshop) : task(workshop, "group"), code(task.code), sizes(task) {
+  Group(GroupOp group, Workshop &workshop)
+      : task(workshop, "group"), code(task.code), sizes(task),
+        bandRows(bandStrips * workshop.target.tileRows) {
     auto kernels = llvm::to_vector(group.getOps<GenerateOp>());
     auto *contraction = llvm::find_if(kernels, dotOf);
     Matrices matrices(contraction != kernels.end() ? *contraction : kernels.front());
@@ -62,8 +64,9 @@ public:
     Dim parts = hasProducts ? min(wanted, bands) : min(rows, max(wanted, bands));
     int64_t unit = hasProducts ? task.workshop.target.tileRows : 1;
 
-    // Scores far below the largest, such as masked ones, would give subnormal weights.
-    if (hasProducts)
+    // Scores far below the largest, such as masked ones, would give subnormal weights to the
+    // second product.
+    if (stages.front().product && stages.back().product)
       task.flushSubnormals();
     code.loop(task.begin, task.end, 1, [&](Val item) {
       Vals digits = digitsOf(item, {code.word(0), sizes.index(parts)});
@@ -159,6 +162,7 @@ private:
   Code &code;
   /// For dims that belong to no kernel.
   BodyEmitter sizes;
+  int64_t bandRows;
   Dim batches;
   Dim rows;
   std::deque<Stage> stages;

@@ -13,10 +13,10 @@ Launch emitLoopNest(mlir::Operation *kernel, Workshop &workshop);
 /// A `tn.generate` around a `tn.dot`: a matrix product or a convolution, with its epilogue.
 Launch emitContraction(GenerateOp kernel, Workshop &workshop);
 
-/// The same, where the `tn.dot` is `lanewise`.
+/// The same, where the `tn.dot` is `lanewise`: a filter for each channel.
 Launch emitDepthwise(GenerateOp kernel, Workshop &workshop);
 
-/// The same, where the `tn.dot` has `winograd`.
+/// The same, where the `tn.dot` asks for Winograd's algorithm.
 Launch emitWinograd(GenerateOp kernel, Workshop &workshop);
 
 /// Attention and softmax.

@@ -55,8 +55,9 @@ void LoopNest::emitRow() {
 void LoopNest::chooseInterleaving() {
   size_t rank = extents.size();
   mlir::Operation *kernel = block.getParentOp();
-  if (rank < 2 || !isa<GenerateOp>(kernel) || !extents.back().constant() ||
-      extents.back().offset() < 2 || extents.back().offset() >= shortestVectorAxis ||
+  if (rank < 2 || !isa<GenerateOp>(kernel) || isa<AssembleOp>(kernel->getParentOp()) ||
+      !extents.back().constant() || extents.back().offset() < 2 ||
+      extents.back().offset() >= shortestVectorAxis ||
       facts.proves(lt(extents[rank - 2], standardLanes)) || hasLoop(kernel) ||
       hasStridedLoad(kernel, indices[rank - 2], facts))
     return;

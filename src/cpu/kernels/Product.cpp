@@ -23,7 +23,7 @@ Product::Product(GenerateOp kernel, Task &task)
       row(body.merge(matrices.rows)), rows(product(matrices.rows.extents)), code(task.code),
       target(task.workshop.target), kernel(kernel), dot(dotOf(kernel)),
       tiles(task.workshop, rows, matrices.columns, dtypeOf(dot)),
-      copiesPasses(!dot.getPacked() && !isa<GroupOp>(kernel->getParentOp())),
+      copiesPasses(dot.getMethod() == Method::Plain && !isa<GroupOp>(kernel->getParentOp())),
       wordElements(elementsInWord(dtypeOf(rightFactorOf(dot)))) {
   AxisGroup inner{symbolsIn(dot.getBody().getArguments()), Dims(dot.getExtents())};
   k = inner.indices.pop_back_val();
@@ -35,7 +35,7 @@ Product::Product(GenerateOp kernel, Task &task)
       passTaps = count;
 
   pointers = code.stackArray(code.getPtrTy(), passTaps * target.tileRows);
-  if (dot.getPacked()) {
+  if (dot.getMethod() == Method::Packed) {
     panelStride = terms() * panelWidth;
   } else if (copiesPasses) {
     panelStride = mostCopiedDepth * panelWidth;
@@ -128,7 +128,7 @@ void Product::emitEpilogues(Val firstRow, Val endRow, Val firstColumn, Val endCo
 }
 
 void Product::emitBlock(Val firstRow, Val endRow, Val firstColumn, Val upcoming) {
-  Val sums = code.stackArray(code.getFloatTy(), mostBlockRows * blockColumns);
+  Val sums = code.stackArray(code.getFloatTy(), mostBlockRows() * blockColumns);
   Val stride = code.word(blockColumns);
   // With one pass, every strip can use the same few cache lines.
   auto sumsOf = [&](Val top) {

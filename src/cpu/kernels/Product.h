@@ -5,9 +5,6 @@
 
 namespace tenon::cpu {
 
-/// A block's sums take 36 KB, and its weights are used by up to 24 tiles.
-inline constexpr int64_t mostBlockRows = 144;
-
 /// Emits blocks of a matrix product or a convolution, with their epilogue. The left operand is read
 /// in place, through a pointer for each row and tap, so strides, padding and a dynamic row count
 /// cost nothing.
@@ -27,6 +24,8 @@ public:
   /// result's. The epilogue then reads a mask from end to end, which the CPU sees coming.
   void emitRows(Val firstRow, Val endRow, Val sums, Val sumStride);
 
+  /// The sums of 24 strips take 36 KB.
+  int64_t mostBlockRows() const { return 24 * target.tileRows; }
   int64_t blockWidth() const { return tiles.blockWidth(); }
   /// The words that each sum takes from an operand.
   Dim terms() const { return depth * taps; }

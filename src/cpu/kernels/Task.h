@@ -12,6 +12,9 @@ namespace tenon::cpu {
 struct DerivedWeight {
   int64_t bytes;
   std::function<Array()> compute;
+  /// Those with the same source and form are stored once.
+  const void *source;
+  int64_t form;
 };
 
 /// Memory that a kernel may use while it runs.

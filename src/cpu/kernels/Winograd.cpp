@@ -25,7 +25,7 @@ public:
       : task(workshop, "winograd"), code(task.code), body(task), workshop(workshop), kernel(kernel),
         dot(dotOf(kernel)), indices(symbolsIn(kernel.getBody().getArguments())),
         inner(symbolsIn(dot.getBody().getArguments())), shape(shapeOf(kernel)),
-        side(*dot.getWinograd()), points((side + 2) * (side + 2)),
+        side(dot.getMethod() == Method::Winograd2 ? 2 : 4), points((side + 2) * (side + 2)),
         channels(dot.getExtents()[2].offset()), filters(shape[3].offset()),
         grid{shape[0], ceilDiv(shape[1], side), ceilDiv(shape[2], side)},
         tiles(workshop, product(grid), filters, DType::F32), stripRows(workshop.target.tileRows),
@@ -73,10 +73,12 @@ private:
     pointers = code.stackArray(code.getPtrTy(), points);
     results = code.stackArray(code.getFloatTy(), side * side * blockColumns);
     mlir::Operation *panels = storedConstantOf(rightFactorOf(dot).getInput());
-    weights = task.capture(
-        std::make_shared<DerivedWeight>(weightBytes, [panels, depth = channels, tile = side] {
+    weights = task.capture(std::make_shared<DerivedWeight>(
+        weightBytes,
+        [panels, depth = channels, tile = side] {
           return transformWeights(evaluateOp(panels, {}), depth, tile);
-        }));
+        },
+        panels, side));
   }
 
   /// Sets the image's index, and gives the tile's number in the block and its first row and column.

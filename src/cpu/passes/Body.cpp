@@ -22,18 +22,39 @@ DotOp dotOf(mlir::Operation *kernel) {
   return dots.empty() ? DotOp() : *dots.begin();
 }
 
-GuardedLoad leftFactorOf(DotOp dot) {
-  mlir::Value factor = yieldedBy(dot.getBody())[0];
-  Dim guard = 1;
-  if (auto choice = factor.getDefiningOp<IfOp>()) {
-    guard = choice.getCondition().getDefiningOp<FromDimsOp>().getValues().front();
-    factor = yieldedBy(choice.getThen())[0];
-  }
-  auto load = factor.getDefiningOp<LoadOp>();
-  return {load, load ? guard : 0};
+/// The op of `value`, which the kernels can read in no other form.
+template <typename Op> static Op expect(mlir::Value value) {
+  if (auto op = value.getDefiningOp<Op>())
+    return op;
+  fail<InternalError>("{0}: a contraction needs {1} here", describe(value.getLoc()),
+                      Op::getOperationName());
 }
 
-LoadOp rightFactorOf(DotOp dot) { return yieldedBy(dot.getBody())[1].getDefiningOp<LoadOp>(); }
+static bool isZero(mlir::Value factor) {
+  std::optional<Array> value = constantOf(factor);
+  return value && value->real(0) == 0;
+}
+
+GuardedLoad leftFactorOf(DotOp dot) {
+  mlir::Value factor = yieldedBy(dot.getBody())[0];
+  if (isZero(factor))
+    return {{}, 0};
+  auto choice = factor.getDefiningOp<IfOp>();
+  if (!choice || !isZero(yieldedBy(choice.getOtherwise())[0]))
+    return {expect<LoadOp>(factor), 1};
+  return {expect<LoadOp>(yieldedBy(choice.getThen())[0]),
+          expect<FromDimsOp>(choice.getCondition()).getValues().front()};
+}
+
+LoadOp rightFactorOf(DotOp dot) { return expect<LoadOp>(yieldedBy(dot.getBody())[1]); }
+
+bool readsRuns(DotOp dot, LoadOp load) {
+  mlir::Region &body =
+      dot.getMethod() == Method::Lanewise ? kernelOf(dot)->getRegion(0) : dot.getBody();
+  mlir::Value index = body.getArguments().back();
+  return !load || proves(le(*extentOf(index), 1)) ||
+         strideIn(simplify(load.getAddress()), symbolOf(index)) == Dim(1);
+}
 
 Matrices::Matrices(GenerateOp kernel, bool followsLeft) : columns(shapeOf(kernel).back()) {
   Dims indices = symbolsIn(kernel.getBody().getArguments());
@@ -60,6 +81,19 @@ Matrices::Matrices(GenerateOp kernel, bool followsLeft) : columns(shapeOf(kernel
 Dim Matrices::line() const {
   return linearize(batch.indices, batch.extents) * product(rows.extents) +
          linearize(rows.indices, rows.extents);
+}
+
+void enclose(StringRef name, ArrayRef<mlir::Operation *> ops) {
+  Builder &builder = Builder::current();
+  mlir::Value result = ops.back()->getResult(0);
+  builder.moveBefore(ops.back());
+  mlir::Operation *outer = builder.insert(name, {}, result.getType(), {}, 1);
+  result.replaceAllUsesWith(outer->getResult(0));
+  mlir::Block *block = &outer->getRegion(0).front();
+  for (mlir::Operation *op : ops)
+    op->moveBefore(block, block->end());
+  Builder::Scope scope(builder, block);
+  builder.insert(YieldOp::getOperationName(), result, {});
 }
 
 bool hasLoop(mlir::Operation *op) {

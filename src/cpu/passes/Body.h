@@ -21,6 +21,8 @@ struct GuardedLoad {
 };
 GuardedLoad leftFactorOf(DotOp dot);
 LoadOp rightFactorOf(DotOp dot);
+/// Whether `load`, if there is one, takes neighbouring elements where the kernel of `dot` expects.
+bool readsRuns(DotOp dot, LoadOp load);
 
 /// Some of the indices of a kernel.
 struct AxisGroup {
@@ -43,6 +45,9 @@ struct Matrices {
   Dim line() const;
   Dim lines() const { return product(batch.extents) * product(rows.extents); }
 };
+
+/// Moves `ops` into the region of a new op called `name`, which takes the place of the last.
+void enclose(StringRef name, ArrayRef<mlir::Operation *> ops);
 
 bool hasLoop(mlir::Operation *op);
 

@@ -1,4 +1,3 @@
-#include "core/builder/Builder.h"
 #include "cpu/passes/Body.h"
 #include "cpu/passes/Estimate.h"
 #include "cpu/passes/Passes.h"
@@ -21,7 +20,7 @@ constexpr double typicalSideTimesChannels = 4096;
 /// Whether `kernel` is a 3 x 3 convolution with constant weights, and strides and dilations of 1.
 bool isEligible(GenerateOp kernel, DotOp dot) {
   ArrayRef<Dim> extents = dot.getExtents();
-  if (!dot.getPacked() || !isFloat(dtypeOf(dot)) || shapeOf(kernel).size() != 4 ||
+  if (dot.getMethod() != Method::Packed || !isFloat(dtypeOf(dot)) || shapeOf(kernel).size() != 4 ||
       extents.size() != 3 || extents[0] != 3 || extents[1] != 3 ||
       !Matrices(kernel).batch.indices.empty() || !storedConstantOf(rightFactorOf(dot).getInput()))
     return false;
@@ -57,16 +56,15 @@ double estimateTime(GenerateOp kernel, DotOp dot, int64_t tile) {
 } // namespace
 
 void chooseWinograd(mlir::func::FuncOp function) {
-  Builder builder(function, nullptr);
-  for (mlir::Operation *op : tensorOpsOf(function)) {
-    DotOp dot = dotOf(op);
-    if (!dot || !isEligible(cast<GenerateOp>(op), dot))
-      continue;
-    auto time = [&](int64_t tile) { return estimateTime(cast<GenerateOp>(op), dot, tile); };
+  function.walk([](DotOp dot) {
+    auto kernel = cast<GenerateOp>(kernelOf(dot));
+    if (!isEligible(kernel, dot))
+      return;
+    auto time = [&](int64_t tile) { return estimateTime(kernel, dot, tile); };
     int64_t best = std::ranges::min({1, 2, 4}, {}, time);
     if (best > 1)
-      dot.setWinogradAttr(builder.ops().getI64IntegerAttr(best));
-  }
+      dot.setMethod(best == 2 ? Method::Winograd2 : Method::Winograd4);
+  });
 }
 
 } // namespace tenon::cpu

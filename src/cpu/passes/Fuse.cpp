@@ -2,6 +2,7 @@
 /// either builds its element in place of each load, or becomes a kernel itself.
 
 #include "core/builder/Builder.h"
+#include "cpu/passes/AssembleConcats.h"
 #include "cpu/passes/Body.h"
 #include "cpu/passes/Epilogues.h"
 #include "cpu/passes/Estimate.h"
@@ -86,7 +87,8 @@ SmallVector<LoadOp> distinctLoadsOf(mlir::Value value) {
   for (LoadOp load : all) {
     hoist(load);
     auto [entry, isNew] = seen.try_emplace({load->getBlock(), load.getIndexAttr()}, load);
-    if (isNew) {
+    // The two factors of a contraction take different layouts.
+    if (isNew || load->getParentOfType<DotOp>()) {
       distinct.push_back(load);
       continue;
     }
@@ -96,15 +98,6 @@ SmallVector<LoadOp> distinctLoadsOf(mlir::Value value) {
     load.erase();
   }
   return distinct;
-}
-
-/// Whether `load` takes neighbouring elements along the index that the kernel of `dot` runs along.
-bool readsRuns(DotOp dot, LoadOp load) {
-  if (dot.getLanewise())
-    return strideIn(simplify(load.getAddress()),
-                    Matrices(cast<GenerateOp>(kernelOf(dot))).column) == Dim(1);
-  Dim k = symbolsIn(dot.getBody().getArguments()).back();
-  return dot.getExtents().back() == 1 || strideIn(simplify(load.getAddress()), k) == Dim(1);
 }
 
 /// About how often `load` runs.
@@ -150,7 +143,7 @@ public:
     }
 
     int epilogue = epilogues.lookup(op);
-    if (!result.use_empty() && isa<GenerateOp, ReshapeOp, RefineOp>(op))
+    if (!result.use_empty() && (isa<GenerateOp, ReshapeOp, RefineOp>(op) || staysConcat(op)))
       return;
     epilogues.erase(op);
     sizes.erase(op);
@@ -172,6 +165,16 @@ private:
     return source.buildElement(load.getIndex());
   }
 
+  /// One kernel for all of it would have to copy the result of a contraction.
+  bool staysConcat(mlir::Operation *op) const {
+    auto isContraction = [&](mlir::Value part) {
+      return part.hasOneUse() && part.getParentBlock() == op->getBlock() &&
+             epilogues.lookup(part.getDefiningOp()) != 0;
+    };
+    return isa<ConcatOp>(op) && !fusesOnlyViews &&
+           llvm::any_of(cast<ConcatOp>(op).getParts(), isContraction);
+  }
+
   void inlineConstant(mlir::Value value) {
     std::optional<Array> array = constantOf(value);
     if (!array || !tensorOf(value).uniformValue())
@@ -187,14 +190,17 @@ private:
   /// layout that its kernel reads.
   void inlineView(ElementSource view, LoadOp load) {
     auto dot = load->getParentOfType<DotOp>();
-    bool isRight = dot && !dot.getLanewise() && yieldedBy(dot.getBody())[1] == load;
-    if (isRight && dot.getPacked() && !isa<ReshapeOp, RefineOp>(view))
+    bool isRight =
+        dot && dot.getMethod() != Method::Lanewise && yieldedBy(dot.getBody())[1] == load;
+    if (isRight && dot.getMethod() == Method::Packed && !isa<ReshapeOp, RefineOp>(view))
       return;
     Tensor element = buildAt(view, load);
     if (auto inner = valueOf(element).getDefiningOp<LoadOp>()) {
       auto isLarge = [](Dim dim) { return dim.complexity() > largestIndexComplexity; };
       if (llvm::any_of(inner.getIndex(), isLarge) || (dot && !isRight && !readsRuns(dot, inner)))
         return inner.erase();
+    } else if (dot) {
+      return; // The element is dead, and goes at the end of the pass.
     }
     builder.moveBefore(load);
     builder.replace(load, element);
@@ -246,6 +252,7 @@ void makeKernels(mlir::func::FuncOp function, bool fusesOnlyViews) {
       fuser.visit(op);
   }
   removeDeadOps(function);
+  assembleConcats(function);
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 #include "core/builder/Builder.h"
 #include "cpu/passes/Body.h"
+#include "cpu/passes/Estimate.h"
 #include "cpu/passes/Ownership.h"
 #include "cpu/passes/Passes.h"
 #include "transforms/Traversal.h"
@@ -11,6 +12,8 @@ namespace {
 
 /// A group copies each right operand whole, which suits one with a side as short as a head.
 constexpr int64_t largestHead = 256;
+/// And one that is likely to stay in a cache, in elements.
+constexpr double largestOperand = 1 << 20;
 /// LLVM's time grows faster than a kernel does.
 constexpr size_t mostKernels = 8;
 
@@ -18,10 +21,14 @@ constexpr size_t mostKernels = 8;
 bool canJoin(GenerateOp kernel) {
   if (!kernel || shapeOf(kernel).empty())
     return false;
-  if (DotOp dot = dotOf(kernel))
-    return !dot.getPacked() && !dot.getLanewise() &&
-           (proves(le(dot.getExtents().back(), largestHead)) ||
-            proves(le(shapeOf(kernel).back(), largestHead)));
+  if (DotOp dot = dotOf(kernel)) {
+    // Alone, a product of few rows can be shared out by its columns.
+    Dim depth = dot.getExtents().back();
+    Dim columns = shapeOf(kernel).back();
+    return dot.getMethod() == Method::Plain && estimate(Matrices(kernel).lines()) >= fewestRows &&
+           (proves(le(depth, largestHead)) || proves(le(columns, largestHead))) &&
+           estimateCount({depth, columns}) <= largestOperand;
+  }
   bool reducesRows = false;
   for (auto [op, depth] : loopDepthsIn(kernel))
     if (hasLoop(op)) {
@@ -61,23 +68,13 @@ public:
   }
 
   /// Returns the ops that have moved.
-  SmallVector<mlir::Operation *> wrap(Builder &builder) {
+  SmallVector<mlir::Operation *> wrap() {
     if (kernels.size() < 2)
       return {};
-    mlir::Value result = kernels.front()->getResult(0);
-    builder.moveBefore(kernels.front());
-    mlir::Operation *group =
-        builder.insert(GroupOp::getOperationName(), {}, result.getType(), {}, 1);
-    result.replaceAllUsesWith(group->getResult(0));
-
     SmallVector<mlir::Operation *> ops = views;
     llvm::append_range(ops, kernels);
     llvm::sort(ops, [](mlir::Operation *a, mlir::Operation *b) { return a->isBeforeInBlock(b); });
-    mlir::Block *block = &group->getRegion(0).front();
-    for (mlir::Operation *op : ops)
-      op->moveBefore(block, block->end());
-    Builder::Scope scope(builder, block);
-    builder.insert(YieldOp::getOperationName(), result, {});
+    enclose(GroupOp::getOperationName(), ops);
     return ops;
   }
 
@@ -125,7 +122,7 @@ void groupRows(mlir::func::FuncOp function) {
   SmallVector<mlir::Operation *> ops = tensorOpsOf(function);
   for (mlir::Operation *op : llvm::reverse(ops))
     if (auto kernel = dyn_cast<GenerateOp>(op); !moved.contains(op) && canJoin(kernel))
-      moved.insert_range(Chain(kernel).wrap(builder));
+      moved.insert_range(Chain(kernel).wrap());
 }
 
 } // namespace tenon::cpu

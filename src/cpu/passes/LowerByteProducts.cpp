@@ -15,7 +15,7 @@ namespace {
 struct Centred {
   Tensor bytes;
   Tensor zero;
-  /// Whether `zero` is surely in the range of `bytes`, so that it can stand in for padding.
+  /// Whether `zero` is surely in the range of `bytes`. It can then stand in for padding.
   bool isZeroByte = true;
 
   /// The same values, with bytes of the other sign if need be.
@@ -31,10 +31,13 @@ Tensor withRank(Tensor x, size_t rank) {
   return reshape(x, joined(Dims(rank - x.rank(), 1), x.shape()));
 }
 
-/// Whether `value` is one number in the range of the bytes `dtype`, or was converted from those.
+/// Whether `value` is a constant in the range of the bytes `dtype`, or was converted from those.
 bool fits(mlir::Value value, DType dtype) {
-  if (std::optional<double> number = tensorOf(value).uniformValue())
-    return Array::ofReals(dtype, {}, *number).real(0) == *number;
+  if (std::optional<Array> numbers = constantOf(value))
+    return llvm::all_of(llvm::seq(numbers->count()), [&](int64_t index) {
+      return dtype == DType::U8 ? llvm::isUInt<8>(numbers->integer(index))
+                                : llvm::isInt<8>(numbers->integer(index));
+    });
   mlir::Operation *op = value.getDefiningOp();
   if (isa_and_nonnull<ReshapeOp>(op))
     return fits(op->getOperand(0), dtype);
@@ -49,6 +52,7 @@ std::optional<Centred> centre(const Array &values, int64_t columns) {
   shape.back() = columns;
   Array bytes = Array::zeros(DType::I8, values.shape());
   Array zeros = Array::zeros(DType::I32, shape);
+  bool isZeroByte = true;
   for (int64_t column : llvm::seq(columns)) {
     int64_t least = INT32_MAX;
     int64_t greatest = INT32_MIN;
@@ -59,11 +63,12 @@ std::optional<Centred> centre(const Array &values, int64_t columns) {
     if (greatest - least > UINT8_MAX)
       return std::nullopt;
     int64_t zero = std::clamp<int64_t>(0, INT8_MIN - least, INT8_MAX - greatest);
+    isZeroByte &= llvm::isInt<8>(zero);
     zeros.setInteger(column, zero);
     for (int64_t index = column; index < values.count(); index += columns)
       bytes.setInteger(index, values.integer(index) + zero);
   }
-  return Centred{constant(bytes), constant(zeros), false};
+  return Centred{constant(bytes), constant(zeros), isZeroByte};
 }
 
 std::optional<Centred> centredOf(mlir::Value value) {
@@ -93,8 +98,9 @@ std::optional<Centred> centredOf(mlir::Value value) {
     mlir::Value offset = op->getOperand(1);
     if (auto repeated = offset.getDefiningOp<BroadcastOp>())
       offset = repeated.getInput();
-    return Centred{bytes, zero + tensorOf(offset),
-                   zero.uniformValue() == 0.0 && fits(offset, bytes.dtype())};
+    Tensor total = zero.uniformValue() == 0.0 ? withRank(tensorOf(offset), shape.size())
+                                              : zero + tensorOf(offset);
+    return Centred{bytes, total, fits(valueOf(total), bytes.dtype())};
   }
   if (auto order = dyn_cast<TransposeOp>(op))
     return Centred{transpose(bytes, order.getPermutation()),
@@ -140,7 +146,7 @@ Tensor lower(MatmulOp op, const Centred &left, const Centred &right) {
   return correct(left, right, right.bytes.rank() - 2, [&](Tensor matrices) {
     Tensor panels = pack(matrices);
     return generateUnchecked(joined(shapeOf(op).drop_back(), matrices.dim(-1)), [&](Index index) {
-      return packedDot(depth, [&](Index k) -> Tensors {
+      return dot(Method::Packed, depth, [&](Index k) -> Tensors {
         return {rows.at(joined(index.drop_back(), k)),
                 loadPacked(panels, index.take_front(matrices.rank() - 2), k[0], index.back())};
       });
@@ -148,10 +154,25 @@ Tensor lower(MatmulOp op, const Centred &left, const Centred &right) {
   });
 }
 
+/// Groups are too narrow for words of bytes. But a sum of so few products is exact in f32.
+Tensor lowerToFloats(ConvolutionOp op, const Centred &left, const Centred &right) {
+  constexpr int64_t mostTerms = (1 << 24) / (UINT8_MAX * UINT8_MAX);
+  if (!left.isZeroByte || !right.isZeroByte ||
+      !proves(le(product(shapeOf(op.getWeights()).drop_back()), mostTerms)))
+    return {};
+  Tensors operands = {convert(tensorOf(op.getInput()), DType::F32),
+                      convert(tensorOf(op.getWeights()), DType::F32)};
+  return convert(Builder::current().make<ConvolutionOp>(operands, shapeOf(op), DType::F32,
+                                                        op->getAttrDictionary().getValue()),
+                 DType::I32);
+}
+
 Tensor lower(ConvolutionOp op, const Centred &left, const Centred &right) {
   int64_t rank = right.bytes.rank();
-  if (op.getGroups() != 1 || !typeOf(op.getWeights()).getSizes() || right.bytes.count() == 0 ||
-      left.zero.count() != 1 || !left.isZeroByte || right.zero.count() != right.zero.dim(-1))
+  if (op.getGroups() != 1)
+    return lowerToFloats(op, left, right);
+  if (!typeOf(op.getWeights()).getSizes() || right.bytes.count() == 0 || left.zero.count() != 1 ||
+      !left.isZeroByte || right.zero.count() != right.zero.dim(-1))
     return {};
   Dim moreChannels = mod(-right.bytes.dim(-2), elementsInWord(DType::U8));
   Tensor input = padInput(op, left.bytes, convert(reshape(left.zero, {}), DType::U8), moreChannels);
@@ -164,7 +185,7 @@ Tensor lower(ConvolutionOp op, const Centred &left, const Centred &right) {
     Dim filters = extents.pop_back_val();
     Tensor panels = pack(reshape(weights, {product(extents), filters}));
     return generateUnchecked(joined(shapeOf(op).drop_back(), filters), [&](Index index) {
-      return packedDot(extents, [&](Index k) -> Tensors {
+      return dot(Method::Packed, extents, [&](Index k) -> Tensors {
         Dims source = {index.front()};
         for (auto [axis, tap] : llvm::enumerate(k.drop_back()))
           source.push_back(index[axis + 1] * op.getStrides()[axis] + tap * op.getDilations()[axis]);

@@ -51,7 +51,7 @@ Tensor lower(MatmulOp op) {
     Index rows = Index(index).drop_back();
     Dims batch =
         broadcastIndex(rows.drop_back(), shapeOf(op).drop_back(2), shapeOf(matrices).drop_back(2));
-    return (isWeight ? packedDot : dot)(left.dim(-1), [&](Index k) -> Tensors {
+    return dot(isWeight ? Method::Packed : Method::Plain, left.dim(-1), [&](Index k) -> Tensors {
       return {left.at(joined(rows, k)), isWeight ? loadPacked(right, batch, k[0], index.back())
                                                  : right.at(joined(batch, {k[0], index.back()}))};
     });
@@ -75,7 +75,7 @@ Tensor lowerWithMergedTaps(ConvolutionOp op, Tensor input, Tensor weights) {
   extents.back() = extents.back() * channels;
   Tensor panels = pack(reshape(weights, {product(extents), weights.dim(-1)}));
   return generateUnchecked(shapeOf(op), [&](Index index) {
-    return packedDot(extents, [&](Index k) -> Tensors {
+    return dot(Method::Packed, extents, [&](Index k) -> Tensors {
       Dims source = {index.front()};
       for (size_t axis : llvm::seq(spatial))
         source.push_back(index[axis + 1] * op.getStrides()[axis] *
@@ -91,11 +91,9 @@ Tensor lowerDepthwise(ConvolutionOp op, Tensor input, Tensor weights) {
   extents.truncate(op.getStrides().size());
   Tensor filters = reshape(weights, joined(extents, weights.dim(-1)));
   return generateUnchecked(shapeOf(op), [&](Index index) {
-    Tensor sum = dot(extents, [&](Index k) -> Tensors {
+    return dot(Method::Lanewise, extents, [&](Index k) -> Tensors {
       return {op.buildInput(input, index, k, index.back()), filters.at(joined(k, index.back()))};
     });
-    valueOf(sum).getDefiningOp<DotOp>().setLanewise(true);
-    return sum;
   });
 }
 
@@ -126,7 +124,7 @@ Tensor lower(ConvolutionOp op) {
     shape.erase(shape.end() - 2);
   Tensor result = generateUnchecked(shape, [&](Index index) {
     Dim group = groups == 1 ? 0 : index[index.size() - 2];
-    return packedDot(extents, [&](Index k) -> Tensors {
+    return dot(Method::Packed, extents, [&](Index k) -> Tensors {
       return {op.buildInput(input, index, k.drop_back(), group * channels + k.back()),
               loadPacked(panels, group, linearize(k, extents), index.back())};
     });

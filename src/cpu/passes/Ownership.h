@@ -16,7 +16,7 @@ inline bool sharesMemory(mlir::Operation *op) {
 
 /// Whether `op` is a kernel that writes to new memory.
 inline bool fillsMemory(mlir::Operation *op) {
-  return isa_and_nonnull<GenerateOp, GroupOp, ArgsortOp>(op);
+  return isa_and_nonnull<GenerateOp, GroupOp, AssembleOp, ArgsortOp>(op);
 }
 
 inline bool isKernel(mlir::Operation *op) { return fillsMemory(op) || isa<UpdateOp>(op); }

@@ -39,12 +39,6 @@ Tensor loadPacked(Tensor panels, Index batch, Dim depth, Dim column) {
   return panels.at(index);
 }
 
-Tensor packedDot(ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors) {
-  Tensor sum = dot(extents, factors);
-  valueOf(sum).getDefiningOp<DotOp>().setPacked(true);
-  return sum;
-}
-
 Tensor padInput(ConvolutionOp op, Tensor input, Tensor value, Dim moreChannels) {
   Dims low = joined(joined({0}, op.getLow()), {0});
   Dims high(low.size(), 0);

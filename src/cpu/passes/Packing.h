@@ -15,8 +15,6 @@ int64_t elementsInWord(DType dtype);
 /// zeros. Floats lack the last axis.
 Tensor pack(Tensor matrices);
 Tensor loadPacked(Tensor panels, Index batch, Dim depth, Dim column);
-/// A `dot` whose right factor is `loadPacked`.
-Tensor packedDot(ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors);
 
 /// `input` with the padding of `op` written out as `value`, and with `moreChannels` of that.
 Tensor padInput(ConvolutionOp op, Tensor input, Tensor value, Dim moreChannels);

@@ -179,6 +179,10 @@ private:
     llvm::TypeSwitch<mlir::Operation *>(op)
         .Case<ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>([](auto) {})
         .Case<GenerateOp, GroupOp, UpdateOp>([&](auto kernel) { launch(kernel); })
+        .Case([&](AssembleOp op) {
+          for (GenerateOp part : op.getOps<GenerateOp>())
+            launch(part);
+        })
         .Case([&](ArgsortOp op) {
           ArrayRef<Dim> shape = shapeOf(op.getKeys());
           Vals sizes = dims.emitAll({product(shape.drop_back()), shape.back(), shapeOf(op).back()});
@@ -211,7 +215,7 @@ private:
       if (const mlir::Value *tensor = std::get_if<mlir::Value>(&capture))
         return memoryOf(*tensor);
       if (const auto *weight = std::get_if<std::shared_ptr<DerivedWeight>>(&capture))
-        return code.atByte(weightsStart, weights.add(**weight));
+        return code.atByte(weightsStart, weights.offsetOf(**weight));
       if (std::holds_alternative<Scratch>(capture))
         return allocate(chunk(scratchChunk), dims.emit(launch.scratchBytes));
       return code.val(std::get<llvm::Constant *>(capture));

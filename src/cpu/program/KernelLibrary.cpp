@@ -13,10 +13,20 @@ static Launch emitKernel(mlir::Operation *kernel, Workshop &workshop) {
   DotOp dot = dotOf(kernel);
   if (!dot)
     return emitLoopNest(kernel, workshop);
-  auto emitter = dot.getLanewise()   ? emitDepthwise
-                 : dot.getWinograd() ? emitWinograd
-                                     : emitContraction;
-  return emitter(cast<GenerateOp>(kernel), workshop);
+  auto contraction = cast<GenerateOp>(kernel);
+  if (!readsRuns(dot, leftFactorOf(dot).load))
+    fail<InternalError>("{0}: the left factor of a contraction is strided", describe(dot.getLoc()));
+  switch (dot.getMethod()) {
+  case Method::Plain:
+  case Method::Packed:
+    return emitContraction(contraction, workshop);
+  case Method::Winograd2:
+  case Method::Winograd4:
+    return emitWinograd(contraction, workshop);
+  case Method::Lanewise:
+    return emitDepthwise(contraction, workshop);
+  }
+  llvm_unreachable("no other method");
 }
 
 Launch KernelLibrary::emit(mlir::Operation *kernel) {

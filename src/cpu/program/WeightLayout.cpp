@@ -11,17 +11,18 @@ int64_t WeightLayout::offsetOf(mlir::Value constant) {
   // Several ops may name the same weight.
   auto weight = dyn_cast<WeightOp>(op);
   const void *identity = weight ? weight.getPositionAttr().getAsOpaquePointer() : op;
-  auto [entry, isNew] = offsets.try_emplace(identity);
-  if (isNew)
-    entry->second = add({sizeInBytes(constant).offset(), [op] { return evaluateOp(op, {}); }});
-  return entry->second;
+  return offsetOf(
+      {sizeInBytes(constant).offset(), [op] { return evaluateOp(op, {}); }, identity, 0});
 }
 
-int64_t WeightLayout::add(const DerivedWeight &weight) {
-  auto offset = static_cast<int64_t>(llvm::alignTo(artifact.weightBytes, TENON_ALIGNMENT));
-  artifact.weights.push_back({offset, weight.compute});
-  artifact.weightBytes = offset + weight.bytes;
-  return offset;
+int64_t WeightLayout::offsetOf(const DerivedWeight &weight) {
+  auto [entry, isNew] = offsets.try_emplace({weight.source, weight.form},
+                                            llvm::alignTo(artifact.weightBytes, TENON_ALIGNMENT));
+  if (isNew) {
+    artifact.weights.push_back({entry->second, weight.compute});
+    artifact.weightBytes = entry->second + weight.bytes;
+  }
+  return entry->second;
 }
 
 } // namespace tenon::cpu

@@ -12,11 +12,11 @@ public:
 
   /// The op of `constant` must live until the artifact is written.
   int64_t offsetOf(mlir::Value constant);
-  int64_t add(const DerivedWeight &weight);
+  int64_t offsetOf(const DerivedWeight &weight);
 
 private:
   Artifact &artifact;
-  DenseMap<const void *, int64_t> offsets;
+  DenseMap<std::pair<const void *, int64_t>, int64_t> offsets;
 };
 
 } // namespace tenon::cpu

@@ -15,8 +15,12 @@ StringRef familyOf(mlir::Operation *kernel) {
     return llvm::any_of(group.getOps<GenerateOp>(), dotOf) ? "attention" : "reduction";
   if (!isa<GenerateOp>(kernel))
     return kernel->getName().stripDialect();
-  if (DotOp dot = dotOf(kernel))
-    return dot.getLanewise() ? "depthwise" : dot.getWinograd() ? "winograd" : "contraction";
+  if (DotOp dot = dotOf(kernel)) {
+    if (dot.getMethod() == Method::Lanewise)
+      return "depthwise";
+    return dot.getMethod() == Method::Plain || dot.getMethod() == Method::Packed ? "contraction"
+                                                                                 : "winograd";
+  }
   return hasLoop(kernel) ? "reduction" : "pointwise";
 }
 

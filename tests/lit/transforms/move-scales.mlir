@@ -8,14 +8,15 @@
 // CHECK: %[[KEYS:.*]] = tn.transpose %arg1
 // CHECK-NEXT: tn.matmul %arg0, %[[KEYS]]
 // CHECK: dense<2.500000e-01>
-func.func @both_factors_follow_the_product(%q: !rows, %k: !rows) -> !scores {
+func.func @both_factors_follow_the_product(%q: !rows, %k: !rows) -> !tn.tensor<[n, 1], f32> {
   %half = tn.constant dense<0.5> : tensor<f32> -> !tn.tensor<[], f32>
   %halves = tn.broadcast %half : (!tn.tensor<[], f32>) -> !rows
   %queries = tn.map "mul" %q, %halves : (!rows, !rows) -> !rows
   %scaled = tn.map "mul" %halves, %k : (!rows, !rows) -> !rows
   %keys = tn.transpose %scaled {permutation = array<i64: 1, 0>} : (!rows) -> !columns
   %scores = tn.matmul %queries, %keys : (!rows, !columns) -> !scores
-  return %scores : !scores
+  %top = tn.reduce "max" %scores {axes = array<i64: 1>} : (!scores) -> !tn.tensor<[n, 1], f32>
+  return %top : !tn.tensor<[n, 1], f32>
 }
 
 // CHECK-LABEL: func @a_division_stays_where_its_rounding_shows

@@ -49,3 +49,11 @@ def test_a_convolution_pads_with_its_zero_point(tmp_path, target, left, right, c
     model = node_model("ConvInteger", arguments, pads=[1, 2, 0, 1], strides=[2, 1])
     runs = [[extremes(left, 2, channels, *size), extremes(left)] for size in [(2, 1), (9, 11)]]
     check_exact(model, runs, tmp_path, target)
+
+
+def test_a_depthwise_convolution_is_exact_in_floats(tmp_path, target, left, right):
+    arguments = [Input(1, 20, "h", "w", dtype=left), extremes(right, 20, 1, 5, 5)]
+    arguments += [Input(dtype=left), extremes(right)]
+    model = node_model("ConvInteger", arguments, pads=[2, 2, 2, 2], group=20)
+    runs = [[extremes(left, 1, 20, 6, 13), extremes(left)]]
+    assert "depthwise" in check_kernels(model, runs, tmp_path, target, specification, tolerance=0)

@@ -86,7 +86,7 @@ void correlate(Graph &graph) {
   int64_t depth = graph.largest(shape.back());
   if (!graph.fits(shape) || !graph.fits(resultShape) || (a->dtype() == DType::F16 && depth > 200))
     return;
-  Bounded b = graph.operand(a->dtype(), shape);
+  Bounded b = shape == a->shape() && graph.random.oneIn(3) ? a : graph.operand(a->dtype(), shape);
   Bounded term{{}, a.magnitude * b.magnitude, a.error * b.magnitude + b.error * a.magnitude};
   Bounded scores = meanOf(matmul(a.tensor, moveAxis(b.tensor, -1, -2)), term, depth);
   if (graph.random.oneIn(2))
