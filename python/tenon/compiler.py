@@ -25,6 +25,7 @@ def compile(
     data_dir: StrPath | None = None,
     function: str | None = None,
     fake_weights: bool = False,
+    disable: str | Iterable[str] = (),
     threads: int | None = None,
     copy_weights: bool = False,
     progress: Progress | None = None,
@@ -39,10 +40,10 @@ def compile(
     `outputs` names the values to compute, and `target` the CPU. External data is read from
     `data_dir`: by default the model's folder, or the current one for a model in memory. In an MLIR
     file, `function` picks the function, and `fake_weights` makes up weights that were stripped.
-    `threads` and `copy_weights` are as in `load`. `progress` is called with the phase, the steps
-    done and their total.
+    `disable` names optimisations to leave out, such as `"winograd"`. `threads` and `copy_weights`
+    are as in `load`. `progress` is called with the phase, the steps done and their total.
     """
-    options = option_flags(shape or {}, assume, outputs, target, function, fake_weights)
+    options = option_flags(shape or {}, assume, outputs, target, function, fake_weights, disable)
     messages: list[str] = []
     with (
         prepared(
@@ -71,12 +72,14 @@ def option_flags(
     target: str | None,
     function: str | None,
     fake_weights: bool,
+    disable: str | Iterable[str],
 ) -> list[str]:
     if not isinstance(shape, Mapping):
         raise TypeError("shape must map the names of inputs to dims, as in {'ids': ['batch', 128]}")
     flags = [f"--shape={name}={','.join(map(str, _each(dims)))}" for name, dims in shape.items()]
     flags += [f"--assume={condition}" for condition in _each(assume)]
     flags += [f"--outputs={name}" for name in _each(outputs)]
+    flags += [f"--disable={name}" for name in _each(disable)]
     if target is not None:
         flags.append(f"--target={target}")
     if function is not None:

@@ -96,7 +96,8 @@ def compiler_flags(arguments: argparse.Namespace, *only: str) -> list[str]:
         arguments.target,
         arguments.function,
         arguments.fake_weights,
-    ) + [f"--disable={name}" for name in arguments.disable]
+        arguments.disable,
+    )
     return [flag for flag in flags if not only or flag.partition("=")[0] in only]
 
 
