@@ -56,10 +56,19 @@ Values GraphImporter::importPath(const Fork &fork, bool isThen, Nodes nodes,
   return importNodes(path, kept);
 }
 
-void GraphImporter::hideVaryingRanks(ArrayRef<mlir::Value> names, Values &results) {
+bool GraphImporter::isOnlyReturnedAfter(mlir::Value value, mlir::Operation *node) {
+  mlir::Block &body = function.front();
+  return node->getBlock() == &body && llvm::all_of(value.getUsers(), [&](mlir::Operation *user) {
+           user = body.findAncestorOpInBlock(*user);
+           return !needs(user) || !node->isBeforeInBlock(user);
+         });
+}
+
+void GraphImporter::hideVaryingRanks(ArrayRef<mlir::Value> names, Values &results,
+                                     mlir::Operation *last) {
   size_t known = varyingOutputs.size();
   for (auto [name, result] : llvm::zip(names, results)) {
-    if (!result.isPlainTensor())
+    if (!result.isPlainTensor() || !isOnlyReturnedAfter(name, last))
       continue;
     Tensor x = result.tensor;
     if (outputRanks.try_emplace(name, x.rank()).first->second != x.rank())
@@ -78,13 +87,12 @@ size_t GraphImporter::joinPaths(const Fork &fork, Nodes nodes, ArrayRef<mlir::Va
                                 bool &isThen) {
   bool isOutermost = !canRejoinLater;
   llvm::SaveAndRestore scope(canRejoinLater, true);
-  for (size_t count = 1;; count = std::min(2 * count, nodes.size())) {
+  for (size_t count = 1;;) {
     SmallVector<mlir::Value> names = valuesReadLater(nodes, count, kept);
     auto path = [&](bool takesThen) {
       isThen = takesThen;
       Values results = importPath(fork, takesThen, nodes.take_front(count), names);
-      if (ownerOf(nodes[count - 1]) == lastNode)
-        hideVaryingRanks(names, results);
+      hideVaryingRanks(names, results, ownerOf(nodes[count - 1]));
       return results;
     };
     size_t varying = varyingOutputs.size();
@@ -96,8 +104,11 @@ size_t GraphImporter::joinPaths(const Fork &fork, Nodes nodes, ArrayRef<mlir::Va
         values[name] = value;
       return count;
     } catch (const RankMismatch &) {
-      if (count == nodes.size() && !(isOutermost && varyingOutputs.size() > varying))
+      bool startsAgain = varyingOutputs.size() > varying;
+      if (startsAgain ? !isOutermost : count == nodes.size())
         throw;
+      if (!startsAgain)
+        count = std::min(2 * count, nodes.size());
     }
   }
 }

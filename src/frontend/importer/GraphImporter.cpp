@@ -44,9 +44,6 @@ GraphImporter::GraphImporter(const Source &source, mlir::func::FuncOp function,
       inferences(inferences) {
   markNeeded();
   markSizes();
-  for (mlir::Operation &op : function.front())
-    if (needs(&op))
-      lastNode = &op;
 }
 
 void GraphImporter::markNeeded() {

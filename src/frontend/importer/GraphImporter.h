@@ -62,8 +62,9 @@ private:
   /// Takes more nodes into both paths until they can join. `isThen` says where an error came from.
   size_t joinPaths(const Fork &fork, Nodes nodes, ArrayRef<mlir::Value> kept, bool &isThen);
   Values importPath(const Fork &fork, bool isThen, Nodes nodes, ArrayRef<mlir::Value> kept);
-  /// Lets paths that end the model join, whatever the ranks of their outputs.
-  void hideVaryingRanks(ArrayRef<mlir::Value> names, Values &results);
+  bool isOnlyReturnedAfter(mlir::Value value, mlir::Operation *node);
+  /// Lets paths that end with `last` join, whatever the ranks of the model's outputs among them.
+  void hideVaryingRanks(ArrayRef<mlir::Value> names, Values &results, mlir::Operation *last);
 
   const Source &source;
   mlir::func::FuncOp function;
@@ -74,7 +75,6 @@ private:
   /// The values that some size is computed from.
   DenseSet<mlir::Value> sizes;
   DenseMap<mlir::Value, Value> values;
-  mlir::Operation *lastNode = nullptr;
   /// Whether an `If` or a fork around this place can take in more nodes, if ranks differ here.
   bool canRejoinLater = false;
   /// The rank that each output has on the first path that gave it, and those that differ from that.

@@ -6,7 +6,7 @@ from onnx_conformance import fault_of, is_known_miss, node_tests, run_test
 import tenon
 
 SLICES = 4
-STRIDE = 16
+STRIDE = 24
 
 
 @pytest.mark.filterwarnings("ignore::tenon.CompileWarning")

@@ -72,6 +72,13 @@ def test_many_squeezes_that_meet_again_stay_cheap():
     assert model.outputs[0].shape == ("a", 3)
 
 
+def test_many_outputs_of_varying_rank_stay_cheap():
+    inputs = ", ".join(f"float[n{n}] x{n}" for n in range(20))
+    outputs = ", ".join(f"float[] y{n}" for n in range(20))
+    nodes = " ".join(f"s{n} = Squeeze(x{n})  y{n} = Neg(s{n})" for n in range(20))
+    check(model_of(f"({inputs}) => ({outputs}) {{ {nodes} }}"), [floats(n % 3) for n in range(20)])
+
+
 def test_a_loop_keeps_the_rank_of_what_it_carries():
     text = """(float[n] x) => (float[?] y) { y = Loop(two, "", x) <body =
       b (int64 i, bool c, float[?] before) => (bool go, float[?] after) {
