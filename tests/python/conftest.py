@@ -8,10 +8,19 @@ import pytest
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+@pytest.fixture(scope="session")
+def bytecode_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("bytecode")
+
+
 @pytest.fixture
-def command(tmp_path, monkeypatch):
+def command(tmp_path, monkeypatch, bytecode_folder):
     """Runs `tenon` in the test's folder, and checks its exit status."""
     monkeypatch.chdir(tmp_path)
+    if sys.dont_write_bytecode:
+        # Each command would compile NumPy's sources again, and PyTorch's.
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode_folder))
 
     def run(*arguments, status=0):
         line = [sys.executable, "-m", "tenon", *map(str, arguments)]

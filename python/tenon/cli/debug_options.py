@@ -84,12 +84,13 @@ def open_experiment(arguments: argparse.Namespace, status: StatusLine) -> Iterat
         raise UsageError(f"{flags[0].partition('=')[0]} is for the engine tenon")
     if arguments.engine_flag and arguments.engine != "iree":
         raise UsageError("--engine-flag is for the engine iree")
-    # Workers have sessions of their own, and so must be ended by this process.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
     status.progress("reading")
     with contextlib.ExitStack() as stack:
+        # Workers have sessions of their own, and so must be ended by this process.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+                stack.callback(signal.signal, number, signal.SIG_DFL)
         graph = stack.enter_context(open_graph(arguments, arguments.model))
         engine = Engine(arguments.engine, graph, flags + arguments.engine_flag, arguments.timeout)
         reference = _open_reference(arguments, graph, stack)

@@ -21,7 +21,7 @@ def fill_in(command: str, model: str, inputs: str) -> str:
 
 
 def run_command(line: str, timeout: float, match: str | None) -> Failure | None:
-    """With `match`, what it prints decides, and otherwise its exit status."""
+    """It fails if it prints `match`, or by its exit status."""
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             line,
@@ -40,8 +40,14 @@ def run_command(line: str, timeout: float, match: str | None) -> Failure | None:
             stop_group(process)
         log.seek(0)
         text = log.read().decode(errors="replace")
-    if status in CANNOT_START and not (match and match in text):
+    if match and match in text:
+        # All else that it prints is beside the point.
+        before, _, after = text.partition(match)
+        return Failure(
+            "failed command", before.rpartition("\n")[2] + match + after.partition("\n")[0]
+        )
+    if status in CANNOT_START:
         raise Error(f"the command cannot be run: {text.strip()}")
-    if status == 0 and not (match and match in text):
+    if status == 0:
         return None
     return Failure("failed command", f"{describe_status(status)}\n{text}")

@@ -11,7 +11,7 @@ Kind = Literal["compile error", "run error", "crash", "hang", "mismatch", "faile
 # What changes when a model is cut: paths, shapes and numbers.
 INCIDENTAL = re.compile(r"\S*/\S*|\[[^\]]*\]|<[^>]*>|0x[0-9a-f]+|and \d+ more|\d+")
 # A place in a file that is gone by the time that the user reads of it.
-SCRATCH_FILE = re.compile(r"^\S*/tenon-\w+/\S+:\d+:\d+: ")
+SCRATCH_FILE = re.compile(r"^\S*/tenon-\w+/\S+:\d+:\d+: (error: )?")
 ALARM = re.compile(r"error\b|assert|fatal", re.IGNORECASE)
 MOST_LETTERS = 400
 

@@ -43,7 +43,7 @@ class Worker:
     def __init__(self, timeout: float, folder: str) -> None:
         self._timeout = timeout
         self._environment = {**os.environ, **ENVIRONMENT, "TMPDIR": folder}
-        self._log = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._log = Path(folder, f"worker{id(self)}.log")
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     @property
@@ -53,8 +53,7 @@ class Worker:
     def call(self, method: str, *arguments: Any) -> Any:
         """Calls a method of the process's `_Host`."""
         process, connection = self._running = self._running or self._start()
-        self._log.seek(0)
-        self._log.truncate()
+        self._log.write_bytes(b"")
         try:
             connection.send((method, arguments))
             if not connection.poll(self._timeout):
@@ -64,8 +63,7 @@ class Worker:
         except (EOFError, OSError):
             status = process.wait()
             self.stop()
-            self._log.seek(0)
-            log = self._log.read()[-LAST_LOG_BYTES:].decode(errors="replace")
+            log = self._log.read_bytes()[-LAST_LOG_BYTES:].decode(errors="replace")
             raise Failure("crash", f"{describe_status(status)}\n{log}") from None
         if isinstance(result, Error):
             raise result
@@ -79,12 +77,12 @@ class Worker:
 
     def _start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
         ours, theirs = Pipe()
-        with theirs:
+        with theirs, self._log.open("ab") as log:
             process = subprocess.Popen(
                 [sys.executable, "-c", START, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
+                stdout=log,
+                stderr=log,
                 pass_fds=[theirs.fileno()],
                 env=self._environment,
                 start_new_session=True,

@@ -131,7 +131,8 @@ def test_an_exported_program_is_reduced_to_text(command):
     torch.export.save(
         torch.export.export(net, (torch.ones(2, 16),), dynamic_shapes=shapes), "net.pt2"
     )
-    command("reduce", "net.pt2", "--check", "grep -ao aten.linear {}", "--match", "aten.linear")
+    check = ["--check", "grep -ao aten.linear {}", "--match", "aten.linear"]
+    command("reduce", "net.pt2", *check, "--reference", "interpreter")
     assert check_with_torch_mlir("net-reduced.mlir").count("torch.operator") == 1
     assert isinstance(tenon.compile("net-reduced.mlir").inputs[0].shape[0], str)
 
@@ -180,7 +181,7 @@ def test_failures_are_the_same_apart_from_places_and_sizes():
 @pytest.mark.parametrize("kind", ["crash", "throw"])
 def test_a_bug_takes_a_few_lines_and_leaves_a_reproducer(command, monkeypatch, tmp_path, kind):
     monkeypatch.setenv("TENON_TEST_FAULT", f"{kind}:fuse:leaky2")
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     report = command("compile", save(network()), "--assume", "seq<=9", status=70).stderr
     assert len(report.splitlines()) < 12
     assert "in the phase 'fuse', at LeakyRelu node 'leaky2'" in report
