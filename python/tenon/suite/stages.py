@@ -201,7 +201,7 @@ class _Passage:
     def _witness(self) -> Callable[[Mapping[str, Array]], Any]:
         """Another engine for the same graph."""
         if self._subject.is_onnx:
-            return load_onnxruntime(str(self._file), ["--disable=basic"])
+            return load_onnxruntime(str(self._file), [])
         from tenon.suite.export.routes import load_exported_program
 
         return load_exported_program(self._subject)

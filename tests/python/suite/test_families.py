@@ -67,6 +67,25 @@ def test_the_command_exports_once(command, tmp_path):
     assert list(tmp_path.glob("exports/*")) == [file.parent]
 
 
+def test_boolean_constants_stay_apart_in_the_torch_dialect(run, monkeypatch):
+    model = torch.nn.Module()
+    for at in range(8):
+        model.register_buffer(f"mask{at}", torch.arange(8) == at)
+
+    def call(model, named):
+        return tuple(named["pixel_values"] * mask for mask in model.buffers())
+
+    network = Network(model, inputs.fixed_image(1, 1, 8), call)
+    monkeypatch.setattr(routes, "build_network", lambda subject: network)
+    assert run("vit", "torch-dialect").status == "passed"
+
+
+def test_a_file_that_onnxruntime_finds_invalid_is_a_wrong_export(run, stand_in):
+    stand_in(lambda x: (x.to(torch.complex128) * 2).float())
+    result = run("vit", "onnx-torchscript")
+    assert (result.status, result.stage) == ("wrong-export", "import")
+
+
 def test_a_trace_that_fixes_a_size_is_a_wrong_export(run, stand_in):
     stand_in(lambda x: x / int(x.shape[2]))
     result = run("vit", "onnx-torchscript")

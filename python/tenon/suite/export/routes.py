@@ -142,18 +142,25 @@ def _write_program(network: Network, file: Path) -> None:
 def _write_torch_dialect(network: Network, file: Path) -> None:
     from torch_mlir import fx
     from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+    from torch_mlir.extras.fx_importer import FxImporterHooks
 
     # torch-mlir cannot import a buffer that is not in the state dict.
     for module in network.modules():
         module._non_persistent_buffers_set.clear()
+    # It knows a constant by its address, and frees its copy of a boolean one. The next copy may
+    # then get that address, and with it the values of the first.
+    kept: list[Any] = []
+    hooks = FxImporterHooks()
+    hooks.resolve_literal = lambda importer, literal, *_: kept.append(literal)
+
     program = _program(network)
     try:
-        module = fx.export_and_import(program)
+        module = fx.export_and_import(program, hooks=hooks)
     except (RuntimeError, ValueError):
         # Its decomposition of attention changes the strides, which can break a view that follows.
         usual = get_decomposition_table()
         table = {op: usual[op] for op in usual if "attention" not in str(op)}
-        module = fx.export_and_import(program, decomposition_table=table)
+        module = fx.export_and_import(program, hooks=hooks, decomposition_table=table)
     with file.open("w") as text:
         module.operation.print(file=text)
 
