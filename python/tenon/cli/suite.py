@@ -161,13 +161,17 @@ def _run(arguments: argparse.Namespace) -> Report:
     with contextlib.closing(results):
         for count, result in enumerate(results, 1):
             report.add([result])
-            if arguments.json and not Path(arguments.json).is_char_device():
+            if arguments.json and not _is_stream(Path(arguments.json)):
                 report.save(arguments.json)
             line = f"{result.title}, {result.route}: {outline.outcome(result)}"
             print(f"[{count}/{len(waiting)}] {printable(line)}", file=sys.stderr, flush=True)
     order = {subject.key: at for at, subject in enumerate(subjects)}
     report.results.sort(key=lambda result: order.get(result.key, -1))
     return report
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file()
 
 
 def _limits(arguments: argparse.Namespace) -> Limits:

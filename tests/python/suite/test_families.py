@@ -81,7 +81,8 @@ def test_boolean_constants_stay_apart_in_the_torch_dialect(run, monkeypatch):
 
 
 def test_a_file_that_onnxruntime_finds_invalid_is_a_wrong_export(run, stand_in):
-    stand_in(lambda x: (x.to(torch.complex128) * 2).float())
+    # The exporter mistakes the code of bf16 for that of complex128.
+    stand_in(lambda x: (x.bfloat16() * x.long()).float())
     result = run("vit", "onnx-torchscript")
     assert (result.status, result.stage) == ("wrong-export", "import")
 

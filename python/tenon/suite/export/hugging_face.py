@@ -32,6 +32,8 @@ TASKS_BY_INPUT: dict[str, Task] = {
 }
 RESULTS = ("logits", "start_logits", "end_logits", "pred_boxes")
 USUAL_IMAGE_SIZE = 224
+# A few cells of a feature map with a stride of 32, so that some are padding.
+DETECTION_IMAGE_SIZE = 96
 
 
 def build(family: Family, settings: Settings) -> Network:
@@ -78,7 +80,7 @@ def _signature(config: Any, task: Task) -> Signature:
         if task == "image":
             return inputs.fixed_image(channels, height, width)
         if task == "detection":
-            return inputs.padded_image(channels, 4 * config.d_model // 3)
+            return inputs.padded_image(channels, DETECTION_IMAGE_SIZE)
         return inputs.image(channels, height)
     if task == "waveform":
         return inputs.waveform()

@@ -19,7 +19,7 @@ HEADINGS = {
     "wrong-export": "Wrong exports: another engine does as Tenon does",
     "unsupported": "Unsupported: the exporter gives no file",
 }
-MEASURES = ("Difference", "Compile", "Tenon", "ONNX Runtime")
+MEASURES = ("Difference", "Compile time", "Latency", "ONNX Runtime")
 CHANGE_HEADS = ("Model", "Route", "Before", "Now")
 MOST_LETTERS = 160
 
