@@ -1,6 +1,7 @@
 """Well-known models with seeded weights, as exported programs and as torch-mlir's text.
 
-They are tiny, but for `make pytorch-models`, which gives them their published sizes.
+They are tiny, but for `make pytorch-models`, which gives them their published sizes and takes
+all of them through text.
 """
 
 import os
@@ -124,7 +125,10 @@ def test_exported_program(build):
     assert_agrees(tenon.compile(program), module, *calls)
 
 
-@pytest.mark.parametrize("build", [gpt2_with_plain_attention, qwen2, deit, cnn_lstm_of_six_steps])
+@pytest.mark.parametrize(
+    "build",
+    [gpt2_with_plain_attention, qwen2, deit, cnn_lstm_of_six_steps] if IS_PUBLISHED else [deit],
+)
 def test_torch_mlirs_text(build, tmp_path):
     module, calls, program = exported(build)
     with (path := tmp_path / "model.mlir").open("wb") as file:
