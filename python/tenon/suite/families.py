@@ -116,7 +116,8 @@ FAMILIES = [
     _transformer("bart", "text-to-text", HALVES),
     _transformer("marian", "text-to-text", HALVES, _both_halves(512, 6, 8, 2048),
         activation_function="swish", scale_embedding=True),
-    _transformer("pegasus", "text-to-text", HALVES),
+    _transformer("pegasus", "text-to-text", HALVES,
+        _both_halves(1024, 16, 16, 4096, vocab_size=96103)),
     _transformer("roberta-encoder-decoder", "text-to-text",
         {"encoder": TINY_ROBERTA, "decoder": TINY_ROBERTA | AS_DECODER},
         {"encoder": ROBERTA, "decoder": ROBERTA | AS_DECODER}, "encoder-decoder"),
@@ -159,7 +160,8 @@ FAMILIES = [
     _transformer("detr", "detection",
         _both_halves(32, 1, 4, 40, num_queries=6, backbone_config=TINY_RESNET)),
     Family("faster-rcnn", "torchvision", "fasterrcnn_mobilenet_v3_large_320_fpn", "detection",
-        {"width": 16}),
+        # Untrained, it is sure of nothing, and would find no box.
+        {"width": 16}, {"box_score_thresh": 0.0, "box_detections_per_img": 10}),
     Family("lstm-pooling", "torch", "crnn", "image-of-any-size", {"width": 32}, {"width": 256}),
 
     # The TorchScript exporter writes fused attention in f16 with types that do not match.

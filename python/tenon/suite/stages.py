@@ -165,10 +165,14 @@ class _Passage:
                 want = self._second_opinion(sample)
             else:
                 want = dict(flattened(sample.expected.items()))
-            if faults := self._tolerance.mismatches(got, want):
-                want = self._settle(sample, got, want, faults[0])
-            else:
+            if not (faults := self._tolerance.mismatches(got, want)):
                 result.shapes += 1
+            elif self._subject.route == "torch-dialect" and self._is_refused(sample):
+                # The text lacks the program's guards, so Tenon had no cause to refuse.
+                self._blame_export(f"{self._witness_name} refuses the inputs", faults[0], sample)
+                continue
+            else:
+                want = self._settle(sample, got, want, faults[0])
             result.difference = max(result.difference or 0, largest_difference(got, want))
 
     def _settle(self, sample: Sample, got: Outputs, want: Outputs, fault: str) -> Outputs:

@@ -32,11 +32,11 @@ def run(tmp_path):
 def stand_in(monkeypatch):
     """Puts a function of an image in the place of every built-in model."""
 
-    def put(function):
+    def put(function, module=None):
         def call(model, named):
             return (function(*named.values()),)
 
-        network = Network(torch.nn.Identity(), inputs.image(1, 0), call)
+        network = Network(module, inputs.image(1, 0), call)
         monkeypatch.setattr(routes, "build_network", lambda subject: network)
 
     return put
@@ -99,6 +99,13 @@ def test_a_program_that_refuses_a_size_is_a_wrong_export(run, stand_in):
     result = run("vit", "export")
     assert (result.status, result.shapes) == ("wrong-export", 2)
     assert "refuses the inputs too" in result.error
+
+
+def test_a_decomposition_that_fixes_a_size_is_a_wrong_export(run, stand_in):
+    # torch-mlir unrolls it: a shorter input then fails, and a longer one is cut short.
+    recurrent = torch.nn.LSTM(1, 2).requires_grad_(False)
+    stand_in(lambda x: recurrent(x.mean(2).permute(2, 0, 1))[0], recurrent)
+    assert run("vit", "torch-dialect").status == "wrong-export"
 
 
 def test_the_export_is_not_blamed_when_the_other_engine_differs_from_tenon(

@@ -71,9 +71,12 @@ def export(subject: Subject, file: Path) -> None:
 
 
 def load_exported_program(subject: Subject) -> Callable[[Mapping[str, Array]], list[Any]]:
-    """PyTorch's own run of the graph that the route starts from."""
+    """PyTorch's own run of the graph that the file was written from."""
     network = build_network(subject)
-    module = _program(network).module()
+    make = _program_for_torch_mlir if subject.route == "torch-dialect" else _program
+    module = make(network).module()
+    # A refusal of other inputs means something only if it takes these.
+    module(*network.arguments(0))
 
     def run(named: Mapping[str, Array]) -> list[Any]:
         return [result.numpy() for result in module(*map(torch.from_numpy, named.values()))]
@@ -139,28 +142,33 @@ def _write_program(network: Network, file: Path) -> None:
     torch.export.save(_program(network), file)
 
 
-def _write_torch_dialect(network: Network, file: Path) -> None:
-    from torch_mlir import fx
+def _program_for_torch_mlir(network: Network) -> Any:
     from torch_mlir.extras.fx_decomp_util import get_decomposition_table
-    from torch_mlir.extras.fx_importer import FxImporterHooks
 
     # torch-mlir cannot import a buffer that is not in the state dict.
     for module in network.modules():
         module._non_persistent_buffers_set.clear()
+    program, usual = _program(network), get_decomposition_table()
+    try:
+        return program.run_decompositions(usual)
+    except (RuntimeError, ValueError):
+        # Its decomposition of attention changes the strides, which can break a view that follows.
+        table = {op: usual[op] for op in usual if "attention" not in str(op)}
+        return program.run_decompositions(table)
+
+
+def _write_torch_dialect(network: Network, file: Path) -> None:
+    from torch_mlir import fx
+    from torch_mlir.extras.fx_importer import FxImporterHooks
+
     # It knows a constant by its address, and frees its copy of a boolean one. The next copy may
     # then get that address, and with it the values of the first.
     kept: list[Any] = []
     hooks = FxImporterHooks()
     hooks.resolve_literal = lambda importer, literal, *_: kept.append(literal)
 
-    program = _program(network)
-    try:
-        module = fx.export_and_import(program, hooks=hooks)
-    except (RuntimeError, ValueError):
-        # Its decomposition of attention changes the strides, which can break a view that follows.
-        usual = get_decomposition_table()
-        table = {op: usual[op] for op in usual if "attention" not in str(op)}
-        module = fx.export_and_import(program, hooks=hooks, decomposition_table=table)
+    program = _program_for_torch_mlir(network)
+    module = fx.export_and_import(program, hooks=hooks, decomposition_table={})
     with file.open("w") as text:
         module.operation.print(file=text)
 
