@@ -1,5 +1,6 @@
 """Writes docs/models.md from the JSON reports of `tenon suite` that it is given."""
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -59,4 +60,6 @@ def _paragraphs(report: Report) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    PAGE.write_text("\n\n".join(_paragraphs(merge_reports(sys.argv[1:]))) + "\n")
+    page = "\n\n".join(_paragraphs(merge_reports(sys.argv[1:])))
+    # Errors name files in the cache, whose place differs from machine to machine.
+    PAGE.write_text(re.sub(r"(?<=\s)/\S+/", "", page) + "\n")
