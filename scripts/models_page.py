@@ -61,5 +61,5 @@ def _paragraphs(report: Report) -> Iterator[str]:
 
 if __name__ == "__main__":
     page = "\n\n".join(_paragraphs(merge_reports(sys.argv[1:])))
-    # Errors name files in the cache, whose place differs from machine to machine.
-    PAGE.write_text(re.sub(r"(?<=\s)/\S+/", "", page) + "\n")
+    # Errors name files, whose folders differ from machine to machine.
+    PAGE.write_text(re.sub(r'(?<=[\s"])/[\w./-]+/', "", page) + "\n")
