@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    if arguments.check and fill_in(arguments.check, "a", "") == fill_in(arguments.check, "b", ""):
+    if arguments.check and fill_in(arguments.check, "a", "c") == fill_in(arguments.check, "b", "c"):
         raise UsageError("--check needs {} where the command takes the model")
     if arguments.check and arguments.engine != "tenon":
         raise UsageError("--check and --engine both say what fails; give one of them")

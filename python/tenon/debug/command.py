@@ -17,7 +17,24 @@ PLACEHOLDER = re.compile(r"""(["']?)\{(inputs)?\}\1""")
 
 
 def fill_in(command: str, model: str, inputs: str) -> str:
-    return PLACEHOLDER.sub(lambda found: shlex.quote(inputs if found[2] else model), command)
+    def word(found: re.Match[str]) -> str:
+        path = inputs if found[2] else model
+        if shlex.quote(path) != path and _ends_in_quotes(command[: found.start()]):
+            raise Error(
+                f"the command has {found[0]} inside quotes, where the shell would read the name "
+                f"{path!r} as code; give the file a plain name, or pass it as an argument"
+            )
+        return shlex.quote(path)
+
+    return PLACEHOLDER.sub(word, command)
+
+
+def _ends_in_quotes(text: str) -> bool:
+    try:
+        shlex.split(text)
+    except ValueError:
+        return True
+    return False
 
 
 def run_command(line: str, timeout: float, match: str | None) -> Failure | None:

@@ -75,6 +75,10 @@ class Diagnosis:
         watched_error = experiment.tolerance.worst(seen, outputs)
         if watched_error <= 1 and watched_error * CLEARLY_BETTER < error:
             return self._narrow("The fault goes away when the inner values are watched.")
+        for at, before, after in self._growths(excesses):
+            if before == 0 and after > CLEARLY_BETTER:
+                title = self._graph.nodes[at].title
+                return self._narrow(f"The error jumps at {title}, whose inputs are exact.")
         return Finding([*self._describe_rounding(excesses), *nan])
 
     def _watched(self, is_known: Callable[[str], bool]) -> Part:

@@ -32,6 +32,13 @@ def make_examples(
                 reference.run(graph.whole(varied))
                 plain = varied
         yield plain
+    # A flag may pick a branch.
+    if flipped := {
+        name: np.asarray(~x) for name, x in plain.items() if x.dtype == bool and x.size == 1
+    }:
+        with contextlib.suppress(Failure):
+            reference.run(graph.whole(plain | flipped))
+            yield plain | flipped
 
 
 def make_up(type: TensorType, sizes: Mapping[str, int]) -> Array:

@@ -199,3 +199,10 @@ def test_a_model_in_memory_is_saved_for_the_report(monkeypatch, tmp_path):
     assert (
         onnx.load(re.search(r"tenon compile (\S+)", str(error.value))[1], "protobuf") == network()
     )
+
+
+def test_a_name_is_not_put_where_the_shell_would_run_it(command):
+    model = save(network(), "m$(touch ran).onnx")
+    refusal = command("reduce", model, "--check", 'sh -c "! grep -q soft1 {}"', status=1)
+    assert "inside quotes" in refusal.stderr
+    assert not Path("ran").exists()

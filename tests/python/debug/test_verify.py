@@ -169,3 +169,13 @@ def test_a_mask_hides_no_error_in_the_scores_beside_it(command):
     save(parse(graph, mask=np.float32([0, 0, 0, lowest])), "right.onnx")
     report = command("verify", "model.onnx", "--reference", "right.onnx", status=1).stdout
     assert BLAME + "Add node 'masking'" in report
+
+
+def test_both_values_of_a_flag_are_tried(command):
+    def choice(otherwise):
+        return parse(
+            f"f (bool c, float[3] x) => (float[3] y) {{ z = {otherwise}(x) y = Where(c, x, z) }}"
+        )
+
+    wrong, right = save(choice("Neg")), save(choice("Tanh"), "right.onnx")
+    assert BLAME in command("verify", wrong, "--reference", right, status=1).stdout
