@@ -9,12 +9,12 @@ import torch
 from torch._functorch.aot_autograd import aot_module_simplified
 
 import tenon
-from tenon._arrays import to_torch
+from tenon._arrays import Array, to_torch
 from tenon._sources import WrittenSource
 from tenon.errors import Error, OptionError
 from tenon.pytorch import ops, scalars
 from tenon.pytorch.graph import GraphWriter, example_of
-from tenon.pytorch.inputs import Inputs, expression_of
+from tenon.pytorch.inputs import Inputs, expression_of, number_in
 from tenon.pytorch.text import TENSOR, Value, Writer
 
 OPTIONS = ("freeze", "threads", "target")
@@ -55,6 +55,24 @@ class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
         raise Error("Tenon compiles for inference, and computes no gradients")
 
 
+def _order_of(node: Any) -> list[int] | None:
+    """The axes of a result from the outermost in memory, unless they are in order."""
+    example = example_of(node) if isinstance(node, torch.fx.Node) else None
+    if not isinstance(example, torch.Tensor):
+        return None
+    order = sorted(range(example.ndim), key=lambda axis: -number_in(example.stride(axis)))
+    long_axes = [axis for axis in order if number_in(example.shape[axis]) != 1]
+    return None if long_axes == sorted(long_axes) else order
+
+
+def _laid_out(result: Array, order: list[int] | None) -> Any:
+    """What follows the graph may take views of its results, by the strides that it promised."""
+    tensor = to_torch(result)
+    if order is None:
+        return tensor
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype).copy_(tensor)
+
+
 class _CompiledGraph:
     """Compiles at the first call, when the parameters are real and no tracing is under way."""
 
@@ -66,15 +84,16 @@ class _CompiledGraph:
         self._options = options
         self._models: dict[Any, tuple[_GraphSource, tenon.Model]] = {}
         self._lock = threading.Lock()
+        self._orders = [_order_of(node) for node in module.graph.output_node().args[0]]
 
     def __call__(self, arguments: list[Any]) -> list[Any]:
         source, model = self._model_for(arguments)
         results = iter(model.run([arguments[position] for position in source.passed]))
         return [
-            (to_torch(next(results)) if each.kind == TENSOR else next(results).item())
+            (_laid_out(next(results), order) if each.kind == TENSOR else next(results).item())
             if isinstance(each, Value)
             else each
-            for each in source.results
+            for each, order in zip(source.results, self._orders, strict=True)
         ]
 
     def _model_for(self, arguments: Sequence[Any]) -> tuple["_GraphSource", tenon.Model]:

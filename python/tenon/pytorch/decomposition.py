@@ -57,7 +57,9 @@ def _decompositions(op: Any) -> Iterator[Callable[..., Any]]:
     if op._can_decompose():
         yield op.decompose
     if (functional := ops.functional_form(op)) and torch.Tag.inplace_view not in op.tags:
-        yield lambda target, *args, **kwargs: target.copy_(functional(target, *args, **kwargs))
+        yield lambda target, *args, **kwargs: pytree.tree_map(
+            lambda part, value: part.copy_(value), target, functional(target, *args, **kwargs)
+        )
     if op in torch._decomp.decomposition_table:
         yield torch._decomp.decomposition_table[op]
     if implementation := getattr(op, "impl_aten", None):

@@ -142,15 +142,15 @@ def _users_name(size: Any) -> str | None:
     return None
 
 
+def number_in(size: Any) -> int:
+    """The example's own number, as a question about symbols would add a guard."""
+    return int((size.node.hint or 0) if isinstance(size, torch.SymInt) else size)
+
+
 def _is_row_major(example: Any) -> bool:
-    """By the example's own numbers, as a question about symbols would add a guard."""
-
-    def number(size: Any) -> int:
-        return int((size.node.hint or 0) if isinstance(size, torch.SymInt) else size)
-
     expected = 1
     for size, step in reversed(list(zip(example.shape, example.stride(), strict=True))):
-        if number(size) > 1 and number(step) != expected:
+        if number_in(size) > 1 and number_in(step) != expected:
             return False
-        expected *= max(number(size), 1)
-    return number(example.storage_offset()) == 0
+        expected *= max(number_in(size), 1)
+    return number_in(example.storage_offset()) == 0

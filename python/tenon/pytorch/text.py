@@ -162,6 +162,7 @@ class Writer:
                 *slots,
                 f"func.func @main({arguments}) -> ({returned}) {{",
                 *literals,
+                *self._notes_on_strides(),
                 *(
                     f"{value} = torch.constant.{kind} {text}"
                     for (kind, text), value in self._constants.items()
@@ -170,6 +171,13 @@ class Writer:
                 "}\n}\n",
             ]
         )
+
+    def _notes_on_strides(self) -> Iterator[str]:
+        """Strides decide which ops give views, and only a write can show that."""
+        for value, _ in (*self._arguments, *self._weights.values()):
+            if self.has_writes and value.origin and not value.origin.is_row_major:
+                kind = self._type(value)
+                yield f'torch.operator "torch.tenon.forget_strides"({value}) : ({kind}) -> ()'
 
     def _check_state_is_apart(self) -> None:
         for value, tensor in self._weights.values():

@@ -144,14 +144,14 @@ class LoopBuilder {
 public:
   LoopBuilder(ArrayRef<Value> initial, LoopBody body) : initial(initial), body(body) {
     for (const Value &leaf : leavesOf(initial))
-      slots.push_back({leaf, false, isPlain(leaf)});
+      slots.push_back({leaf, leaf.isTensor() ? leaf.tensor() : Tensor(), false, isPlain(leaf)});
   }
 
   Values build(Dim limit, Dim starts) {
     Loop description{limit, holds(ge(starts, 1))};
     for (const Slot &slot : slots)
       if (slot.changes)
-        description.initial.push_back(slot.first.tensor());
+        description.initial.push_back(slot.start ? slot.start : slot.first.tensor());
     for (const auto &storage : written)
       description.initial.push_back(storage->value);
     return enter(runLoop(description, [&](Dim step, ArrayRef<tenon::Value> carried) {
@@ -162,6 +162,8 @@ public:
 private:
   struct Slot {
     Value first;
+    /// What a tensor holds before the loop, which its body may put in doubt.
+    Tensor start;
     bool changes;
     bool isContiguous;
     /// The tensors from outside the loop whose memory a step may hand on here.
@@ -229,7 +231,7 @@ private:
     zipLeaves(initial, next, [](const Value &, const Value &) {});
     Values leaves = leavesOf(next);
     bool writesMore = addWritten(written, journal);
-    if (observe(leaves, journal.start) || writesMore)
+    if (observe(leaves, journal.start) || writesMore || journal.raisesDoubt)
       throw BuildAgain();
 
     Iteration iteration{{}, {}, holds(ge(given.front().dim(), 1))};

@@ -150,6 +150,21 @@ def test_a_loop_writes_rows_and_carries_values():
     assert_agrees(program, *examples())
 
 
+def test_a_step_does_not_read_what_the_step_before_may_have_written():
+    def program(aten, x):
+        first, total = aten("clone", x, None), aten("clone", x, None)
+
+        def body(step, view):
+            aten("add_.Tensor", total, first)
+            return (aten("transpose.int", aten("mul_.Scalar", view, 2), 0, 1),)
+
+        aten.loop(aten("size.int", x, 0), body, first)
+        return total
+
+    with pytest.raises(tenon.CompileError, match="clone"):
+        compile_program(program, *examples())
+
+
 def test_an_op_that_changes_a_shape_in_place_keeps_the_memory():
     def program(aten, x):
         view = aten("alias", x)

@@ -43,6 +43,8 @@ void Alias::write(Tensor part) const {
   if (chain.empty())
     return storage->write(part);
 
+  if (part.dtype() != storage->value.dtype())
+    part = bitcast(part, storage->value.dtype());
   // One pass over the elements of the view, however long the chain: the rest stays in place.
   bool mayOverlap = llvm::any_of(chain, [](const auto &view) { return view->mayOverlap; });
   auto step = [&](Tensor, Index index) -> Write {
@@ -182,6 +184,8 @@ void Storage::doubt(StringRef reason, int64_t time) {
   if (!doubtful.empty())
     return;
   doubtful = reason;
+  for (Journal *journal = Memory::current().journal; journal; journal = journal->outer)
+    journal->raisesDoubt |= birth < journal->start;
   for (const Link &link : links)
     link.other.storage->doubt(reason, time);
 }

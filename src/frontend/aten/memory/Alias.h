@@ -145,8 +145,11 @@ public:
   };
   SmallVector<Entry> entries;
   const int64_t start;
+  /// Whether a write may have reached an outer storage. A loop's next step would read that.
+  bool raisesDoubt = false;
 
 private:
+  friend class Storage;
   Journal *outer;
 };
 

@@ -27,7 +27,15 @@ Alias converted(const Call &call, DType dtype, size_t copyPosition) {
     return x;
   // Without a copy, the axes need only be in the format's order.
   std::optional<Axes> order = orderOfFormat(format, x);
-  return x.layout && x.layout->order(x.shape()) == order ? x : contiguous(x, *order);
+  std::optional<Axes> present = x.layout ? x.layout->order(x.shape()) : std::nullopt;
+  if (!llvm::is_sorted(*order))
+    return present == order ? x : contiguous(x, *order);
+  // And all that is not channels-last passes for contiguous.
+  if (x.rank() != 4 && x.rank() != 5)
+    return x;
+  Axes channelsLast = *order;
+  std::rotate(channelsLast.begin() + 1, channelsLast.begin() + 2, channelsLast.end());
+  return present && (present == order || present != channelsLast) ? x : contiguous(x, *order);
 }
 
 /// `source` in the shape and dtype of `target`. Leading axes of size 1 may be left over.
@@ -81,6 +89,13 @@ Rule writingToLast(StringRef op, size_t arity) {
 } // namespace
 
 void addCopyRules(Rules &rules) {
+  // The bridge says this of an input or a weight that was exported with strides of its own.
+  rules.add("::tenon.forget_strides", Strides::Given, [](const Call &call) {
+    Alias &x = call.value(0).alias();
+    x.layout.reset();
+    x.storage->order.reset();
+    return Values();
+  });
   auto add = [&](StringRef ops, Rules::Build build) {
     rules.add(ops, Strides::Given, std::move(build));
   };

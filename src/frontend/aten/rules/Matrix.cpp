@@ -67,8 +67,12 @@ void addMatrixRules(Rules &rules) {
   add("_int_mm", [](const Call &call) {
     return matmul(convert(call.ranked(0, 2), DType::I32), convert(call.ranked(1, 2), DType::I32));
   });
-  rules.add("einsum", Strides::Unknown,
-            [](const Call &call) { return einsum(call.text(0), call.tensors(1)); });
+  rules.add("einsum", Strides::Given, [](const Call &call) {
+    Alias result(einsum(call.text(0), call.tensors(1)), std::nullopt);
+    if (const auto &operands = call.value(1).list().items; operands.size() == 1)
+      result.storage->mayShare(operands.front().alias(), "einsum of one operand may be a view");
+    return result;
+  });
 }
 
 } // namespace tenon::aten

@@ -1,0 +1,71 @@
+"""Which tensors share memory depends on strides. Tenon is right about that, or refuses."""
+
+import pytest
+import torch
+from pytorch.eager import check
+
+import tenon
+
+
+def through_a_flatten(x):
+    y = x * 2
+    y.flatten(1).relu_()
+    return y
+
+
+def through_an_einsum(x):
+    y = x[0, 0, :2, :2] * 2
+    torch.einsum("ii->i", y).add_(10)
+    return y
+
+
+@pytest.mark.parametrize("program", [through_a_flatten, through_an_einsum])
+def test_a_write_that_may_or_may_not_arrive_is_refused(program):
+    x = torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last)
+    with pytest.raises(tenon.CompileError, match="clone"):
+        tenon.compile(program, (x,))
+
+
+def test_strided_examples_do_not_hinder_plain_writes():
+    def program(x):
+        return (x * 2).relu_().flatten(1).add_(1)
+
+    check(program, (torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last),))
+
+
+def through_a_format(x):
+    y = x * 2
+    y.t().to(memory_format=torch.contiguous_format).add_(1)
+    return y
+
+
+def through_a_dtype(x):
+    y = x * 2
+    y.view(torch.int32)[0] = 0
+    return y
+
+
+def through_a_list(x):
+    parts = [x * 2, x * 3]
+    torch._foreach_add_(parts, 1)
+    return parts[0] + parts[1]
+
+
+@pytest.mark.parametrize("program", [through_a_format, through_a_dtype])
+def test_a_write_arrives(program):
+    check(program, (torch.randn(2, 3),), (torch.randn(4, 5),))
+
+
+def test_a_write_to_a_list_names_the_missing_op():
+    with pytest.raises(tenon.CompileError, match=r"needs aten\._foreach_add\."):
+        tenon.compile(through_a_list, (torch.randn(2, 3),))
+
+
+@torch.no_grad()
+def test_torch_compile_gives_the_strides_that_it_promised():
+    def program(x):
+        return x.t() * 2
+
+    x = torch.randn(3, 4)
+    got = torch.compile(program, backend="tenon")(x)
+    torch.testing.assert_close(got, program(x), check_stride=True)
