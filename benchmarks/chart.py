@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from html import escape
 
-LEFT, TOP, BARS, STEP = 170, 40, 400, 24
+LEFT, TOP, BARS, STEP = 190, 40, 400, 24
 
 
 def draw(gains: Mapping[str, float]) -> str:
