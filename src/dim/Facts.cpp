@@ -172,9 +172,31 @@ std::optional<Facts::Rewrite> Facts::solve(Dim zero) const {
   return best;
 }
 
+/// Whether `atom` occurs in `dim`, at any depth.
+static bool contains(Dim dim, Dim atom) {
+  if (!llvm::all_of(atom.symbols(), [&](Dim symbol) { return dim.mentions(symbol); }))
+    return false;
+  return atom.isSymbol() || llvm::any_of(dim.terms(), [&](const Term &term) {
+           return llvm::any_of(term.factors, [&](Dim factor) {
+             return factor == atom ||
+                    llvm::any_of(factor.operands(), [&](Dim part) { return contains(part, atom); });
+           });
+         });
+}
+
 void Facts::adopt(Rewrite rewrite) {
-  // All that was known is said again in the new terms.
-  SmallVector<Condition, 0> known = others;
+  // What the rewrite may change is said again in the new terms. The rest costs no proof.
+  SmallVector<Condition, 0> known;
+  auto isTouched = [&](Dim dim) {
+    return llvm::all_of(rewrite.from.terms().front().factors,
+                        [&](Dim atom) { return contains(dim, atom); });
+  };
+  llvm::erase_if(others, [&](const Condition &fact) {
+    if (!isTouched(fact.left) && !isTouched(fact.right))
+      return false;
+    known.push_back(fact);
+    return true;
+  });
   auto addRange = [&](Dim dim, Interval interval) {
     if (interval.low >= -largestSize && interval.low <= largestSize)
       known.push_back(ge(dim, static_cast<int64_t>(interval.low)));
@@ -199,7 +221,6 @@ void Facts::adopt(Rewrite rewrite) {
       return true;
     });
   }
-  others.clear();
   rewrites.push_back(rewrite);
   forget();
   for (const Condition &condition : known)

@@ -18,7 +18,7 @@ public:
     Interval values = facts.range(dim);
     if (values.low >= 0)
       return true;
-    if (values.high < 0 || --steps < 0)
+    if (values.high < 0 || --steps < 0 || dim.complexity() > largestGoal)
       return false;
     if (factsLeft > 0 && showFromFacts(dim, 0))
       return true;
@@ -29,7 +29,7 @@ public:
 private:
   /// Subtracts a known inequality that cancels a term. With `depth` 0, intervals must do the rest.
   bool showFromFacts(Dim dim, int depth) {
-    for (const Condition &fact : facts.others) {
+    for (const Condition &fact : llvm::reverse(facts.others)) {
       if (fact.relation != Relation::AtMost)
         continue;
       for (const Term &known : fact.right.terms())
@@ -37,6 +37,8 @@ private:
           if (known.factors != wanted.factors ||
               (known.coefficient < 0) != (wanted.coefficient < 0))
             continue;
+          if (--subtractions < 0)
+            return false;
           int64_t common = std::gcd(known.coefficient, wanted.coefficient);
           Dim rest = scaled(dim, std::abs(known.coefficient) / common) -
                      fact.right * (std::abs(wanted.coefficient) / common);
@@ -117,6 +119,10 @@ private:
   const Facts &facts;
   /// Enough for the indices of a reshape of rank 6; a failed proof stays under a millisecond.
   int steps = 120;
+  /// However many facts there are. The latest are tried first.
+  int subtractions = 60;
+  /// Replacing atoms multiplies terms, and a goal that has grown so is lost.
+  static constexpr int64_t largestGoal = 1000;
 };
 
 bool Facts::isNonNegative(Dim dim) const {

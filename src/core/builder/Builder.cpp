@@ -8,6 +8,32 @@ static thread_local Builder *newest = nullptr;
 
 /// Above this many atoms an expression costs more to carry than it is likely to prove.
 static constexpr int64_t largestComplexity = 200;
+/// Where each layer adds a size of its own to a broadcast, every proof would ask about them all.
+static constexpr int64_t mostBoundMembers = 4;
+
+static bool anyAtomIn(Dim dim, function_ref<bool(Dim)> matches) {
+  return llvm::any_of(dim.terms(), [&](const Term &term) {
+    return llvm::any_of(term.factors, [&](Dim atom) {
+      return matches(atom) ||
+             llvm::any_of(atom.operands(), [&](Dim inner) { return anyAtomIn(inner, matches); });
+    });
+  });
+}
+
+static bool isDynamicQuotient(Dim atom) {
+  return atom.kind() == Dim::Kind::FloorDiv && !atom.operands()[1].constant();
+}
+
+/// Whether `atom` is of a kind that never simplifies, and grows with each layer of a model.
+static bool keepsGrowing(Dim atom, const Facts &facts) {
+  if (atom.kind() == Dim::Kind::Broadcast)
+    return llvm::count_if(atom.operands(), [&](Dim member) {
+             return member.isSymbol() && !facts.isInput(member);
+           }) > mostBoundMembers;
+  return isDynamicQuotient(atom) && llvm::any_of(atom.operands(), [](Dim operand) {
+           return anyAtomIn(operand, isDynamicQuotient);
+         });
+}
 
 SmallVector<mlir::Value> valuesOf(ArrayRef<Tensor> tensors) {
   return llvm::map_to_vector(tensors, valueOf);
@@ -156,7 +182,13 @@ bool Builder::isVisible(Dim dim) const {
 Dim Builder::settle(Dim dim) {
   dim = known.simplify(dim);
   // A pass only says again what the import has settled, and no one would lower the new ops.
-  if (dim.complexity() <= largestComplexity || !checksRequirements())
+  if (dim.constant() || dim.isSymbol() || !checksRequirements())
+    return dim;
+  // The digits of an index are quotients of quotients, and do cancel.
+  mlir::Operation *parent = builder.getBlock()->getParentOp();
+  bool isIndex = isa<GenerateOp, UpdateOp>(parent) || isInScalarBody(parent);
+  if (dim.complexity() <= largestComplexity &&
+      (isIndex || !anyAtomIn(dim, [&](Dim atom) { return keepsGrowing(atom, known); })))
     return dim;
   mlir::Value value = insert(FromDimsOp::getOperationName(), {}, type({}, DType::I64),
                              attribute("values", ArrayRef(dim)))

@@ -99,6 +99,8 @@ Dims broadcastShapes(ArrayRef<Dim> a, ArrayRef<Dim> b) {
   for (auto [result, x, y] : llvm::zip(llvm::reverse(shape), llvm::reverse(a), llvm::reverse(b))) {
     require(fitTogether(x, y), "cannot broadcast {} with {}", a, b);
     result = proves(eq(x, y)) ? x : broadcast(simplify(x), simplify(y));
+    if (result != x && result != y)
+      result = Builder::current().settle(result);
   }
   return Builder::current().facts().simplify(shape);
 }

@@ -17,6 +17,14 @@ Val BodyEmitter::valueOfSymbol(Dim symbol) {
   return value ? value : task.capture(symbol);
 }
 
+Val BodyEmitter::emit(Dim dim) {
+  // Layers whose broadcasts have different members can then share their code.
+  if (dim.kind() == Dim::Kind::Broadcast &&
+      llvm::none_of(dim.symbols(), [&](Dim symbol) { return symbols.contains(symbol); }))
+    return task.capture(dim);
+  return DimEmitter::emit(dim);
+}
+
 void BodyEmitter::spell(const AxisGroup &axes, Dim position) {
   for (auto [index, digit] : llvm::zip_equal(axes.indices, delinearize(position, axes.extents)))
     spell(index, digit);

@@ -35,6 +35,7 @@ public:
   Dim resolve(Dim dim) const { return facts.simplify(substitute(dim, spellings)); }
   /// The value of a dim of the body.
   Val index(Dim dim) { return emit(resolve(dim)); }
+  Val emit(Dim dim) override;
   void emitOp(mlir::Operation *op);
 
   /// The address of an element, where `address` is the same for all lanes.

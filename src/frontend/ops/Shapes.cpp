@@ -3,6 +3,9 @@
 namespace tenon {
 namespace {
 
+/// `dim`, or a symbol for it where the builder would put one in a type.
+Dim settled(Dim dim) { return bind(fromDim(dim)); }
+
 /// The size that completes `known` to as many elements as `shape` has.
 Dim remainingSize(Dims shape, ArrayRef<Dim> known) {
   // Cancelling first keeps the answer right where a shared dim is 0.
@@ -20,8 +23,8 @@ Dim remainingSize(Dims shape, ArrayRef<Dim> known) {
       return division.quotient;
   require(ge(divisor, 1), "-1 has no one meaning beside a size of 0");
   Dim shared = commonFactor(count, divisor);
-  return floorDiv(dividePolynomials(count, shared).quotient,
-                  max(dividePolynomials(divisor, shared).quotient, 1));
+  return settled(floorDiv(dividePolynomials(count, shared).quotient,
+                          max(dividePolynomials(divisor, shared).quotient, 1)));
 }
 
 /// The meaning of an entry of a target shape, where 0 stands for `copied`.
