@@ -13,6 +13,7 @@
 ///
 /// Every function may be called from any thread. A model is immutable and serves many sessions at
 /// once; a session runs one call at a time. Functions that free or destroy accept null.
+/// After `fork`, the child may use every model, and every session that was not running a call.
 
 #ifndef TENON_H
 #define TENON_H
@@ -44,6 +45,7 @@ typedef enum TenonStatusCode {
   TENON_UNSUPPORTED = 6,  ///< The model needs a newer runtime or another CPU.
   TENON_MISUSE = 7,       ///< The caller broke a rule of this header.
   TENON_INTERNAL = 8,     ///< A bug in Tenon.
+  TENON_TIMED_OUT = 9,
 } TenonStatusCode;
 
 TenonStatusCode tenonStatusCode(const TenonStatus *status);
@@ -182,6 +184,21 @@ TenonStatus *tenonSessionResetState(TenonSession *session);
 /// While this is set, the session's calls end with `TENON_CANCELLED`, one that is running included.
 /// It may be called from a signal handler.
 void tenonSessionSetCancelled(TenonSession *session, bool cancelled);
+
+/// What each call of a session may use.
+typedef struct TenonLimits {
+  /// Set by `tenonLimitsInit`, so that later versions can add fields.
+  int64_t size;
+  /// A call that takes longer ends with `TENON_TIMED_OUT`. 0 is no limit.
+  double seconds;
+  /// A call that needs more for its intermediate results and outputs ends with
+  /// `TENON_OUT_OF_MEMORY`. 0 is 90% of the memory of the machine, or of the process's container.
+  int64_t bytes;
+} TenonLimits;
+
+void tenonLimitsInit(TenonLimits *limits);
+/// No call may be running in the session.
+TenonStatus *tenonSessionSetLimits(TenonSession *session, const TenonLimits *limits);
 
 /// One run of a kernel.
 typedef struct TenonEvent {

@@ -155,6 +155,17 @@ void tenonSessionSetCancelled(TenonSession *session, bool cancelled) {
   session->session.setCancelled(cancelled);
 }
 
+void tenonLimitsInit(TenonLimits *limits) { *limits = {sizeof(*limits)}; }
+
+TenonStatus *tenonSessionSetLimits(TenonSession *session, const TenonLimits *limits) {
+  return attempt([&] {
+    require(session && limits, "tenonSessionSetLimits needs a session and limits");
+    require(limits->size >= int64_t{sizeof(*limits)}, "limits must be set up by tenonLimitsInit");
+    require(limits->seconds >= 0 && limits->bytes >= 0, "a limit must be positive, or 0 for none");
+    session->session.setLimits(*limits);
+  });
+}
+
 void tenonSessionSetProfiling(TenonSession *session, bool profiling) {
   session->session.setProfiling(profiling);
 }

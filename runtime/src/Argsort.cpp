@@ -1,6 +1,8 @@
 #include "Argsort.h"
 
 #include <algorithm>
+#include <atomic>
+#include <functional>
 #include <new>
 #include <vector>
 
@@ -11,6 +13,8 @@ namespace {
 constexpr int64_t keysPerPiece = 4096;
 /// A heap of the best keys beats partitioning when it keeps less than this share of a row.
 constexpr int64_t heapShare = 16;
+/// Tens of milliseconds of sorting. A longer row can be given up halfway.
+constexpr int64_t longestUnwatchedRow = 1 << 18;
 
 struct Rows {
   const int64_t *keys;
@@ -18,15 +22,19 @@ struct Rows {
   int64_t length, count;
 };
 
-void sortRow(const Rows &rows, int64_t row, std::vector<std::pair<int64_t, int64_t>> &entries) {
+using Entry = std::pair<int64_t, int64_t>;
+
+struct Stopped {};
+
+void sortRow(const Rows &rows, int64_t row, std::vector<Entry> &entries, auto isBefore) {
   for (int64_t position = 0; position < rows.length; ++position)
     entries[position] = {rows.keys[row * rows.length + position], position};
   auto kept = entries.begin() + rows.count;
   if (rows.count < rows.length / heapShare) {
-    std::partial_sort(entries.begin(), kept, entries.end());
+    std::partial_sort(entries.begin(), kept, entries.end(), isBefore);
   } else {
-    std::nth_element(entries.begin(), kept, entries.end());
-    std::sort(entries.begin(), kept);
+    std::nth_element(entries.begin(), kept, entries.end(), isBefore);
+    std::sort(entries.begin(), kept, isBefore);
   }
   for (int64_t rank = 0; rank < rows.count; ++rank)
     rows.positions[row * rows.count + rank] = entries[rank].second;
@@ -34,10 +42,17 @@ void sortRow(const Rows &rows, int64_t row, std::vector<std::pair<int64_t, int64
 
 void sortRows(TenonContext *context, const void *arguments, int64_t begin, int64_t end, int64_t) {
   const Rows &rows = *static_cast<const Rows *>(arguments);
+  auto isBeforeUnlessStopped = [context](const Entry &a, const Entry &b) {
+    if (std::atomic_ref(context->status).load(std::memory_order_relaxed) != TENON_ABI_OK)
+      throw Stopped();
+    return a < b;
+  };
   try {
-    std::vector<std::pair<int64_t, int64_t>> entries(rows.length);
+    std::vector<Entry> entries(rows.length);
     for (int64_t row = begin; row < end; ++row)
-      sortRow(rows, row, entries);
+      rows.length > longestUnwatchedRow ? sortRow(rows, row, entries, isBeforeUnlessStopped)
+                                        : sortRow(rows, row, entries, std::less());
+  } catch (const Stopped &) { // The status says why.
   } catch (const std::bad_alloc &) {
     context->fail(context, TENON_ABI_OUT_OF_MEMORY, "there is no memory to sort \0 values",
                   &rows.length, 1);

@@ -1,6 +1,7 @@
 #include "Session.h"
 
 #include "Argsort.h"
+#include "Deadline.h"
 #include "Failure.h"
 #include "MathTables.h"
 #include "OutputMemory.h"
@@ -26,11 +27,6 @@ std::string interleave(const char *text, std::span<const int64_t> values) {
     message += join(value, part);
   }
   return message;
-}
-
-std::string describeShortage(int64_t bytes, std::string_view purpose) {
-  return bytes < 0 ? join("out of memory: the size of ", purpose, " overflows")
-                   : join("out of memory: cannot allocate ", bytes, " bytes for ", purpose);
 }
 
 class ExclusiveUse {
@@ -107,11 +103,13 @@ void Session::run(std::span<const TenonTensor> tensors, std::span<TenonTensor> r
   for (Output &output : outputs)
     output.hasShape = false;
   message.clear();
+  budget.startCall();
   if (isProfiling)
     profile.start();
 
   // In this order, a cancellation is either seen here or sets the status afterwards.
   std::atomic_ref(status).store(TENON_ABI_OK);
+  Deadline deadline(status, secondsForCall);
   int64_t code = cancelled.load() ? TENON_ABI_CANCELLED : model->code.entry(this);
   if (code == TENON_ABI_OK)
     code = std::atomic_ref(status).load();
@@ -153,6 +151,10 @@ void Session::abandonCall(int64_t code) {
     freeOutput(std::exchange(output.data, nullptr));
   if (code == TENON_ABI_CANCELLED)
     runtime::fail(TENON_CANCELLED, "the call was cancelled");
+  if (code == TENON_TIMED_OUT)
+    runtime::fail(TENON_TIMED_OUT, "the call timed out");
+  if (code == TENON_ABI_OUT_OF_MEMORY)
+    chunks.clear();
   bool isKnown = code > TENON_ABI_OK && code < TENON_ABI_CANCELLED;
   if (message.empty())
     message = code == TENON_ABI_OUT_OF_MEMORY ? "out of memory" : join("the call failed: ", code);
@@ -166,12 +168,20 @@ void Session::setCancelled(bool value) {
     std::atomic_ref(status).compare_exchange_strong(unset, TENON_ABI_CANCELLED);
 }
 
+void Session::setLimits(const TenonLimits &limits) {
+  ExclusiveUse use(running);
+  secondsForCall = limits.seconds;
+  budget.setLimit(limits.bytes);
+}
+
 void *Session::reserveChunk(int64_t chunk, int64_t bytes) noexcept {
   try {
     if (chunk >= std::ssize(chunks))
       chunks.resize(chunk + 1);
     Block &block = chunks[chunk];
-    if (!block || bytes < 0 || bytes > block.size()) {
+    if (!budget.takeChunk(chunk, bytes)) {
+      block = Block();
+    } else if (!block || bytes > block.size()) {
       block = Block(); // The old and the new need not fit in memory together.
       block = Block(withHeadroom(bytes));
       if (!block)
@@ -181,19 +191,20 @@ void *Session::reserveChunk(int64_t chunk, int64_t bytes) noexcept {
       return block.data();
   } catch (const std::bad_alloc &) {
   }
-  stop(TENON_ABI_OUT_OF_MEMORY, [&] { return describeShortage(bytes, "intermediate results"); });
+  stop(TENON_ABI_OUT_OF_MEMORY,
+       [&] { return budget.describeShortage(bytes, "intermediate results"); });
   return nullptr;
 }
 
 void *Session::makeOutput(int64_t index, int64_t bytes) noexcept {
-  void *data = runtime::allocateOutput(bytes);
+  void *data = budget.take(bytes) ? runtime::allocateOutput(bytes) : nullptr;
   freeOutput(std::exchange(outputs[index].data, data));
   if (!data)
     stop(TENON_ABI_OUT_OF_MEMORY, [&] {
       const auto &ports = model->signature.outputs;
-      return describeShortage(bytes, index < std::ssize(ports)
-                                         ? join("output '", ports[index].name, "'")
-                                         : "a tensor that the model writes to");
+      return budget.describeShortage(bytes, index < std::ssize(ports)
+                                                ? join("output '", ports[index].name, "'")
+                                                : "a tensor that the model writes to");
     });
   return data;
 }

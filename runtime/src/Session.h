@@ -1,5 +1,6 @@
 #pragma once
 
+#include "MemoryBudget.h"
 #include "Profile.h"
 #include "Writes.h"
 
@@ -13,6 +14,7 @@ public:
   void run(std::span<const TenonTensor> tensors, std::span<TenonTensor> results);
   void resetState();
   void setCancelled(bool value);
+  void setLimits(const TenonLimits &limits);
   void setProfiling(bool value) { isProfiling = value; }
   std::span<const TenonEvent> events() const { return profile.events; }
 
@@ -39,6 +41,8 @@ private:
   std::vector<TenonArgument> arguments;
   std::vector<Output> outputs;
   std::string message;
+  MemoryBudget budget;
+  double secondsForCall = 0;
   Profile profile;
   bool isProfiling = false;
   std::atomic<bool> running = false;

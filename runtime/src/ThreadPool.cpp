@@ -1,13 +1,13 @@
 #include "ThreadPool.h"
 
+#include "SignalsBlocked.h"
+
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <limits>
 #include <map>
 #include <mutex>
 #include <pthread.h>
-#include <unistd.h>
 
 namespace tenon::runtime {
 namespace {
@@ -58,50 +58,72 @@ bool hasStopped(TenonContext *context) {
   return std::atomic_ref(context->status).load(relaxed) != TENON_ABI_OK;
 }
 
-/// New threads inherit the mask, and so leave the application's signals to its own threads.
-struct SignalsBlocked {
-  SignalsBlocked() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (int signal : {SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV})
-      sigdelset(&blocked, signal);
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-  }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous, nullptr); }
-
-  sigset_t previous;
-};
-
 } // namespace
 
-ThreadPool::ThreadPool(int64_t threads)
-    : lanes(threads), workers(std::make_unique<std::vector<std::thread>>()), process(getpid()) {
-  SignalsBlocked blocked;
+/// The shared pools. A forked child finds it unlocked, and its pools without workers.
+struct ThreadPool::Registry {
+  /// Never destroyed, as a thread may fork while the process exits.
+  static Registry &instance() {
+    static Registry *registry = [] {
+      pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
+                     [] { instance().enterChild(); });
+      return new Registry;
+    }();
+    return *registry;
+  }
+
+  void enterChild() {
+    for (auto &[threads, known] : pools)
+      if (std::shared_ptr<ThreadPool> pool = known.lock())
+        pool->forgetWorkers();
+    mutex.unlock();
+  }
+
+  std::mutex mutex;
+  std::map<int64_t, std::weak_ptr<ThreadPool>> pools;
+};
+
+ThreadPool::ThreadPool(int64_t threads) : lanes(threads) {
   try {
-    for (int64_t thread = 1; thread < threads; ++thread)
-      workers->emplace_back([this, thread] { work(thread); });
+    startWorkers();
   } catch (...) {
     stopWorkers();
     throw;
   }
 }
 
-ThreadPool::~ThreadPool() {
-  // A forked child has no workers to join. Its callers have been doing all pieces themselves.
-  if (getpid() == process)
-    stopWorkers();
-  else
-    static_cast<void>(workers.release());
-}
+ThreadPool::~ThreadPool() { stopWorkers(); }
 
 std::shared_ptr<ThreadPool> ThreadPool::shared(int64_t threads) {
-  static std::mutex mutex;
-  static std::map<int64_t, std::weak_ptr<ThreadPool>> pools;
-  std::lock_guard lock(mutex);
-  std::shared_ptr<ThreadPool> pool = pools[threads].lock();
-  if (!pool || pool->process != getpid())
-    pools[threads] = pool = std::make_shared<ThreadPool>(threads);
+  Registry &registry = Registry::instance();
+  std::lock_guard lock(registry.mutex);
+  std::shared_ptr<ThreadPool> pool = registry.pools[threads].lock();
+  if (!pool)
+    registry.pools[threads] = pool = std::make_shared<ThreadPool>(threads);
   return pool;
+}
+
+void ThreadPool::startWorkers() {
+  SignalsBlocked blocked;
+  workers = std::make_unique<std::vector<std::thread>>();
+  for (int64_t thread = 1; thread < threads(); ++thread)
+    workers->emplace_back([this, thread] { work(thread); });
+}
+
+void ThreadPool::restartWorkers() noexcept try {
+  startWorkers();
+} catch (const std::exception &) { // The lanes of missing workers are stolen.
+}
+
+/// The parent may have been in the middle of a job.
+void ThreadPool::forgetWorkers() {
+  // They can be neither joined nor destroyed.
+  static_cast<void>(workers.release());
+  for (Lane &lane : lanes)
+    lane.range.store({});
+  delegated = 0;
+  finished.store(0);
+  busy.store(false);
 }
 
 void ThreadPool::Job::runPiece(int64_t piece, int64_t thread) const {
@@ -134,6 +156,8 @@ void ThreadPool::run(TenonContext *context, TenonTask task, const void *argument
 }
 
 void ThreadPool::share(const Job &job, int64_t pieces) {
+  if (!workers)
+    restartWorkers();
   // The same split for the same count keeps a thread on the rows that it wrote in the last kernel.
   int64_t used = std::min(threads(), pieces);
   auto boundary = [&](int64_t lane) { return uint32_t((pieces * lane + used - 1) / used); };
@@ -224,8 +248,9 @@ void ThreadPool::wakeWorkers() {
 void ThreadPool::stopWorkers() {
   stopping.store(true);
   wakeWorkers();
-  for (std::thread &worker : *workers)
-    worker.join();
+  if (workers)
+    for (std::thread &worker : *workers)
+      worker.join();
 }
 
 } // namespace tenon::runtime

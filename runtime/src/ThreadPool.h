@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <memory>
-#include <sys/types.h>
 #include <thread>
 #include <vector>
 
@@ -19,7 +18,8 @@ public:
   explicit ThreadPool(int64_t threads);
   ~ThreadPool();
 
-  /// The process's pool of this size. Two pools would spin on each other's cores.
+  /// The process's pool of this size. Two pools would spin on each other's cores. In a forked
+  /// child, it starts new workers when it first needs them.
   static std::shared_ptr<ThreadPool> shared(int64_t threads);
 
   int64_t threads() const { return std::ssize(lanes); }
@@ -53,6 +53,11 @@ private:
     Job job;
   };
 
+  struct Registry;
+
+  void startWorkers();
+  void restartWorkers() noexcept;
+  void forgetWorkers();
   void share(const Job &job, int64_t pieces);
   int64_t runOwnPieces(int64_t thread);
   int64_t runStolenPieces(int64_t thread);
@@ -63,8 +68,8 @@ private:
   void stopWorkers();
 
   std::vector<Lane> lanes;
+  /// Null after a fork.
   std::unique_ptr<std::vector<std::thread>> workers;
-  pid_t process;
 
   alignas(separation) std::atomic<bool> busy = false;
   /// The pieces that workers have taken and finished, since the pool was made.

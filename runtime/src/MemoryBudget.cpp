@@ -1,0 +1,70 @@
+#include "MemoryBudget.h"
+
+#include "Failure.h"
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include <unistd.h>
+
+namespace tenon::runtime {
+namespace {
+
+/// The rest is left for the weights, the inputs and the program itself.
+constexpr int64_t usualPercent = 90;
+
+int64_t usableMemory() {
+  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  // Without a limit the first says "max", which does not read as a number.
+  for (const char *path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"})
+    if (int64_t allowed = 0; std::ifstream(path) >> allowed && allowed > 0)
+      bytes = std::min(bytes, allowed);
+  return bytes;
+}
+
+int64_t usualLimit() {
+  // The guard of a static would stay locked in a child that is forked meanwhile.
+  static constinit std::atomic<int64_t> known = 0;
+  if (known == 0)
+    known = usableMemory() / 100 * usualPercent;
+  return known;
+}
+
+} // namespace
+
+int64_t MemoryBudget::limit() const { return chosenLimit > 0 ? chosenLimit : usualLimit(); }
+
+void MemoryBudget::startCall() {
+  taken = 0;
+  hasRefused = false;
+  chunkBytes.clear();
+}
+
+bool MemoryBudget::take(int64_t bytes) {
+  hasRefused = bytes < 0 || bytes > limit() - taken;
+  taken += hasRefused ? 0 : bytes;
+  return !hasRefused;
+}
+
+bool MemoryBudget::takeChunk(int64_t chunk, int64_t bytes) {
+  if (chunk >= std::ssize(chunkBytes))
+    chunkBytes.resize(chunk + 1);
+  int64_t &most = chunkBytes[chunk];
+  if (bytes < 0 || !take(std::max(bytes, most) - most))
+    return false;
+  most = std::max(bytes, most);
+  return true;
+}
+
+std::string MemoryBudget::describeShortage(int64_t bytes, std::string_view purpose) const {
+  if (bytes < 0)
+    return join("out of memory: the size of ", purpose, " overflows");
+  std::string text = join("out of memory: cannot allocate ", bytes, " bytes for ", purpose);
+  if (hasRefused)
+    text += join(": the call has taken ", taken, " bytes, and its memory limit is ", limit(),
+                 chosenLimit > 0 ? "" : join(" (", usualPercent, "% of the machine's memory)"));
+  return text;
+}
+
+} // namespace tenon::runtime
