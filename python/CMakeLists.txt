@@ -7,8 +7,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind REQUIRED CONFIG)
 
-nanobind_add_module(_runtime NOMINSIZE NB_SUPPRESS_WARNINGS native/Arrays.cpp native/Interrupt.cpp
-                    native/Limits.cpp native/Module.cpp)
+nanobind_add_module(_runtime NOMINSIZE NB_SUPPRESS_WARNINGS native/Arrays.cpp native/CallLimits.cpp
+                    native/Interrupt.cpp native/Limits.cpp native/Module.cpp)
 target_link_libraries(_runtime PRIVATE TenonRuntime Python::NumPy)
 
 if(SKBUILD)

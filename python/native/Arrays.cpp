@@ -6,6 +6,10 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <nanobind/ndarray.h>
+
+#include <span>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -81,6 +85,32 @@ TenonDType dtypeOf(int number) {
 
 PyArrayObject *asArray(nb::handle array) { return reinterpret_cast<PyArrayObject *>(array.ptr()); }
 
+/// `strides` count bytes, and are null for a dense array.
+nb::object viewOf(const void *data, nb::object dtype, std::span<const int64_t> shape,
+                  const int64_t *strides, nb::object owner) {
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, reinterpret_cast<PyArray_Descr *>(dtype.release().ptr()),
+      static_cast<int>(shape.size()), shape.data(), strides, const_cast<void *>(data), 0, nullptr));
+  if (PyArray_SetBaseObject(asArray(array), owner.release().ptr()) < 0)
+    throw nb::python_error();
+  return array;
+}
+
+/// 0 if Tenon has none like it.
+TenonDType dtypeOf(nb::dlpack::dtype dtype) {
+  // By DLPack's codes: int, unsigned, float, handle, bfloat, complex, bool.
+  constexpr const char *prefixes[] = {"i", "u", "f", "", "bf", "", "bool"};
+  if (dtype.lanes != 1 || dtype.bits < 8 || dtype.code >= std::size(prefixes))
+    return TenonDType(0);
+  std::string name = prefixes[dtype.code];
+  if (name != "bool" || dtype.bits != 8)
+    name += std::to_string(dtype.bits);
+  for (auto [candidate, number] : builtinTypes)
+    if (name == tenonDTypeName(candidate))
+      return candidate;
+  return name == tenonDTypeName(TENON_BF16) ? TENON_BF16 : TenonDType(0);
+}
+
 } // namespace
 
 void importNumpy() {
@@ -90,7 +120,7 @@ void importNumpy() {
 
 nb::object numpyTypeOf(TenonDType dtype) { return checked(PyArray_DescrFromType(numberOf(dtype))); }
 
-bool isArray(nb::handle value) { return PyArray_Check(value.ptr()); }
+bool isArray(nb::handle value) { return PyArray_CheckExact(value.ptr()); }
 
 TenonTensor borrowTensor(nb::object &array) {
   int number = PyArray_TYPE(asArray(array));
@@ -110,6 +140,25 @@ nb::object adoptOutput(TenonTensor &output) {
   if (PyArray_SetBaseObject(asArray(array), owner.release().ptr()) < 0)
     throw nb::python_error();
   return array;
+}
+
+nb::object viewBytes(const void *data, int64_t size, nb::handle owner) {
+  nb::object array = viewOf(data, numpyTypeOf(TENON_U8), {&size, 1}, nullptr, nb::borrow(owner));
+  return checked(PyMemoryView_FromObject(array.ptr()));
+}
+
+nb::object viewDLPack(nb::handle value) {
+  using Tensor = nb::ndarray<nb::ro, nb::device::cpu>;
+  Tensor tensor;
+  if (!nb::try_cast(value, tensor, /*convert=*/false) || !dtypeOf(tensor.dtype()))
+    return nb::none();
+  std::vector<int64_t> strides(tensor.ndim());
+  for (size_t axis = 0; axis < strides.size(); ++axis)
+    strides[axis] = tensor.stride(axis) * static_cast<int64_t>(tensor.itemsize());
+  nb::capsule owner(new Tensor(tensor),
+                    [](void *held) noexcept { delete static_cast<Tensor *>(held); });
+  return viewOf(tensor.data(), numpyTypeOf(dtypeOf(tensor.dtype())),
+                {tensor.shape_ptr(), tensor.ndim()}, strides.data(), owner);
 }
 
 } // namespace tenon::python

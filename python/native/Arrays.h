@@ -13,6 +13,7 @@ void importNumpy();
 
 nb::object numpyTypeOf(TenonDType dtype);
 
+/// A subclass, which may mean more than its elements say, is none.
 bool isArray(nb::handle value);
 
 /// Describes `array` as a tensor, after replacing it with a copy if the runtime cannot read it in
@@ -21,5 +22,11 @@ TenonTensor borrowTensor(nb::object &array);
 
 /// An array that takes over `output.data`, which is then null.
 nb::object adoptOutput(TenonTensor &output);
+
+/// A read-only `memoryview` that keeps `owner` alive.
+nb::object viewBytes(const void *data, int64_t size, nb::handle owner);
+
+/// A read-only array over a DLPack capsule or producer, or None. For what NumPy cannot import.
+nb::object viewDLPack(nb::handle value);
 
 } // namespace tenon::python

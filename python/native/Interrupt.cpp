@@ -43,7 +43,15 @@ void CancelOnInterrupt::findMainThread() {
   namespace nb = nanobind;
   mainThread = nb::cast<unsigned long>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
-  pthread_atfork(nullptr, nullptr, [] { mainThread = PyThread_get_thread_ident(); });
+  pthread_atfork(nullptr, nullptr, [] {
+    mainThread = PyThread_get_thread_ident();
+    runningHandlers = 0;
+    // Another thread has forked during the main thread's call, which never ends in the child.
+    struct sigaction current;
+    sigaction(SIGINT, nullptr, &current);
+    if (watched.exchange(nullptr) && current.sa_sigaction == onInterrupt)
+      sigaction(SIGINT, &previous, nullptr);
+  });
 }
 
 // The handler is set for each call, because asyncio and notebooks replace it as they please.

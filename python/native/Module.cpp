@@ -1,6 +1,7 @@
 // tenon._runtime: the C API for Python. python/tenon/_runtime.pyi lists what it offers.
 
 #include "Arrays.h"
+#include "CallLimits.h"
 #include "Interrupt.h"
 #include "Limits.h"
 
@@ -33,9 +34,10 @@ void check(Status status, const char *usualKind) {
   if (!status)
     return;
   TenonStatusCode code = tenonStatusCode(status.get());
-  raise(code == TENON_BAD_INPUT  ? "InputError"
-        : code == TENON_INTERNAL ? "InternalError"
-                                 : usualKind,
+  raise(code == TENON_BAD_INPUT   ? "InputError"
+        : code == TENON_TIMED_OUT ? "DeadlineError"
+        : code == TENON_INTERNAL  ? "InternalError"
+                                  : usualKind,
         decode(tenonStatusMessage(status.get())));
 }
 
@@ -64,6 +66,12 @@ public:
     TenonSession *created = nullptr;
     check(Status(tenonSessionCreate(model.get(), &created)), "RunError");
     session.reset(created);
+  }
+
+  /// One that is running belongs to a thread that a fork left behind, and may be half changed.
+  ~Session() {
+    if (isRunning)
+      static_cast<void>(session.release());
   }
 
   nb::list run(nb::handle values) {
@@ -131,6 +139,7 @@ private:
       tenonSessionSetCancelled(session.get(), false);
       Status status;
       {
+        CallLimits::Applied limits(session.get());
         CancelOnInterrupt watch(session.get());
         nb::gil_scoped_release released;
         status.reset(tenonSessionRun(session.get(), inputs.data(), std::ssize(inputs),
@@ -185,11 +194,10 @@ public:
     return described;
   }
 
-  /// Valid while the model lives.
   nb::object contents() const {
     int64_t size;
-    void *start = const_cast<void *>(tenonModelBytes(model.get(), &size));
-    return nb::steal(PyMemoryView_FromMemory(static_cast<char *>(start), size, PyBUF_READ));
+    const void *start = tenonModelBytes(model.get(), &size);
+    return viewBytes(start, size, nb::find(this));
   }
 
   Model(const Model &) = delete;
@@ -211,6 +219,8 @@ NB_MODULE(_runtime, module) {
   nb::set_leak_warnings(false);
 
   module.attr("version") = tenonVersion();
+  CallLimits::define(module);
+  module.def("view_dlpack", viewDLPack);
   module.def("measure_flops", measureFlops, nb::call_guard<nb::gil_scoped_release>());
   module.def("measure_bandwidth", measureBandwidth, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Session>(module, "Session")

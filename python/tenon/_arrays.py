@@ -1,11 +1,13 @@
 """Conversions between NumPy's arrays and whatever else callers pass."""
 
+import contextlib
 import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tenon import _runtime
 from tenon.errors import InputError
 
 Array = NDArray[Any]
@@ -26,6 +28,9 @@ EXTENDED_NAMES = {
     "float6_e2m3fn": "f6e2m3",
     "float6_e3m2fn": "f6e3m2",
 }
+
+# Those that PyTorch has too, by the same names.
+TORCH_EXTENDED = {name for name in EXTENDED_NAMES if name.startswith(("bfloat", "float8"))}
 
 
 def type_name(dtype: np.dtype[Any]) -> str:
@@ -56,42 +61,106 @@ def is_torch_tensor(value: object) -> bool:
 
 
 def to_array(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
-    """Converts the value given for the input `name`, which expects `dtype`."""
+    """Converts the value given for the input `name`, which expects `dtype`.
+
+    What has memory of its own is viewed, and keeps its type. Numbers and lists take `dtype`.
+    """
     try:
-        array = _from_torch(value) if is_torch_tensor(value) else np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
+        if isinstance(value, (int, float, list, tuple, range, np.number, np.bool_)):
+            return _with_type(value, name, dtype)
+        array = view_as_array(value)
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise InputError(f"input '{name}' cannot be read as an array: {error}") from None
     if array.dtype.kind in "OSU":
-        raise InputError(f"input '{name}' must be an array of numbers, not {type(value).__name__}")
-    if type(value) in (bool, int, float, list, tuple):
-        return _with_type(array, name, dtype)
+        kind = f"of {array.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+        raise InputError(f"input '{name}' must be an array of numbers, not {kind}")
     return array
+
+
+def view_as_array(value: Any) -> Array:
+    """Shares the memory of whatever offers DLPack, the buffer protocol or NumPy's interface."""
+    if isinstance(value, np.ndarray):
+        if type(value) is not np.ndarray and np.ma.is_masked(value):
+            raise ValueError("its mask would be lost; pass its filled()")
+        return np.asarray(value)
+    if is_torch_tensor(value):
+        return _from_torch(value)
+    if hasattr(value, "__dlpack__") or type(value).__name__ == "PyCapsule":
+        return _from_dlpack(value)
+    return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
 
 
 def to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    if array.dtype.name not in TORCH_EXTENDED:
+        return torch.from_numpy(array)
+    bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
+    return bits.view(getattr(torch, array.dtype.name))
 
 
 def _from_torch(tensor: Any) -> Array:
-    torch = sys.modules["torch"]
-    if tensor.dtype != torch.bfloat16:
-        return np.asarray(tensor.detach().numpy())
-    import ml_dtypes
+    tensor = tensor.detach().resolve_neg()
+    name = str(tensor.dtype).removeprefix("torch.")
+    if name not in TORCH_EXTENDED:
+        return np.asarray(tensor.numpy())
+    bits = tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))
+    return np.asarray(bits.numpy().view(dtype_named(EXTENDED_NAMES[name])))
 
-    return np.asarray(tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16))
+
+def _from_dlpack(value: Any) -> Array:
+    try:
+        return np.from_dlpack(value)
+    except (TypeError, AttributeError, ValueError, RuntimeError, BufferError) as error:
+        # NumPy knows neither bfloat16 nor bare capsules.
+        if (array := _runtime.view_dlpack(value)) is not None:
+            return array
+        if hasattr(value, "__array__"):
+            return np.asarray(value)
+        raise ValueError(error) from None
 
 
-def _with_type(numbers: Array, name: str, dtype: np.dtype[Any]) -> Array:
-    """Python's numbers have no width, so they take the input's if they fit."""
-    if numbers.dtype.kind == "c":
+def _with_type(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
+    """A float is rounded to a float type, as a literal is. No other number may change."""
+    numbers = np.asarray(value)
+    if numbers.dtype == dtype and dtype.kind != "f":
         return numbers
+    # NumPy makes floats of integers that have floats beside them, or that no one type holds.
+    is_exact = numbers.dtype.kind in "biu" or (
+        numbers.dtype.kind in "fV" and not np.any(np.abs(numbers.astype(float)) >= 2**53)
+    )
+    given = numbers if is_exact else np.asarray(value, object)
+    if not is_exact:
+        for item in given.flat:
+            if not isinstance(item, (int, float, np.integer, np.floating, np.bool_)):
+                raise InputError(f"input '{name}' must hold real numbers, not {item!r}")
+    converted, fits = _convert(given, dtype) if is_exact else _convert_each(given, dtype)
+    if not np.all(fits):
+        lost = given.flat[np.argmin(fits)]
+        raise InputError(f"input '{name}' has type {type_name(dtype)}, which cannot hold {lost}")
+    return converted
+
+
+def _convert(numbers: Array, dtype: np.dtype[Any]) -> tuple[Array, Any]:
+    """Also returns which of the numbers fit."""
     with np.errstate(all="ignore"):
         converted = numbers.astype(dtype)
-    fits = np.isinf(converted) == np.isinf(numbers) if is_float(dtype) else converted == numbers
-    if not np.all(fits):
-        value = numbers.flat[np.argmin(fits)]
-        raise InputError(f"input '{name}' has type {type_name(dtype)}, which cannot hold {value}")
-    return converted
+        if is_float(numbers.dtype) and is_float(dtype):
+            before, after = numbers.astype(float), converted.astype(float)
+            # The narrow types without infinities give NaN or their largest value instead.
+            stays_finite = np.isfinite(after) & (np.abs(before) <= 2 * np.abs(after) + 1)
+            return converted, stays_finite | (after == before) | np.isnan(before) & np.isnan(after)
+        # The way back shows rounding, and the comparison as floats shows a wrapped sign.
+        is_same = converted.astype(numbers.dtype) == numbers
+        return converted, is_same & (converted.astype(float) == numbers.astype(float))
+
+
+def _convert_each(numbers: Array, dtype: np.dtype[Any]) -> tuple[Array, Any]:
+    converted, fits = np.zeros(numbers.shape, dtype), np.zeros(numbers.shape, bool)
+    for index, item in np.ndenumerate(numbers):
+        if isinstance(item, (float, np.floating)) and is_float(dtype):
+            converted[index], fits[index] = _convert(np.asarray(item), dtype)
+            continue
+        with contextlib.suppress(OverflowError, ValueError), np.errstate(all="ignore"):
+            converted[index] = float(item) if is_float(dtype) else int(item)
+            fits[index] = int(converted[index]) == int(item) == item
+    return converted, fits

@@ -42,7 +42,7 @@ class Group:
         if not isinstance(values, (list, tuple)):
             raise InputError(f"input '{self.name}' is a sequence, so it must be a list of arrays")
         items = [to_array(value, self.name, dtype) for value in values]
-        if any(item.dtype != dtype for item in items):
+        if any(item.dtype.newbyteorder("=") != dtype for item in items):
             raise InputError(
                 f"the items of input '{self.name}' must have the type {type_name(dtype)}"
             )

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,16 @@ from numpy.typing import NDArray
 _Port = tuple[str, np.dtype[Any], tuple[int | str, ...], bool]
 
 version: str
+limits_in_force: ContextVar[tuple[CallLimits, ...]]
 
 def measure_flops(threads: int, bits: int, /) -> float: ...
 def measure_bandwidth(threads: int, /) -> float: ...
+def view_dlpack(value: object, /) -> NDArray[Any] | None: ...
+
+class CallLimits:
+    deadline: float
+    memory: int
+    is_cancelled: bool
 
 class Session:
     def run(self, values: Sequence[object], /) -> list[NDArray[Any]]: ...

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenon._arrays import Array, is_torch_tensor, to_array
+from tenon._arrays import Array, to_array
 from tenon.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def run_and_write_back(run: Run, ports: Sequence["Port"], values: Sequence[Any])
 
 
 def _check_writable(name: str, value: object, array: Array) -> None:
-    if not isinstance(value, np.ndarray) and not is_torch_tensor(value):
+    if not isinstance(value, np.ndarray) and (array.base is None or isinstance(value, np.generic)):
         fault = f"must be an array or a tensor, not {type(value).__name__}"
     elif not array.flags.writeable:
         fault = "is read-only"

@@ -25,6 +25,10 @@ class RunError(Error):
     """A call stopped: a check on data failed, memory ran out, or it was cancelled."""
 
 
+class DeadlineError(RunError, TimeoutError):
+    """A call was stopped, as its time was up."""
+
+
 class InternalError(Error):
     """A bug in Tenon."""
 

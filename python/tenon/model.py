@@ -2,11 +2,10 @@
 
 import json
 import os
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -15,8 +14,12 @@ from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
 from tenon._containers import group, run_and_reshape, run_grouped, shape_positions, without_shapes
 from tenon._files import StrPath, replacing
 from tenon._nesting import Nesting
+from tenon._processes import lock_that_fork_awaits, reduce_model
 from tenon._writes import Run, run_and_write_back
 from tenon.errors import InputError
+from tenon.limits import Limits
+
+ARTIFACT_MAGIC = b"\x89TENON\r\n"
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,16 @@ class _Runner:
         """Runs on an array for each port, with sequences and optionals as they are stored."""
         return self._run_tensors(_in_order(inputs, self._port_names))
 
-    def run(self, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
-        """Runs on inputs given in order or by name. The results belong to the caller."""
+    def run(
+        self, inputs: Sequence[Any] | Mapping[str, Any], *, timeout: float | None = None
+    ) -> list[Array]:
+        """Runs on inputs given in order or by name. The results belong to the caller.
+
+        After `timeout` seconds it raises `DeadlineError`.
+        """
+        if timeout is not None:
+            with Limits(timeout=timeout):
+                return self.run(inputs)
         if isinstance(inputs, (list, tuple)):
             return self._run(inputs)
         if isinstance(inputs, (dict, Mapping)):
@@ -132,7 +143,7 @@ class _SharedSession:
 
     def __init__(self, native: _runtime.Session) -> None:
         self._native = native
-        self._turn = threading.Lock()
+        self._turn = lock_that_fork_awaits()
 
     def run(self, values: Sequence[Any]) -> list[Array]:
         with self._turn:
@@ -146,8 +157,9 @@ class _SharedSession:
 class Model(_Runner):
     """A compiled model, from `tenon.compile` or `tenon.load`. Many threads may call it at once."""
 
-    def __init__(self, native: _runtime.Model) -> None:
+    def __init__(self, native: _runtime.Model, **load_options: Any) -> None:
         self._native = native
+        self._load_options = load_options
         self.inputs = [Port(*port) for port in native.inputs()]
         self._native_outputs = [Port(*port) for port in native.outputs()]
         self.outputs = without_shapes(self._native_outputs)
@@ -180,6 +192,10 @@ class Model(_Runner):
         with replacing(path) as file, self._native.contents() as contents:
             file.write(contents)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """The copy has the same code and weights, and the state's first values."""
+        return reduce_model(self._native.contents(), self._load_options, int(protocol))
+
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
         return f"<tenon.Model ({inputs}) -> ({outputs})>"
@@ -200,4 +216,5 @@ def load(
     name = os.fsencode(path)
     if b"\0" in name:
         raise ValueError(f"the path {path!r} has a null byte in it")
-    return Model(_runtime.Model(name, threads or 0, bool(copy_weights), bool(verify_weights)))
+    native = _runtime.Model(name, threads or 0, bool(copy_weights), bool(verify_weights))
+    return Model(native, threads=threads, copy_weights=copy_weights)

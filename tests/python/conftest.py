@@ -8,6 +8,11 @@ import pytest
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_of_the_tests(tmp_path_factory):
+    os.environ["TENON_CACHE_DIR"] = str(tmp_path_factory.mktemp("compiled"))
+
+
 @pytest.fixture(scope="session")
 def bytecode_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("bytecode")

@@ -18,7 +18,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, usual_size: str = "1") 
         nargs="+",
         default=[],
         metavar="[NAME=]FILE",
-        help="a .npz file of inputs, or a .npy file for one",
+        help="a .npz or .safetensors file of inputs, or a .npy or ONNX .pb file for one",
     )
     parser.add_argument(
         "--dim",

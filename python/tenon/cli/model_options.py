@@ -9,9 +9,7 @@ from tenon._files import memory_file, path_of
 from tenon._sources import prepared
 from tenon.cli.console import StatusLine, UsageError
 from tenon.compiler import option_flags
-from tenon.model import Model, load
-
-ARTIFACT_MAGIC = b"\x89TENON\r\n"
+from tenon.model import ARTIFACT_MAGIC, Model, load
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:

@@ -1,6 +1,7 @@
 """run a model once"""
 
 import argparse
+import contextlib
 import sys
 
 import numpy as np
@@ -12,6 +13,7 @@ from tenon.cli.model_options import add_model_arguments, add_threads_argument, o
 from tenon.cli.tensor_files import read_arrays, write_arrays
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Tolerance
 from tenon.errors import Error, InputError
+from tenon.limits import Limits
 
 PREVIEW_VALUES = 6
 
@@ -20,7 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
     add_input_arguments(parser)
     add_threads_argument(parser)
-    parser.add_argument("-o", "--output", metavar="FILE", help="save the outputs as .npz or .npy")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="save the outputs as .npz, .safetensors, .npy or .pb"
+    )
+    parser.add_argument(
+        "--timeout", type=_positive, metavar="SECONDS", help="stop the call after this long"
+    )
+    parser.add_argument(
+        "--memory",
+        type=_positive,
+        metavar="GB",
+        help="what the call may allocate (default: 90%% of the machine's memory)",
+    )
     parser.add_argument(
         "--expect",
         action="append",
@@ -29,6 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="fail unless the outputs match these arrays",
     )
     add_tolerance_arguments(parser)
+
+
+def _positive(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a positive number, not '{text}'")
 
 
 def add_tolerance_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +77,8 @@ def execute(arguments: argparse.Namespace) -> None:
     if note:
         print(note, file=sys.stderr)
 
-    with StatusLine() as status:
+    memory = arguments.memory and max(arguments.memory * 1e9, 1)
+    with StatusLine() as status, Limits(timeout=arguments.timeout, memory=memory):
         status.progress("running")
         results = model.run_tensors(inputs)
     outputs = {port.name: array for port, array in zip(model.outputs, results, strict=True)}

@@ -1,12 +1,11 @@
-"""Reads and writes arrays as `.npy` and `.npz` files."""
+"""The files of arrays that commands read and write, and which port each array is for."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from tenon import tensor_formats
 from tenon._arrays import EXTENDED_NAMES, Array
 from tenon._files import replacing
 from tenon.cli.console import UsageError
@@ -15,16 +14,16 @@ from tenon.model import Port, quoted
 
 
 def read_arrays(sources: Sequence[str], ports: Sequence[Port], role: str) -> dict[str, Array]:
-    """Reads each `FILE.npz`, `NAME=FILE.npy` or `FILE.npy` as values of `ports`.
+    """Reads each `FILE` or `NAME=FILE` as values of `ports`.
 
-    An array without a name is for the first port that has no value yet. `role` is what messages
-    call a port.
+    A single array that has no port's name is for the first port that has no value yet. `role` is
+    what messages call a port.
     """
     by_name = {port.name: port for port in ports}
     arrays: dict[str, Array] = {}
     for source in sources:
         given_name, path = _split(source, list(by_name))
-        contents = read_file(path)
+        own_name, contents = _read_named(path)
         if isinstance(contents, dict):
             if given_name is not None:
                 raise UsageError(
@@ -37,6 +36,8 @@ def read_arrays(sources: Sequence[str], ports: Sequence[Port], role: str) -> dic
             }
         elif given_name is not None:
             found = {given_name: contents}
+        elif own_name in by_name:
+            found = {own_name: contents}
         elif unfilled := [name for name in by_name if name not in arrays]:
             found = {unfilled[0]: contents}
         else:
@@ -61,18 +62,12 @@ def as_type_of(port: Port, array: Array) -> Array:
 
 
 def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:
-    """Writes a `.npy` file if `path` is named so, and otherwise a `.npz` file."""
-    if path.endswith(".npy"):
-        if len(arrays) != 1:
-            raise UsageError(f"a .npy file cannot hold {len(arrays)} outputs; name a .npz file")
-        with replacing(path) as file:
-            np.save(file, next(iter(arrays.values())))
-        return
-    # numpy.savez would take an output called "file" for its own parameter.
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+    """The format is the one that the suffix names, or else `.npz`."""
+    suffix = Path(path).suffix
+    if suffix in (".npy", ".pb") and len(arrays) != 1:
+        raise UsageError(f"a {suffix} file cannot hold {len(arrays)} outputs; name a .npz file")
+    with replacing(path) as file:
+        tensor_formats.write(file, suffix, arrays)
 
 
 def _split(source: str, names: list[str]) -> tuple[str | None, str]:
@@ -85,14 +80,13 @@ def _split(source: str, names: list[str]) -> tuple[str | None, str]:
 
 
 def read_file(path: str) -> Array | dict[str, Array]:
-    with Path(path).open("rb") as file:
-        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
-            raise InputError(f"'{path}' is not a .npy or .npz file")
-        file.seek(0)
-        try:
-            contents = np.load(file, allow_pickle=False)
-            if isinstance(contents, np.ndarray):
-                return contents
-            return {name: np.asarray(array) for name, array in contents.items()}
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"cannot read '{path}': {error}") from None
+    return _read_named(path)[1]
+
+
+def _read_named(path: str) -> tuple[str, Array | dict[str, Array]]:
+    try:
+        return tensor_formats.parse(Path(path).read_bytes())
+    except tensor_formats.UnknownFormat as error:
+        raise InputError(f"'{path}' {error}") from None
+    except ValueError as error:
+        raise InputError(f"cannot read '{path}': {error}") from None

@@ -88,7 +88,7 @@ def test_run_makes_up_inputs(command, artifact):
         ("--input x.npy y.npy z.npy", 1, "'z.npy' is one too many"),
         ("--input w=x.npy", 1, "no input 'w'"),
         ("--input absent.npy", 1, "'absent.npy': No such file"),
-        ("--input notes.txt", 1, "'notes.txt' is not a .npy or .npz file"),
+        ("--input notes.txt", 1, "'notes.txt' is not a .npy, .npz, .safetensors or ONNX .pb"),
         ("--input cut.npz", 1, "cannot read 'cut.npz'"),
         ("--output absent/out.npz", 1, "'absent/out.npz': No such file"),
         ("--input in.npz x=x.npy", 2, "'x' is given twice"),
