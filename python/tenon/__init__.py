@@ -2,9 +2,26 @@
 
 from tenon import _runtime
 from tenon.compiler import compile
+from tenon.drop_in.description import ModelMetadata, NodeArg
+from tenon.drop_in.options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from tenon.drop_in.session import InferenceSession
+from tenon.drop_in.values import IOBinding, OrtValue
 from tenon.errors import (
     CompileError,
     CompileWarning,
+    DeadlineError,
     Error,
     InputError,
     InternalError,
@@ -12,6 +29,7 @@ from tenon.errors import (
     OptionError,
     RunError,
 )
+from tenon.limits import Limits
 from tenon.model import Model, Port, Session, load
 
 __version__ = _runtime.version
@@ -19,15 +37,33 @@ __version__ = _runtime.version
 __all__ = [
     "CompileError",
     "CompileWarning",
+    "DeadlineError",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
     "InputError",
     "InternalError",
+    "Limits",
     "LoadError",
     "Model",
+    "ModelMetadata",
+    "NodeArg",
     "OptionError",
+    "OrtValue",
     "Port",
     "RunError",
+    "RunOptions",
     "Session",
+    "SessionOptions",
     "compile",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
     "load",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
 ]

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import importlib.metadata
-import os
 import re
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tenon._cache import cache_home
 from tenon.errors import Error
 from tenon.suite.samples import Specimen, read_samples
 from tenon.suite.subjects import BuiltIn, Subject
@@ -22,7 +22,7 @@ FILES = {"export": "model.pt2", "torch-dialect": "model.mlir"}
 
 
 def usual_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenon" / "suite"
+    return cache_home() / "suite"
 
 
 @functools.cache

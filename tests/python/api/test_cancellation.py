@@ -3,6 +3,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 
+import numpy as np
 import pytest
 
 import tenon
@@ -55,3 +56,47 @@ def test_another_thread_cancels_a_session(count):
     with pytest.raises(tenon.RunError, match="cancelled"):
         call.result()
     assert session(3) == 3
+
+
+def test_a_timeout_stops_an_endless_loop(count):
+    with pytest.raises(tenon.DeadlineError, match="timed out"):
+        count.run([FOREVER], timeout=0.02)
+    assert count.run([3], timeout=600) == [3]
+    assert count(1_000_000) == 1_000_000
+
+
+def test_a_deadline_holds_for_its_whole_block_and_no_longer(count):
+    with tenon.Limits(timeout=0.02), tenon.Limits(timeout=600):
+        with pytest.raises(TimeoutError):
+            count(FOREVER)
+        with pytest.raises(tenon.DeadlineError):
+            count(1)
+    assert count(1) == 1
+
+
+def test_each_thread_has_its_own_deadline(count):
+    def outcome(timeout):
+        try:
+            return count.run([FOREVER if timeout < 1 else 100_000], timeout=timeout)[0]
+        except tenon.DeadlineError:
+            return None
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(outcome, [600, 0.03, 0.001, 900] * 3)) == [1e5, None, None, 1e5] * 3
+
+
+def test_cancelled_limits_stop_running_and_later_calls(count):
+    limits = tenon.Limits()
+    canceller = threading.Timer(0.05, limits.cancel)
+    canceller.start()
+    for turns in (FOREVER, 1):
+        with limits, pytest.raises(tenon.RunError, match="cancelled"):
+            count(turns)
+    assert count(3) == 3
+
+
+def test_the_command_takes_a_timeout(command, files):
+    np.save("turns.npy", FOREVER)
+    arguments = ["run", files["count"], "--input", "turns.npy", "--timeout"]
+    assert "timed out" in command(*arguments, 0.05, status=1).stderr
+    assert "positive number" in command(*arguments, "nan", status=2).stderr

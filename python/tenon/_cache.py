@@ -1,0 +1,175 @@
+"""Compiled models on disk, by a digest of all that went into them. Processes may share it."""
+
+import contextlib
+import fcntl
+import functools
+import hashlib
+import json
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from tenon import _runtime
+from tenon._files import UNFINISHED_PREFIX, replacing
+from tenon.errors import CompileWarning, LoadError, OptionError
+from tenon.model import Model, load
+
+USUAL_SIZE = "10GB"
+UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
+# Only these are ever deleted, whatever else the folder holds.
+OWN_FILES = re.compile(
+    rf"[0-9a-f]{{64}}\.(tenon|digest)|{re.escape(UNFINISHED_PREFIX)}[0-9a-f]{{16}}"
+)
+# A small file takes this much of the disk.
+BLOCK_BYTES = 4096
+# A smaller file is hashed in a millisecond, so its digest is not kept.
+SMALLEST_REMEMBERED = 1 << 20
+# The coarsest file times. A younger file may change again and keep its time.
+SETTLING_SECONDS = 2
+CPU_FIELDS = re.compile(r"(vendor_id|cpu family|model|flags|Features|CPU implementer|CPU part)\s*:")
+
+Content = Path | bytes
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()) / "tenon"
+
+
+def load_or_compile(
+    contents: Sequence[Content], options: object, compile: Callable[[], Model], threads: int | None
+) -> Model:
+    """`contents` and `options` are all that `compile` depends on, but for the CPU and Tenon."""
+    from tenon._child import COMPILER
+
+    limit = _size_limit()
+    if not limit or not COMPILER.exists():
+        return compile()
+    # A checkout's compiler changes while its version stays.
+    contents = [COMPILER, *contents]
+    with contextlib.ExitStack() as locks:
+        try:
+            folder = _folder()
+            stamps = _stamps(contents)
+            digests = [_digest(content, folder) for content in contents]
+            key = _hash(json.dumps([_runtime.version, _cpu(), digests, options]).encode())
+            entry = folder / f"{key}.tenon"
+            if model := _load(entry, threads):
+                return model
+            locks.enter_context(_lock(folder / f"{key[:2]}.lock"))
+        except (OSError, RuntimeError) as error:
+            _warn(error)
+            return compile()
+        # Another process may have compiled it while this one waited.
+        if model := _load(entry, threads):
+            return model
+        model = compile()
+        size = model._native.contents().nbytes
+        try:
+            if size > limit:
+                raise OSError(f"it takes {size} bytes, and TENON_CACHE_SIZE allows {limit}")
+            if _stamps(contents) == stamps:
+                _trim(folder, limit - size)
+                model.save(entry)
+                _trim(folder, limit)
+        except OSError as error:
+            _warn(error)
+        # The file's pages are shared with other processes, and can be evicted.
+        return _load(entry, threads) or model
+
+
+def _warn(error: Exception) -> None:
+    warnings.warn(f"the compiled model is not cached: {error}", CompileWarning, stacklevel=2)
+
+
+def _size_limit() -> int:
+    text = os.environ.get("TENON_CACHE_SIZE") or USUAL_SIZE
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)B?", text.strip().upper())):
+        raise OptionError(f"TENON_CACHE_SIZE must be a size such as 500MB, or 0, not '{text}'")
+    return int(float(match[1]) * UNITS[match[2]])
+
+
+def _folder() -> Path:
+    folder = Path(os.environ.get("TENON_CACHE_DIR") or cache_home() / "compiled").absolute()
+    # Whoever can write there can run code here.
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+@functools.cache
+def _cpu() -> list[str]:
+    with Path("/proc/cpuinfo").open() as file:
+        first = file.read(1 << 16).partition("\n\n")[0]
+    return [os.uname().machine, *filter(CPU_FIELDS.match, first.splitlines())]
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _stamps(contents: Sequence[Content]) -> list[tuple[int, ...]]:
+    """What changes whenever a file does. No program can set the last of them back."""
+    statuses = [content.stat() for content in contents if isinstance(content, Path)]
+    return [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
+
+
+def _digest(content: Content, folder: Path) -> str:
+    """That of a large file is remembered by its stamp, so that a later start need not read it."""
+    if not isinstance(content, Path):
+        return _hash(content)
+    [stamp] = _stamps([content])
+    note = folder / f"{_hash(repr((os.uname().nodename, stamp)).encode())}.digest"
+    with contextlib.suppress(OSError, ValueError):
+        if re.fullmatch("[0-9a-f]{64}", known := note.read_text()):
+            note.touch()
+            return known
+    status = content.stat()
+    is_settled = time.time() - status.st_ctime > SETTLING_SECONDS
+    digest = hashlib.sha256()
+    with content.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    if is_settled and status.st_size >= SMALLEST_REMEMBERED and _stamps([content]) == [stamp]:
+        with contextlib.suppress(OSError), replacing(note) as written:
+            written.write(digest.hexdigest().encode())
+    return digest.hexdigest()
+
+
+def _load(entry: Path, threads: int | None) -> Model | None:
+    """None if it is missing or damaged."""
+    try:
+        model = load(entry, threads=threads, verify_weights=True)
+    except LoadError:
+        return None
+    with contextlib.suppress(OSError):
+        # The kernel's own times for files are too coarse to order them.
+        os.utime(entry, ns=(time.time_ns(),) * 2)
+    return model
+
+
+@contextlib.contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    """It ends with its holder's process. Deleting its file would not be safe, so keys share 256."""
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            # Closing is not enough while a forked child has the file open too.
+            fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _trim(folder: Path, limit: int) -> None:
+    """Deletes what was used longest ago. A model that is loaded outlives its file."""
+    files = []
+    for path in folder.iterdir():
+        if OWN_FILES.fullmatch(path.name):
+            with contextlib.suppress(FileNotFoundError):
+                status = path.stat()
+                files.append((status.st_mtime_ns, max(status.st_size, BLOCK_BYTES), path))
+    total = 0
+    for _, size, path in sorted(files, reverse=True):
+        if (total := total + size) > limit:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""ONNX Runtime's Python interface, so that `import tenon as ort` carries a script over."""

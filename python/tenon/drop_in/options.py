@@ -1,0 +1,153 @@
+"""Options and providers. Those that only tune ONNX Runtime are accepted, and change nothing."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NoReturn
+
+from tenon.errors import OptionError
+from tenon.limits import Limits
+
+PROVIDER = "CPUExecutionProvider"
+WARNING_SEVERITY = 2
+
+
+class GraphOptimizationLevel(IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
+    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+    _sizes_by_name: dict[str, int] = field(default_factory=dict, repr=False)
+    _sizes_by_denotation: dict[str, int] = field(default_factory=dict, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return _entry(self._entries, key)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        self._sizes_by_name[name] = int(size)
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        self._sizes_by_denotation[denotation.lower()] = int(size)
+
+    def register_custom_ops_library(self, path: str) -> NoReturn:
+        raise OptionError(f"Tenon cannot run the custom ops of '{path}'")
+
+    def add_initializer(self, name: str, value: object) -> NoReturn:
+        raise OptionError(f"Tenon compiles weights in, so '{name}' must be in the model's files")
+
+    def add_external_initializers(self, names: Sequence[str], values: object) -> NoReturn:
+        self.add_initializer(", ".join(names), values)
+
+
+@dataclass(slots=True)
+class RunOptions:
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    only_execute_path_to_fetches: bool = False
+    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+    _limits: Limits = field(default_factory=Limits, repr=False)
+
+    @property
+    def terminate(self) -> bool:
+        """While this is set, calls with these options fail, the running ones too."""
+        return self._limits._native.is_cancelled
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._limits._native.is_cancelled = bool(value)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _entry(self._entries, key)
+
+
+def _entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise RuntimeError(f"the options have no entry '{key}'")
+    return entries[key]
+
+
+_default_severity = WARNING_SEVERITY
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Above 2, sessions keep the compiler's warnings to themselves."""
+    global _default_severity
+    _default_severity = severity
+
+
+def shows_warnings(options: SessionOptions) -> bool:
+    own = options.log_severity_level
+    return (own if own >= 0 else _default_severity) <= WARNING_SEVERITY
+
+
+def set_default_logger_verbosity(verbosity: int) -> None:
+    """Tenon has no verbose log."""
+
+
+def disable_telemetry_events() -> None:
+    """Tenon has no telemetry."""
+
+
+def get_available_providers() -> list[str]:
+    return [PROVIDER]
+
+
+def get_all_providers() -> list[str]:
+    return [PROVIDER]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def check_providers(providers: Sequence[Any] | None, options: Sequence[Any] | None) -> None:
+    """As in ONNX Runtime, one that is not there gives a warning, and the CPU does its work."""
+    if providers is None:
+        return
+    if options is not None and len(options) != len(providers):
+        raise ValueError("'providers' and 'provider_options' must have the same length")
+    for provider in [providers] if isinstance(providers, str) else providers:
+        name = provider[0] if isinstance(provider, tuple) else provider
+        if name != PROVIDER:
+            warnings.warn(f"Tenon has no provider '{name}', and runs on the CPU", stacklevel=3)

@@ -1,0 +1,246 @@
+"""`tenon.InferenceSession`."""
+
+import contextlib
+import copy
+import os
+import shutil
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tenon._cache import Content
+from tenon._containers import Group, group
+from tenon._files import StrPath, replacing
+from tenon._processes import restore_model
+from tenon.drop_in.description import Declared, Description, ModelMetadata, NodeArg
+from tenon.drop_in.options import PROVIDER, RunOptions, SessionOptions, check_providers
+from tenon.drop_in.profile import Profile
+from tenon.drop_in.values import IOBinding, OrtValue, type_of, unwrapped
+from tenon.drop_in.variants import Variants, read_description
+from tenon.errors import InputError
+from tenon.model import ARTIFACT_MAGIC, Model, load, quoted
+
+Feed = Mapping[str, Any]
+Names = Sequence[str] | None
+
+
+class MissingInputError(InputError, ValueError):
+    """ONNX Runtime raises a `ValueError` for this."""
+
+
+class InferenceSession:
+    """Runs an ONNX model as `onnxruntime.InferenceSession` does, after compiling it once.
+
+    The compiled model is kept on disk, under `TENON_CACHE_DIR`. A `.tenon` file works too.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: StrPath | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Any] | None = None,
+        **ignored: Any,
+    ) -> None:
+        if not isinstance(path_or_bytes, (str, os.PathLike, bytes)):
+            raise TypeError(f"give a path or bytes, not {type(path_or_bytes).__name__}")
+        check_providers(providers, provider_options)
+        self._options = options = copy.deepcopy(sess_options) or SessionOptions()
+        self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
+        source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
+
+        self._variants = None
+        with self._timing("session_initialization"):
+            if description := read_description(source):
+                self._variants = Variants(source, description, options)
+                self._usual = self._variants.usual()
+            else:
+                self._usual = _open_other(source, max(options.intra_op_num_threads, 0) or None)
+                description = _describe_ports(self._usual)
+        self._description = description
+        self._positions = {each.name: at for at, each in enumerate(description.outputs)}
+        self._names = {each.name for each in description.inputs}
+        if options.optimized_model_filepath:
+            _copy(source, options.optimized_model_filepath)
+
+    def run(
+        self, output_names: Names, input_feed: Feed, run_options: RunOptions | None = None
+    ) -> list[Any]:
+        """Returns the outputs that are named, or all for None."""
+        if unknown := [name for name in output_names or () if name not in self._positions]:
+            known = quoted(self._positions)
+            raise InputError(f"the model has no output {quoted(unknown)}; its outputs are {known}")
+        feed = {name: unwrapped(value) for name, value in input_feed.items()}
+        if run_options is None and self._profile is None:
+            results = self._run(feed)
+        else:
+            with (run_options or RunOptions())._limits, self._timing("model_run"):
+                results = self._run(feed)
+        return (
+            [results[self._positions[name]] for name in output_names] if output_names else results
+        )
+
+    def run_with_ort_values(
+        self,
+        output_names: Names,
+        input_dict_ort_values: Feed,
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Names,
+        input_feed: Feed,
+        callback: Callable[[list[Any], Any, str], None],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Calls `callback` on another thread, with the results, `user_data` and an error's text."""
+        feed = self._completed(input_feed)
+
+        def work() -> None:
+            try:
+                results, fault = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                results, fault = [], str(error) or repr(error)
+            callback(results, user_data, fault)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if not iobinding._places:
+            raise InputError("no output is bound")
+        iobinding._receive(self.run(list(iobinding._places), iobinding._inputs, run_options))
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [self._argument(each) for each in self._description.inputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [self._argument(each) for each in self._description.overridable]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """As the file declares them, with what the compiler has inferred."""
+        declared = [self._argument(each) for each in self._description.outputs]
+        if self._usual is None:
+            return declared
+        names = {dim for each in self.get_inputs() for dim in each.shape}
+        inferred = map(_declared_by, group(self._usual.outputs))
+        return [_merged(own, other, names) for own, other in zip(declared, inferred, strict=True)]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return copy.deepcopy(self._description.metadata)
+
+    def get_session_options(self) -> SessionOptions:
+        return copy.deepcopy(self._options)
+
+    def get_providers(self) -> list[str]:
+        return [PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {PROVIDER: {}}
+
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Sequence[Any] | None = None
+    ) -> None:
+        check_providers(providers, provider_options)
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back on."""
+
+    enable_fallback = disable_fallback
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profile.start if self._profile else 0
+
+    def end_profiling(self) -> str:
+        """Writes the time of each call as a Chrome trace, and returns the file's name."""
+        profile, self._profile = self._profile, None
+        return profile.write() if profile else ""
+
+    def _timing(self, name: str) -> contextlib.AbstractContextManager[None]:
+        return self._profile.timing(name) if self._profile else contextlib.nullcontext()
+
+    def _argument(self, value: Declared) -> NodeArg:
+        shape = self._variants.shape_of(value) if self._variants else list(value.shape)
+        return NodeArg(value.name, value.type, shape)
+
+    def _completed(self, feed: Feed) -> Feed:
+        """With None for each optional that is left out."""
+        missing = [each for each in self._description.inputs if each.name not in feed]
+        if required := [each.name for each in missing if not each.type.startswith("optional")]:
+            raise MissingInputError(
+                f"no value was given for input {quoted(required)}; the feed has {quoted(feed)}"
+            )
+        return {**feed, **dict.fromkeys(each.name for each in missing)}
+
+    def _run(self, feed: Feed) -> list[Any]:
+        model = self._usual
+        if model is None or feed.keys() != self._names:
+            feed = self._completed(feed)
+            model = self._variants.for_feed(feed) if self._variants else model
+        assert model
+        try:
+            return model.run(feed)
+        except InputError:
+            # ONNX Runtime does not hold dims of one name to one size, and exports rely on that.
+            if self._variants and (untied := self._variants.disagreeing_dims(feed)):
+                with contextlib.suppress(InputError):
+                    return self._variants.for_feed(feed, untied).run(feed)
+            raise
+
+
+def _open_other(source: Content, threads: int | None) -> Model:
+    """A compiled model, or another kind of source, or what the compiler will say is neither."""
+    if isinstance(source, bytes) and source.startswith(ARTIFACT_MAGIC):
+        return restore_model(source, {"threads": threads})
+    if isinstance(source, Path) and source.is_file():
+        with source.open("rb") as file:
+            if file.read(len(ARTIFACT_MAGIC)) == ARTIFACT_MAGIC:
+                return load(source, threads=threads)
+    from tenon.compiler import compile
+
+    return compile(source, threads=threads)
+
+
+def _declared_by(ports: Group) -> Declared:
+    kind = type_of(ports.port.dtype)
+    kind = f"seq({kind})" if ports.is_sequence else kind
+    has_shape = not ports.is_sequence and ports.port.shape != ("...",)
+    shape: list[int | str | None] = list(ports.port.shape) if has_shape else []
+    return Declared(ports.name, f"optional({kind})" if ports.is_optional else kind, shape)
+
+
+def _describe_ports(model: Model) -> Description:
+    inputs, outputs = (
+        [*map(_declared_by, group(ports))] for ports in (model.inputs, model.outputs)
+    )
+    return Description(inputs, [], outputs, ModelMetadata(), [])
+
+
+def _merged(declared: NodeArg, inferred: NodeArg, input_dims: set[int | str | None]) -> NodeArg:
+    """A size that is known wins over a name, and the file's name over the compiler's."""
+    is_same_rank = len(declared.shape) == len(inferred.shape)
+    given = declared.shape if is_same_rank else [None] * len(inferred.shape)
+    shape = [
+        found if isinstance(found, int) or (own is None and found in input_dims) else own
+        for own, found in zip(given, inferred.shape, strict=True)
+    ]
+    return NodeArg(
+        declared.name, inferred.type if "undefined" in declared.type else declared.type, shape
+    )
+
+
+def _copy(source: Content, path: str) -> None:
+    with replacing(path) as file:
+        if isinstance(source, bytes):
+            file.write(source)
+        else:
+            with source.open("rb") as original:
+                shutil.copyfileobj(original, file)

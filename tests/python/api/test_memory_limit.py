@@ -1,0 +1,43 @@
+import os
+
+import pytest
+
+import tenon
+
+GRAPH = """
+    ramps (int64 length) => (int64[?] sums, int64[?] again)
+    <int64 zero = {0}, int64 one = {1}>
+    { ramp = Range(zero, length, one)  inner = CumSum(ramp, zero)
+      sums = CumSum(inner, zero)  again = Neg(ramp) }"""
+
+
+@pytest.fixture(scope="module")
+def ramps(parse):
+    return tenon.compile(parse(GRAPH))
+
+
+def test_a_call_past_the_limit_fails_and_a_smaller_one_runs(ramps):
+    ramps(1_000_000)
+    with tenon.Limits(memory=1e6):
+        with pytest.raises(tenon.RunError, match=r"out of memory.*limit is 1000000$"):
+            ramps(100_000)
+        assert ramps(4)[0].tolist() == [0, 1, 4, 10]
+    assert len(ramps(100_000)[0]) == 100_000
+
+
+def test_the_limit_is_for_each_call(ramps):
+    with tenon.Limits(memory=1e6):
+        assert [len(ramps(20_000)[0]) for _ in range(10)] == [20_000] * 10
+
+
+def test_more_than_the_machine_has_is_refused_unasked(ramps):
+    whole = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with pytest.raises(tenon.RunError, match="90% of the machine's memory"):
+        ramps(whole // 8)
+    assert ramps(3)[1].tolist() == [0, -1, -2]
+
+
+@pytest.mark.parametrize("limits", [{"memory": 0}, {"memory": -1}, {"timeout": float("nan")}])
+def test_a_senseless_limit_is_refused(limits):
+    with pytest.raises(ValueError, match=next(iter(limits))):
+        tenon.Limits(**limits)
