@@ -32,10 +32,12 @@ struct Flags {
                                     ours};
   cl::list<std::string> outputs{"outputs", cl::desc("A value to return"), ours};
   cl::opt<std::string> target{"target", cl::init("host"),
-                              cl::desc("host, x86-64-v3, x86-64-v4 or a CPU"), ours};
+                              cl::desc("host, x86-64, aarch64, or levels and CPUs with commas"),
+                              ours};
   cl::opt<Product> product{
       "emit", cl::init(Product::Artifact), cl::desc("What to write"),
       cl::values(clEnumValN(Product::Artifact, "artifact", "a .tenon file"),
+                 clEnumValN(Product::Object, "object", "an object file, and a C header beside it"),
                  clEnumValN(Product::Summary, "summary", "what `tenon inspect` shows, as JSON"),
                  clEnumValN(Product::Source, "source", "the source graph"),
                  clEnumValN(Product::Core, "core", "the core dialect, as imported and simplified"),

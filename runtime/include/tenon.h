@@ -20,6 +20,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -120,13 +121,34 @@ typedef struct TenonLoadOptions {
   bool copyWeights;
   /// Reads all weights and compares their checksum. The rest of the file is always compared.
   bool verifyWeights;
+  /// `tenonModelLoadBytes` makes no copy. The bytes must start on a multiple of 4096, and stay as
+  /// they are until the model and its sessions are destroyed.
+  bool borrowBytes;
+  /// Loads a model that this CPU cannot run, to be read or saved. It can have no sessions.
+  bool allowForeign;
 } TenonLoadOptions;
 
-void tenonLoadOptionsInit(TenonLoadOptions *options);
+/// Inline, so that the size is the one that the caller was built with.
+static inline void tenonLoadOptionsInit(TenonLoadOptions *options) {
+  memset(options, 0, sizeof(*options));
+  options->size = sizeof(*options);
+}
 
 /// Loads a `.tenon` file, which is native code and needs the trust given to a program. The file
 /// may then be deleted or replaced, but not changed in place. `options` may be null.
 TenonStatus *tenonModelLoad(const char *path, const TenonLoadOptions *options, TenonModel **model);
+/// Loads the contents of a `.tenon` file. They are copied, unless `options` say to borrow them.
+TenonStatus *tenonModelLoadBytes(const void *bytes, int64_t size, const TenonLoadOptions *options,
+                                 TenonModel **model);
+
+/// A model that is part of the program. `tenon compile --emit object` writes one, and a header that
+/// declares it.
+typedef struct TenonLinkedModel TenonLinkedModel;
+
+/// Opens no file, and loads no code.
+TenonStatus *tenonModelLoadLinked(const TenonLinkedModel *linked, const TenonLoadOptions *options,
+                                  TenonModel **model);
+
 /// The model's sessions stay usable.
 void tenonModelDestroy(TenonModel *model);
 
@@ -155,9 +177,11 @@ const TenonPort *tenonModelOutput(const TenonModel *model, int64_t index);
 /// Whether calls update tensors that a session keeps, such as the buffers of a PyTorch module.
 bool tenonModelHasState(const TenonModel *model);
 int64_t tenonModelThreads(const TenonModel *model);
+/// The target whose code was chosen for this CPU, such as "x86-64-v3".
+const char *tenonModelTarget(const TenonModel *model);
 /// The compiler's description of the model, as JSON.
 const char *tenonModelSummary(const TenonModel *model);
-/// The bytes of the model's file.
+/// The bytes of the model's file. Those of a linked model lack the code.
 const void *tenonModelBytes(const TenonModel *model, int64_t *size);
 
 //===------------------------------------------------------------------------------------------===//

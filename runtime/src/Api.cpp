@@ -52,6 +52,15 @@ TenonLoadOptions completed(const TenonLoadOptions *given) {
   return options;
 }
 
+/// `open` gives the bytes of what messages call `name`.
+TenonModel *load(std::string_view name, auto open, const TenonLoadOptions *given,
+                 const TenonLinkedModel *linked = nullptr) try {
+  TenonLoadOptions options = completed(given);
+  return new TenonModel{std::make_shared<const Model>(open(options), options, linked)};
+} catch (const Failure &failure) {
+  fail(failure.code, "cannot load ", name, ": ", failure.message);
+}
+
 const TenonPort *portAt(const std::vector<TenonPort> &ports, int64_t index) {
   return index >= 0 && index < std::ssize(ports) ? &ports[index] : nullptr;
 }
@@ -75,20 +84,36 @@ void tenonStatusFree(TenonStatus *status) {
 
 void tenonOutputFree(void *data) { freeOutput(data); }
 
-void tenonLoadOptionsInit(TenonLoadOptions *options) {
-  std::memset(options, 0, sizeof(*options));
-  options->size = sizeof(*options);
-}
-
 TenonStatus *tenonModelLoad(const char *path, const TenonLoadOptions *options, TenonModel **model) {
   return attempt([&] {
     require(path && model, "tenonModelLoad needs a path and a place for the model");
     *model = nullptr;
-    try {
-      *model = new TenonModel{std::make_shared<const Model>(path, completed(options))};
-    } catch (const Failure &failure) {
-      fail(failure.code, "cannot load '", path, "': ", failure.message);
-    }
+    *model = load(join("'", path, "'"), [&](auto &) { return ArtifactFile::map(path); }, options);
+  });
+}
+
+TenonStatus *tenonModelLoadBytes(const void *bytes, int64_t size, const TenonLoadOptions *options,
+                                 TenonModel **model) {
+  return attempt([&] {
+    require(bytes && size >= 0 && model,
+            "tenonModelLoadBytes needs bytes, their number and a place for the model");
+    *model = nullptr;
+    std::string_view view(static_cast<const char *>(bytes), size);
+    auto open = [&](const TenonLoadOptions &chosen) {
+      return chosen.borrowBytes ? ArtifactFile::borrow(view) : ArtifactFile::copy(view);
+    };
+    *model = load("the model in memory", open, options);
+  });
+}
+
+TenonStatus *tenonModelLoadLinked(const TenonLinkedModel *linked, const TenonLoadOptions *options,
+                                  TenonModel **model) {
+  return attempt([&] {
+    require(linked && model, "tenonModelLoadLinked needs a linked model and a place for the model");
+    *model = nullptr;
+    std::string_view view(linked->bytes, linked->size);
+    auto open = [&](auto &) { return ArtifactFile::borrow(view); };
+    *model = load("the linked model", open, options, linked);
   });
 }
 
@@ -114,6 +139,10 @@ bool tenonModelHasState(const TenonModel *model) { return !model->loaded->manife
 
 int64_t tenonModelThreads(const TenonModel *model) { return model->loaded->pool->threads(); }
 
+const char *tenonModelTarget(const TenonModel *model) {
+  return model->loaded->manifest.codes[model->loaded->choice.position].cpu.c_str();
+}
+
 const char *tenonModelSummary(const TenonModel *model) {
   return model->loaded->manifest.summary.c_str();
 }
@@ -127,6 +156,8 @@ TenonStatus *tenonSessionCreate(const TenonModel *model, TenonSession **session)
   return attempt([&] {
     require(model && session, "tenonSessionCreate needs a model and a place for the session");
     *session = nullptr;
+    if (const std::string &obstacle = model->loaded->choice.obstacle; !obstacle.empty())
+      fail(TENON_UNSUPPORTED, "cannot run the model: ", obstacle);
     *session = new TenonSession{Session(model->loaded)};
   });
 }

@@ -60,10 +60,20 @@ std::string_view sectionOf(std::string_view bytes, layout::Section section) {
   return bytes.substr(section.offset, section.size);
 }
 
+/// Of the file `descriptor`, or of fresh memory if that is -1.
+std::shared_ptr<char> mapPages(size_t size, int descriptor) {
+  if (size == 0)
+    fail(TENON_BAD_ARTIFACT, "the file is empty");
+  std::byte *start = mapHuge(static_cast<int64_t>(size), descriptor);
+  if (!start)
+    fail(TENON_OUT_OF_MEMORY, "cannot map its ", size, " bytes: ", std::strerror(errno));
+  return {reinterpret_cast<char *>(start), [size](void *address) { munmap(address, size); }};
+}
+
 } // namespace
 
-ArtifactFile::ArtifactFile(const char *path) {
-  map(path);
+ArtifactFile::ArtifactFile(std::string_view bytes, std::shared_ptr<void> owner, bool isMapped)
+    : bytes(bytes), owner(std::move(owner)), isMapped(isMapped) {
   Header header = readHeader(bytes);
   manifest = sectionOf(bytes, header.manifest);
   object = sectionOf(bytes, header.object);
@@ -74,7 +84,7 @@ ArtifactFile::ArtifactFile(const char *path) {
     refuseAsDamaged("code");
 }
 
-void ArtifactFile::map(const char *path) {
+ArtifactFile ArtifactFile::map(const char *path) {
   // Opening a pipe would otherwise wait for its writer.
   Descriptor file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status;
@@ -83,13 +93,20 @@ void ArtifactFile::map(const char *path) {
   if (!S_ISREG(status.st_mode))
     fail(TENON_BAD_ARTIFACT, S_ISDIR(status.st_mode) ? "it is a folder" : "it is no regular file");
   size_t size = status.st_size;
-  if (size == 0)
-    fail(TENON_BAD_ARTIFACT, "the file is empty");
-  std::byte *start = mapHuge(status.st_size, file.number);
-  if (!start)
-    fail(TENON_OUT_OF_MEMORY, "cannot map its ", size, " bytes: ", std::strerror(errno));
-  mapping.reset(start, [size](void *address) { munmap(address, size); });
-  bytes = {reinterpret_cast<const char *>(start), size};
+  std::shared_ptr<char> pages = mapPages(size, file.number);
+  return {{pages.get(), size}, pages, /*isMapped=*/true};
+}
+
+ArtifactFile ArtifactFile::copy(std::string_view bytes) {
+  std::shared_ptr<char> pages = mapPages(bytes.size(), -1);
+  bytes.copy(pages.get(), bytes.size());
+  return {{pages.get(), bytes.size()}, pages, /*isMapped=*/false};
+}
+
+ArtifactFile ArtifactFile::borrow(std::string_view bytes) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % TENON_WEIGHTS_ALIGNMENT != 0)
+    fail(TENON_MISUSE, "borrowed bytes must start on a multiple of ", TENON_WEIGHTS_ALIGNMENT);
+  return {bytes, nullptr, /*isMapped=*/false};
 }
 
 void ArtifactFile::verifyWeights() const {
@@ -99,6 +116,9 @@ void ArtifactFile::verifyWeights() const {
     refuseAsDamaged("weights");
 }
 
-void ArtifactFile::evict() const { madvise(mapping.get(), bytes.size(), MADV_DONTNEED); }
+void ArtifactFile::evict() const {
+  if (isMapped)
+    madvise(owner.get(), bytes.size(), MADV_DONTNEED);
+}
 
 } // namespace tenon::runtime

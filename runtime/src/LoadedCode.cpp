@@ -5,12 +5,14 @@
 #include <cerrno>
 #include <cstring>
 #include <dlfcn.h>
+#include <span>
 #include <sys/mman.h>
 
 namespace tenon::runtime {
 
-LoadedCode::LoadedCode(std::string_view object)
-    : file(memfd_create("tenon-code", MFD_CLOEXEC)), library(nullptr, dlclose) {
+LoadedCode::LoadedCode(std::string_view object) : file(memfd_create("tenon-code", MFD_CLOEXEC)) {
+  if (object.empty())
+    fail(TENON_BAD_ARTIFACT, "it has no code: it was taken from a program that it is linked into");
   while (!object.empty()) {
     ssize_t written = file.number < 0 ? -1 : write(file.number, object.data(), object.size());
     if (written < 0)
@@ -24,10 +26,19 @@ LoadedCode::LoadedCode(std::string_view object)
     dlclose(other);
     path.insert(0, "/.");
   }
-  library.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
-  if (!library)
+  void *handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle)
     fail(TENON_BAD_ARTIFACT, "the system refused its code: ", dlerror());
+  library.reset(handle, dlclose);
   entry = reinterpret_cast<TenonEntry>(dlsym(library.get(), TENON_ENTRY_SYMBOL));
+  if (!entry)
+    fail(TENON_BAD_ARTIFACT, "its code has no '" TENON_ENTRY_SYMBOL "'");
+}
+
+LoadedCode::LoadedCode(const TenonLinkedModel &linked, int64_t code) {
+  for (const TenonSymbol &symbol : std::span(linked.symbols, linked.symbolCount))
+    if (symbol.code == code && std::string_view(symbol.name) == TENON_ENTRY_SYMBOL)
+      entry = symbol.entry;
   if (!entry)
     fail(TENON_BAD_ARTIFACT, "its code has no '" TENON_ENTRY_SYMBOL "'");
 }

@@ -11,6 +11,7 @@ namespace {
 
 using layout::ManifestField;
 using layout::PortField;
+using layout::VariantField;
 using protozero::pbf_wire_type;
 
 constexpr uint32_t bytesField(auto field) {
@@ -50,6 +51,28 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
          ", which Tenon ", tenonVersion(), " does not know; update Tenon");
   port.dtype = TenonDType(dtype);
   return port;
+}
+
+Manifest::Code parseVariant(protozero::pbf_reader reader) {
+  Manifest::Code code;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+    case bytesField(VariantField::Cpu):
+      code.cpu = reader.get_string();
+      break;
+    case bytesField(VariantField::Feature):
+      code.features.push_back(reader.get_string());
+      break;
+    case bytesField(VariantField::Object): {
+      protozero::data_view object = reader.get_view();
+      code.object = {object.data(), object.size()};
+      break;
+    }
+    default:
+      reader.skip();
+    }
+  }
+  return code;
 }
 
 void requireSound(bool holds, const char *fault) {
@@ -99,10 +122,13 @@ Manifest Manifest::parse(std::string_view bytes) try {
       manifest.triple = reader.get_string();
       break;
     case bytesField(ManifestField::Cpu):
-      manifest.cpu = reader.get_string();
+      manifest.codes.front().cpu = reader.get_string();
       break;
     case bytesField(ManifestField::Feature):
-      manifest.features.push_back(reader.get_string());
+      manifest.codes.front().features.push_back(reader.get_string());
+      break;
+    case bytesField(ManifestField::Variant):
+      manifest.codes.push_back(parseVariant(reader.get_message()));
       break;
     case bytesField(ManifestField::Summary):
       manifest.summary = reader.get_string();

@@ -25,6 +25,14 @@ struct Manifest {
     uint64_t initialOffset;
   };
 
+  /// The program for one kind of CPU.
+  struct Code {
+    std::string cpu;
+    std::vector<std::string> features;
+    /// In the manifest's bytes.
+    std::string_view object;
+  };
+
   static Manifest parse(std::string_view bytes);
 
   std::vector<Port> inputs;
@@ -34,8 +42,8 @@ struct Manifest {
   /// For each of the code's results after the outputs, the argument that it replaces.
   std::vector<size_t> writes;
   std::string triple;
-  std::string cpu;
-  std::vector<std::string> features;
+  /// The least demanding comes first, and has its object in a section of its own.
+  std::vector<Code> codes{1};
   std::string summary;
 };
 

@@ -1,7 +1,6 @@
 #include "Model.h"
 
 #include "Failure.h"
-#include "Host.h"
 
 #include <algorithm>
 #include <cstring>
@@ -13,10 +12,15 @@ namespace {
 /// More is surely a mistake, and kernels size their scratch memory by the number of threads.
 constexpr int64_t mostThreads = 4096;
 
-Manifest runnableManifestOf(const ArtifactFile &file) {
-  Manifest manifest = Manifest::parse(file.manifest);
-  checkHostCanRun(manifest);
-  return manifest;
+LoadedCode loadCode(const Model &model, bool allowForeign, const TenonLinkedModel *linked) {
+  const auto &[position, obstacle] = model.choice;
+  if (!obstacle.empty() && !allowForeign)
+    fail(TENON_UNSUPPORTED, obstacle);
+  if (!obstacle.empty())
+    return {};
+  if (linked)
+    return {*linked, static_cast<int64_t>(position)};
+  return LoadedCode(position == 0 ? model.file.object : model.manifest.codes[position].object);
 }
 
 Block copyWeights(const ArtifactFile &file) {
@@ -46,9 +50,10 @@ std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
 
 } // namespace
 
-Model::Model(const char *path, const TenonLoadOptions &options)
-    : file(path), manifest(runnableManifestOf(file)), signature(manifest), code(file.object),
-      pool(poolOf(options.threads)) {
+Model::Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLinkedModel *linked)
+    : file(std::move(source)), manifest(Manifest::parse(file.manifest)),
+      choice(chooseCode(manifest)), signature(manifest),
+      code(loadCode(*this, options.allowForeign, linked)), pool(poolOf(options.threads)) {
   if (options.verifyWeights)
     file.verifyWeights();
   if (options.copyWeights)

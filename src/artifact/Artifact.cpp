@@ -16,6 +16,7 @@ namespace {
 using layout::ManifestField;
 using layout::PortField;
 using layout::tag;
+using layout::VariantField;
 
 std::string encode(const Port &port) {
   std::string bytes;
@@ -31,6 +32,16 @@ std::string encode(const Port &port) {
   return bytes;
 }
 
+std::string encode(const Variant &variant) {
+  std::string bytes;
+  protozero::pbf_writer writer(bytes);
+  writer.add_string(tag(VariantField::Cpu), variant.cpu);
+  for (const std::string &feature : variant.features)
+    writer.add_string(tag(VariantField::Feature), feature);
+  writer.add_bytes(tag(VariantField::Object), variant.object);
+  return bytes;
+}
+
 std::string manifestOf(const Artifact &artifact) {
   std::string bytes;
   protozero::pbf_writer writer(bytes);
@@ -43,6 +54,8 @@ std::string manifestOf(const Artifact &artifact) {
   for (const std::string &feature : artifact.features)
     writer.add_string(tag(ManifestField::Feature), feature);
   writer.add_string(tag(ManifestField::Summary), artifact.summary);
+  for (const Variant &variant : artifact.variants)
+    writer.add_message(tag(ManifestField::Variant), encode(variant));
   return bytes;
 }
 
@@ -91,16 +104,24 @@ void writeWeights(const Artifact &artifact, OutputFile &file, Reporter &reporter
 
 } // namespace
 
-void writeArtifact(const Artifact &artifact, StringRef path, Reporter &reporter) {
+int64_t sizeOfFile(const Artifact &artifact) {
+  layout::Section weights = headerOf(artifact, manifestOf(artifact)).weights;
+  return static_cast<int64_t>(weights.offset + weights.size + sizeof(uint64_t));
+}
+
+void writeArtifact(const Artifact &artifact, OutputFile &file, Reporter &reporter) {
   std::string manifest = manifestOf(artifact);
   layout::Header header = headerOf(artifact, manifest);
-
-  OutputFile file(path);
   file.write(rawBytesOf(header));
   file.write(manifest);
   file.write(artifact.object);
   file.write(std::string(header.weights.offset - header.object.offset - header.object.size, '\0'));
   writeWeights(artifact, file, reporter);
+}
+
+void writeArtifact(const Artifact &artifact, StringRef path, Reporter &reporter) {
+  OutputFile file(path);
+  writeArtifact(artifact, file, reporter);
   file.finish();
 }
 

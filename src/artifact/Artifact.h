@@ -9,6 +9,7 @@
 
 namespace tenon {
 
+class OutputFile;
 class Reporter;
 
 /// An input or output of a compiled model.
@@ -30,6 +31,13 @@ struct StoredWeight {
   std::function<Array()> compute;
 };
 
+/// The same program again, for CPUs with more features. It uses the same weights.
+struct Variant {
+  std::string cpu;
+  std::vector<std::string> features;
+  std::string object;
+};
+
 /// All that a `.tenon` file holds.
 struct Artifact {
   std::vector<Port> inputs;
@@ -45,9 +53,14 @@ struct Artifact {
   std::string object;
   std::vector<StoredWeight> weights;
   int64_t weightBytes = 0;
+  /// A CPU runs the last that it can, or else `object`.
+  std::vector<Variant> variants;
 };
 
 /// Writes `artifact` to `path`. A regular file there is replaced in one step, or left as it was.
 void writeArtifact(const Artifact &artifact, StringRef path, Reporter &reporter);
+/// Adds the `sizeOfFile(artifact)` bytes of such a file to `file`.
+void writeArtifact(const Artifact &artifact, OutputFile &file, Reporter &reporter);
+int64_t sizeOfFile(const Artifact &artifact);
 
 } // namespace tenon

@@ -16,15 +16,15 @@ static void checkFile(std::error_code problem, StringRef path) {
   check(!problem, "cannot use the temporary file {0}: {1}", path, problem.message());
 }
 
-std::string linkSharedObject(ArrayRef<std::string> objects) {
+static std::string link(ArrayRef<std::string> objects, ArrayRef<const char *> options) {
   // lld reads and writes only files.
   llvm::SmallString<128> folder;
   checkFile(llvm::sys::fs::createUniqueDirectory("tenon", folder), folder);
   llvm::scope_exit cleanUp([&] { (void)llvm::sys::fs::remove_directories(folder); });
 
-  std::string output = tenon::format("{0}/model.so", folder);
-  SmallVector<std::string> arguments = {"ld.lld",      "-shared",     "-z", "defs", "-z",
-                                        "noexecstack", "--threads=1", "-o", output};
+  std::string output = tenon::format("{0}/model", folder);
+  SmallVector<std::string> arguments = {"ld.lld", "--threads=1", "-o", output};
+  llvm::append_range(arguments, options);
   for (auto [number, object] : llvm::enumerate(objects)) {
     const std::string &path =
         arguments.emplace_back(tenon::format("{0}/part{1}.o", folder, number));
@@ -48,5 +48,14 @@ std::string linkSharedObject(ArrayRef<std::string> objects) {
   checkFile(linked.getError(), output);
   return (*linked)->getBuffer().str();
 }
+
+std::string linkSharedObject(ArrayRef<std::string> objects, const Target &target) {
+  SmallVector<const char *> options = {"-shared", "-z", "defs", "-z", "noexecstack"};
+  if (!target.isX86())
+    options.push_back("--fix-cortex-a53-843419");
+  return link(objects, options);
+}
+
+std::string linkRelocatable(ArrayRef<std::string> objects) { return link(objects, {"-r"}); }
 
 } // namespace tenon::cpu

@@ -1,6 +1,7 @@
 #include "cpu/MachineCode.h"
 
 #include "cpu/Link.h"
+#include "cpu/codegen/Instructions.h"
 #include "support/Error.h"
 #include "tenon/abi.h"
 
@@ -38,6 +39,10 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
   llvm::Triple triple(target.triple);
   std::string problem;
@@ -45,7 +50,7 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
   if (!backEnd)
     fail<InternalError>("{0}", problem);
   return std::unique_ptr<llvm::TargetMachine>(
-      backEnd->createTargetMachine(triple, target.level, "", {}, llvm::Reloc::PIC_));
+      backEnd->createTargetMachine(triple, target.baseline, "", {}, llvm::Reloc::PIC_));
 }
 
 std::string generate(llvm::Module &module, const Target &target, llvm::CodeGenFileType type) {
@@ -60,14 +65,24 @@ std::string generate(llvm::Module &module, const Target &target, llvm::CodeGenFi
 
 } // namespace
 
-std::unique_ptr<llvm::Module> startModule(llvm::LLVMContext &context, const Target &target) {
+Program startProgram(llvm::LLVMContext &context, const Target &target) {
   auto module = std::make_unique<llvm::Module>("model", context);
   module->setTargetTriple(llvm::Triple(target.triple));
   module->setDataLayout(makeMachine(target)->createDataLayout());
-  return module;
+  return {target, std::move(module)};
 }
 
-void optimize(llvm::Module &module, const Target &target) {
+void describeTargets(ArrayRef<Program> programs, Artifact &artifact) {
+  const Program &first = programs.front();
+  artifact.triple = first.target.triple;
+  artifact.cpu = first.target.name;
+  artifact.features = featuresUsedBy(*first.module, first.target);
+  for (const auto &[target, module] : programs.drop_front())
+    artifact.variants.push_back({target.name, featuresUsedBy(*module, target)});
+}
+
+void optimize(const Program &program) {
+  llvm::Module &module = *program.module;
   std::string problems;
   if (llvm::raw_string_ostream stream(problems); llvm::verifyModule(module, &stream))
     fail<InternalError>("the emitted code is invalid: {0}", problems);
@@ -77,7 +92,7 @@ void optimize(llvm::Module &module, const Target &target) {
     entry->addFnAttr(llvm::Attribute::NoInline);
   }
 
-  std::unique_ptr<llvm::TargetMachine> machine = makeMachine(target);
+  std::unique_ptr<llvm::TargetMachine> machine = makeMachine(program.target);
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager calls;
@@ -95,11 +110,12 @@ void optimize(llvm::Module &module, const Target &target) {
       passes.run(function, functions);
 }
 
-std::string printAssembly(llvm::Module &module, const Target &target) {
-  return generate(module, target, llvm::CodeGenFileType::AssemblyFile);
+std::string printAssembly(const Program &program) {
+  return generate(*program.module, program.target, llvm::CodeGenFileType::AssemblyFile);
 }
 
-std::string buildSharedObject(llvm::Module &module, const Target &target) {
+SmallVector<std::string> buildObjects(const Program &program) {
+  llvm::Module &module = *program.module;
   // An LLVM context serves one thread, so each part moves to its own as bitcode.
   SmallVector<std::string> parts;
   unsigned count = std::min(1 + module.getInstructionCount() / instructionsInPart, mostParts);
@@ -110,9 +126,18 @@ std::string buildSharedObject(llvm::Module &module, const Target &target) {
   llvm::parallelForEach(parts, [&](std::string &part) {
     llvm::LLVMContext context;
     auto own = llvm::cantFail(llvm::parseBitcodeFile({part, "model"}, context));
-    part = generate(*own, target, llvm::CodeGenFileType::ObjectFile);
+    part = generate(*own, program.target, llvm::CodeGenFileType::ObjectFile);
   });
-  return linkSharedObject(parts);
+  return parts;
+}
+
+void addSharedObjects(ArrayRef<Program> programs, Artifact &artifact) {
+  auto link = [](const Program &program) {
+    return linkSharedObject(buildObjects(program), program.target);
+  };
+  artifact.object = link(programs.front());
+  for (auto [variant, program] : llvm::zip_equal(artifact.variants, programs.drop_front()))
+    variant.object = link(program);
 }
 
 } // namespace tenon::cpu

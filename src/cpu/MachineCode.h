@@ -1,20 +1,32 @@
 #pragma once
 
+#include "artifact/Artifact.h"
 #include "cpu/Target.h"
 
 #include "llvm/IR/Module.h"
 
 namespace tenon::cpu {
 
-std::unique_ptr<llvm::Module> startModule(llvm::LLVMContext &context, const Target &target);
+/// A model's code for one target.
+struct Program {
+  const Target &target;
+  std::unique_ptr<llvm::Module> module;
+};
+
+Program startProgram(llvm::LLVMContext &context, const Target &target);
+
+/// Says in `artifact` what each program needs of a CPU. All but the first become its variants.
+void describeTargets(ArrayRef<Program> programs, Artifact &artifact);
 
 /// Cleans up what the emitters left. They have done the vectorising and unrolling themselves.
-void optimize(llvm::Module &module, const Target &target);
+void optimize(const Program &program);
 
-std::string printAssembly(llvm::Module &module, const Target &target);
+std::string printAssembly(const Program &program);
 
-/// Compiles parts of `module` side by side, and links them to a shared object with no undefined
-/// symbols.
-std::string buildSharedObject(llvm::Module &module, const Target &target);
+/// Compiles parts of `program` side by side, each to an ELF object.
+SmallVector<std::string> buildObjects(const Program &program);
+
+/// Links each program to a shared object with no undefined symbols.
+void addSharedObjects(ArrayRef<Program> programs, Artifact &artifact);
 
 } // namespace tenon::cpu

@@ -6,7 +6,7 @@
 namespace tenon {
 
 /// What the compiler writes, in the order in which it comes to each.
-enum class Product : uint8_t { Source, Core, Kernels, Summary, LLVM, Assembly, Artifact };
+enum class Product : uint8_t { Source, Core, Kernels, Summary, LLVM, Assembly, Object, Artifact };
 
 struct CompileOptions {
   ReadOptions reading;

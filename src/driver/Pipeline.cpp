@@ -5,6 +5,7 @@
 #include "core/ir/Blame.h"
 #include "core/ir/Ops.h"
 #include "cpu/MachineCode.h"
+#include "cpu/ObjectFile.h"
 #include "cpu/passes/Passes.h"
 #include "cpu/program/Entry.h"
 #include "driver/PlantedFault.h"
@@ -136,7 +137,10 @@ public:
 
   void fromCore(mlir::ModuleOp module) {
     mlir::func::FuncOp function = functionOf(module);
-    cpu::Target target = cpu::Target::named(options.target);
+    std::vector<cpu::Target> targets = cpu::parseTargets(options.target);
+    if (targets.size() > 1 &&
+        llvm::is_contained({Product::LLVM, Product::Assembly}, options.product))
+      fail<UsageError>("--emit shows the code of one target, and '{0}' is several", options.target);
     verify(function);
     dump(module);
     while (passesDone < passesWanted) {
@@ -153,7 +157,7 @@ public:
     } else if (options.product <= Product::Kernels) {
       writeText(outputPath, *module);
     } else {
-      generateCode(function, target);
+      generateCode(function, targets);
     }
   }
 
@@ -201,13 +205,18 @@ private:
       verify(function);
   }
 
-  void generateCode(mlir::func::FuncOp function, const cpu::Target &target) {
+  void generateCode(mlir::func::FuncOp function, ArrayRef<cpu::Target> targets) {
     begin("emit-kernels");
-    Artifact artifact{inputsOf(function), outputsOf(function), target.triple, target.level,
-                      target.features};
+    Artifact artifact{inputsOf(function), outputsOf(function)};
+    cpu::WeightLayout weights(artifact);
     llvm::LLVMContext context;
-    std::unique_ptr<llvm::Module> code = cpu::startModule(context, target);
-    Dim arenaBytes = cpu::emitProgram(function, target, *code, artifact);
+    std::vector<cpu::Program> programs;
+    Dim arenaBytes;
+    for (const cpu::Target &target : targets) {
+      programs.push_back(cpu::startProgram(context, target));
+      arenaBytes = cpu::emitProgram(function, target, *programs.back().module, weights);
+    }
+    cpu::describeTargets(programs, artifact);
     storeInitialState(function, artifact);
     summary.addProgram(function, artifact, arenaBytes);
     artifact.summary = summary.str();
@@ -216,13 +225,15 @@ private:
 
     begin(optimizeCode);
     if (isEnabled(optimizeCode))
-      cpu::optimize(*code, target);
+      llvm::for_each(programs, cpu::optimize);
     if (options.product == Product::LLVM)
-      return writeText(outputPath, *code);
+      return writeText(outputPath, *programs.front().module);
     begin("generate-code");
     if (options.product == Product::Assembly)
-      return writeText(outputPath, cpu::printAssembly(*code, target));
-    artifact.object = cpu::buildSharedObject(*code, target);
+      return writeText(outputPath, cpu::printAssembly(programs.front()));
+    if (options.product == Product::Object)
+      return cpu::writeObjectFile(programs, artifact, outputPath, reporter);
+    cpu::addSharedObjects(programs, artifact);
     writeArtifact(artifact, outputPath, reporter);
   }
 

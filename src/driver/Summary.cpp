@@ -179,7 +179,10 @@ void Summary::addProgram(mlir::func::FuncOp function, const Artifact &artifact, 
   fields["kernels"] = objectOf(kernels);
   fields["weight_bytes"] = artifact.weightBytes;
   fields["arena_bytes"] = asJsonText(arenaBytes.str());
-  fields["target"] = artifact.cpu;
+  std::string targets = artifact.cpu;
+  for (const Variant &variant : artifact.variants)
+    targets += "," + variant.cpu;
+  fields["target"] = targets;
 }
 
 std::string Summary::str() const { return format("{0}", json::Value(json::Object(fields))); }

@@ -9,7 +9,7 @@ import tenon
 
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 # The levels have no VNNI, and the host may.
-TARGETS = ["x86-64-v3", *(["x86-64-v4"] if "avx512vl" in FLAGS else [])]
+TARGETS = ["x86-64-v2", "x86-64-v3", *(["x86-64-v4"] if "avx512vl" in FLAGS else [])]
 BYTE_TARGETS = [*TARGETS, "host"]
 
 

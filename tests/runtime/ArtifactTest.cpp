@@ -156,7 +156,7 @@ TEST(ManifestTest, SkipsFieldsOfLaterVersions) {
   protozero::pbf_writer writer(bytes);
   writer.add_string(99, "later");
   writer.add_string(layout::tag(layout::ManifestField::Cpu), "znver3");
-  EXPECT_EQ(runtime::Manifest::parse(bytes).cpu, "znver3");
+  EXPECT_EQ(runtime::Manifest::parse(bytes).codes[0].cpu, "znver3");
 }
 
 } // namespace

@@ -8,7 +8,8 @@ from pathlib import Path
 from tenon.cli.console import UsageError, size_text, table, time_text
 from tenon.cli.model_options import add_model_arguments, ask, emit, is_compiled
 
-KINDS = ["artifact", "summary", "source", "refined", "core", "kernels", "llvm", "asm"]
+SUFFIXES = {"artifact": ".tenon", "object": ".o"}
+KINDS = [*SUFFIXES, "summary", "source", "refined", "core", "kernels", "llvm", "asm"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="OUT",
-        help="default: MODEL with the suffix .tenon, or standard output for text",
+        help="default: MODEL with the suffix .tenon or .o, or standard output for text",
     )
     parser.add_argument(
         "--emit",
@@ -41,9 +42,9 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError(f"'{model}' is already compiled; use it with 'tenon run'")
     if arguments.compile_to and arguments.emit != "artifact":
         raise UsageError("--compile-to and --emit both say where to stop; give one of them")
-    is_artifact = arguments.emit == "artifact" and not arguments.compile_to
-    output = arguments.output or (str(model.parent / f"{model.stem}.tenon") if is_artifact else "-")
-    if output == "-" and is_artifact and sys.stdout.isatty():
+    suffix = None if arguments.compile_to else SUFFIXES.get(arguments.emit)
+    output = arguments.output or (str(model.parent / f"{model.stem}{suffix}") if suffix else "-")
+    if output == "-" and suffix == ".tenon" and sys.stdout.isatty():
         raise UsageError("an artifact is binary; give -o a file, or redirect the output")
     if output == "-" and arguments.emit == "refined" and sys.stdout.isatty():
         raise UsageError("a refined model has its weights in it; give -o a file")

@@ -45,7 +45,11 @@ def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
         metavar="OPTIMISATION",
         help="compile without this optimisation, such as fuse",
     )
-    group.add_argument("--target", metavar="CPU", help="such as x86-64-v3 (default: this CPU)")
+    group.add_argument(
+        "--target",
+        metavar="CPU",
+        help="such as x86-64-v3, aarch64, or x86-64 for all its levels (default: this CPU)",
+    )
     group.add_argument(
         "--data-dir", metavar="DIR", help="where external data lies (default: the model's folder)"
     )

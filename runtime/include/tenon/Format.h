@@ -48,8 +48,17 @@ struct Header {
 static_assert(sizeof(Header) == 104);
 
 /// The manifest's protobuf fields. A reader skips those that it does not know.
-enum class ManifestField : uint8_t { Input = 1, Output, Triple, Cpu, Feature, Summary };
+enum class ManifestField : uint8_t {
+  Input = 1,
+  Output,
+  Triple,
+  Cpu,
+  Feature,
+  Summary,
+  Variant = 12
+};
 enum class PortField : uint8_t { Name = 1, DType, Dim, Writes, InitialOffset };
+enum class VariantField : uint8_t { Cpu = 1, Feature, Object };
 
 template <typename Field> constexpr uint32_t tag(Field field) { return uint32_t(field); }
 

@@ -21,6 +21,8 @@ extern "C" {
 /// Memory that the runtime gives to compiled code starts on a multiple of this. Inputs need only
 /// their element's alignment.
 #define TENON_ALIGNMENT 64
+/// The weights start on a multiple of this, the smallest size of a page.
+#define TENON_WEIGHTS_ALIGNMENT 4096
 
 /// Why compiled code stopped. The runtime keeps the message.
 enum {
@@ -119,6 +121,23 @@ struct TenonContext {
 
 /// Runs the model, and returns `status`.
 typedef int64_t (*TenonEntry)(TenonContext *context);
+
+/// What a shared object would export.
+typedef struct TenonSymbol {
+  /// 0 for the artifact's first code, and from 1 on for its variants.
+  int64_t code;
+  const char *name;
+  TenonEntry entry;
+} TenonSymbol;
+
+/// What an object file of `--emit object` defines.
+struct TenonLinkedModel {
+  /// An artifact whose shared objects are empty.
+  const char *bytes;
+  int64_t size;
+  const TenonSymbol *symbols;
+  int64_t symbolCount;
+};
 
 #ifdef __cplusplus
 }

@@ -39,8 +39,7 @@ Val saturatingRatio(Val x, double limit, ArrayRef<double> above, ArrayRef<double
 
 /// Whether AVX-512's instruction for `x * 2^n` takes `x`.
 bool hasScaling(Val x) {
-  return x.lanes() == 16 &&
-         x.code().function()->getFnAttribute("target-cpu").getValueAsString() == "x86-64-v4";
+  return x.lanes() == 16 && x.code().target().level == Target::Level::X86V4;
 }
 
 } // namespace

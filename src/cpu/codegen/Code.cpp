@@ -82,8 +82,8 @@ std::pair<Val, Val> evenPart(Val total, int64_t unit, Val parts, Val number) {
   return {cut(number), cut(number + 1)};
 }
 
-Code::Code(llvm::Function *function)
-    : IRBuilder(llvm::BasicBlock::Create(function->getContext(), "", function)) {}
+Code::Code(llvm::Function *function, const Target &target)
+    : IRBuilder(llvm::BasicBlock::Create(function->getContext(), "", function)), machine(target) {}
 
 Val Code::laneNumbers(unsigned lanes) {
   return val(CreateStepVector(llvm::FixedVectorType::get(getInt64Ty(), lanes)));

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "support/LLVM.h"
+#include "cpu/Target.h"
 
 #include "llvm/IR/IRBuilder.h"
 
@@ -52,8 +52,9 @@ using Vals = SmallVector<Val, 4>;
 class Code : public llvm::IRBuilder<> {
 public:
   /// Starts the body of `function`.
-  explicit Code(llvm::Function *function);
+  Code(llvm::Function *function, const Target &target);
 
+  const Target &target() const { return machine; }
   llvm::Function *function() const { return GetInsertBlock()->getParent(); }
   llvm::Module &module() const { return *function()->getParent(); }
 
@@ -93,6 +94,8 @@ public:
 
 private:
   llvm::BasicBlock *newBlock() { return llvm::BasicBlock::Create(getContext(), "", function()); }
+
+  const Target &machine;
 };
 
 /// That of one element.
@@ -139,8 +142,10 @@ inline Val isNaN(Val a) { return ~isEqual(a, a); }
 /// These two give `a` if either is NaN, and are one instruction.
 template <ValOrNumber T> Val atMost(Val a, T b) { return select(a > b, a.like(b), a); }
 template <ValOrNumber T> Val atLeast(Val a, T b) { return select(a < b, a.like(b), a); }
-/// `a * b + c`, rounded once.
+/// `a * b + c`, rounded once if the target can.
 template <ValOrNumber B, ValOrNumber C> Val fma(Val a, B b, C c) {
+  if (!a.code().target().hasFusedMultiplyAdd())
+    return a * b + c;
   return intrinsic(llvm::Intrinsic::fma, {a, a.like(b), a.like(c)});
 }
 /// For words that are not negative, this is cheaper than `/`.

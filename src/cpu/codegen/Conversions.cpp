@@ -18,6 +18,42 @@ Val narrowToOdd(Val wide) {
   return select(isEqual(back, wide), narrow, odd);
 }
 
+/// How f16 differs from f32: it has this many fewer bits of fraction, and a lower exponent bias.
+constexpr int droppedBits = 13;
+constexpr int biasDifference = (127 - 15) << 23;
+constexpr int halfInfinity = 0x7c00;
+
+/// Without the instructions for these two, LLVM would call a library.
+Val widenHalf(Val stored) {
+  Code &code = stored.code();
+  if (code.target().hasHalfConversions())
+    return castTo(llvm::Instruction::FPExt, stored.bitcast(code.getHalfTy()), code.getFloatTy());
+  Val bits = castTo(llvm::Instruction::ZExt, stored, code.getInt32Ty());
+  Val magnitude = bits & 0x7fff;
+  Val normal = (magnitude << droppedBits) + biasDifference;
+  Val subnormal = castTo(llvm::Instruction::SIToFP, magnitude, code.getFloatTy()) * 0x1p-24;
+  Val wide = select(magnitude < 0x400, subnormal.bitcast(code.getInt32Ty()),
+                    select(magnitude < halfInfinity, normal, normal + biasDifference));
+  return (wide | ((bits ^ magnitude) << 16)).bitcast(code.getFloatTy());
+}
+
+Val narrowToHalf(Val value) {
+  Code &code = value.code();
+  if (code.target().hasHalfConversions())
+    return castTo(llvm::Instruction::FPTrunc, value, code.getHalfTy()).bitcast(code.getInt16Ty());
+  Val absolute = intrinsic(llvm::Intrinsic::fabs, value);
+  Val magnitude = absolute.bitcast(code.getInt32Ty());
+  Val kept = magnitude >> droppedBits;
+  Val nearestEven = (magnitude - biasDifference + 0xfff + (kept & 1)) >> droppedBits;
+  // The last place of 1/2 is the smallest f16, so the sum rounds to a number of those.
+  Val subnormal = (absolute + 0.5).bitcast(code.getInt32Ty()) & 0x7ff;
+  Val half = select(absolute < 0x1p-14, subnormal, atMost(nearestEven, halfInfinity));
+  Val quietNaN = (kept & 0x3ff) | (halfInfinity | 0x200);
+  Val sign = (value.bitcast(code.getInt32Ty()) >> 16) & 0x8000;
+  return castTo(llvm::Instruction::Trunc, select(isNaN(value), quietNaN, half) | sign,
+                code.getInt16Ty());
+}
+
 /// LLVM's own saturating conversion takes the lanes one by one.
 Val saturate(Val real, llvm::Type *type, bool isSigned) {
   Code &code = real.code();
@@ -51,7 +87,7 @@ Val fromStorage(Val stored, DType dtype) {
   if (dtype == DType::Bool)
     return ~isEqual(stored, 0);
   if (dtype == DType::F16)
-    return castTo(llvm::Instruction::FPExt, stored.bitcast(code.getHalfTy()), code.getFloatTy());
+    return widenHalf(stored);
   if (dtype == DType::BF16)
     return (castTo(llvm::Instruction::ZExt, stored, code.getInt32Ty()) << 16)
         .bitcast(code.getFloatTy());
@@ -63,7 +99,7 @@ Val toStorage(Val value, DType dtype) {
   if (dtype == DType::Bool)
     return castTo(llvm::Instruction::ZExt, value, code.getInt8Ty());
   if (dtype == DType::F16)
-    return castTo(llvm::Instruction::FPTrunc, value, code.getHalfTy()).bitcast(code.getInt16Ty());
+    return narrowToHalf(value);
   if (dtype != DType::BF16)
     return value;
   Val bits = value.bitcast(code.getInt32Ty());

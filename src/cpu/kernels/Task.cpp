@@ -1,8 +1,8 @@
 #include "cpu/kernels/Task.h"
 
+#include "cpu/codegen/Instructions.h"
 #include "tenon/abi.h"
 
-#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/Module.h"
 
 namespace tenon::cpu {
@@ -12,7 +12,7 @@ llvm::Function *Workshop::addFunction(StringRef name, llvm::Type *result,
   auto *function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
                                           llvm::GlobalValue::InternalLinkage, name, module);
   std::string vectorBits = std::to_string(32 * target.floatsInRegister);
-  function->addFnAttr("target-cpu", target.level);
+  function->addFnAttr("target-cpu", target.baseline);
   function->addFnAttr("tune-cpu", target.tuning);
   function->addFnAttr("prefer-vector-width", vectorBits);
   function->addFnAttr("min-legal-vector-width", vectorBits);
@@ -29,8 +29,9 @@ static llvm::Function *addTask(Workshop &workshop, StringRef family) {
 }
 
 Task::Task(Workshop &workshop, StringRef family)
-    : workshop(workshop), code(addTask(workshop, family)), context(code.argument(0)),
-      begin(code.argument(2)), end(code.argument(3)), thread(code.argument(4)) {}
+    : workshop(workshop), code(addTask(workshop, family), workshop.target),
+      context(code.argument(0)), begin(code.argument(2)), end(code.argument(3)),
+      thread(code.argument(4)) {}
 
 Val Task::capture(Capture what) {
   if (auto *found = llvm::find(captures, what); found != captures.end())
@@ -56,18 +57,11 @@ void Task::failIf(Val condition, mlir::Location location, const Message &message
   });
 }
 
-void Task::flushSubnormals() {
-  constexpr int flushToZero = 1 << 15;
-  savedModes = code.stackArray(code.getInt32Ty(), 1);
-  Val modes = code.stackArray(code.getInt32Ty(), 1);
-  code.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, {savedModes});
-  code.store(code.load(code.getInt32Ty(), savedModes) | flushToZero, modes);
-  code.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {modes});
-}
+void Task::flushSubnormals() { savedModes = flushToZero(code); }
 
 void Task::leave() {
   if (savedModes)
-    code.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {savedModes});
+    setFloatModes(savedModes);
   code.CreateRetVoid();
 }
 

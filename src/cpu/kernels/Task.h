@@ -78,7 +78,7 @@ private:
 
   SmallVector<Capture> captures;
   Vals captured;
-  /// Where the caller's floating-point modes are kept, if the task has changed them.
+  /// The caller's floating-point modes, if the task has changed them.
   Val savedModes;
 };
 

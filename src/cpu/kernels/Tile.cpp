@@ -1,8 +1,8 @@
 #include "cpu/kernels/Tile.h"
 
+#include "cpu/codegen/Instructions.h"
 #include "cpu/passes/Passes.h"
 
-#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/Module.h"
 
 namespace tenon::cpu {
@@ -31,7 +31,7 @@ struct TileShape {
 class Tile {
 public:
   Tile(llvm::Function *function, const Target &target, const TileShape &shape)
-      : code(function), target(target), shape(shape),
+      : code(function, target), target(target), shape(shape),
         vectors(shape.panels * panelWidth / target.floatsInRegister),
         word(shape.multipliesBytes ? code.getInt32Ty() : code.getFloatTy()),
         vector(llvm::FixedVectorType::get(word, target.floatsInRegister)),
@@ -122,14 +122,8 @@ private:
   Val add(Val sums, Val left, Val right) {
     if (!shape.multipliesBytes)
       return fma(left, right, sums);
-    bool isWide = target.floatsInRegister == 16;
-    if (target.byteProducts.empty())
-      return sums + code.val(code.CreateIntrinsic(isWide ? llvm::Intrinsic::x86_avx512_pmaddw_d_512
-                                                         : llvm::Intrinsic::x86_avx2_pmadd_wd,
-                                                  {left, right}));
-    return code.val(code.CreateIntrinsic(isWide ? llvm::Intrinsic::x86_avx512_vpdpbusd_512
-                                                : llvm::Intrinsic::x86_avx512_vpdpbusd_256,
-                                         {sums, asVectorOf(left, 8), asVectorOf(right, 8)}));
+    return target.byteProducts.empty() ? addPairProducts(sums, left, right)
+                                       : addByteProducts(sums, left, right);
   }
 
   Code code;
@@ -152,8 +146,6 @@ llvm::Function *tileFunction(Workshop &workshop, const TileShape &shape) {
     return function;
   llvm::FunctionType *type = tileType(workshop.module.getContext());
   llvm::Function *function = workshop.addFunction(name, type->getReturnType(), type->params());
-  if (shape.multipliesBytes && !workshop.target.byteProducts.empty())
-    function->addFnAttr("target-features", "+" + workshop.target.byteProducts);
   Tile(function, workshop.target, shape).emit();
   return function;
 }

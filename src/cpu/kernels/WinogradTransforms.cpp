@@ -84,7 +84,7 @@ void callLoop(Workshop &workshop, StringRef name, Val count, ArrayRef<Val> opera
     function =
         workshop.addFunction(name, count.code().getVoidTy(),
                              llvm::map_to_vector(arguments, std::mem_fn(&llvm::Value::getType)));
-    Code code(function);
+    Code code(function, workshop.target);
     Vals own =
         llvm::map_to_vector<4>(function->args(), [&](llvm::Value &x) { return code.val(&x); });
     int64_t lanes = workshop.target.floatsInRegister;

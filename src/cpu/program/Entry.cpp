@@ -8,7 +8,6 @@
 #include "cpu/program/CheckedDims.h"
 #include "cpu/program/KernelLibrary.h"
 #include "cpu/program/MemoryPlan.h"
-#include "cpu/program/WeightLayout.h"
 #include "tenon/abi.h"
 #include "transforms/Traversal.h"
 
@@ -57,8 +56,9 @@ llvm::Function *addEntry(Workshop &workshop) {
 
 class Entry {
 public:
-  Entry(Workshop &workshop, Artifact &artifact)
-      : code(addEntry(workshop)), context(code.argument(0)), kernels(workshop), weights(artifact),
+  Entry(Workshop &workshop, WeightLayout &weights)
+      : code(addEntry(workshop), workshop.target), context(code.argument(0)), kernels(workshop),
+        weights(weights),
         dims(code, declared, [this](Val overflows) { leaveIf(overflows, onOverflow); }) {
     llvm::IRBuilderBase::InsertPointGuard place(code);
     declared.declare(workshop.threads, 1, mostThreads);
@@ -293,7 +293,7 @@ private:
   Code code;
   Context context;
   KernelLibrary kernels;
-  WeightLayout weights;
+  WeightLayout &weights;
   /// Only what holds before any requirement has been checked.
   Facts declared;
   CheckedDims dims;
@@ -314,15 +314,11 @@ private:
 } // namespace
 
 Dim emitProgram(mlir::func::FuncOp function, const Target &target, llvm::Module &module,
-                Artifact &artifact) {
+                WeightLayout &weights) {
   Builder builder(function, nullptr);
   Workshop workshop{module, target, builder.facts(), Dim::fresh("threads")};
   workshop.facts.declare(workshop.threads, 1, mostThreads);
-  Dim arenaBytes = Entry(workshop, artifact).emit(function);
-  // Only a model that multiplies bytes is tied to a CPU with the instructions for that.
-  if (llvm::any_of(module, [](auto &made) { return made.hasFnAttribute("target-features"); }))
-    artifact.features.push_back(target.byteProducts);
-  return arenaBytes;
+  return Entry(workshop, weights).emit(function);
 }
 
 } // namespace tenon::cpu

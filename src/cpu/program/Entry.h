@@ -1,7 +1,7 @@
 #pragma once
 
-#include "artifact/Artifact.h"
 #include "cpu/Target.h"
+#include "cpu/program/WeightLayout.h"
 #include "dim/Dim.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -10,8 +10,8 @@
 namespace tenon::cpu {
 
 /// Emits `function`, whose ops are kernels by now, as `TENON_ENTRY_SYMBOL` and the tasks that it
-/// runs, and adds its constants to `artifact`. Returns the bytes of arena that the top level needs.
+/// runs, and adds its constants to `weights`. Returns the bytes of arena that the top level needs.
 Dim emitProgram(mlir::func::FuncOp function, const Target &target, llvm::Module &module,
-                Artifact &artifact);
+                WeightLayout &weights);
 
 } // namespace tenon::cpu

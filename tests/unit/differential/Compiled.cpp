@@ -56,6 +56,7 @@ std::vector<Array> runIn(TenonSession *session, ArrayRef<Array> inputs, int64_t 
 std::vector<std::string> runnableTargets() {
   std::vector<std::string> targets;
 #ifdef __x86_64__
+  targets.emplace_back("x86-64-v2");
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     targets.emplace_back("x86-64-v3");
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))

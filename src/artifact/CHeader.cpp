@@ -1,0 +1,59 @@
+#include "artifact/CHeader.h"
+
+#include "support/Error.h"
+
+#include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
+
+namespace tenon {
+
+/// A name from the model must not end its comment, nor continue it.
+static std::string commentOn(StringRef kind, const Port &port) {
+  std::string text =
+      format("///   {0} {1}: {2} {3}", kind, port.name, port.dtype, bracketed(port.shape));
+  std::ranges::replace_if(text, [](char letter) { return !llvm::isPrint(letter); }, '_');
+  return text + '\n';
+}
+
+CHeader::CHeader(StringRef objectPath) {
+  if (objectPath == "-" || objectPath.ends_with(".h"))
+    fail<UsageError>("--emit object writes NAME.o and NAME.h; give -o a file such as model.o");
+  llvm::SmallString<128> beside = objectPath;
+  llvm::sys::path::replace_extension(beside, "h");
+  path = beside.str();
+  symbol = "tenon_";
+  for (char letter : llvm::sys::path::stem(objectPath))
+    symbol += llvm::isAlnum(letter) ? letter : '_';
+}
+
+std::string CHeader::textFor(const Artifact &artifact) const {
+  std::string ports;
+  for (const Port &port : artifact.inputs)
+    if (!port.initialOffset)
+      ports += commentOn("input", port);
+  for (const Port &port : artifact.outputs)
+    if (!port.writes)
+      ports += commentOn("output", port);
+  return tenon::format(
+      R"(// Written by Tenon {0}. Link with its object file and with Tenon's runtime.
+
+#pragma once
+
+#include <tenon.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/// For `tenonModelLoadLinked(&{1}, options, &model)`.
+{2}extern const TenonLinkedModel {1};
+
+#ifdef __cplusplus
+}
+#endif
+)",
+      TENON_VERSION, symbol, ports);
+}
+
+} // namespace tenon

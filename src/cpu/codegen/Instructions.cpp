@@ -1,0 +1,79 @@
+#include "cpu/codegen/Instructions.h"
+
+#include "llvm/IR/IntrinsicsAArch64.h"
+#include "llvm/IR/IntrinsicsX86.h"
+#include "llvm/IR/Module.h"
+
+namespace tenon::cpu {
+namespace {
+
+namespace Intrinsic = llvm::Intrinsic;
+using enum Target::Level;
+
+Intrinsic::ID byteProductsOf(const Target &target) {
+  if (!target.isX86())
+    return Intrinsic::aarch64_neon_usdot;
+  return target.level == X86V4 ? Intrinsic::x86_avx512_vpdpbusd_512
+                               : Intrinsic::x86_avx512_vpdpbusd_256;
+}
+
+Val floatModes(Code &code) {
+  if (!code.target().isX86())
+    return code.val(code.CreateIntrinsic(Intrinsic::aarch64_get_fpcr, {}));
+  Val place = code.stackArray(code.getInt32Ty(), 1);
+  code.CreateIntrinsic(Intrinsic::x86_sse_stmxcsr, {place});
+  return code.load(code.getInt32Ty(), place);
+}
+
+} // namespace
+
+Val addPairProducts(Val sums, Val left, Val right) {
+  Code &code = sums.code();
+  Target::Level level = code.target().level;
+  // Such a product fits in 16 bits.
+  if (level == AArch64)
+    return sums + code.val(code.CreateIntrinsic(sums.type(), Intrinsic::aarch64_neon_saddlp,
+                                                {left * right}));
+  Intrinsic::ID id = level == X86V4   ? Intrinsic::x86_avx512_pmaddw_d_512
+                     : level == X86V3 ? Intrinsic::x86_avx2_pmadd_wd
+                                      : Intrinsic::x86_sse2_pmadd_wd;
+  return sums + code.val(code.CreateIntrinsic(id, {left, right}));
+}
+
+Val addByteProducts(Val sums, Val left, Val right) {
+  Code &code = sums.code();
+  code.function()->addFnAttr("target-features", "+" + code.target().byteProducts);
+  auto *bytes = llvm::FixedVectorType::get(code.getInt8Ty(), 4 * sums.lanes());
+  return code.val(code.CreateIntrinsic(
+      sums.type(), byteProductsOf(code.target()),
+      {sums, code.CreateBitCast(left, bytes), code.CreateBitCast(right, bytes)}));
+}
+
+std::vector<std::string> featuresUsedBy(const llvm::Module &module, const Target &target) {
+  std::vector<std::string> features = target.features;
+  if (llvm::any_of(module, [&](const llvm::Function &function) {
+        return function.getIntrinsicID() == byteProductsOf(target);
+      }))
+    features.push_back(target.byteProducts);
+  return features;
+}
+
+Val flushToZero(Code &code) {
+  // The bits FTZ of MXCSR and FZ of FPCR. The second also flushes operands.
+  Val before = floatModes(code);
+  setFloatModes(before | (code.target().isX86() ? 1 << 15 : 1 << 24));
+  return before;
+}
+
+void setFloatModes(Val modes) {
+  Code &code = modes.code();
+  if (!code.target().isX86()) {
+    code.CreateIntrinsic(Intrinsic::aarch64_set_fpcr, {modes});
+    return;
+  }
+  Val place = code.stackArray(code.getInt32Ty(), 1);
+  code.store(modes, place);
+  code.CreateIntrinsic(Intrinsic::x86_sse_ldmxcsr, {place});
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,24 @@
+/// What generic LLVM IR cannot say, for each architecture. Operands fill one vector register.
+
+#pragma once
+
+#include "cpu/codegen/Code.h"
+
+namespace tenon::cpu {
+
+/// Adds to each 32-bit sum the two products of the 16-bit numbers in its place. These are a u8
+/// and an i8, widened.
+Val addPairProducts(Val sums, Val left, Val right);
+
+/// Adds to each 32-bit sum the four products of the bytes in its place: `left` has u8, and `right`
+/// has i8. The target must have `byteProducts`.
+Val addByteProducts(Val sums, Val left, Val right);
+
+/// What a CPU needs to run `module`. Only one that multiplies bytes is tied to `byteProducts`.
+std::vector<std::string> featuresUsedBy(const llvm::Module &module, const Target &target);
+
+/// Makes subnormal results 0 on this thread, and returns the modes as they were.
+Val flushToZero(Code &code);
+void setFloatModes(Val modes);
+
+} // namespace tenon::cpu
