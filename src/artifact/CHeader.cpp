@@ -35,25 +35,17 @@ std::string CHeader::textFor(const Artifact &artifact) const {
   for (const Port &port : artifact.outputs)
     if (!port.writes)
       ports += commentOn("output", port);
-  return tenon::format(
-      R"(// Written by Tenon {0}. Link with its object file and with Tenon's runtime.
-
-#pragma once
-
-#include <tenon.h>
-
-#ifdef __cplusplus
-extern "C" {{
-#endif
-
-/// For `tenonModelLoadLinked(&{1}, options, &model)`.
-{2}extern const TenonLinkedModel {1};
-
-#ifdef __cplusplus
-}
-#endif
-)",
-      TENON_VERSION, symbol, ports);
+  return tenon::format("// Written by Tenon {0}. Link with its object file and Tenon's runtime.\n\n"
+                       "#pragma once\n\n"
+                       "#include <tenon.h>\n\n"
+                       "/// For `tenonModelLoadLinked(&{1}, options, &model)`.\n"
+                       "{2}"
+                       "#ifdef __cplusplus\n"
+                       "extern \"C\" const TenonLinkedModel {1};\n"
+                       "#else\n"
+                       "extern const TenonLinkedModel {1};\n"
+                       "#endif\n",
+                       TENON_VERSION, symbol, ports);
 }
 
 } // namespace tenon
