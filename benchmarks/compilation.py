@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import cache, engines
+from benchmarks.catalog import NETWORKS, Decoder
 from tenon._child import COMPILER
 
 
@@ -34,6 +35,8 @@ def compiled(
         [sys.executable, "-m", "tenon", "compile"] if model.suffix == ".pt2" else [COMPILER]
     )
     command += [model, *flags, *([f"--target={options.target}"] if options.target else [])]
+    if isinstance(NETWORKS[network], Decoder):
+        command.append("--carry=auto")
     with tempfile.TemporaryDirectory() as folder:
         artifact = Path(folder) / "model.tenon"
         start = time.perf_counter()

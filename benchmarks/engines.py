@@ -24,8 +24,28 @@ TOLERANCE = 1e-4
 LEAST_CORRELATION = 0.99
 
 
+class Rewinding:
+    """Makes each call of a carried decoder start from the cache among its inputs."""
+
+    def __init__(self, model: tenon.Model) -> None:
+        self._session = model.session()
+        self._given: Arrays = {}
+        self._inputs: list[NDArray[Any]] = []
+        self._length = 0
+
+    def __call__(self, inputs: Arrays) -> Sequence[NDArray[Any]]:
+        session = self._session
+        if inputs is not self._given:
+            session.set_state({port.name: inputs[port.name] for port in session.state})
+            self._given, self._length = inputs, session.length
+            self._inputs = [inputs[port.name] for port in session.inputs]
+        session.truncate(self._length)
+        return session.run(self._inputs)
+
+
 def load_tenon(artifact: Path, threads: int, copy_weights: bool = False) -> Run:
-    return tenon.load(artifact, threads=threads, copy_weights=copy_weights).run
+    model = tenon.load(artifact, threads=threads, copy_weights=copy_weights)
+    return Rewinding(model) if model.state else model.run
 
 
 def load_onnxruntime(model: Path, threads: int) -> Run:

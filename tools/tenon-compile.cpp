@@ -31,6 +31,10 @@ struct Flags {
   cl::list<std::string> assumptions{"assume", cl::desc("A condition on dims, checked on entry"),
                                     ours};
   cl::list<std::string> outputs{"outputs", cl::desc("A value to return"), ours};
+  cl::list<std::string> carries{
+      "carry", cl::desc("Feeds an output to the next call: OUT=IN, or auto"), ours};
+  cl::opt<bool> lastLogits{"last-logits", cl::desc("Compute only the last position's logits"),
+                           ours};
   cl::opt<std::string> target{"target", cl::init("host"),
                               cl::desc("host, x86-64, aarch64, or levels and CPUs with commas"),
                               ours};
@@ -143,6 +147,8 @@ int main(int argc, char **argv) {
       flags.compileFrom,
       flags.compileTo,
       flags.dumpDirectory};
+  options.carries = flags.carries;
+  options.lastLogits = flags.lastLogits;
   // The linker resets every flag of the process.
   std::string output = flags.output;
   Console console(flags.json);

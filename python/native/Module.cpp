@@ -51,6 +51,20 @@ nb::tuple describe(const TenonPort &port) {
                         port.isWritten);
 }
 
+nb::list describe(const TenonPort *ports, int64_t count) {
+  nb::list described;
+  for (const TenonPort &port : std::span(ports, count))
+    described.append(describe(port));
+  return described;
+}
+
+const TenonEntryPoint &entryAt(const TenonModel &model, int64_t position) {
+  const TenonEntryPoint *entry = tenonModelEntry(&model, position);
+  if (!entry)
+    throw nb::index_error("the model has no such entry point");
+  return *entry;
+}
+
 /// Outputs that no array has adopted yet.
 struct Outputs : std::vector<TenonTensor> {
   using vector::vector;
@@ -74,11 +88,9 @@ public:
       static_cast<void>(session.release());
   }
 
-  nb::list run(nb::handle values) {
-    // The runtime has this check too, but the outputs' shapes are read after it has returned.
-    if (isRunning)
-      raise("RunError", nb::str("the session is already running a call; give each thread its own "
-                                "session, or call the model itself"));
+  nb::list run(nb::handle values, int64_t position) {
+    requireIdle();
+    const TenonEntryPoint &entry = entryAt(*model, position);
     isRunning = true;
     std::unique_ptr<bool, void (*)(bool *)> finish(&isRunning, [](bool *flag) { *flag = false; });
 
@@ -87,10 +99,12 @@ public:
     arrays.reserve(nb::len(values));
     inputs.reserve(arrays.capacity());
     for (nb::handle value : values)
-      inputs.push_back(tensorOf(arrays.emplace_back(nb::borrow(value)), std::ssize(inputs)));
+      inputs.push_back(
+          tensorOf(arrays.emplace_back(nb::borrow(value)),
+                   std::ssize(inputs) < entry.inputCount ? &entry.inputs[inputs.size()] : nullptr));
 
-    Outputs outputs(tenonModelOutputCount(model.get()));
-    check(runInterruptibly(inputs, outputs), "RunError");
+    Outputs outputs(entry.outputCount);
+    check(runInterruptibly(position, inputs, outputs), "RunError");
     nb::list results;
     for (TenonTensor &output : outputs)
       results.append(adoptOutput(output));
@@ -98,6 +112,34 @@ public:
   }
 
   void resetState() { check(Status(tenonSessionResetState(session.get())), "RunError"); }
+
+  int64_t stateLength() const {
+    requireIdle();
+    return tenonSessionStateLength(session.get());
+  }
+
+  void truncateState(int64_t length) {
+    check(Status(tenonSessionTruncateState(session.get(), length)), "RunError");
+  }
+
+  void reorderState(const nb::list &given) {
+    std::vector<int64_t> rows;
+    for (nb::handle row : given)
+      rows.push_back(nb::cast<int64_t>(row));
+    check(Status(tenonSessionReorderState(session.get(), rows.data(), std::ssize(rows))),
+          "RunError");
+  }
+
+  nb::object getState(int64_t index) {
+    Outputs copy(1);
+    check(Status(tenonSessionGetState(session.get(), index, copy.data())), "RunError");
+    return adoptOutput(copy.front());
+  }
+
+  void setState(int64_t index, nb::object value) {
+    TenonTensor tensor = tensorOf(value, tenonModelState(model.get(), index));
+    check(Status(tenonSessionSetState(session.get(), index, &tensor)), "RunError");
+  }
 
   void setProfiling(bool profiling) { tenonSessionSetProfiling(session.get(), profiling); }
 
@@ -118,8 +160,14 @@ public:
   bool isRunning = false;
 
 private:
-  TenonTensor tensorOf(nb::object &value, int64_t index) {
-    const TenonPort *port = tenonModelInput(model.get(), index);
+  /// The runtime has this check too, but the outputs' shapes are read after it has returned.
+  void requireIdle() const {
+    if (isRunning)
+      raise("RunError", nb::str("the session is already running a call; give each thread its own "
+                                "session, or call the model itself"));
+  }
+
+  TenonTensor tensorOf(nb::object &value, const TenonPort *port) {
     if (!port)
       return {}; // The runtime reports the count.
     if (!isArray(value))
@@ -133,7 +181,7 @@ private:
     return tensor;
   }
 
-  Status runInterruptibly(const std::vector<TenonTensor> &inputs, Outputs &outputs) {
+  Status runInterruptibly(int64_t entry, const std::vector<TenonTensor> &inputs, Outputs &outputs) {
     isCancelled = false;
     while (true) {
       tenonSessionSetCancelled(session.get(), false);
@@ -142,8 +190,8 @@ private:
         CallLimits::Applied limits(session.get());
         CancelOnInterrupt watch(session.get());
         nb::gil_scoped_release released;
-        status.reset(tenonSessionRun(session.get(), inputs.data(), std::ssize(inputs),
-                                     outputs.data(), std::ssize(outputs)));
+        status.reset(tenonSessionRunEntry(session.get(), entry, inputs.data(), std::ssize(inputs),
+                                          outputs.data(), std::ssize(outputs)));
         if (tenonStatusCode(status.get()) != TENON_CANCELLED || !watch.wasInterrupted())
           return status;
       }
@@ -180,16 +228,26 @@ public:
   }
 
   /// Runs in the first idle session. The GIL guards the choice.
-  nb::list run(nb::handle values) {
+  nb::list run(nb::handle values, int64_t entry) {
     auto idle = std::ranges::find_if(sessions, [](auto &session) { return !session->isRunning; });
     Session &session =
         idle != sessions.end() ? **idle : *sessions.emplace_back(std::make_unique<Session>(model));
-    return session.run(values);
+    return session.run(values, entry);
   }
 
-  nb::list ports(const TenonPort *(*portAt)(const TenonModel *, int64_t)) const {
+  nb::list entries() const {
     nb::list described;
-    for (int64_t index = 0; const TenonPort *port = portAt(model.get(), index); ++index)
+    for (int64_t index = 0; const TenonEntryPoint *entry = tenonModelEntry(model.get(), index);
+         ++index)
+      described.append(nb::make_tuple(decode(entry->name),
+                                      describe(entry->inputs, entry->inputCount),
+                                      describe(entry->outputs, entry->outputCount)));
+    return described;
+  }
+
+  nb::list state() const {
+    nb::list described;
+    for (int64_t index = 0; const TenonPort *port = tenonModelState(model.get(), index); ++index)
       described.append(describe(*port));
     return described;
   }
@@ -224,19 +282,24 @@ NB_MODULE(_runtime, module) {
   module.def("measure_flops", measureFlops, nb::call_guard<nb::gil_scoped_release>());
   module.def("measure_bandwidth", measureBandwidth, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Session>(module, "Session")
-      .def("run", &Session::run)
+      .def("run", &Session::run, nb::arg("values"), nb::arg("entry") = 0)
+      .def("state_length", &Session::stateLength)
+      .def("truncate_state", &Session::truncateState)
+      .def("reorder_state", &Session::reorderState)
+      .def("get_state", &Session::getState)
+      .def("set_state", &Session::setState)
       .def("reset_state", &Session::resetState)
       .def("set_profiling", &Session::setProfiling)
       .def("events", &Session::events)
       .def("cancel", &Session::cancel);
   nb::class_<Model>(module, "Model")
       .def(nb::init<const nb::bytes &, int64_t, bool, bool>())
-      .def("run", &Model::run)
+      .def("run", &Model::run, nb::arg("values"), nb::arg("entry") = 0)
       .def("session", [](const Model &self) { return new Session(self.model); })
-      .def("inputs", [](const Model &self) { return self.ports(tenonModelInput); })
-      .def("outputs", [](const Model &self) { return self.ports(tenonModelOutput); })
-      .def("has_state", [](const Model &self) { return tenonModelHasState(self.model.get()); })
+      .def("entries", &Model::entries)
+      .def("state", &Model::state)
       .def("threads", [](const Model &self) { return tenonModelThreads(self.model.get()); })
-      .def("summary", [](const Model &self) { return decode(tenonModelSummary(self.model.get())); })
+      .def("summary", [](const Model &self,
+                         int64_t entry) { return decode(entryAt(*self.model, entry).summary); })
       .def("contents", &Model::contents);
 }

@@ -30,7 +30,7 @@ from tenon.errors import (
     RunError,
 )
 from tenon.limits import Limits
-from tenon.model import Model, Port, Session, load
+from tenon.model import Entry, Model, Port, Session, load
 
 __version__ = _runtime.version
 
@@ -38,6 +38,7 @@ __all__ = [
     "CompileError",
     "CompileWarning",
     "DeadlineError",
+    "Entry",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",

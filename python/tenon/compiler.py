@@ -11,6 +11,7 @@ from tenon.errors import CompileWarning
 from tenon.model import Model, load
 
 Shapes = Mapping[str, str | Sequence[int | str]]
+Carries = str | Iterable[str] | Mapping[str, str]
 
 
 def compile(
@@ -21,6 +22,8 @@ def compile(
     shape: Shapes | None = None,
     assume: str | Iterable[str] = (),
     outputs: str | Iterable[str] = (),
+    carry: Carries = (),
+    last_logits: bool = False,
     target: str | None = None,
     data_dir: StrPath | None = None,
     function: str | None = None,
@@ -42,8 +45,12 @@ def compile(
     file, `function` picks the function, and `fake_weights` makes up weights that were stripped.
     `disable` names optimisations to leave out, such as `"winograd"`. `threads` and `copy_weights`
     are as in `load`. `progress` is called with the phase, the steps done and their total.
+
+    `carry` feeds outputs to inputs of the next call: `"auto"`, `"present.*=past.*"`, a list of
+    those, or a dict from outputs to inputs. `last_logits` computes only the last position's logits.
     """
     options = option_flags(shape or {}, assume, outputs, target, function, fake_weights, disable)
+    options += decoder_flags(carry, last_logits)
     messages: list[str] = []
     with (
         prepared(
@@ -87,6 +94,11 @@ def option_flags(
     if fake_weights:
         flags.append("--fake-weights")
     return flags
+
+
+def decoder_flags(carry: Carries, last_logits: bool) -> list[str]:
+    pairs = map("=".join, carry.items()) if isinstance(carry, Mapping) else _each(carry or ())
+    return [f"--carry={pair}" for pair in pairs] + ["--last-logits"] * bool(last_logits)
 
 
 def _each(values: str | Iterable[object]) -> Iterable[object]:

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, SupportsIndex
@@ -15,6 +16,7 @@ from tenon._containers import group, run_and_reshape, run_grouped, shape_positio
 from tenon._files import StrPath, replacing
 from tenon._nesting import Nesting
 from tenon._processes import lock_that_fork_awaits, reduce_model
+from tenon._state import Stateful
 from tenon._writes import Run, run_and_write_back
 from tenon.errors import InputError
 from tenon.limits import Limits
@@ -122,16 +124,63 @@ class _Runner:
         return _in_order({**values, **named}, self._names)
 
 
-class Session(_Runner):
+@dataclass(frozen=True)
+class _Description:
+    """An entry point, as all the sessions of its model share it."""
+
+    position: int
+    name: str
+    inputs: list[Port]
+    outputs: list[Port]
+    summary: str
+    nesting: Nesting | None
+
+
+def _describe(native: _runtime.Model) -> list[_Description]:
+    entries = []
+    for position, (name, *ports) in enumerate(native.entries()):
+        inputs, outputs = ([Port(*port) for port in side] for side in ports)
+        summary = native.summary(position)
+        call = json.loads(summary).get("call")
+        entries.append(
+            _Description(position, name, inputs, outputs, summary, call and Nesting(call))
+        )
+    return entries
+
+
+class Entry(_Runner):
+    """One entry point of a model or of a session, which is called as they are."""
+
+    def __init__(self, run: Callable[..., list[Array]], described: _Description) -> None:
+        if described.position:
+            run = partial(run, entry=described.position)
+        super().__init__(run, described.inputs, described.outputs, described.nesting)
+        self._summary = described.summary
+        self.name = described.name
+        self.inputs = described.inputs
+        self.outputs = without_shapes(described.outputs)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `tenon inspect --json` prints."""
+        return dict(json.loads(self._summary))
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"<tenon.{type(self).__name__} ({inputs}) -> ({outputs})>"
+
+
+class Session(Entry, Stateful):
     """The state and working memory of a series of calls. It runs one call at a time."""
 
     def __init__(self, native: _runtime.Session, model: "Model") -> None:
-        super().__init__(native.run, model.inputs, model._native_outputs, model._nesting)
+        super().__init__(native.run, model._described[0])
         self._native = native
+        self.state = model.state
+        self.entries = {each.name: Entry(native.run, each) for each in model._described}
 
-    def reset_state(self) -> None:
-        """Gives the buffers that the model updates their first values again."""
-        self._native.reset_state()
+    def _own_session(self) -> AbstractContextManager[_runtime.Session]:
+        return nullcontext(self._native)
 
     def cancel(self) -> None:
         """Makes the call that another thread is running in this session raise `RunError`."""
@@ -145,43 +194,36 @@ class _SharedSession:
         self._native = native
         self._turn = lock_that_fork_awaits()
 
-    def run(self, values: Sequence[Any]) -> list[Array]:
+    def run(self, values: Sequence[Any], entry: int = 0) -> list[Array]:
         with self._turn:
-            return self._native.run(values)
+            return self._native.run(values, entry)
 
-    def reset_state(self) -> None:
+    @contextmanager
+    def taken(self) -> Iterator[_runtime.Session]:
         with self._turn:
-            self._native.reset_state()
+            yield self._native
 
 
-class Model(_Runner):
+class Model(Entry, Stateful):
     """A compiled model, from `tenon.compile` or `tenon.load`. Many threads may call it at once."""
 
     def __init__(self, native: _runtime.Model, **load_options: Any) -> None:
         self._native = native
         self._load_options = load_options
-        self.inputs = [Port(*port) for port in native.inputs()]
-        self._native_outputs = [Port(*port) for port in native.outputs()]
-        self.outputs = without_shapes(self._native_outputs)
-        self._shared = _SharedSession(native.session()) if native.has_state() else None
-        call = self.summary.get("call")
+        self._described = _describe(native)
+        self.state = [Port(*port) for port in native.state()]
+        self._shared = _SharedSession(native.session()) if self.state else None
         run = (self._shared or native).run
-        super().__init__(run, self.inputs, self._native_outputs, call and Nesting(call))
+        super().__init__(run, self._described[0])
+        self.entries = {each.name: Entry(run, each) for each in self._described}
+
+    def _own_session(self) -> AbstractContextManager[_runtime.Session]:
+        return self._shared.taken() if self._shared else nullcontext(self._native.session())
 
     @property
     def threads(self) -> int:
         """The threads that work on a call, its caller included."""
         return self._native.threads()
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """What `tenon inspect --json` prints."""
-        return dict(json.loads(self._native.summary()))
-
-    def reset_state(self) -> None:
-        """Gives the buffers that the model's own calls update their first values again."""
-        if self._shared:
-            self._shared.reset_state()
 
     def session(self) -> Session:
         """A new session, which shares the model's code and weights and has state of its own."""
@@ -195,10 +237,6 @@ class Model(_Runner):
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         """The copy has the same code and weights, and the state's first values."""
         return reduce_model(self._native.contents(), self._load_options, int(protocol))
-
-    def __repr__(self) -> str:
-        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
-        return f"<tenon.Model ({inputs}) -> ({outputs})>"
 
 
 def load(

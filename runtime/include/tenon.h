@@ -174,8 +174,12 @@ int64_t tenonModelOutputCount(const TenonModel *model);
 /// Null if `index` is out of range.
 const TenonPort *tenonModelInput(const TenonModel *model, int64_t index);
 const TenonPort *tenonModelOutput(const TenonModel *model, int64_t index);
-/// Whether calls update tensors that a session keeps, such as the buffers of a PyTorch module.
+/// Whether calls update tensors that a session keeps: carried outputs, or the buffers of a PyTorch
+/// module. These are neither inputs nor outputs.
 bool tenonModelHasState(const TenonModel *model);
+int64_t tenonModelStateCount(const TenonModel *model);
+/// Null if `index` is out of range.
+const TenonPort *tenonModelState(const TenonModel *model, int64_t index);
 int64_t tenonModelThreads(const TenonModel *model);
 /// The target whose code was chosen for this CPU, such as "x86-64-v3".
 const char *tenonModelTarget(const TenonModel *model);
@@ -183,6 +187,22 @@ const char *tenonModelTarget(const TenonModel *model);
 const char *tenonModelSummary(const TenonModel *model);
 /// The bytes of the model's file. Those of a linked model lack the code.
 const void *tenonModelBytes(const TenonModel *model, int64_t *size);
+
+/// One way to call a model. Its entry points share the weights, and state of the same name.
+typedef struct TenonEntryPoint {
+  const char *name;
+  int64_t inputCount;
+  const TenonPort *inputs;
+  int64_t outputCount;
+  const TenonPort *outputs;
+  /// As `tenonModelSummary`.
+  const char *summary;
+} TenonEntryPoint;
+
+/// At least 1. Functions that name no entry point mean the first.
+int64_t tenonModelEntryCount(const TenonModel *model);
+/// Null if `index` is out of range.
+const TenonEntryPoint *tenonModelEntry(const TenonModel *model, int64_t index);
 
 //===------------------------------------------------------------------------------------------===//
 // Sessions
@@ -199,11 +219,28 @@ void tenonSessionDestroy(TenonSession *session);
 /// Runs the model. On success each output's `data` is the caller's, for `tenonOutputFree`, and its
 /// `shape` is valid until the session runs again or is destroyed. On failure there is nothing to
 /// free but the status, the inputs and the state are as they were, and the session stays usable.
+/// Only in a static cache, the elements that the call was to overwrite may have their new values.
 TenonStatus *tenonSessionRun(TenonSession *session, const TenonTensor *inputs, int64_t inputCount,
                              TenonTensor *outputs, int64_t outputCount);
 
-/// Gives the state the values that it has in a new session.
+/// As `tenonSessionRun`, for the entry point at the position `entry`.
+TenonStatus *tenonSessionRunEntry(TenonSession *session, int64_t entry, const TenonTensor *inputs,
+                                  int64_t inputCount, TenonTensor *outputs, int64_t outputCount);
+
+/// Gives the state the values that it has in a new session. Carried state starts as zeros, with the
+/// batch of the next call's inputs, and is empty along any other dynamic axis.
 TenonStatus *tenonSessionResetState(TenonSession *session);
+/// How many positions calls have appended, such as the tokens in a cache. No call may be running.
+int64_t tenonSessionStateLength(const TenonSession *session);
+/// Keeps the first `length` positions, without copying. Fails if calls do more than append.
+TenonStatus *tenonSessionTruncateState(TenonSession *session, int64_t length);
+/// Makes row `i` of the state's batch a copy of its row `rows[i]`. The batch becomes `count`.
+TenonStatus *tenonSessionReorderState(TenonSession *session, const int64_t *rows, int64_t count);
+/// Copies the state tensor `index` out. `data` is the caller's, for `tenonOutputFree`, and `shape`
+/// is valid until the session is next used.
+TenonStatus *tenonSessionGetState(TenonSession *session, int64_t index, TenonTensor *value);
+/// Copies `value` in.
+TenonStatus *tenonSessionSetState(TenonSession *session, int64_t index, const TenonTensor *value);
 
 /// While this is set, the session's calls end with `TENON_CANCELLED`, one that is running included.
 /// It may be called from a signal handler.

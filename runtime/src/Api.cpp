@@ -65,6 +65,17 @@ const TenonPort *portAt(const std::vector<TenonPort> &ports, int64_t index) {
   return index >= 0 && index < std::ssize(ports) ? &ports[index] : nullptr;
 }
 
+const Signature &firstEntryOf(const TenonModel *model) {
+  return model->loaded->entries.front().signature;
+}
+
+TenonStatus *withState(TenonSession *session, auto use) {
+  return attempt([&] {
+    require(session, "only a session has state, and none was given");
+    session->session.withState(use);
+  });
+}
+
 } // namespace
 
 const char *tenonVersion() { return TENON_VERSION; }
@@ -120,22 +131,37 @@ TenonStatus *tenonModelLoadLinked(const TenonLinkedModel *linked, const TenonLoa
 void tenonModelDestroy(TenonModel *model) { delete model; }
 
 int64_t tenonModelInputCount(const TenonModel *model) {
-  return std::ssize(model->loaded->signature.inputs);
+  return std::ssize(firstEntryOf(model).inputs.ports);
 }
 
 int64_t tenonModelOutputCount(const TenonModel *model) {
-  return std::ssize(model->loaded->signature.outputs);
+  return std::ssize(firstEntryOf(model).outputs.ports);
 }
 
 const TenonPort *tenonModelInput(const TenonModel *model, int64_t index) {
-  return portAt(model->loaded->signature.inputs, index);
+  return portAt(firstEntryOf(model).inputs.ports, index);
 }
 
 const TenonPort *tenonModelOutput(const TenonModel *model, int64_t index) {
-  return portAt(model->loaded->signature.outputs, index);
+  return portAt(firstEntryOf(model).outputs.ports, index);
 }
 
-bool tenonModelHasState(const TenonModel *model) { return !model->loaded->manifest.state.empty(); }
+bool tenonModelHasState(const TenonModel *model) { return tenonModelStateCount(model) > 0; }
+
+int64_t tenonModelStateCount(const TenonModel *model) {
+  return std::ssize(model->loaded->statePorts.ports);
+}
+
+const TenonPort *tenonModelState(const TenonModel *model, int64_t index) {
+  return portAt(model->loaded->statePorts.ports, index);
+}
+
+int64_t tenonModelEntryCount(const TenonModel *model) { return std::ssize(model->loaded->entries); }
+
+const TenonEntryPoint *tenonModelEntry(const TenonModel *model, int64_t index) {
+  bool exists = index >= 0 && index < tenonModelEntryCount(model);
+  return exists ? &model->loaded->entries[index].description : nullptr;
+}
 
 int64_t tenonModelThreads(const TenonModel *model) { return model->loaded->pool->threads(); }
 
@@ -144,7 +170,7 @@ const char *tenonModelTarget(const TenonModel *model) {
 }
 
 const char *tenonModelSummary(const TenonModel *model) {
-  return model->loaded->manifest.summary.c_str();
+  return firstEntryOf(model).entry.summary.c_str();
 }
 
 const void *tenonModelBytes(const TenonModel *model, int64_t *size) {
@@ -166,19 +192,50 @@ void tenonSessionDestroy(TenonSession *session) { delete session; }
 
 TenonStatus *tenonSessionRun(TenonSession *session, const TenonTensor *inputs, int64_t inputCount,
                              TenonTensor *outputs, int64_t outputCount) {
+  return tenonSessionRunEntry(session, 0, inputs, inputCount, outputs, outputCount);
+}
+
+TenonStatus *tenonSessionRunEntry(TenonSession *session, int64_t entry, const TenonTensor *inputs,
+                                  int64_t inputCount, TenonTensor *outputs, int64_t outputCount) {
   return attempt([&] {
     require(session, "tenonSessionRun needs a session");
     require(inputCount == 0 || (inputCount > 0 && inputs), "tenonSessionRun was given no inputs");
     require(outputCount == 0 || (outputCount > 0 && outputs),
             "tenonSessionRun was given no room for outputs");
-    session->session.run(std::span(inputs, inputCount), std::span(outputs, outputCount));
+    session->session.run(entry, std::span(inputs, inputCount), std::span(outputs, outputCount));
   });
 }
 
 TenonStatus *tenonSessionResetState(TenonSession *session) {
-  return attempt([&] {
-    require(session, "tenonSessionResetState needs a session");
-    session->session.resetState();
+  return withState(session, [](State &state) { state.reset(); });
+}
+
+int64_t tenonSessionStateLength(const TenonSession *session) {
+  return session->session.stateLength();
+}
+
+TenonStatus *tenonSessionTruncateState(TenonSession *session, int64_t length) {
+  return withState(session, [&](State &state) { state.truncate(length); });
+}
+
+TenonStatus *tenonSessionReorderState(TenonSession *session, const int64_t *rows, int64_t count) {
+  return withState(session, [&](State &state) {
+    require(count == 0 || (count > 0 && rows), "tenonSessionReorderState was given no rows");
+    state.reorder(std::span(rows, count));
+  });
+}
+
+TenonStatus *tenonSessionGetState(TenonSession *session, int64_t index, TenonTensor *value) {
+  return withState(session, [&](State &state) {
+    require(value && state.has(index), "tenonSessionGetState needs a state's index and a place");
+    *value = state.get(index);
+  });
+}
+
+TenonStatus *tenonSessionSetState(TenonSession *session, int64_t index, const TenonTensor *value) {
+  return withState(session, [&](State &state) {
+    require(value && state.has(index), "tenonSessionSetState needs a state's index and a value");
+    state.set(index, *value);
   });
 }
 

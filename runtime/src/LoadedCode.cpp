@@ -30,17 +30,22 @@ LoadedCode::LoadedCode(std::string_view object) : file(memfd_create("tenon-code"
   if (!handle)
     fail(TENON_BAD_ARTIFACT, "the system refused its code: ", dlerror());
   library.reset(handle, dlclose);
-  entry = reinterpret_cast<TenonEntry>(dlsym(library.get(), TENON_ENTRY_SYMBOL));
-  if (!entry)
-    fail(TENON_BAD_ARTIFACT, "its code has no '" TENON_ENTRY_SYMBOL "'");
 }
 
 LoadedCode::LoadedCode(const TenonLinkedModel &linked, int64_t code) {
   for (const TenonSymbol &symbol : std::span(linked.symbols, linked.symbolCount))
-    if (symbol.code == code && std::string_view(symbol.name) == TENON_ENTRY_SYMBOL)
-      entry = symbol.entry;
+    if (symbol.code == code)
+      linkedEntries[symbol.name] = symbol.entry;
+}
+
+TenonEntry LoadedCode::findEntry(size_t position) const {
+  std::string symbol = join(TENON_ENTRY_SYMBOL, position ? join(position) : "");
+  if (auto linked = linkedEntries.find(symbol); linked != linkedEntries.end())
+    return linked->second;
+  void *entry = library ? dlsym(library.get(), symbol.c_str()) : nullptr;
   if (!entry)
-    fail(TENON_BAD_ARTIFACT, "its code has no '" TENON_ENTRY_SYMBOL "'");
+    fail(TENON_BAD_ARTIFACT, "its code has no '", symbol, "'");
+  return reinterpret_cast<TenonEntry>(entry);
 }
 
 } // namespace tenon::runtime

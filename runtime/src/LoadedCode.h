@@ -3,6 +3,7 @@
 #include "Descriptor.h"
 #include "tenon/abi.h"
 
+#include <map>
 #include <memory>
 #include <string_view>
 
@@ -16,13 +17,14 @@ public:
   /// Of a model that this machine cannot run.
   LoadedCode() = default;
 
-  TenonEntry entry = nullptr;
+  TenonEntry findEntry(size_t position) const;
 
 private:
   /// The loader knows an object by its path, which has this number in it. So the file stays open
   /// until the object is unloaded, or the next model would be given this one's code.
   Descriptor file{-1};
   std::shared_ptr<void> library;
+  std::map<std::string_view, TenonEntry> linkedEntries;
 };
 
 } // namespace tenon::runtime

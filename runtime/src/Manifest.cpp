@@ -11,6 +11,7 @@ namespace {
 
 using layout::ManifestField;
 using layout::PortField;
+using layout::SizeField;
 using layout::VariantField;
 using protozero::pbf_wire_type;
 
@@ -20,6 +21,26 @@ constexpr uint32_t bytesField(auto field) {
 
 constexpr uint32_t numberField(auto field) {
   return protozero::tag_and_type(layout::tag(field), pbf_wire_type::varint);
+}
+
+Manifest::Size parseSize(protozero::pbf_reader reader) {
+  Manifest::Size size;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+    case numberField(SizeField::Factor):
+      size.factor = reader.get_int64();
+      break;
+    case numberField(SizeField::Input):
+      size.input = reader.get_uint64();
+      break;
+    case numberField(SizeField::Axis):
+      size.axis = reader.get_uint64();
+      break;
+    default:
+      reader.skip();
+    }
+  }
+  return size;
 }
 
 Manifest::Port parsePort(protozero::pbf_reader reader) {
@@ -41,6 +62,22 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
       break;
     case numberField(PortField::InitialOffset):
       port.initialOffset = reader.get_uint64();
+      port.isState = true;
+      break;
+    case numberField(PortField::State):
+      port.isState = reader.get_bool();
+      break;
+    case bytesField(PortField::Start):
+      port.start.push_back(parseSize(reader.get_message()));
+      break;
+    case numberField(PortField::AppendAxis):
+      port.appendAxis = reader.get_int64();
+      break;
+    case numberField(PortField::InPlace):
+      port.isInPlace = reader.get_bool();
+      break;
+    case numberField(PortField::Unchanged):
+      port.isUnchanged = reader.get_bool();
       break;
     default:
       reader.skip();
@@ -75,48 +112,81 @@ Manifest::Code parseVariant(protozero::pbf_reader reader) {
   return code;
 }
 
+/// Returns whether the field at `reader` is one of an entry's.
+bool parseField(protozero::pbf_reader &reader, Manifest::Entry &entry) {
+  switch (reader.tag_and_type()) {
+  case bytesField(ManifestField::Name):
+    entry.name = reader.get_string();
+    return true;
+  case bytesField(ManifestField::Input):
+    entry.arguments.push_back(parsePort(reader.get_message()));
+    return true;
+  case bytesField(ManifestField::Output):
+    entry.results.push_back(parsePort(reader.get_message()));
+    return true;
+  case bytesField(ManifestField::Summary):
+    entry.summary = reader.get_string();
+    return true;
+  default:
+    return false;
+  }
+}
+
+Manifest::Entry parseEntry(protozero::pbf_reader reader) {
+  Manifest::Entry entry;
+  while (reader.next())
+    if (!parseField(reader, entry))
+      reader.skip();
+  return entry;
+}
+
+void completeArgument(Manifest::Port &port, const Manifest::Entry &entry) {
+  if (port.initialOffset) {
+    port.start.clear();
+    for (const std::string &dim : port.shape) {
+      const char *end = dim.c_str() + dim.size();
+      requireSound(std::from_chars(dim.c_str(), end, port.start.emplace_back().factor).ptr == end,
+                   "the state has no constant shape");
+    }
+  }
+  if (port.appendAxis)
+    requireSound(port.isState && *port.appendAxis >= 0 && *port.appendAxis < std::ssize(port.shape),
+                 "a buffer lacks its axis");
+  else if (port.isState)
+    requireSound(port.start.size() == port.shape.size(), "the state has no first shape");
+  for (const Manifest::Size &size : port.start)
+    requireSound(size.input ? size.factor > 0 && *size.input < entry.arguments.size() &&
+                                  !entry.arguments[*size.input].isState &&
+                                  size.axis < entry.arguments[*size.input].shape.size()
+                            : size.factor >= 0,
+                 "the state starts at a size that no input has");
+}
+
+void completeResult(Manifest::Port &port, const Manifest::Entry &entry) {
+  if (port.writes) {
+    requireSound(*port.writes < entry.arguments.size(), "a result is written to no input");
+    port.name = entry.arguments[*port.writes].name;
+    port.isState = entry.arguments[*port.writes].isState;
+  }
+  requireSound(!port.isInPlace || (port.writes && port.isState), "only state is written in place");
+}
+
+} // namespace
+
 void requireSound(bool holds, const char *fault) {
   if (!holds)
     fail(TENON_BAD_ARTIFACT, "its manifest is damaged (", fault, ")");
 }
 
-void addInput(Manifest &manifest, Manifest::Port port) {
-  if (!port.initialOffset) {
-    requireSound(manifest.state.empty(), "an input follows the state");
-    manifest.inputs.push_back(std::move(port));
-    return;
-  }
-  Manifest::State &state = manifest.state.emplace_back();
-  state.initialOffset = *port.initialOffset;
-  for (const std::string &dim : port.shape) {
-    const char *end = dim.c_str() + dim.size();
-    requireSound(std::from_chars(dim.c_str(), end, state.shape.emplace_back()).ptr == end,
-                 "the state has no constant shape");
-  }
-}
-
-void addOutput(Manifest &manifest, Manifest::Port port) {
-  if (port.writes) {
-    requireSound(*port.writes < manifest.inputs.size() + manifest.state.size(),
-                 "a result is written to no input");
-    manifest.writes.push_back(*port.writes);
-    return;
-  }
-  requireSound(manifest.writes.empty(), "an output follows the writes");
-  manifest.outputs.push_back(std::move(port));
-}
-
-} // namespace
-
 Manifest Manifest::parse(std::string_view bytes) try {
   Manifest manifest;
+  manifest.entries.emplace_back();
   for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();) {
+    if (parseField(reader, manifest.entries.front()))
+      continue;
     switch (reader.tag_and_type()) {
-    case bytesField(ManifestField::Input):
-      addInput(manifest, parsePort(reader.get_message()));
-      break;
-    case bytesField(ManifestField::Output):
-      addOutput(manifest, parsePort(reader.get_message()));
+    case bytesField(ManifestField::Entry):
+      manifest.entries.push_back(parseEntry(reader.get_message()));
       break;
     case bytesField(ManifestField::Triple):
       manifest.triple = reader.get_string();
@@ -130,12 +200,15 @@ Manifest Manifest::parse(std::string_view bytes) try {
     case bytesField(ManifestField::Variant):
       manifest.codes.push_back(parseVariant(reader.get_message()));
       break;
-    case bytesField(ManifestField::Summary):
-      manifest.summary = reader.get_string();
-      break;
     default:
       reader.skip();
     }
+  }
+  for (Entry &entry : manifest.entries) {
+    for (Port &port : entry.arguments)
+      completeArgument(port, entry);
+    for (Port &port : entry.results)
+      completeResult(port, entry);
   }
   return manifest;
 } catch (const protozero::exception &error) {

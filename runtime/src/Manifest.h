@@ -9,20 +9,33 @@
 
 namespace tenon::runtime {
 
-/// What an artifact says about its code.
+/// What an artifact says about its code. docs/artifact.md describes the fields.
 struct Manifest {
+  /// `factor`, times the size of an argument's axis if there is an `input`.
+  struct Size {
+    int64_t factor = 0;
+    std::optional<size_t> input;
+    size_t axis = 0;
+  };
+
   struct Port {
     std::string name;
     TenonDType dtype;
     std::vector<std::string> shape;
     std::optional<uint64_t> writes;
     std::optional<uint64_t> initialOffset;
+    bool isState = false;
+    std::vector<Size> start;
+    std::optional<int64_t> appendAxis;
+    bool isInPlace = false;
+    bool isUnchanged = false;
   };
 
-  struct State {
-    std::vector<int64_t> shape;
-    /// Of its first value, in the weights.
-    uint64_t initialOffset;
+  struct Entry {
+    std::string name = "main";
+    std::vector<Port> arguments;
+    std::vector<Port> results;
+    std::string summary;
   };
 
   /// The program for one kind of CPU.
@@ -35,16 +48,14 @@ struct Manifest {
 
   static Manifest parse(std::string_view bytes);
 
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
-  /// The code's arguments after the inputs.
-  std::vector<State> state;
-  /// For each of the code's results after the outputs, the argument that it replaces.
-  std::vector<size_t> writes;
+  /// At least one.
+  std::vector<Entry> entries;
   std::string triple;
   /// The least demanding comes first, and has its object in a section of its own.
   std::vector<Code> codes{1};
-  std::string summary;
 };
+
+/// Fails unless `holds`, and blames the manifest.
+void requireSound(bool holds, const char *fault);
 
 } // namespace tenon::runtime

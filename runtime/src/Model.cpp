@@ -50,10 +50,21 @@ std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
 
 } // namespace
 
+EntryPoint::EntryPoint(const Manifest::Entry &entry, const StateTable &state, TenonEntry function)
+    : signature(entry, state), function(function), description{entry.name.c_str(),
+                                                               std::ssize(signature.inputs.ports),
+                                                               signature.inputs.ports.data(),
+                                                               std::ssize(signature.outputs.ports),
+                                                               signature.outputs.ports.data(),
+                                                               entry.summary.c_str()} {}
+
 Model::Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLinkedModel *linked)
     : file(std::move(source)), manifest(Manifest::parse(file.manifest)),
-      choice(chooseCode(manifest)), signature(manifest),
+      choice(chooseCode(manifest)), state(manifest), statePorts(state),
       code(loadCode(*this, options.allowForeign, linked)), pool(poolOf(options.threads)) {
+  for (const Manifest::Entry &entry : manifest.entries)
+    entries.emplace_back(entry, state,
+                         choice.obstacle.empty() ? code.findEntry(entries.size()) : nullptr);
   if (options.verifyWeights)
     file.verifyWeights();
   if (options.copyWeights)

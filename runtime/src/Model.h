@@ -10,6 +10,14 @@
 
 namespace tenon::runtime {
 
+struct EntryPoint {
+  EntryPoint(const Manifest::Entry &entry, const StateTable &state, TenonEntry function);
+
+  Signature signature;
+  TenonEntry function;
+  TenonEntryPoint description;
+};
+
 /// A loaded artifact. Nothing in it changes after loading.
 struct Model {
   /// The code is that of `linked`, or else that in `source`.
@@ -20,8 +28,10 @@ struct Model {
   ArtifactFile file;
   Manifest manifest;
   CodeChoice choice;
-  Signature signature;
+  StateTable state;
+  PortList statePorts;
   LoadedCode code;
+  std::deque<EntryPoint> entries;
   Block copiedWeights;
   std::shared_ptr<ThreadPool> pool;
 };

@@ -5,6 +5,7 @@
 #include "Failure.h"
 #include "MathTables.h"
 #include "OutputMemory.h"
+#include "Writes.h"
 
 #include <algorithm>
 
@@ -55,13 +56,10 @@ void Session::stop(int64_t code, auto describe) noexcept {
 }
 
 Session::Session(std::shared_ptr<const Model> loaded)
-    : TenonContext{}, model(std::move(loaded)), writes(*model),
-      arguments(model->manifest.inputs.size() + model->manifest.state.size()),
-      outputs(model->manifest.outputs.size() + model->manifest.writes.size()) {
+    : TenonContext{}, model(std::move(loaded)), state(*model) {
   size = sizeof(TenonContext);
   threads = model->pool->threads();
   weights = model->weights();
-  inputs = arguments.data();
   parallelFor = [](TenonContext *context, TenonTask task, const void *captures, int64_t count,
                    int64_t grain) {
     Session &session = of(context);
@@ -86,20 +84,31 @@ Session::Session(std::shared_ptr<const Model> loaded)
   unaryMath = unaryMathTable;
   binaryMath = binaryMathTable;
   argsort = argsortRows;
+  extendState = [](TenonContext *context, int64_t argument, int64_t length) {
+    of(context).extend(argument, length);
+  };
 }
 
-void Session::run(std::span<const TenonTensor> tensors, std::span<TenonTensor> results) {
+void Session::run(int64_t position, std::span<const TenonTensor> tensors,
+                  std::span<TenonTensor> results) {
   ExclusiveUse use(running);
-  model->signature.check(tensors);
-  writes.checkOverlap(tensors);
-  if (results.size() != model->signature.outputs.size())
-    runtime::fail(TENON_MISUSE, "the model has ", model->signature.outputs.size(),
+  if (position < 0 || position >= std::ssize(model->entries))
+    runtime::fail(TENON_MISUSE, "the model has no entry point ", position);
+  const EntryPoint &entry = model->entries[position];
+  signature = &entry.signature;
+  signature->checkInputs(tensors);
+  checkOverlap(*signature, tensors);
+  if (results.size() != signature->outputResults.size())
+    runtime::fail(TENON_MISUSE, "the model has ", signature->outputResults.size(),
                   " outputs, but was given room for ", results.size());
+  arguments.resize(signature->entry.arguments.size());
+  inputs = arguments.data();
   for (size_t index = 0; index < tensors.size(); ++index)
-    arguments[index] = {tensors[index].data ? tensors[index].data : noElements,
-                        tensors[index].shape};
-  for (size_t index = tensors.size(); index < arguments.size(); ++index)
-    arguments[index] = writes.stateArgument(index - tensors.size());
+    arguments[signature->inputArguments[index]] = {
+        tensors[index].data ? tensors[index].data : noElements, tensors[index].shape};
+  state.bind(*signature, arguments);
+  signature->checkDims(arguments);
+  outputs.resize(signature->entry.results.size());
   for (Output &output : outputs)
     output.hasShape = false;
   message.clear();
@@ -110,40 +119,65 @@ void Session::run(std::span<const TenonTensor> tensors, std::span<TenonTensor> r
   // In this order, a cancellation is either seen here or sets the status afterwards.
   std::atomic_ref(status).store(TENON_ABI_OK);
   Deadline deadline(status, secondsForCall);
-  int64_t code = cancelled.load() ? TENON_ABI_CANCELLED : model->code.entry(this);
+  int64_t code = cancelled.load() ? TENON_ABI_CANCELLED : entry.function(this);
   if (code == TENON_ABI_OK)
     code = std::atomic_ref(status).load();
   if (code != TENON_ABI_OK)
     abandonCall(code);
-  if (!std::ranges::all_of(outputs,
-                           [](Output &output) { return output.data && output.hasShape; })) {
-    message = "the compiled code left an output unwritten";
-    abandonCall(TENON_INTERNAL);
-  }
+  checkResults(tensors);
 
   commitWrites(tensors);
   for (size_t index = 0; index < results.size(); ++index) {
-    Output &output = outputs[index];
-    results[index] = {model->signature.outputs[index].dtype, std::ssize(output.shape),
+    Output &output = outputs[signature->outputResults[index]];
+    results[index] = {signature->outputs.ports[index].dtype, std::ssize(output.shape),
                       output.shape.data(), std::exchange(output.data, nullptr)};
   }
 }
 
-void Session::commitWrites(std::span<const TenonTensor> tensors) {
-  std::span values = std::span(outputs).subspan(model->signature.outputs.size());
-  for (size_t index = 0; index < values.size(); ++index) {
-    if (!writes.fits(index, tensors, values[index].shape)) {
+void Session::checkResults(std::span<const TenonTensor> tensors) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Manifest::Port &port = signature->entry.results[index];
+    const Output &output = outputs[index];
+    if (!port.isInPlace && !(output.data && output.hasShape &&
+                             (!port.isState || output.shape.size() == port.shape.size()))) {
+      message = "the compiled code left an output unwritten";
+      abandonCall(TENON_INTERNAL);
+    }
+  }
+  for (auto [input, result] : signature->writtenInputs) {
+    if (!std::ranges::equal(outputs[result].shape,
+                            std::span(tensors[input].shape, tensors[input].rank))) {
       message = "the compiled code changed the shape of a tensor that it writes to";
       abandonCall(TENON_INTERNAL);
     }
   }
-  for (size_t index = 0; index < values.size(); ++index)
-    writes.commit(index, tensors, std::exchange(values[index].data, nullptr));
 }
 
-void Session::resetState() {
-  ExclusiveUse use(running);
-  writes.resetState();
+void Session::commitWrites(std::span<const TenonTensor> tensors) {
+  auto take = [&](size_t result) {
+    return OwnedOutput(std::exchange(outputs[result].data, nullptr));
+  };
+  for (auto [input, result] : signature->writtenInputs)
+    overwrite(tensors[input], take(result).get());
+  for (size_t result = 0; result < outputs.size(); ++result)
+    if (signature->entry.results[result].isState)
+      state.commit(*signature, result, outputs[result].shape, take(result));
+}
+
+void Session::withState(const std::function<void(State &)> &use) {
+  ExclusiveUse exclusive(running);
+  use(state);
+}
+
+void Session::extend(int64_t argument, int64_t length) noexcept {
+  try {
+    arguments[argument] = state.extend(*signature, argument, length);
+  } catch (const std::bad_alloc &) {
+    stop(TENON_ABI_OUT_OF_MEMORY, [&] {
+      return join("out of memory: the state '", signature->entry.arguments[argument].name,
+                  "' cannot grow to the length ", length);
+    });
+  }
 }
 
 void Session::abandonCall(int64_t code) {
@@ -201,10 +235,10 @@ void *Session::makeOutput(int64_t index, int64_t bytes) noexcept {
   freeOutput(std::exchange(outputs[index].data, data));
   if (!data)
     stop(TENON_ABI_OUT_OF_MEMORY, [&] {
-      const auto &ports = model->signature.outputs;
-      return budget.describeShortage(bytes, index < std::ssize(ports)
-                                                ? join("output '", ports[index].name, "'")
-                                                : "a tensor that the model writes to");
+      const Manifest::Port &port = signature->entry.results[index];
+      return budget.describeShortage(bytes, port.writes || port.isState
+                                                ? join("the new value of '", port.name, "'")
+                                                : join("output '", port.name, "'"));
     });
   return data;
 }

@@ -2,7 +2,9 @@
 
 #include "MemoryBudget.h"
 #include "Profile.h"
-#include "Writes.h"
+#include "State.h"
+
+#include <functional>
 
 namespace tenon::runtime {
 
@@ -11,8 +13,10 @@ class Session : private TenonContext {
 public:
   explicit Session(std::shared_ptr<const Model> model);
 
-  void run(std::span<const TenonTensor> tensors, std::span<TenonTensor> results);
-  void resetState();
+  void run(int64_t entry, std::span<const TenonTensor> tensors, std::span<TenonTensor> results);
+  /// Calls `use` with the state, and fails if a call is running.
+  void withState(const std::function<void(State &)> &use);
+  int64_t stateLength() const { return state.length(); }
   void setCancelled(bool value);
   void setLimits(const TenonLimits &limits);
   void setProfiling(bool value) { isProfiling = value; }
@@ -32,11 +36,15 @@ private:
   void setOutputShape(int64_t index, std::span<const int64_t> shape) noexcept;
   /// Sets the status unless it is set. Only the thread that did so goes on to `describe`.
   void stop(int64_t code, auto describe) noexcept;
+  void extend(int64_t argument, int64_t length) noexcept;
+  void checkResults(std::span<const TenonTensor> tensors);
   void commitWrites(std::span<const TenonTensor> tensors);
   [[noreturn]] void abandonCall(int64_t code);
 
   std::shared_ptr<const Model> model;
-  Writes writes;
+  State state;
+  /// Of the running call.
+  const Signature *signature = nullptr;
   std::vector<Block> chunks;
   std::vector<TenonArgument> arguments;
   std::vector<Output> outputs;

@@ -2,6 +2,7 @@
 
 #include "Failure.h"
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 
@@ -30,92 +31,144 @@ std::string shapeOf(const TenonTensor &tensor) {
   return join("[", listOf(tensor.rank, [&](int64_t axis) { return tensor.shape[axis]; }), "]");
 }
 
-void checkMemory(const TenonPort &port, const TenonTensor &tensor) {
+void checkMemory(std::string_view kind, const TenonPort &port, const TenonTensor &tensor) {
   int64_t elementBytes = tenonDTypeBytes(tensor.dtype), bytes = elementBytes;
   bool isEmpty = false;
   for (int64_t size : std::span(tensor.shape, tensor.rank)) {
     isEmpty |= size == 0;
     if (size < 0 || (size > 0 && __builtin_mul_overflow(bytes, size, &bytes)))
-      fail(TENON_BAD_INPUT, "input '", port.name, "' has the impossible shape ", shapeOf(tensor));
+      fail(TENON_BAD_INPUT, kind, " '", port.name, "' has the impossible shape ", shapeOf(tensor));
   }
   if (isEmpty)
     return;
   if (!tensor.data)
-    fail(TENON_BAD_INPUT, "input '", port.name, "' has no data");
+    fail(TENON_BAD_INPUT, kind, " '", port.name, "' has no data");
   if (reinterpret_cast<uintptr_t>(tensor.data) & (elementBytes - 1))
-    fail(TENON_BAD_INPUT, "the data of input '", port.name, "' is not aligned to ", elementBytes,
-         " bytes");
-}
-
-void checkInput(const TenonPort &port, const TenonTensor &tensor) {
-  if (tensor.dtype != port.dtype) {
-    const char *given = tenonDTypeName(tensor.dtype);
-    fail(TENON_BAD_INPUT, "input '", port.name, "' must have type ", tenonDTypeName(port.dtype),
-         ", but has ", given ? given : "an unknown type");
-  }
-  if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape))
-    fail(TENON_BAD_INPUT, "input '", port.name, "' has no shape");
-  if (tensor.rank != port.rank)
-    fail(TENON_BAD_INPUT, "input '", port.name, "' must have rank ", port.rank, " and shape ",
-         shapeOf(port), ", but has rank ", tensor.rank, " and shape ", shapeOf(tensor));
-  for (int64_t axis = 0; axis < port.rank; ++axis)
-    if (int64_t size = port.shape[axis].size; size >= 0 && size != tensor.shape[axis])
-      fail(TENON_BAD_INPUT, "input '", port.name, "' must have shape ", shapeOf(port), ", but has ",
-           shapeOf(tensor), ": axis ", axis, " must have size ", size);
-  checkMemory(port, tensor);
+    fail(TENON_BAD_INPUT, "the data of ", kind, " '", port.name, "' is not aligned to ",
+         elementBytes, " bytes");
 }
 
 } // namespace
 
-Signature::Signature(const Manifest &manifest) {
-  for (const Manifest::Port &port : manifest.inputs)
-    inputs.push_back(describe(port));
-  for (const Manifest::Port &port : manifest.outputs)
-    outputs.push_back(describe(port));
-  for (size_t target : manifest.writes)
-    if (target < inputs.size())
-      inputs[target].isWritten = true;
+void checkTensor(std::string_view kind, const TenonPort &port, const TenonTensor &tensor) {
+  if (tensor.dtype != port.dtype) {
+    const char *given = tenonDTypeName(tensor.dtype);
+    fail(TENON_BAD_INPUT, kind, " '", port.name, "' must have type ", tenonDTypeName(port.dtype),
+         ", but has ", given ? given : "an unknown type");
+  }
+  if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape))
+    fail(TENON_BAD_INPUT, kind, " '", port.name, "' has no shape");
+  if (tensor.rank != port.rank)
+    fail(TENON_BAD_INPUT, kind, " '", port.name, "' must have rank ", port.rank, " and shape ",
+         shapeOf(port), ", but has rank ", tensor.rank, " and shape ", shapeOf(tensor));
+  for (int64_t axis = 0; axis < port.rank; ++axis)
+    if (int64_t size = port.shape[axis].size; size >= 0 && size != tensor.shape[axis])
+      fail(TENON_BAD_INPUT, kind, " '", port.name, "' must have shape ", shapeOf(port),
+           ", but has ", shapeOf(tensor), ": axis ", axis, " must have size ", size);
+  checkMemory(kind, port, tensor);
+}
+
+PortList::PortList(const StateTable &state) {
+  for (const StateTable::Tensor &tensor : state.tensors)
+    add(*tensor.port);
+}
+
+void PortList::add(const Manifest::Port &port) {
+  std::vector<TenonDim> &shape = shapes.emplace_back();
+  for (const std::string &dim : port.shape)
+    shape.push_back(parseDim(dim));
+  ports.push_back({port.name.c_str(), port.dtype, std::ssize(shape), shape.data()});
+}
+
+Signature::Signature(const Manifest::Entry &entry, const StateTable &state) : entry(entry) {
+  for (const Manifest::Port &port : entry.arguments) {
+    stateOfArgument.push_back(state.positionOf(port));
+    addArgument(stateOfArgument.size() - 1);
+  }
+  for (const Manifest::Port &port : entry.results) {
+    stateOfResult.push_back(state.positionOf(port));
+    addResult(stateOfResult.size() - 1);
+  }
 
   std::map<std::string_view, Axis> firstByName;
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    for (int64_t axis = 0; axis < inputs[input].rank; ++axis) {
-      if (inputs[input].shape[axis].size >= 0)
+  for (size_t argument = 0; argument < entry.arguments.size(); ++argument) {
+    const TenonPort &port = arguments.ports[argument];
+    for (int64_t axis = 0; axis < port.rank; ++axis) {
+      if (port.shape[axis].size >= 0 || entry.arguments[argument].appendAxis)
         continue;
-      const std::string &name = manifest.inputs[input].shape[axis];
-      auto [first, isNew] = firstByName.try_emplace(name, Axis{input, axis});
+      const std::string &name = entry.arguments[argument].shape[axis];
+      auto [first, isNew] = firstByName.try_emplace(name, Axis{argument, axis});
       if (!isNew)
-        equalAxes.emplace_back(first->second, Axis{input, axis});
+        equalAxes.emplace_back(first->second, Axis{argument, axis});
     }
   }
 }
 
-TenonPort Signature::describe(const Manifest::Port &port) {
-  std::vector<TenonDim> &shape = shapes.emplace_back();
-  for (const std::string &dim : port.shape)
-    shape.push_back(parseDim(dim));
-  return {port.name.c_str(), port.dtype, std::ssize(shape), shape.data()};
+void Signature::addArgument(size_t argument) {
+  const Manifest::Port &port = entry.arguments[argument];
+  arguments.add(port);
+  if (!port.isState) {
+    inputs.add(port);
+    inputArguments.push_back(argument);
+  } else if (!port.appendAxis) {
+    stateArguments.push_back({argument, stateOfArgument[argument]});
+  }
 }
 
-void Signature::check(std::span<const TenonTensor> tensors) const {
-  if (tensors.size() != inputs.size()) {
-    auto nameAt = [&](int64_t index) { return join("'", inputs[index].name, "'"); };
-    fail(TENON_BAD_INPUT, "the model takes ", inputs.size(),
-         inputs.size() == 1 ? " input" : " inputs",
-         inputs.empty() ? "" : join(" (", listOf(std::ssize(inputs), nameAt), ")"),
+void Signature::addResult(size_t result) {
+  const Manifest::Port &port = entry.results[result];
+  if (port.isState) {
+    auto use = std::ranges::find(stateArguments, stateOfResult[result], &StateArgument::tensor);
+    requireSound(use != stateArguments.end() || !port.writes, "a buffer has no length");
+    if (port.writes) {
+      use->isReturned = true;
+      use->isExtended = entry.arguments[*port.writes].appendAxis.has_value();
+      use->isOverwritten = port.isInPlace && !port.isUnchanged && !use->isExtended;
+    }
+  } else if (port.writes) {
+    size_t input = std::ranges::find(inputArguments, *port.writes) - inputArguments.begin();
+    inputs.ports[input].isWritten = true;
+    writtenInputs.emplace_back(input, result);
+  } else {
+    outputs.add(port);
+    outputResults.push_back(result);
+  }
+}
+
+void Signature::checkInputs(std::span<const TenonTensor> tensors) const {
+  const std::vector<TenonPort> &ports = inputs.ports;
+  if (tensors.size() != ports.size()) {
+    auto nameAt = [&](int64_t index) { return join("'", ports[index].name, "'"); };
+    fail(TENON_BAD_INPUT, "the model takes ", ports.size(),
+         ports.size() == 1 ? " input" : " inputs",
+         ports.empty() ? "" : join(" (", listOf(std::ssize(ports), nameAt), ")"),
          ", but was given ", tensors.size());
   }
-  for (size_t index = 0; index < inputs.size(); ++index)
-    checkInput(inputs[index], tensors[index]);
+  for (size_t index = 0; index < ports.size(); ++index)
+    checkTensor("input", ports[index], tensors[index]);
+}
 
-  auto sizeOf = [&](Axis at) { return tensors[at.input].shape[at.axis]; };
+void Signature::checkDims(std::span<const TenonArgument> given) const {
+  auto tensorAt = [&](size_t argument) {
+    const TenonPort &port = arguments.ports[argument];
+    return TenonTensor{port.dtype, port.rank, given[argument].shape,
+                       const_cast<void *>(given[argument].data)};
+  };
+  for (const StateArgument &use : stateArguments)
+    checkTensor("the state", arguments.ports[use.argument], tensorAt(use.argument));
+
+  auto isState = [&](Axis at) { return entry.arguments[at.argument].isState; };
+  auto sizeOf = [&](Axis at) { return given[at.argument].shape[at.axis]; };
   auto placeOf = [&](Axis at) {
-    return join(sizeOf(at), " in input '", inputs[at.input].name, "' (axis ", at.axis, " of ",
-                shapeOf(tensors[at.input]), ")");
+    return join(sizeOf(at), isState(at) ? " in the state '" : " in input '",
+                arguments.ports[at.argument].name, "' (axis ", at.axis, " of ",
+                shapeOf(tensorAt(at.argument)), ")");
   };
   for (auto [first, later] : equalAxes)
     if (sizeOf(first) != sizeOf(later))
-      fail(TENON_BAD_INPUT, "the dim '", inputs[first.input].shape[first.axis].text,
-           "' must have one size, but is ", placeOf(first), " and ", placeOf(later));
+      fail(TENON_BAD_INPUT, "the dim '", arguments.ports[first.argument].shape[first.axis].text,
+           "' must have one size, but is ", placeOf(first), " and ", placeOf(later),
+           isState(first) != isState(later) ? "; reset the session to start at another size" : "");
 }
 
 } // namespace tenon::runtime

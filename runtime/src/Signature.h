@@ -1,34 +1,74 @@
 #pragma once
 
-#include "Manifest.h"
+#include "StateTable.h"
+#include "tenon/abi.h"
 
 #include <deque>
 #include <span>
 
 namespace tenon::runtime {
 
-/// A model's ports as the C API shows them, and the checks that compiled code relies on.
+/// Ports as the C API shows them. What they describe must outlive them.
+class PortList {
+public:
+  PortList() = default;
+  explicit PortList(const StateTable &state);
+  PortList(const PortList &) = delete;
+  PortList &operator=(const PortList &) = delete;
+
+  void add(const Manifest::Port &port);
+
+  std::vector<TenonPort> ports;
+
+private:
+  std::deque<std::vector<TenonDim>> shapes;
+};
+
+/// Fails with a message for the user unless `tensor` fits `port`, which is of the given `kind`.
+void checkTensor(std::string_view kind, const TenonPort &port, const TenonTensor &tensor);
+
+/// Which of an entry's arguments and results are its caller's and which are state, and the checks
+/// that compiled code relies on.
 class Signature {
 public:
-  /// `manifest` must outlive this.
-  explicit Signature(const Manifest &manifest);
-  Signature(const Signature &) = delete;
-  Signature &operator=(const Signature &) = delete;
+  struct StateArgument {
+    size_t argument;
+    /// Its position in the `StateTable`.
+    size_t tensor;
+    bool isReturned = false;
+    bool isOverwritten = false;
+    /// The code takes only the shape from this argument, and appends to a buffer.
+    bool isExtended = false;
+  };
 
-  /// Fails with a message for the user unless `tensors` fit the inputs.
-  void check(std::span<const TenonTensor> tensors) const;
+  /// `entry` must outlive this.
+  Signature(const Manifest::Entry &entry, const StateTable &state);
 
-  std::vector<TenonPort> inputs, outputs;
+  /// Fails with a message for the user unless each of `tensors` fits its input.
+  void checkInputs(std::span<const TenonTensor> tensors) const;
+  /// The same for the state's constant dims, and for all dims of one name.
+  void checkDims(std::span<const TenonArgument> given) const;
+
+  const Manifest::Entry &entry;
+  PortList inputs, outputs;
+  /// The argument of each input, and the result of each output.
+  std::vector<size_t> inputArguments, outputResults;
+  /// For each input that is written: its position, and the result that replaces it.
+  std::vector<std::pair<size_t, size_t>> writtenInputs;
+  std::vector<StateArgument> stateArguments;
+  /// Positions in the `StateTable`, which mean nothing for other ports.
+  std::vector<size_t> stateOfArgument, stateOfResult;
 
 private:
   struct Axis {
-    size_t input;
+    size_t argument;
     int64_t axis;
   };
 
-  TenonPort describe(const Manifest::Port &port);
+  void addArgument(size_t argument);
+  void addResult(size_t result);
 
-  std::deque<std::vector<TenonDim>> shapes;
+  PortList arguments;
   /// The first axis with some name, and a later one.
   std::vector<std::pair<Axis, Axis>> equalAxes;
 };

@@ -1,7 +1,6 @@
 #include "Writes.h"
 
 #include "Failure.h"
-#include "OutputMemory.h"
 
 #include <algorithm>
 #include <cstring>
@@ -23,45 +22,18 @@ bool overlap(const TenonTensor &a, const TenonTensor &b) {
 
 } // namespace
 
-void Writes::Free::operator()(void *data) const { freeOutput(data); }
-
-Writes::Writes(const Model &model) : model(model), state(model.manifest.state.size()) {}
-
-TenonArgument Writes::stateArgument(size_t index) const {
-  const Manifest::State &described = model.manifest.state[index];
-  const void *initial = static_cast<const char *>(model.weights()) + described.initialOffset;
-  return {state[index] ? state[index].get() : initial, described.shape.data()};
-}
-
-void Writes::resetState() {
-  for (auto &value : state)
-    value.reset();
-}
-
-void Writes::checkOverlap(std::span<const TenonTensor> inputs) const {
-  for (size_t written : model.manifest.writes)
-    for (size_t other = 0; written < inputs.size() && other < inputs.size(); ++other)
+void checkOverlap(const Signature &signature, std::span<const TenonTensor> inputs) {
+  const std::vector<TenonPort> &ports = signature.inputs.ports;
+  for (auto [written, result] : signature.writtenInputs)
+    for (size_t other = 0; other < inputs.size(); ++other)
       if (other != written && overlap(inputs[written], inputs[other]))
-        fail(TENON_BAD_INPUT, "the model writes to input '", model.manifest.inputs[written].name,
-             "', which overlaps input '", model.manifest.inputs[other].name,
-             "' in memory; pass a copy of one");
+        fail(TENON_BAD_INPUT, "the model writes to input '", ports[written].name,
+             "', which overlaps input '", ports[other].name, "' in memory; pass a copy of one");
 }
 
-bool Writes::fits(size_t index, std::span<const TenonTensor> inputs,
-                  std::span<const int64_t> shape) const {
-  size_t target = model.manifest.writes[index];
-  if (target < inputs.size())
-    return std::ranges::equal(shape, std::span(inputs[target].shape, inputs[target].rank));
-  return std::ranges::equal(shape, model.manifest.state[target - inputs.size()].shape);
-}
-
-void Writes::commit(size_t index, std::span<const TenonTensor> inputs, void *data) noexcept {
-  std::unique_ptr<void, Free> value(data);
-  size_t target = model.manifest.writes[index];
-  if (target >= inputs.size())
-    state[target - inputs.size()] = std::move(value);
-  else if (int64_t bytes = bytesOf(inputs[target]))
-    std::memcpy(inputs[target].data, data, bytes);
+void overwrite(const TenonTensor &input, const void *value) {
+  if (int64_t bytes = bytesOf(input))
+    std::memcpy(input.data, value, bytes);
 }
 
 } // namespace tenon::runtime

@@ -15,8 +15,20 @@ namespace {
 
 using layout::ManifestField;
 using layout::PortField;
+using layout::SizeField;
 using layout::tag;
 using layout::VariantField;
+
+std::string encode(const StartSize &size) {
+  std::string bytes;
+  protozero::pbf_writer writer(bytes);
+  writer.add_int64(tag(SizeField::Factor), size.factor);
+  if (size.input) {
+    writer.add_uint64(tag(SizeField::Input), *size.input);
+    writer.add_uint64(tag(SizeField::Axis), size.axis);
+  }
+  return bytes;
+}
 
 std::string encode(const Port &port) {
   std::string bytes;
@@ -29,6 +41,15 @@ std::string encode(const Port &port) {
     writer.add_uint64(tag(PortField::Writes), *port.writes);
   if (port.initialOffset)
     writer.add_uint64(tag(PortField::InitialOffset), *port.initialOffset);
+  for (const StartSize &size : port.start)
+    writer.add_message(tag(PortField::Start), encode(size));
+  if (port.appendAxis)
+    writer.add_int64(tag(PortField::AppendAxis), *port.appendAxis);
+  for (auto [field, isSet] : {std::pair(PortField::State, port.isCarried),
+                              {PortField::InPlace, port.isInPlace},
+                              {PortField::Unchanged, port.isUnchanged}})
+    if (isSet)
+      writer.add_bool(tag(field), true);
   return bytes;
 }
 
@@ -59,8 +80,15 @@ std::string manifestOf(const Artifact &artifact) {
   return bytes;
 }
 
+/// The first versions of the format and of the interface serve a model that needs nothing newer.
+bool needsSecondVersion(const Artifact &artifact) {
+  return llvm::any_of(artifact.outputs,
+                      [](const Port &port) { return port.isCarried || port.isInPlace; });
+}
+
 layout::Header headerOf(const Artifact &artifact, const std::string &manifest) {
-  layout::Header header{layout::magic, layout::version, TENON_ABI_VERSION, {TENON_VERSION}};
+  uint32_t version = needsSecondVersion(artifact) ? 2 : 1;
+  layout::Header header{layout::magic, version, version, {TENON_VERSION}};
   header.manifest = {sizeof(header), manifest.size()};
   header.object = {sizeof(header) + manifest.size(), artifact.object.size()};
   header.weights = {

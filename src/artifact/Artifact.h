@@ -12,16 +12,32 @@ namespace tenon {
 class OutputFile;
 class Reporter;
 
+/// `factor`, times the size of an input's axis if there is an `input`.
+struct StartSize {
+  int64_t factor = 0;
+  std::optional<int64_t> input;
+  int64_t axis = 0;
+};
+
 /// An input or output of a compiled model.
 struct Port {
   std::string name;
   DType dtype;
   /// Each dim as text: a number, a symbol or, for an output, any expression.
   std::vector<std::string> shape;
-  /// Makes an output the new value of the input at this position. Such outputs come last.
+  /// Makes an output the new value of the input at this position.
   std::optional<int64_t> writes;
-  /// Makes an input state, whose first value lies here in the weights. Such inputs come last.
+  /// Makes an input state, whose first value lies here in the weights.
   std::optional<int64_t> initialOffset;
+  /// Makes an input the carried state of its name, and an output the new value of that.
+  bool isCarried = false;
+  /// Of a carried input: the shape of the zeros that it starts as.
+  std::vector<StartSize> start;
+  /// Makes a carried input the buffer that the code appends to, with its capacity on this axis.
+  std::optional<int64_t> appendAxis;
+  /// Of an output that `writes` state: whether it lies in that input's memory, and is its value.
+  bool isInPlace = false;
+  bool isUnchanged = false;
 };
 
 /// A weight is computed only when its turn to be written comes, so one is in memory at a time.

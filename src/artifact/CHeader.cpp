@@ -30,10 +30,10 @@ CHeader::CHeader(StringRef objectPath) {
 std::string CHeader::textFor(const Artifact &artifact) const {
   std::string ports;
   for (const Port &port : artifact.inputs)
-    if (!port.initialOffset)
+    if (!port.initialOffset && !port.isCarried)
       ports += commentOn("input", port);
   for (const Port &port : artifact.outputs)
-    if (!port.writes)
+    if (!port.writes && !port.isCarried)
       ports += commentOn("output", port);
   return tenon::format("// Written by Tenon {0}. Link with its object file and Tenon's runtime.\n\n"
                        "#pragma once\n\n"

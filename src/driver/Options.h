@@ -23,6 +23,10 @@ struct CompileOptions {
   std::string compileTo;
   /// A folder for the IR after the import and after each pass.
   std::string dumpDirectory;
+  /// Such as `present.*=past.*`, or `auto`: outputs that feed inputs of the next call.
+  std::vector<std::string> carries;
+  /// Computes the logits of the last position only.
+  bool lastLogits = false;
 };
 
 } // namespace tenon

@@ -10,9 +10,12 @@
 #include "cpu/program/Entry.h"
 #include "driver/PlantedFault.h"
 #include "driver/Snapshot.h"
+#include "driver/StatePorts.h"
 #include "driver/Summary.h"
 #include "support/OutputFile.h"
+#include "transforms/LastLogits.h"
 #include "transforms/Passes.h"
+#include "transforms/State.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -24,6 +27,7 @@ ArrayRef<Pass> allPasses() {
   static constexpr Pass passes[] = {
       {"apply-requirements", applyRequirements, Product::Core},
       {"simplify-ops", simplifyOps, Product::Core, skip},
+      {"append-in-place", appendInPlace, Product::Kernels, skip},
       {"fold-pads", foldPads, Product::Kernels, skip},
       {"move-scales", moveScales, Product::Kernels, skip},
       {"lower-byte-products", cpu::lowerByteProducts, Product::Kernels, skip},
@@ -115,12 +119,17 @@ public:
 
     Census census = takeCensus(source);
     summary.addCensus(census);
-    summary.addCall(*source.module);
+    if (options.carries.empty())
+      summary.addCall(*source.module);
     if (options.product == Product::Summary && !census.unsupported.empty())
       return writeText(outputPath, summary.str());
 
     begin("import");
-    fromCore(*importSource(source, options.importing, reporter));
+    mlir::OwningOpRef<mlir::ModuleOp> module = importSource(source, options.importing, reporter);
+    if (options.lastLogits)
+      keepLastLogits(functionOf(*module));
+    markCarried(functionOf(*module), options.carries);
+    fromCore(*module);
   }
 
   void fromSnapshot(StringRef path, mlir::MLIRContext &context) {
@@ -218,6 +227,7 @@ private:
     }
     cpu::describeTargets(programs, artifact);
     storeInitialState(function, artifact);
+    describeState(function, artifact.inputs, artifact.outputs);
     summary.addProgram(function, artifact, arenaBytes);
     artifact.summary = summary.str();
     if (options.product == Product::Summary)

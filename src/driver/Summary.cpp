@@ -2,6 +2,7 @@
 
 #include "cpu/program/Work.h"
 #include "tenon/abi.h"
+#include "transforms/State.h"
 #include "transforms/Traversal.h"
 
 namespace tenon {
@@ -27,6 +28,14 @@ json::Object objectOf(const std::map<std::string, int64_t> &counts) {
   for (const auto &[name, count] : counts)
     object[asJsonText(name)] = count;
   return object;
+}
+
+bool isState(const Port &input) { return input.initialOffset || input.isCarried; }
+
+StringRef updateOf(const Port &result, const Port &state) {
+  if (state.appendAxis)
+    return "appended in place";
+  return result.isUnchanged ? "unchanged" : result.isInPlace ? "written in place" : "replaced";
 }
 
 json::Value treeOf(Dim dim);
@@ -98,14 +107,13 @@ std::vector<Port> outputsOf(mlir::func::FuncOp function) {
                            function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute),
                            "output", position));
   for (auto [position, port] : llvm::enumerate(ports))
-    if (auto target = function.getResultAttrOfType<mlir::IntegerAttr>(position, "tn.writes"))
-      port.writes = target.getInt();
+    port.writes = writtenBy(function, position);
   return ports;
 }
 
 void storeInitialState(mlir::func::FuncOp function, Artifact &artifact) {
   for (auto [position, port] : llvm::enumerate(artifact.inputs)) {
-    auto initial = function.getArgAttrOfType<mlir::IntegerAttr>(position, "tn.initial");
+    auto initial = function.getArgAttrOfType<mlir::IntegerAttr>(position, initialAttribute);
     if (!initial)
       continue;
     Array value = weightsOf(function.getContext())[initial.getInt()];
@@ -137,19 +145,37 @@ void Summary::addCall(mlir::ModuleOp source) {
 }
 
 void Summary::addPorts(const Artifact &artifact) {
-  json::Array inputs, state, outputs;
-  for (const Port &port : artifact.inputs)
-    (port.initialOffset ? state : inputs).push_back(objectOf(port));
-  for (const Port &port : artifact.outputs) {
-    if (!port.writes)
-      outputs.push_back(objectOf(port));
-    else if (*port.writes < std::ssize(inputs))
-      (*inputs[*port.writes].getAsObject())["written"] = true;
+  json::Array inputs, state, made, outputs;
+  std::vector<json::Object> described;
+  for (const Port &port : artifact.inputs) {
+    described.push_back(objectOf(port));
+    if (port.isCarried)
+      described.back()["carried"] = true;
   }
+  for (const Port &port : artifact.outputs) {
+    if (!port.writes && !port.isCarried)
+      outputs.push_back(objectOf(port));
+    else if (!port.writes)
+      made.push_back(objectOf(port));
+    else if (const Port &target = artifact.inputs[*port.writes]; !isState(target))
+      described[*port.writes]["written"] = true;
+    else
+      for (auto [input, object] : llvm::zip_equal(artifact.inputs, described))
+        if (isState(input) && input.name == target.name) {
+          object["update"] = updateOf(port, target);
+          if (target.appendAxis)
+            object["append_axis"] = *target.appendAxis;
+        }
+  }
+  for (auto [port, object] : llvm::zip_equal(artifact.inputs, described))
+    if (!port.appendAxis)
+      (isState(port) ? state : inputs).push_back(std::move(object));
   fields["inputs"] = std::move(inputs);
   fields["outputs"] = std::move(outputs);
   if (!state.empty())
     fields["state"] = std::move(state);
+  if (!made.empty())
+    fields["state_made"] = std::move(made);
 }
 
 void Summary::addCore(mlir::func::FuncOp function) {

@@ -13,6 +13,10 @@ void applyRequirements(mlir::func::FuncOp function);
 /// Removes views that change nothing, repeated ops and dead ones.
 void simplifyOps(mlir::func::FuncOp function);
 
+/// Gives each carried input that the model only concatenates to a buffer with room to spare. The
+/// new part is written there, and the old and the new value are slices of it.
+void appendInPlace(mlir::func::FuncOp function);
+
 /// Removes ops whose results are unused.
 void removeDeadOps(mlir::func::FuncOp function);
 

@@ -151,6 +151,31 @@ TEST_F(ArtifactTest, RefusesCodeForAnotherMachine) {
   EXPECT_EQ(load().code, TENON_UNSUPPORTED);
 }
 
+TEST_F(ArtifactTest, HasTheFirstVersionUnlessItNeedsMore) {
+  EXPECT_EQ(header.version, 1);
+  EXPECT_EQ(header.abiVersion, 1);
+  ASSERT_EQ(load().message, "");
+  EXPECT_TRUE(computes(1));
+
+  Artifact artifact = fixtureArtifact();
+  artifact.outputs[0].isCarried = true;
+  write(artifact);
+  std::memcpy(&header, readFile(path).data(), sizeof(header));
+  EXPECT_EQ(header.version, 2);
+}
+
+TEST(ManifestTest, ReadsTheStateOfTheFirstVersion) {
+  // An input `s`, f32[3], that starts at the offset 64, and an output that replaces it.
+  constexpr char bytes[] = "\x0a\x0a\x0a\x01s\x10\x01\x1a\x01\x33\x28\x40"
+                           "\x12\x0a\x0a\x01s\x10\x01\x1a\x01\x33\x20\x00";
+  auto entries = runtime::Manifest::parse({bytes, sizeof(bytes) - 1}).entries;
+  ASSERT_EQ(entries.size(), 1);
+  EXPECT_EQ(entries[0].arguments.at(0).initialOffset, 64);
+  EXPECT_EQ(entries[0].arguments.at(0).start.at(0).factor, 3);
+  EXPECT_TRUE(entries[0].results.at(0).isState);
+  EXPECT_FALSE(entries[0].results.at(0).isInPlace);
+}
+
 TEST(ManifestTest, SkipsFieldsOfLaterVersions) {
   std::string bytes;
   protozero::pbf_writer writer(bytes);

@@ -8,9 +8,11 @@ import sys
 import numpy as np
 
 from tenon._arrays import Array
+from tenon.cli.calls import Call, add_entry_argument
 from tenon.cli.console import StatusLine, UsageError, table, time_text
-from tenon.cli.inputs import add_input_arguments, gather_inputs
+from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import (
+    add_decoder_arguments,
     add_model_arguments,
     add_threads_argument,
     is_compiled,
@@ -25,6 +27,8 @@ from tenon.model import Model
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
+    add_decoder_arguments(parser)
+    add_entry_argument(parser)
     add_input_arguments(parser)
     add_threads_argument(parser)
     parser.add_argument(
@@ -48,18 +52,14 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError("--against needs ONNX Runtime: pip install onnxruntime")
 
     model = open_model(arguments)
-    inputs, note = gather_inputs(arguments, model.inputs, make_up=True)
-    if note:
-        print(note, file=sys.stderr)
+    call = Call(arguments, model, make_up=True, with_state=bool(arguments.against))
+    if call.note:
+        print(call.note, file=sys.stderr)
     with StatusLine() as status:
-        times = {
-            "Tenon": time_calls(
-                lambda: model.run_tensors(inputs), arguments.seconds, status.progress
-            )
-        }
+        times = {"Tenon": time_calls(call.run, arguments.seconds, status.progress, call.rewind)}
         if arguments.against:
             status.progress("timing ONNX Runtime")
-            expected, times["ONNX Runtime"] = _time_rival(arguments, model, inputs)
+            expected, times["ONNX Runtime"] = _time_rival(arguments, model, call.arrays)
 
     heading = [f"threads: {model.threads}", "median", "fastest", "90%", "calls"]
     rows = [
@@ -68,7 +68,7 @@ def execute(arguments: argparse.Namespace) -> None:
     ]
     print(table([heading, *rows]))
     if arguments.profile or arguments.trace:
-        profile = Profile(model, inputs, arguments.seconds)
+        profile = Profile(call, model.threads, arguments.seconds)
         if arguments.profile:
             print(f"\n{profile.report()}")
         if arguments.trace:
@@ -76,7 +76,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.against:
         ratio = np.median(times["Tenon"]) / np.median(times["ONNX Runtime"])
         print(f"Tenon takes {ratio:.2f} times ONNX Runtime's time")
-        for port, got, want in zip(model.outputs, model.run_tensors(inputs), expected, strict=True):
+        for port, got, want in zip(model.outputs, call.run(), expected, strict=True):
             if fault := Tolerance().mismatch(got, want):
                 raise Error(f"compared with ONNX Runtime, output '{port.name}' {fault}")
 

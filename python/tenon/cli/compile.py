@@ -6,7 +6,13 @@ import time
 from pathlib import Path
 
 from tenon.cli.console import UsageError, size_text, table, time_text
-from tenon.cli.model_options import add_model_arguments, ask, emit, is_compiled
+from tenon.cli.model_options import (
+    add_decoder_arguments,
+    add_model_arguments,
+    ask,
+    emit,
+    is_compiled,
+)
 
 SUFFIXES = {"artifact": ".tenon", "object": ".o"}
 KINDS = [*SUFFIXES, "summary", "source", "refined", "core", "kernels", "llvm", "asm"]
@@ -14,6 +20,7 @@ KINDS = [*SUFFIXES, "summary", "source", "refined", "core", "kernels", "llvm", "
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, "an .onnx, .mlir or .pt2 file")
+    add_decoder_arguments(parser)
     parser.add_argument(
         "-o",
         "--output",

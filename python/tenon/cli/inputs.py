@@ -1,7 +1,7 @@
 """The inputs of `run` and `bench`: read from files, or made up to fit the signature."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
@@ -38,9 +38,16 @@ def _dim(text: str) -> tuple[str, int]:
 
 
 def gather_inputs(
-    arguments: argparse.Namespace, ports: Sequence[Port], make_up: bool
+    arguments: argparse.Namespace,
+    ports: Sequence[Port],
+    make_up: bool,
+    optional: Container[str] = (),
+    empty: Container[str] = (),
 ) -> tuple[dict[str, Array], str]:
-    """Returns the inputs, and a note on those that were made up, if any."""
+    """Returns the inputs, and a note on those that were made up, if any.
+
+    The `optional` ones are never made up. The dims `empty` are 0 unless they are given.
+    """
     arrays = read_arrays(arguments.input, ports, "input")
     chosen = dict(arguments.dim)
     names = _dim_names(ports)
@@ -52,10 +59,10 @@ def gather_inputs(
         if sizes.setdefault(name, size) != size:
             raise UsageError(f"--dim makes '{name}' {size}, but --input makes it {sizes[name]}")
 
-    missing = [port for port in ports if port.name not in arrays]
+    missing = [port for port in ports if port.name not in arrays and port.name not in optional]
     if not missing or not make_up:
         return arrays, ""
-    sizes = {name: sizes.get(name, 1) for name in _dim_names(missing)}
+    sizes = {name: sizes.get(name, 0 if name in empty else 1) for name in _dim_names(missing)}
     random = np.random.default_rng(0)
     arrays |= {port.name: _made_up(port, sizes, random) for port in missing}
     which = "the inputs" if len(missing) == len(ports) else quoted(port.name for port in missing)

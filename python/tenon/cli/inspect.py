@@ -8,8 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from tenon._files import memory_file
+from tenon.cli.calls import add_entry_argument, find_entry
 from tenon.cli.console import UsageError, printable, shape_text, size_text, table
-from tenon.cli.model_options import add_model_arguments, ask, emit, is_compiled, load_compiled
+from tenon.cli.model_options import (
+    add_decoder_arguments,
+    add_model_arguments,
+    ask,
+    emit,
+    is_compiled,
+    load_compiled,
+)
 from tenon.debug.graph import TensorType
 
 INDENT = "  "
@@ -23,6 +31,8 @@ COUNTS = {"source_ops": "Source ops", "core_ops": "Core ops", "kernels": "Kernel
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
+    add_decoder_arguments(parser)
+    add_entry_argument(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, for programs")
     parser.add_argument(
         "--why", metavar="VALUE", help="trace each dim of this value to the nodes that made it"
@@ -33,7 +43,8 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.why is not None:
         return _explain(arguments)
     if is_compiled(arguments.model):
-        summary = load_compiled(arguments, threads=1, verify_weights=True).summary
+        entries = load_compiled(arguments, threads=1, verify_weights=True).entries
+        summary = find_entry(entries, arguments.entry).summary
     else:
         with memory_file("tenon-summary") as file:
             emit(arguments, "summary", file)
@@ -49,10 +60,10 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _sections(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for key in ("inputs", "state", "outputs"):
+    for key in ("inputs", "state", "state_made", "outputs"):
         if ports := summary.get(key):
             rows = [(port["name"], port["dtype"], _shape_and_use(port)) for port in ports]
-            yield key.title(), table(rows, INDENT)
+            yield key.replace("_", " ").capitalize(), table(rows, INDENT)
     if checks := summary.get("requirements"):
         lines = (
             check["condition"] + (f"  ({check['node']})" if check["node"] else "")
@@ -119,7 +130,8 @@ def _origin_lines(origin: dict[str, Any], start: str, depth: int) -> Iterator[st
 
 
 def _shape_and_use(port: dict[str, Any]) -> str:
-    return shape_text(port["shape"]) + ("  (written)" if port.get("written") else "")
+    use = "written" if port.get("written") else port.get("update")
+    return shape_text(port["shape"]) + (f"  ({use})" if use else "")
 
 
 def _counted(counts: dict[str, int]) -> str:

@@ -8,12 +8,13 @@ from tenon._child import run_compiler, serve
 from tenon._files import memory_file, path_of
 from tenon._sources import prepared
 from tenon.cli.console import StatusLine, UsageError
-from tenon.compiler import option_flags
+from tenon.compiler import decoder_flags, option_flags
 from tenon.model import ARTIFACT_MAGIC, Model, load
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("model", metavar="MODEL", help=what)
+    parser.set_defaults(carry=[], last_logits=False)
     group = parser.add_argument_group("compiler options")
     group.add_argument(
         "--shape",
@@ -61,6 +62,20 @@ def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
     )
 
 
+def add_decoder_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("compiler options for models with a cache or other state")
+    group.add_argument(
+        "--carry",
+        action="append",
+        metavar="OUT=IN",
+        help="feed an output to an input of the next call, as in 'present.*=past.*'; "
+        "auto pairs the usual names",
+    )
+    group.add_argument(
+        "--last-logits", action="store_true", help="compute only the last position's logits"
+    )
+
+
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=_threads, metavar="N", help="default: one for each CPU")
 
@@ -100,6 +115,7 @@ def compiler_flags(arguments: argparse.Namespace, *only: str) -> list[str]:
         arguments.fake_weights,
         arguments.disable,
     )
+    flags += decoder_flags(arguments.carry, arguments.last_logits)
     return [flag for flag in flags if not only or flag.partition("=")[0] in only]
 
 

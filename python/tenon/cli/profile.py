@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenon import _runtime
-from tenon._arrays import Array
 from tenon._files import StrPath, replacing
+from tenon.cli.calls import Call
 from tenon.cli.console import shape_text, table, time_text
-from tenon.cli.inputs import sizes_in
 from tenon.cli.timing import time_calls
-from tenon.model import Model
 
 # The medians are steady long before this, and a tiny model would fill the memory.
 MOST_CALLS = 200
@@ -59,24 +57,24 @@ class Kernel:
 
 
 class Profile:
-    def __init__(self, model: Model, inputs: Mapping[str, Array], seconds: float) -> None:
-        self._model = model
-        session = model.session()
+    def __init__(self, call: Call, threads: int, seconds: float) -> None:
+        self._threads, self._summary = threads, call.entry.summary
+        session = call.session
         session._native.set_profiling(True)
         calls: list[Counter[int]] = []
 
-        def call() -> None:
-            session.run(inputs)
+        def record() -> None:
+            call.run()
             times: Counter[int] = Counter()
             calls.append(times)
             del calls[:-MOST_CALLS]
             for number, start, end in session._native.events():
                 times[number] += end - start
 
-        time_calls(call, seconds)
+        time_calls(record, seconds, rewind=call.rewind)
         self._events = session._native.events()
-        program = model.summary["program"]
-        sizes = sizes_in(inputs, model.inputs)
+        program = self._summary["program"]
+        sizes = call.sizes()
         self.kernels = {}
         for number, runs in Counter(event[0] for event in self._events).items():
             entry = program[number]
@@ -93,8 +91,8 @@ class Profile:
 
     def report(self) -> str:
         """Kernels that do the same work, such as those of a model's layers, share a line."""
-        threads = self._model.threads
-        bits = 512 if self._model.summary["target"] == "x86-64-v4" else 256
+        threads = self._threads
+        bits = 512 if self._summary["target"] == "x86-64-v4" else 256
         limits = _runtime.measure_flops(threads, bits), _runtime.measure_bandwidth(threads)
         alike = self._grouped(lambda one: (one.family, one.shape, one.flops, one.bytes))
         families = self._grouped(lambda one: one.family)

@@ -7,9 +7,15 @@ import sys
 import numpy as np
 
 from tenon._arrays import Array, type_name
+from tenon.cli.calls import Call, add_entry_argument
 from tenon.cli.console import StatusLine, shape_text, table
-from tenon.cli.inputs import add_input_arguments, gather_inputs
-from tenon.cli.model_options import add_model_arguments, add_threads_argument, open_model
+from tenon.cli.inputs import add_input_arguments
+from tenon.cli.model_options import (
+    add_decoder_arguments,
+    add_model_arguments,
+    add_threads_argument,
+    open_model,
+)
 from tenon.cli.tensor_files import read_arrays, write_arrays
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Tolerance
 from tenon.errors import Error, InputError
@@ -20,6 +26,8 @@ PREVIEW_VALUES = 6
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
+    add_decoder_arguments(parser)
+    add_entry_argument(parser)
     add_input_arguments(parser)
     add_threads_argument(parser)
     parser.add_argument(
@@ -33,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_positive,
         metavar="GB",
         help="what the call may allocate (default: 90%% of the machine's memory)",
+    )
+    parser.add_argument(
+        "--save-state", metavar="FILE", help="save the state as .npz, which --input reads"
     )
     parser.add_argument(
         "--expect",
@@ -70,20 +81,22 @@ def execute(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
     # Someone who gives files has more likely forgotten an input than wants it made up.
     make_up = not arguments.input or bool(arguments.dim)
-    inputs, note = gather_inputs(arguments, model.inputs, make_up)
-    expected = read_arrays(arguments.expect, model.outputs, "output")
+    call = Call(arguments, model, make_up)
+    expected = read_arrays(arguments.expect, call.entry.outputs, "output")
     if arguments.expect and not expected:
         raise InputError(f"'{arguments.expect[0]}' holds no arrays to compare with")
-    if note:
-        print(note, file=sys.stderr)
+    if call.note:
+        print(call.note, file=sys.stderr)
 
     memory = arguments.memory and max(arguments.memory * 1e9, 1)
     with StatusLine() as status, Limits(timeout=arguments.timeout, memory=memory):
         status.progress("running")
-        results = model.run_tensors(inputs)
-    outputs = {port.name: array for port, array in zip(model.outputs, results, strict=True)}
+        results = call.run()
+    outputs = {port.name: array for port, array in zip(call.entry.outputs, results, strict=True)}
     if arguments.output:
         write_arrays(arguments.output, outputs)
+    if arguments.save_state:
+        write_arrays(arguments.save_state, call.session.get_state())
     print(table(_row(name, array) for name, array in outputs.items()))
 
     if faults := Tolerance(arguments.rtol, arguments.atol).mismatches(outputs, expected):

@@ -12,18 +12,27 @@ FEWEST_CALLS = 3
 
 
 def time_calls(
-    call: Callable[[], object], seconds: float, progress: Progress | None = None
+    call: Callable[[], object],
+    seconds: float,
+    progress: Progress | None = None,
+    rewind: Callable[[], None] = lambda: None,
 ) -> list[float]:
-    """The time of each call made in about `seconds`, after a tenth of that to warm up."""
+    """The time of each call made in about `seconds`, after a tenth of that to warm up.
+
+    `rewind` follows each call, and is not timed.
+    """
     warm = time.perf_counter() + seconds / 10
-    call()
-    while time.perf_counter() < warm:
+    while True:
         call()
+        rewind()
+        if time.perf_counter() >= warm:
+            break
     times: list[float] = []
     end = time.perf_counter() + seconds
     while (start := time.perf_counter()) < end or len(times) < FEWEST_CALLS:
         call()
         times.append(time.perf_counter() - start)
+        rewind()
         if progress:
             progress("timing", 0, 0)
     return times

@@ -18,8 +18,9 @@ static_assert(std::endian::native == std::endian::little, "artifacts are little-
 /// As in PNG, the first and last bytes show a file that was copied as text.
 constexpr std::array<char, 8> magic = {'\x89', 'T', 'E', 'N', 'O', 'N', '\r', '\n'};
 
-/// Raised only for a change that an older runtime cannot ignore.
-constexpr uint32_t version = 1;
+/// Raised only for a change that an older runtime cannot ignore. A file has the lowest version that
+/// describes it.
+constexpr uint32_t version = 2;
 
 /// The largest page size of the supported systems.
 constexpr uint64_t weightAlignment = 65536;
@@ -55,9 +56,23 @@ enum class ManifestField : uint8_t {
   Cpu,
   Feature,
   Summary,
+  Name,
+  Entry,
   Variant = 12
 };
-enum class PortField : uint8_t { Name = 1, DType, Dim, Writes, InitialOffset };
+enum class PortField : uint8_t {
+  Name = 1,
+  DType,
+  Dim,
+  Writes,
+  InitialOffset,
+  State,
+  Start,
+  AppendAxis,
+  InPlace,
+  Unchanged
+};
+enum class SizeField : uint8_t { Factor = 1, Input, Axis };
 enum class VariantField : uint8_t { Cpu = 1, Feature, Object };
 
 template <typename Field> constexpr uint32_t tag(Field field) { return uint32_t(field); }

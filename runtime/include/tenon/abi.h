@@ -13,9 +13,9 @@ extern "C" {
 #endif
 
 /// A runtime runs code of its own version and of every earlier one.
-#define TENON_ABI_VERSION 1
+#define TENON_ABI_VERSION 2
 
-/// The one symbol that a compiled object exports; a `TenonEntry`.
+/// The `TenonEntry` that a compiled object exports. Further ones have 1, 2 and so on appended.
 #define TENON_ENTRY_SYMBOL "tenon_entry"
 
 /// Memory that the runtime gives to compiled code starts on a multiple of this. Inputs need only
@@ -117,6 +117,10 @@ struct TenonContext {
 
   /// Compiled code sets this before each kernel, for profiles: its place in the summary's list.
   int64_t kernel;
+
+  /// Since version 2. Gives the buffer `input` room for `length` positions along its append axis,
+  /// and then fills in `inputs[input]`, with the capacity as that axis. Sets `status` if it fails.
+  void (*extendState)(TenonContext *context, int64_t input, int64_t length);
 };
 
 /// Runs the model, and returns `status`.

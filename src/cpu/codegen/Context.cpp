@@ -57,6 +57,10 @@ void Context::parallelFor(llvm::Function *task, Val arguments, Val count, Val gr
        {code.val(task), arguments, count, grain});
 }
 
+void Context::extendState(int64_t input, Val length) {
+  call(offsetof(TenonContext, extendState), code.getVoidTy(), {code.word(input), length});
+}
+
 Val Context::reserve(Val chunk, Val bytes) {
   return call(offsetof(TenonContext, reserve), code.getPtrTy(), {chunk, bytes});
 }

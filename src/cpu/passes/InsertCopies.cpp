@@ -1,6 +1,7 @@
 #include "core/builder/Builder.h"
 #include "cpu/passes/Ownership.h"
 #include "cpu/passes/Passes.h"
+#include "transforms/State.h"
 #include "transforms/Traversal.h"
 
 namespace tenon::cpu {
@@ -43,17 +44,51 @@ bool canTake(mlir::OpOperand &use, DenseSet<mlir::Value> &taken) {
   return (!isa<UpdateOp, WhileOp>(op) || diesAt(contents, use)) && taken.insert(contents).second;
 }
 
+/// Whether the new elements of `update` are independent of those that `storage` holds.
+bool onlyOverwrites(UpdateOp update, mlir::Value storage) {
+  mlir::Value current = update.getBody().getArgument(0);
+  return !update
+              .walk([&](LoadOp load) {
+                mlir::Value read = storageOf(load.getInput());
+                return mlir::WalkResult(mlir::success(read != current && read != storage));
+              })
+              .wasInterrupted();
+}
+
+/// The uses by which `returned` comes from the state that it replaces, if all can work in the
+/// state's own memory: appends, which nothing can see before they are done, and the writes to a
+/// static cache. Any other change is made to a copy, so that a failed call leaves no trace of it.
+SmallVector<mlir::OpOperand *> usesInPlace(mlir::func::FuncOp function, mlir::OpOperand &returned) {
+  auto state = dyn_cast<mlir::BlockArgument>(storageOf(returned.get()));
+  if (!state || !isState(state) ||
+      writtenBy(function, returned.getOperandNumber()) != state.getArgNumber() ||
+      tensorOf(state).shape() != tensorOf(returned.get()).shape())
+    return {};
+  SmallVector<mlir::OpOperand *> uses = {&returned};
+  for (mlir::Value value = unshaped(returned.get()); value != state;) {
+    auto update = value.getDefiningOp<UpdateOp>();
+    uses.push_back(&update.getTargetMutable());
+    value = unshaped(update.getTarget());
+    if (!bufferOf(state) && !(onlyOverwrites(update, state) && diesAt(value, *uses.back())))
+      return {};
+  }
+  return uses;
+}
+
 } // namespace
 
 void insertCopies(mlir::func::FuncOp function) {
   Builder builder(function, nullptr);
+  DenseSet<mlir::OpOperand *> inPlace;
+  for (mlir::OpOperand &returned : function.front().getTerminator()->getOpOperands())
+    inPlace.insert_range(usesInPlace(function, returned));
   DenseSet<mlir::Value> taken;
   for (mlir::Operation *op : tensorOpsOf(function)) {
     if (!isa<UpdateOp, WhileOp, YieldOp, mlir::func::ReturnOp>(op))
       continue;
     for (mlir::OpOperand &use :
          op->getOpOperands().take_front(tensorsIn(op->getOperands()).size())) {
-      if (canTake(use, taken))
+      if (inPlace.contains(&use) || canTake(use, taken))
         continue;
       builder.moveBefore(op);
       mlir::Value original = use.get();

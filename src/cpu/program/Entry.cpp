@@ -9,6 +9,7 @@
 #include "cpu/program/KernelLibrary.h"
 #include "cpu/program/MemoryPlan.h"
 #include "tenon/abi.h"
+#include "transforms/State.h"
 #include "transforms/Traversal.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -81,7 +82,8 @@ public:
       };
     Dim arenaBytes = emitBlock(function.front());
     for (int64_t output : llvm::seq(std::ssize(outputs)))
-      context.shapeOutput(output, dims.emitAll(shapeOf(outputs[output])));
+      if (!isa<mlir::BlockArgument>(storageOf(outputs[output])))
+        context.shapeOutput(output, dims.emitAll(shapeOf(outputs[output])));
     code.CreateRet(context.status());
     return arenaBytes;
   }
@@ -101,6 +103,11 @@ private:
 
   void readInputs(mlir::func::FuncOp function) {
     for (mlir::BlockArgument input : function.getArguments()) {
+      if (std::optional<Buffer> buffer = bufferOf(input)) {
+        declared.declareInput(buffer->capacity());
+        shortBuffers.push_back(*buffer);
+        continue;
+      }
       memory[input] = context.inputData(input.getArgNumber());
       for (auto [axis, dim] : llvm::enumerate(shapeOf(input))) {
         if (!dim.isSymbol() || dims.isDefined(dim))
@@ -111,6 +118,17 @@ private:
         Message tooLong("{} = {} is above the limit of 2^48", {Message(dim.str()), Message(dim)});
         code.exitIf(size > largestSize, [&] { failWith(TENON_ABI_BAD_INPUT, "", tooLong); });
       }
+    }
+  }
+
+  /// Comes after the checks on the inputs, so that a wrong size is not reported as lack of memory.
+  void extendBuffers() {
+    for (const Buffer &buffer : std::exchange(shortBuffers, {})) {
+      int64_t input = buffer.argument.getArgNumber();
+      context.extendState(input, dims.emit(buffer.length));
+      leaveIfFailed();
+      memory[buffer.argument] = context.inputData(input);
+      dims.define(buffer.capacity(), context.inputDim(input, buffer.axis));
     }
   }
 
@@ -151,6 +169,8 @@ private:
 
     std::vector<Vals> slots(plan.chunks.size());
     for (mlir::Operation &op : block.without_terminator()) {
+      if (!isa<RequireOp, ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>(op))
+        extendBuffers();
       if (fillsMemory(&op)) {
         mlir::Value result = op.getResult(0);
         if (auto planned = plan.places.find(result); planned != plan.places.end()) {
@@ -303,6 +323,8 @@ private:
   Val weightsStart;
   DenseMap<mlir::Value, Val> memory;
   DenseMap<mlir::Value, Destination> destinations;
+  /// Those that have yet to get room for this call.
+  SmallVector<Buffer> shortBuffers;
   /// The chunks in which the values of each loop start.
   DenseMap<mlir::Operation *, Vals> firstChunks;
   int64_t chunks = 0;

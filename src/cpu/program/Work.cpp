@@ -3,6 +3,7 @@
 #include "cpu/passes/Body.h"
 #include "cpu/passes/Ownership.h"
 #include "cpu/program/MemoryPlan.h"
+#include "transforms/State.h"
 #include "transforms/Traversal.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -44,7 +45,12 @@ Dim countRuns(mlir::Operation *op) {
 
 Work workOf(mlir::Operation *kernel) {
   mlir::Value result = kernel->getResult(0);
-  Work work{familyOf(kernel), {}, Dims(shapeOf(result)), 0, 0};
+  Substitution lengths;
+  for (mlir::BlockArgument input : kernel->getParentOfType<mlir::func::FuncOp>().getArguments())
+    if (std::optional<Buffer> buffer = bufferOf(input))
+      lengths[buffer->capacity()] = buffer->length;
+  auto withoutSpare = [&](Dim dim) { return substitute(dim, lengths); };
+  Work work{familyOf(kernel), {}, llvm::map_to_vector<4>(shapeOf(result), withoutSpare), 0, 0};
   auto name = [&](mlir::Operation *op) {
     if (std::string node = describe(op->getLoc());
         !node.empty() && !llvm::is_contained(work.nodes, node))
@@ -68,7 +74,8 @@ Work workOf(mlir::Operation *kernel) {
       touched[tensor] = touched[tensor] + countRuns(op);
   });
   for (auto [tensor, count] : touched)
-    work.bytes = work.bytes + min(count * bytesOf(dtypeOf(tensor)), sizeInBytes(tensor));
+    work.bytes =
+        work.bytes + min(count * bytesOf(dtypeOf(tensor)), withoutSpare(sizeInBytes(tensor)));
   return work;
 }
 

@@ -97,3 +97,53 @@ def test_a_training_batch_norm_updates_its_statistics():
 
     calls = [(torch.randn(4, 3),) for _ in range(3)]
     assert_agrees(tenon.compile(network(), calls[0]), network(), *calls)
+
+
+class StaticCache(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("keys", torch.ones(1, 2, 16, 4))
+        self.register_buffer("calls", torch.zeros(1))
+
+    def forward(self, x, positions):
+        self.calls.add_(1)
+        self.keys.index_copy_(2, positions, x)
+        return x @ self.keys.transpose(2, 3) + self.calls
+
+
+@pytest.mark.parametrize("is_functional", [False, True])
+def test_a_static_cache_is_written_in_place(is_functional):
+    def step(*positions):
+        return torch.randn(1, 2, len(positions), 4), torch.tensor(positions)
+
+    count = torch.export.Dim("count")
+    program = export(StaticCache(), step(0, 1, 2), dynamic_shapes=({2: count}, {0: count}))
+    model = tenon.compile(program.run_decompositions() if is_functional else program)
+    updates = {each["name"]: each["update"] for each in model.summary["state"]}
+    assert updates == {"keys": "written in place", "calls": "replaced"}
+    for _ in range(2):
+        reference = StaticCache()
+        assert_agrees(model, reference, step(0, 1, 2), step(3))
+        with pytest.raises(tenon.RunError):
+            model(*step(4, 16))
+        assert_agrees(model, reference, step(4, 5), step(1))
+        model.reset()
+
+
+class Growing(torch.nn.Module):
+    def forward(self, x, memory):
+        keys = torch.cat([memory[0], x], 1)
+        return x @ keys.mT @ keys + memory[1], (keys, memory[1])
+
+
+def test_a_program_s_cache_is_found_without_names():
+    example = (torch.randn(2, 3, 4), (torch.randn(2, 5, 4), torch.randn(2, 1, 4)))
+    any = torch.export.Dim.AUTO
+    dims = ({0: any, 1: any}, ({0: any, 1: any}, {0: any}))
+    model = tenon.compile(Growing(), example, dynamic_shapes=dims, carry="auto")
+    assert [each["update"] for each in model.summary["state"]] == ["appended in place", "unchanged"]
+    memory = (torch.zeros(3, 0, 4), torch.zeros(3, 1, 4))
+    for count in (4, 1, 1):
+        x = torch.randn(3, count, 4)
+        want, memory = Growing()(x, memory)
+        torch.testing.assert_close(model(x), want)

@@ -1,0 +1,69 @@
+"""What can be done to the state of a session, or of the one that a model keeps for itself."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from tenon import _runtime
+from tenon._arrays import Array
+from tenon.errors import InputError
+
+if TYPE_CHECKING:
+    from tenon.model import Port
+
+
+def _integer(value: Any, what: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise InputError(f"{what} must be an integer, not {type(value).__name__}") from None
+    if number.bit_length() > 63:
+        raise InputError(f"{what} is out of range: {number}")
+    return number
+
+
+class Stateful:
+    state: Sequence["Port"]
+    """The tensors that last from call to call: carried outputs, and a module's buffers."""
+
+    def _own_session(self) -> AbstractContextManager[_runtime.Session]:
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        """Starts afresh, at any batch size. The memory is kept for the next conversation."""
+        with self._own_session() as native:
+            native.reset_state()
+
+    reset_state = reset
+
+    @property
+    def length(self) -> int:
+        """How many positions calls have appended, such as the tokens in a cache."""
+        with self._own_session() as native:
+            return native.state_length()
+
+    def truncate(self, length: int) -> None:
+        """Keeps the first `length` positions, without copying."""
+        with self._own_session() as native:
+            native.truncate_state(_integer(length, "the length"))
+
+    def reorder(self, rows: Iterable[int]) -> None:
+        """Makes row `i` of the batch a copy of its row `rows[i]`. Rows may repeat or drop out."""
+        numbers = [_integer(row, "a row") for row in rows]
+        with self._own_session() as native:
+            native.reorder_state(numbers)
+
+    def get_state(self) -> dict[str, Array]:
+        """A copy of the state, by the names of the inputs that it feeds."""
+        with self._own_session() as native:
+            return {port.name: native.get_state(index) for index, port in enumerate(self.state)}
+
+    def set_state(self, values: Mapping[str, Any]) -> None:
+        """Copies in some or all of the state."""
+        positions = {port.name: index for index, port in enumerate(self.state)}
+        if unknown := [name for name in values if name not in positions]:
+            raise InputError(f"the model has no state '{unknown[0]}'; it has {list(positions)}")
+        with self._own_session() as native:
+            for name, value in values.items():
+                native.set_state(positions[name], value)

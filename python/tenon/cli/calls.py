@@ -1,0 +1,78 @@
+"""The call that `run` and `bench` make: its entry point, its inputs and the state before it."""
+
+import argparse
+from dataclasses import replace
+
+from tenon._arrays import Array
+from tenon.cli.console import UsageError
+from tenon.cli.inputs import gather_inputs, sizes_in
+from tenon.errors import InputError
+from tenon.model import Entry, Model, Port, quoted
+
+
+def add_entry_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--entry", metavar="NAME", help="the entry point (default: the first)")
+
+
+def find_entry(entries: dict[str, Entry], name: str | None) -> Entry:
+    if name is not None and name not in entries:
+        raise UsageError(f"the model has no entry point '{name}'; it has {quoted(entries)}")
+    return next(iter(entries.values())) if name is None else entries[name]
+
+
+class Call:
+    """Carried state is given or made up like an input. Otherwise it starts afresh."""
+
+    def __init__(
+        self, arguments: argparse.Namespace, model: Model, make_up: bool, with_state: bool = False
+    ) -> None:
+        self.session = model.session()
+        self.entry = find_entry(self.session.entries, arguments.entry)
+        described = {each["name"]: each for each in self.entry.summary.get("state", ())}
+        chosen = dict(arguments.dim)
+        carried, wanted = [], []
+        for port in model.state:
+            if (each := described.get(port.name)) and each.get("carried"):
+                shape = tuple(int(dim) if dim.isdecimal() else dim for dim in each["shape"])
+                carried.append(replace(port, shape=shape))
+                if with_state or "update" not in each or chosen.keys() & set(shape):
+                    wanted.append(carried[-1])
+        self._empty = [
+            each["shape"][each["append_axis"]]
+            for each in described.values()
+            if "append_axis" in each
+        ]
+        optional = {port.name for port in carried} - {port.name for port in wanted}
+        self.ports: list[Port] = [*self.entry.inputs, *carried]
+        self.arrays, self.note = gather_inputs(
+            arguments, self.ports, make_up, optional, self._empty
+        )
+        self._state = {
+            port.name: self.arrays[port.name] for port in carried if port.name in self.arrays
+        }
+        self._inputs = {
+            name: array for name, array in self.arrays.items() if name not in self._state
+        }
+        self._is_carried = any(each.get("carried") for each in described.values())
+        self.session.set_state(self._state)
+        self._length = self.session.length
+
+    def run(self) -> list[Array]:
+        return self.entry.run_tensors(self._inputs)
+
+    def sizes(self) -> dict[str, int]:
+        """The size of each dim in this call, which it makes once to learn those of the state."""
+        self.run()
+        sizes = sizes_in(self.session.get_state(), self.ports) | dict.fromkeys(self._empty, 0)
+        self.rewind()
+        return sizes | sizes_in(self.arrays, self.ports)
+
+    def rewind(self) -> None:
+        """Gives the carried state the value that it had before the first call."""
+        if not self._is_carried:
+            return
+        try:
+            self.session.truncate(self._length)
+        except InputError:
+            self.session.reset()
+            self.session.set_state(self._state)

@@ -1,0 +1,146 @@
+#include "State.h"
+
+#include "Failure.h"
+
+#include <algorithm>
+
+namespace tenon::runtime {
+
+State::State(const Model &model) : model(model) {
+  for (const StateTable::Tensor &described : model.state.tensors) {
+    slots.push_back({StateTensor(tenonDTypeBytes(described.port->dtype))});
+    slots.back().tensor.setBorrowed(std::vector<int64_t>(described.port->shape.size()), nullptr);
+  }
+}
+
+void State::start(Slot &slot, const Manifest::Port &port,
+                  std::span<const TenonArgument> arguments) {
+  std::vector<int64_t> shape;
+  for (const Manifest::Size &size : port.start) {
+    int64_t given = !size.input         ? 1
+                    : arguments.empty() ? 0
+                                        : arguments[*size.input].shape[size.axis];
+    if (__builtin_mul_overflow(size.factor, given, &shape.emplace_back()))
+      throw std::bad_alloc();
+  }
+  shape.resize(port.shape.size());
+  if (!port.initialOffset)
+    return slot.tensor.setZeros(shape);
+  slot.tensor.setBorrowed(shape, static_cast<const char *>(model.weights()) + *port.initialOffset);
+}
+
+void State::bind(const Signature &signature, std::span<TenonArgument> arguments) {
+  for (const Signature::StateArgument &use : signature.stateArguments) {
+    const Manifest::Port &port = signature.entry.arguments[use.argument];
+    Slot &slot = slots[use.tensor];
+    if (!slot.isSet) {
+      if (!use.isReturned && !port.initialOffset)
+        fail(TENON_BAD_INPUT, "the state '", port.name, "' has no value yet, and the entry '",
+             signature.entry.name, "' only reads it; first run the entry that makes it");
+      start(slot, port, arguments);
+    }
+    if (!use.isExtended)
+      slot.tensor.makeDense();
+    if (use.isOverwritten)
+      slot.tensor.makeWritable();
+    arguments[use.argument] = {slot.tensor.data(), slot.tensor.shape().data()};
+  }
+}
+
+TenonArgument State::extend(const Signature &signature, size_t argument, int64_t length) {
+  Slot &slot = slots[signature.stateOfArgument[argument]];
+  slot.tensor.reserve(signature.entry.arguments[argument].appendAxis.value_or(0), length);
+  slot.nextLength = length;
+  return {slot.tensor.data(), slot.tensor.storedShape().data()};
+}
+
+void State::commit(const Signature &signature, size_t result, std::span<const int64_t> shape,
+                   OwnedOutput value) noexcept {
+  const Manifest::Port &port = signature.entry.results[result];
+  Slot &slot = slots[signature.stateOfResult[result]];
+  slot.isSet = true;
+  if (value)
+    return slot.tensor.adopt(shape, std::move(value));
+  if (std::optional<int64_t> axis = signature.entry.arguments[port.writes.value_or(0)].appendAxis)
+    slot.tensor.setLength(*axis, slot.nextLength);
+}
+
+void State::reset() {
+  for (Slot &slot : slots)
+    slot.isSet = false;
+}
+
+int64_t State::length() const {
+  int64_t longest = 0;
+  for (size_t position = 0; position < slots.size(); ++position)
+    if (auto axis = model.state.tensors[position].appendAxis; axis && slots[position].isSet)
+      longest = std::max(longest, slots[position].tensor.shape()[*axis]);
+  return longest;
+}
+
+void State::truncate(int64_t length) {
+  const std::vector<StateTable::Tensor> &described = model.state.tensors;
+  for (const StateTable::Tensor &tensor : described)
+    if (tensor.isRecurrent)
+      fail(TENON_BAD_INPUT, "the state '", tensor.port->name,
+           "' cannot be truncated, as calls do not just append to it; reset the session, or set "
+           "the state to an earlier value");
+  int64_t shortest = this->length();
+  for (size_t position = 0; position < slots.size(); ++position)
+    if (auto axis = described[position].appendAxis)
+      shortest =
+          std::min(shortest, slots[position].isSet ? slots[position].tensor.shape()[*axis] : 0);
+  if (length < 0 || length > shortest)
+    fail(TENON_BAD_INPUT, "cannot truncate the state to the length ", length, ", as it has ",
+         shortest);
+  for (size_t position = 0; position < slots.size(); ++position)
+    if (auto axis = described[position].appendAxis) {
+      slots[position].tensor.setLength(*axis, length);
+      slots[position].isSet = length > 0;
+    }
+}
+
+void State::reorder(std::span<const int64_t> rows) {
+  const std::vector<StateTable::Tensor> &described = model.state.tensors;
+  if (std::ranges::none_of(described, [](auto &tensor) { return tensor.batchAxis.has_value(); }))
+    fail(TENON_BAD_INPUT, "the state cannot be reordered, as none of its axes follows a dynamic "
+                          "batch of the inputs");
+  std::vector<std::pair<Slot *, StateTensor>> reordered;
+  for (size_t position = 0; position < slots.size(); ++position) {
+    Slot &slot = slots[position];
+    std::optional<int64_t> axis = described[position].batchAxis;
+    if (!slot.isSet || !axis)
+      continue;
+    int64_t factor = described[position].batchFactor;
+    int64_t batch = slot.tensor.shape()[*axis] / factor;
+    std::vector<int64_t> positions;
+    for (int64_t row : rows) {
+      if (row < 0 || row >= batch)
+        fail(TENON_BAD_INPUT, "there is no row ", row, " in the state '",
+             described[position].port->name, "', which has a batch of ", batch);
+      for (int64_t part = 0; part < factor; ++part)
+        positions.push_back(row * factor + part);
+    }
+    reordered.emplace_back(&slot, slot.tensor.gather(*axis, positions));
+  }
+  for (auto &[slot, tensor] : reordered)
+    slot->tensor = std::move(tensor);
+}
+
+TenonTensor State::get(size_t position) {
+  Slot &slot = slots[position];
+  const Manifest::Port &port = *model.state.tensors[position].port;
+  if (!slot.isSet)
+    start(slot, port, {});
+  return {port.dtype, std::ssize(port.shape), slot.tensor.shape().data(),
+          slot.tensor.denseCopy().release()};
+}
+
+void State::set(size_t position, const TenonTensor &value) {
+  checkTensor("the state", model.statePorts.ports[position], value);
+  std::vector<int64_t> shape(value.shape, value.shape + value.rank);
+  slots[position].tensor.setCopy(shape, value.data);
+  slots[position].isSet = true;
+}
+
+} // namespace tenon::runtime

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "Model.h"
+#include "StateTensor.h"
+
+namespace tenon::runtime {
+
+/// The tensors that one session keeps from call to call.
+class State {
+public:
+  explicit State(const Model &model);
+
+  /// Fills in the state's `arguments` for a call, after the caller's.
+  void bind(const Signature &signature, std::span<TenonArgument> arguments);
+  /// Makes room for a call to append up to `length`, and returns where the buffer `argument` lies.
+  TenonArgument extend(const Signature &signature, size_t argument, int64_t length);
+  /// Takes `result` of a call that has succeeded. One that was written in place has no `value`.
+  void commit(const Signature &signature, size_t result, std::span<const int64_t> shape,
+              OwnedOutput value) noexcept;
+
+  void reset();
+  int64_t length() const;
+  void truncate(int64_t length);
+  void reorder(std::span<const int64_t> rows);
+  bool has(int64_t position) const { return position >= 0 && position < std::ssize(slots); }
+  /// A copy, whose `data` is the caller's.
+  TenonTensor get(size_t position);
+  void set(size_t position, const TenonTensor &value);
+
+private:
+  struct Slot {
+    StateTensor tensor;
+    /// Otherwise the next call starts it afresh, at the sizes of that call's inputs.
+    bool isSet = false;
+    /// Along the append axis, once the running call has succeeded.
+    int64_t nextLength = 0;
+  };
+
+  void start(Slot &slot, const Manifest::Port &port, std::span<const TenonArgument> arguments);
+
+  const Model &model;
+  std::vector<Slot> slots;
+};
+
+} // namespace tenon::runtime

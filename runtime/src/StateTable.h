@@ -1,0 +1,34 @@
+#pragma once
+
+#include "Manifest.h"
+
+namespace tenon::runtime {
+
+/// The tensors that a session keeps. The entries of a model share those that have one name.
+class StateTable {
+public:
+  struct Tensor {
+    /// The first argument that stands for it, or else a result.
+    const Manifest::Port *port;
+    /// The axis that calls append to.
+    std::optional<int64_t> appendAxis;
+    /// Whether a call makes its new value from its old one in any other way, which cannot be
+    /// undone.
+    bool isRecurrent = false;
+    /// One row of the batch takes `batchFactor` neighbouring positions of `batchAxis`.
+    std::optional<int64_t> batchAxis;
+    int64_t batchFactor = 1;
+  };
+
+  /// `manifest` must outlive this.
+  explicit StateTable(const Manifest &manifest);
+
+  size_t positionOf(const Manifest::Port &port) const;
+
+  std::vector<Tensor> tensors;
+
+private:
+  Tensor &add(const Manifest::Port &port);
+};
+
+} // namespace tenon::runtime

@@ -1,0 +1,69 @@
+#include "driver/StatePorts.h"
+
+#include "core/builder/Builder.h"
+#include "cpu/passes/Ownership.h"
+#include "transforms/State.h"
+
+namespace tenon {
+namespace {
+
+/// An axis of the caller's inputs.
+struct GivenAxis {
+  Dim dim;
+  int64_t input;
+  int64_t axis;
+};
+
+/// The size that the caller's inputs imply for `dim`, which is how state gets its batch, or else 0.
+StartSize startOf(Dim dim, ArrayRef<GivenAxis> given) {
+  dim = simplify(dim);
+  if (std::optional<int64_t> size = dim.constant())
+    return {*size};
+  for (const GivenAxis &other : given) {
+    auto [factor, rest] = dividePolynomials(dim, other.dim);
+    if (rest == 0 && factor.constant() && factor.offset() > 0)
+      return {factor.offset(), other.input, other.axis};
+  }
+  for (const GivenAxis &other : given)
+    if (proves(broadcastable(dim, other.dim)))
+      return {1, other.input, other.axis};
+  return {};
+}
+
+bool isUpdated(mlir::Value value) {
+  for (; cpu::sharesMemory(value.getDefiningOp()); value = value.getDefiningOp()->getOperand(0))
+    if (value.getDefiningOp<UpdateOp>())
+      return true;
+  return false;
+}
+
+} // namespace
+
+void describeState(mlir::func::FuncOp function, std::vector<Port> &inputs,
+                   std::vector<Port> &outputs) {
+  Builder builder(function, nullptr);
+  SmallVector<GivenAxis> given;
+  for (mlir::BlockArgument argument : function.getArguments())
+    for (auto [axis, dim] : llvm::enumerate(tensorOf(argument).shape()))
+      if (!isState(argument) && !dim.constant())
+        given.push_back({dim, argument.getArgNumber(), static_cast<int64_t>(axis)});
+
+  for (auto [argument, port] : llvm::zip_equal(function.getArguments(), inputs)) {
+    port.isCarried = isCarried(argument);
+    if (std::optional<Buffer> buffer = bufferOf(argument))
+      port.appendAxis = buffer->axis;
+    else if (port.isCarried)
+      for (Dim dim : shapeOf(argument))
+        port.start.push_back(startOf(dim, given));
+  }
+  for (auto [position, value, port] : llvm::enumerate(yieldedBy(function.getBody()), outputs)) {
+    if (auto state = function.getResultAttrOfType<mlir::StringAttr>(position, carriedAttribute)) {
+      port.name = state.str();
+      port.isCarried = true;
+    }
+    port.isInPlace = isa<mlir::BlockArgument>(cpu::storageOf(value));
+    port.isUnchanged = port.isInPlace && !isUpdated(value);
+  }
+}
+
+} // namespace tenon
