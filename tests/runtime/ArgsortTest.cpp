@@ -35,5 +35,20 @@ TEST(ArgsortTest, OrdersByKeyAndThenByPosition) {
   }
 }
 
+TEST(ArgsortTest, GivesUpALongRowOnceTheCallHasStopped) {
+  TenonContext context{};
+  context.parallelFor = [](TenonContext *self, TenonTask task, const void *arguments, int64_t count,
+                           int64_t) { task(self, arguments, 0, count, 0); };
+  constexpr int64_t length = 300'000;
+  std::vector<int64_t> keys(length), positions(2, -1);
+  std::iota(keys.rbegin(), keys.rend(), 0);
+  context.status = TENON_ABI_CANCELLED;
+  argsortRows(&context, keys.data(), positions.data(), 1, length, 2);
+  EXPECT_EQ(positions, (std::vector<int64_t>{-1, -1}));
+  context.status = TENON_ABI_OK;
+  argsortRows(&context, keys.data(), positions.data(), 1, length, 2);
+  EXPECT_EQ(positions, (std::vector<int64_t>{length - 1, length - 2}));
+}
+
 } // namespace
 } // namespace tenon::runtime

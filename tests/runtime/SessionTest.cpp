@@ -126,6 +126,33 @@ TEST_F(SessionTest, RefusesASecondCallerAndCancelsTheFirst) {
   EXPECT_EQ(Call(3).run(session).code, TENON_OK);
 }
 
+TEST_F(SessionTest, LimitsStopOnlyTheCallsThatPassThem) {
+  TenonLimits limits;
+  tenonLimitsInit(&limits);
+  limits.seconds = 0.001;
+  ASSERT_EQ(tenonSessionSetLimits(session, &limits), nullptr);
+  EXPECT_EQ(Call(3, EndlessLoop).run(session).code, TENON_TIMED_OUT);
+
+  // The result and the sum each take 16 bytes for a row.
+  limits.seconds = 600;
+  limits.bytes = 3200;
+  ASSERT_EQ(tenonSessionSetLimits(session, &limits), nullptr);
+  Outcome refused = Call(101).run(session);
+  EXPECT_EQ(refused.code, TENON_OUT_OF_MEMORY);
+  EXPECT_THAT(refused.message, HasSubstr("limit is 3200"));
+  Call call(100);
+  call.run(session);
+  EXPECT_TRUE(call.isRight());
+
+  limits.bytes = INT64_MAX;
+  ASSERT_EQ(tenonSessionSetLimits(session, &limits), nullptr);
+  EXPECT_EQ(Call(3, HugeArena).run(session).code, TENON_OUT_OF_MEMORY);
+  EXPECT_EQ(Call(3).run(session).code, TENON_OK);
+
+  limits.seconds = -1;
+  EXPECT_EQ(Outcome(tenonSessionSetLimits(session, &limits)).code, TENON_MISUSE);
+}
+
 TEST_F(SessionTest, ManyThreadsShareOneModel) {
   std::vector<std::jthread> callers;
   for (int64_t caller = 0; caller < 6; ++caller)

@@ -3,6 +3,7 @@
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Functions.h"
 #include "cpu/kernels/BodyEmitter.h"
+#include "cpu/kernels/Stretches.h"
 #include "cpu/passes/Body.h"
 
 #include "llvm/Analysis/VectorUtils.h"
@@ -14,6 +15,11 @@ namespace tenon::cpu {
 static constexpr int64_t shortestVectorReduction = 6;
 
 static Dim indexOf(FoldOp op) { return symbolOf(op.getBody().getArguments().back()); }
+
+static bool isLong(FoldOp op, Dim extent, const Facts &facts) {
+  return mayTakeLong(extent, llvm::to_vector(llvm::make_pointer_range(op.getBody().front())),
+                     facts);
+}
 
 static Val combineLanes(Val lanes, function_ref<Val(Val, Val)> combine) {
   Code &code = lanes.code();
@@ -52,8 +58,14 @@ Vals BodyEmitter::emitFold(FoldOp op) {
   Vals initial = llvm::map_to_vector<4>(op.getInitial(),
                                         [&](mlir::Value x) { return valueOf(x).spread(width); });
   Val count = emit(extent);
+  auto loop = [&](Val turns, function_ref<Vals(Val, ArrayRef<Val>)> turn) {
+    return inStretches(task, isLong(op, extent, facts), turns, initial,
+                       [&](Val begin, Val end, ArrayRef<Val> carried) {
+                         return code.loop(begin, end, 1, carried, turn);
+                       });
+  };
   if (!count.isVector())
-    return code.loop(code.word(0), count, 1, initial, [&](Val k, ArrayRef<Val> carried) {
+    return loop(count, [&](Val k, ArrayRef<Val> carried) {
       setSymbol(indexOf(op), k);
       return emitStep(op, carried);
     });
@@ -61,7 +73,7 @@ Vals BodyEmitter::emitFold(FoldOp op) {
   // The lanes differ in their counts, and each drops out at its own.
   count = lanes.mask ? select(lanes.mask, count, count.like(0)) : count;
   Val longest = code.val(code.CreateIntMaxReduce(count, /*IsSigned=*/true));
-  return code.loop(code.word(0), longest, 1, initial, [&](Val k, ArrayRef<Val> carried) {
+  return loop(longest, [&](Val k, ArrayRef<Val> carried) {
     setSymbol(indexOf(op), k);
     llvm::SaveAndRestore outer(lanes.mask, k < count);
     Vals next = emitStep(op, carried);
@@ -80,8 +92,12 @@ Val BodyEmitter::emitVectorReduction(FoldOp op, Function reduction) {
   Val identity = emitConstant(code, identityOf(reduction, dtype)).spread(standardLanes);
   Dim extent = resolve(op.getExtents().front());
   auto loop = [&](ArrayRef<Val> start, function_ref<Vals(ArrayRef<Val>)> step) {
-    return vectorLoop(indexOf(op), code.word(0), emit(extent), extent, standardLanes, start,
-                      [&](Val, ArrayRef<Val> carried) { return step(carried); });
+    return inStretches(task, isLong(op, extent, facts), emit(extent), start,
+                       [&](Val begin, Val end, ArrayRef<Val> before) {
+                         return vectorLoop(
+                             indexOf(op), begin, end, extent, standardLanes, before,
+                             [&](Val, ArrayRef<Val> carried) { return step(carried); });
+                       });
   };
   if (!isFloat(dtype) || (reduction != Function::Min && reduction != Function::Max)) {
     Val partial = loop(identity, [&](ArrayRef<Val> carried) { return emitStep(op, carried); })[0];

@@ -5,6 +5,7 @@
 #include "cpu/kernels/Kernels.h"
 #include "cpu/kernels/LoopNest.h"
 #include "cpu/kernels/Product.h"
+#include "cpu/kernels/Stretches.h"
 #include "cpu/passes/Ownership.h"
 #include "tenon/abi.h"
 
@@ -75,6 +76,7 @@ public:
         stage.product ? stage.product->startBatch(digits[0])
                       : stage.body().setSymbol(stage.batch, digits[0]);
       code.loop(begin, end, bandRows, [&](Val first) {
+        leaveIfStopped(task);
         for (Stage &stage : stages)
           emitStage(stage, first, atMost(first + bandRows, end));
       });

@@ -2,6 +2,7 @@
 
 #include "core/builder/Builder.h"
 #include "cpu/kernels/Kernels.h"
+#include "cpu/kernels/Stretches.h"
 #include "cpu/passes/Estimate.h"
 
 namespace tenon::cpu {
@@ -132,10 +133,26 @@ void LoopNest::emitFrom(size_t depth, Val piece) {
   if (depth == extents.size())
     return emitStore();
 
-  Val begin = piece ? piece * pieceLength : code.word(0);
-  Val end = body.index(extents[depth]);
+  Val extent = body.index(extents[depth]);
   if (piece)
-    end = atMost(end, begin + pieceLength);
+    return emitLoop(depth, piece * pieceLength, atMost(extent, (piece + 1) * pieceLength));
+  inStretches(task, isLong(depth), extent, {}, [&](Val begin, Val end, ArrayRef<Val>) {
+    emitLoop(depth, begin, end);
+    return Vals();
+  });
+}
+
+/// One that only fills memory cannot be.
+bool LoopNest::isLong(size_t depth) const {
+  SmallVector<mlir::Operation *> loops;
+  for (auto [op, itsDepth] : depths)
+    if (itsDepth > depth && hasLoop(op))
+      loops.push_back(op);
+  return (isa<UpdateOp>(block.getParentOp()) || !loops.empty()) &&
+         mayTakeLong(product(ArrayRef(extents).drop_front(depth)), loops, facts);
+}
+
+void LoopNest::emitLoop(size_t depth, Val begin, Val end) {
   if (depth + 1 < extents.size() || lanes == 1)
     return code.loop(begin, end, 1, [&](Val index) {
       body.setSymbol(indices[depth], index);

@@ -27,6 +27,8 @@ private:
   void emitItem(ArrayRef<Val> digits);
   /// Emits all that is inside `depth` loops. `piece` numbers the part of a last axis that is cut.
   void emitFrom(size_t depth, Val piece);
+  bool isLong(size_t depth) const;
+  void emitLoop(size_t depth, Val begin, Val end);
   void emitOpsAt(size_t depth);
   void emitStore();
 

@@ -61,6 +61,8 @@ public:
               function_ref<Vals()> emitValues);
   /// From here to the task's end, subnormal results are 0. Some CPUs take a hundred cycles for one.
   void flushSubnormals();
+  /// Ends the current block by returning.
+  void leave();
   Launch finish(Dim items, Dim grain);
 
   Workshop &workshop;
@@ -74,8 +76,6 @@ public:
   Dim scratchBytes;
 
 private:
-  void leave();
-
   SmallVector<Capture> captures;
   Vals captured;
   /// The caller's floating-point modes, if the task has changed them.
