@@ -54,6 +54,10 @@ accuracy: setup .venv/installed-bench
 pytorch-models: setup .venv/installed-test
 	TENON_TEST_SIZES=published $(PYTHON) -m pytest tests/python/pytorch/test_models.py $(ARGS)
 
+.PHONY: stress throughput
+stress throughput: setup
+	$(NINJA) check-$@
+
 conformance: conformance-onnx conformance-pytorch
 
 conformance-onnx conformance-pytorch: conformance-%: setup .venv/installed-test

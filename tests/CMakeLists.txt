@@ -33,6 +33,7 @@ foreach(folder ${folders})
 endforeach()
 
 add_subdirectory(runtime)
+add_subdirectory(stress)
 
 find_program(TENON_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 add_custom_target(check-lit ${TENON_LIT} --succinct --verbose --allow-empty-runs
