@@ -235,8 +235,13 @@ class Model(Entry, Stateful):
             file.write(contents)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        """The copy has the same code and weights, and the state's first values."""
-        return reduce_model(self._native.contents(), self._load_options, int(protocol))
+        """The copy has the same code, weights and state."""
+        # An empty tensor may be one whose sizes the first call has yet to give.
+        state = {name: value for name, value in self.get_state().items() if value.size}
+        return *reduce_model(self._native.contents(), self._load_options, int(protocol)), state
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self.set_state(state)
 
 
 def load(

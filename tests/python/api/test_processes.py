@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_array_equal
 
 import tenon
@@ -112,16 +111,20 @@ def test_a_fork_may_come_during_calls_and_loads(affine, artifact, files, keep_ca
     assert all(holds_in_a_child(all_works) for _ in range(15))
 
 
-def test_a_child_finds_the_state_whole(keep_calling):
-    class Counter(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.register_buffer("calls", torch.zeros(100_000))
+def test_a_pickle_has_the_state_of_its_moment(parse):
+    graph = """g (float[b, past] old, float[b, 1] new) => (float[?, ?] both, float[?, 1] sums)
+        <int64[1] last = {1}> { both = Concat<axis = 1>(old, new)  sums = ReduceSum(both, last) }"""
+    model = pickle.loads(pickle.dumps(tenon.compile(parse(graph), carry="both=old")))
+    model([[1], [2]])
+    other = pickle.loads(pickle.dumps(model))
+    assert other([[10], [10]]).tolist() == [[11], [12]]
+    assert model([[20], [20]]).tolist() == [[21], [22]]
 
-        def forward(self, step):
-            return self.calls.add_(step) * 1
 
-    model = tenon.compile(Counter(), (torch.ones(1),))
+def test_a_child_finds_the_state_whole(parse, keep_calling):
+    graph = """g (float[100000] old, float[1] step) => (float[100000] new, float[100000] seen)
+        { new = Add(old, step)  seen = Abs(new) }"""
+    model = tenon.compile(parse(graph), carry="new=old")
     model([1])
     keep_calling(lambda: model([1]))
 
