@@ -54,6 +54,10 @@ accuracy: setup .venv/installed-bench
 pytorch-models: setup .venv/installed-test
 	TENON_TEST_SIZES=published $(PYTHON) -m pytest tests/python/pytorch/test_models.py $(ARGS)
 
+.PHONY: neighbours
+neighbours: setup .venv/installed-test .venv/installed-neighbours
+	$(PYTHON) -m pytest tests/python/neighbours $(ARGS)
+
 .PHONY: stress throughput
 stress throughput: setup
 	$(NINJA) check-$@
