@@ -49,6 +49,11 @@ struct Flags {
                  clEnumValN(Product::LLVM, "llvm", "LLVM IR"),
                  clEnumValN(Product::Assembly, "asm", "assembly")),
       ours};
+  cl::opt<WeightBits> weightBits{"quantize-weights",
+                                 cl::desc("Round the weights of matrix products"),
+                                 cl::values(clEnumValN(WeightBits::Eight, "int8", "to 8 bits"),
+                                            clEnumValN(WeightBits::Four, "int4", "to 4 bits")),
+                                 ours};
   cl::opt<std::string> displayName{"display-name", cl::desc("What messages call the model"), ours};
   cl::opt<std::string> dataDirectory{"data-dir",
                                      cl::desc("The folder of the model's external data"), ours};
@@ -149,6 +154,7 @@ int main(int argc, char **argv) {
       flags.dumpDirectory};
   options.carries = flags.carries;
   options.lastLogits = flags.lastLogits;
+  options.weightBits = flags.weightBits;
   // The linker resets every flag of the process.
   std::string output = flags.output;
   Console console(flags.json);

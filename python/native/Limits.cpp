@@ -16,6 +16,8 @@ constexpr int64_t bufferBytes = int64_t{1} << 29;
 /// One stream leaves the memory's prefetchers partly idle.
 constexpr int64_t streams = 4;
 constexpr int64_t lineBytes = 64;
+/// For each stream. The hardware's own prefetching stops at the end of a page.
+constexpr int64_t bytesAhead = 1024;
 
 using Floats256 = float __attribute__((vector_size(32)));
 using Floats512 = float __attribute__((vector_size(64)));
@@ -68,14 +70,17 @@ double measureFlops(int64_t threads, int64_t bits) {
 }
 
 double measureBandwidth(int64_t threads) {
-  std::vector<unsigned char> buffer(bufferBytes, 1);
+  std::vector<unsigned char> buffer(bufferBytes + bytesAhead, 1);
   int64_t length = bufferBytes / threads / streams;
   double seconds = fewestSeconds(threads, [&](int64_t thread) {
     const unsigned char *own = buffer.data() + thread * streams * length;
     uint64_t sum = 0;
     for (int64_t offset = 0; offset < length; offset += lineBytes)
-      for (int64_t stream = 0; stream < streams; ++stream)
-        sum += own[stream * length + offset];
+      for (int64_t stream = 0; stream < streams; ++stream) {
+        const unsigned char *line = own + stream * length + offset;
+        __builtin_prefetch(line + bytesAhead);
+        sum += *line;
+      }
     use(sum);
   });
   return bufferBytes / seconds;

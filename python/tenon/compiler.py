@@ -13,6 +13,8 @@ from tenon.model import Model, load
 Shapes = Mapping[str, str | Sequence[int | str]]
 Carries = str | Iterable[str] | Mapping[str, str]
 
+WEIGHT_WIDTHS = ("int8", "int4")
+
 
 def compile(
     source: Any,
@@ -29,6 +31,7 @@ def compile(
     function: str | None = None,
     fake_weights: bool = False,
     disable: str | Iterable[str] = (),
+    quantize_weights: str | None = None,
     threads: int | None = None,
     copy_weights: bool = False,
     progress: Progress | None = None,
@@ -43,7 +46,8 @@ def compile(
     `outputs` names the values to compute, and `target` the CPU. External data is read from
     `data_dir`: by default the model's folder, or the current one for a model in memory. In an MLIR
     file, `function` picks the function, and `fake_weights` makes up weights that were stripped.
-    `disable` names optimisations to leave out, such as `"winograd"`. `threads` and `copy_weights`
+    `disable` names optimisations to leave out, such as `"winograd"`. `quantize_weights`, `"int8"`
+    or `"int4"`, rounds the weights of matrix products. `threads` and `copy_weights`
     are as in `load`. `progress` is called with the phase, the steps done and their total.
 
     `carry` feeds outputs to inputs of the next call: `"auto"`, `"present.*=past.*"`, a list of
@@ -51,6 +55,7 @@ def compile(
     """
     options = option_flags(shape or {}, assume, outputs, target, function, fake_weights, disable)
     options += decoder_flags(carry, last_logits)
+    options += quantization_flags(quantize_weights)
     messages: list[str] = []
     with (
         prepared(
@@ -99,6 +104,12 @@ def option_flags(
 def decoder_flags(carry: Carries, last_logits: bool) -> list[str]:
     pairs = map("=".join, carry.items()) if isinstance(carry, Mapping) else _each(carry or ())
     return [f"--carry={pair}" for pair in pairs] + ["--last-logits"] * bool(last_logits)
+
+
+def quantization_flags(width: str | None) -> list[str]:
+    if width is not None and width not in WEIGHT_WIDTHS:
+        raise ValueError(f"quantize_weights must be 'int8', 'int4' or None, not {width!r}")
+    return [f"--quantize-weights={width}"] if width else []
 
 
 def _each(values: str | Iterable[object]) -> Iterable[object]:

@@ -8,6 +8,8 @@ namespace tenon {
 /// What the compiler writes, in the order in which it comes to each.
 enum class Product : uint8_t { Source, Core, Kernels, Summary, LLVM, Assembly, Object, Artifact };
 
+enum class WeightBits : uint8_t { All = 0, Four = 4, Eight = 8 };
+
 struct CompileOptions {
   ReadOptions reading;
   ImportOptions importing;
@@ -27,6 +29,8 @@ struct CompileOptions {
   std::vector<std::string> carries;
   /// Computes the logits of the last position only.
   bool lastLogits = false;
+  /// What the weights of matrix products are rounded to.
+  WeightBits weightBits = WeightBits::All;
 };
 
 } // namespace tenon

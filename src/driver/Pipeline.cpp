@@ -33,6 +33,9 @@ ArrayRef<Pass> allPasses() {
       {"lower-byte-products", cpu::lowerByteProducts, Product::Kernels, skip},
       {"precompute-weights", precomputeConstants, Product::Kernels, skip},
       {"merge-projections", mergeProjections, Product::Kernels, skip},
+      {"tie-tables", tieTables, Product::Kernels, skip},
+      {"quantize-weights", quantizeWeights, Product::Kernels},
+      {"narrow-weights", narrowWeights, Product::Kernels, skip},
       {"lower-contractions", cpu::lowerContractions, Product::Kernels},
       {"sink-views", sinkViews, Product::Kernels, skip},
       {"precompute-constants", precomputeConstants, Product::Kernels, skip},
@@ -150,6 +153,9 @@ public:
     if (targets.size() > 1 &&
         llvm::is_contained({Product::LLVM, Product::Assembly}, options.product))
       fail<UsageError>("--emit shows the code of one target, and '{0}' is several", options.target);
+    if (options.weightBits != WeightBits::All)
+      function->setAttr(weightBitsAttribute, mlir::Builder(module).getI64IntegerAttr(
+                                                 llvm::to_underlying(options.weightBits)));
     verify(function);
     dump(module);
     while (passesDone < passesWanted) {

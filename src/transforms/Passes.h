@@ -30,6 +30,17 @@ void foldPads(mlir::func::FuncOp function);
 /// Makes one matrix product of those that split one operand into heads, such as Q, K and V.
 void mergeProjections(mlir::func::FuncOp function);
 
+/// Makes the lookups in a table read the weight of a matrix product, where that is its transpose.
+void tieTables(mlir::func::FuncOp function);
+
+/// On a function: the bits that `quantizeWeights` leaves of each weight, 8 or 4.
+inline constexpr llvm::StringLiteral weightBitsAttribute = "tn.weight_bits";
+/// Rounds the weights of matrix products to codes and scales, if the function asks for that.
+void quantizeWeights(mlir::func::FuncOp function);
+
+/// Keeps the weights of matrix products and lookups in f16 or bf16, where that is exact.
+void narrowWeights(mlir::func::FuncOp function);
+
 /// Moves reshapes and transposes from before pointwise ops to after them, so that such ops follow
 /// the kernel that feeds them directly, and the transposes between convolutions cancel.
 void sinkViews(mlir::func::FuncOp function);

@@ -8,7 +8,7 @@ from tenon._child import run_compiler, serve
 from tenon._files import memory_file, path_of
 from tenon._sources import prepared
 from tenon.cli.console import StatusLine, UsageError
-from tenon.compiler import decoder_flags, option_flags
+from tenon.compiler import WEIGHT_WIDTHS, decoder_flags, option_flags, quantization_flags
 from tenon.model import ARTIFACT_MAGIC, Model, load
 
 
@@ -50,6 +50,11 @@ def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
         "--target",
         metavar="CPU",
         help="such as x86-64-v3, aarch64, or x86-64 for all its levels (default: this CPU)",
+    )
+    group.add_argument(
+        "--quantize-weights",
+        choices=WEIGHT_WIDTHS,
+        help="round the weights of matrix products to this type, which changes the results",
     )
     group.add_argument(
         "--data-dir", metavar="DIR", help="where external data lies (default: the model's folder)"
@@ -116,6 +121,7 @@ def compiler_flags(arguments: argparse.Namespace, *only: str) -> list[str]:
         arguments.disable,
     )
     flags += decoder_flags(arguments.carry, arguments.last_logits)
+    flags += quantization_flags(arguments.quantize_weights)
     return [flag for flag in flags if not only or flag.partition("=")[0] in only]
 
 

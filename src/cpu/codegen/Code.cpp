@@ -116,9 +116,9 @@ void Code::store(Val value, Val pointer, Val mask) {
     CreateAlignedStore(value, pointer, alignmentOf(value.type()));
 }
 
-void Code::prefetch(Val pointer) {
+void Code::prefetch(Val pointer, int level) {
   CreateIntrinsic(llvm::Intrinsic::prefetch, getPtrTy(),
-                  {pointer, getInt32(0), getInt32(2), getInt32(1)});
+                  {pointer, getInt32(0), getInt32(4 - level), getInt32(1)});
 }
 
 void Code::when(Val condition, function_ref<void()> body) {

@@ -76,8 +76,8 @@ public:
   Val load(llvm::Type *type, Val pointer);
   void store(Val value, Val pointer, Val mask = {});
 
-  /// Starts to read a line of data into the second-level cache. Any address will do.
-  void prefetch(Val pointer);
+  /// Starts to read a line of data into the cache of `level`, 1 or 2. Any address will do.
+  void prefetch(Val pointer, int level = 2);
 
   void when(Val condition, function_ref<void()> body);
   /// Leaves the function through `leave`, which ends its block, if `condition` holds. It seldom

@@ -49,6 +49,17 @@ Val addByteProducts(Val sums, Val left, Val right) {
       {sums, code.CreateBitCast(left, bytes), code.CreateBitCast(right, bytes)}));
 }
 
+Val sumByteProductPairs(Val left, Val right) {
+  Code &code = left.code();
+  Target::Level level = code.target().level;
+  auto *bytes = llvm::FixedVectorType::get(code.getInt8Ty(), 4 * code.target().floatsInRegister);
+  Intrinsic::ID id = level == X86V4   ? Intrinsic::x86_avx512_pmaddubs_w_512
+                     : level == X86V3 ? Intrinsic::x86_avx2_pmadd_ub_sw
+                                      : Intrinsic::x86_ssse3_pmadd_ub_sw_128;
+  return code.val(code.CreateIntrinsic(
+      id, {code.CreateBitCast(left, bytes), code.CreateBitCast(right, bytes)}));
+}
+
 std::vector<std::string> featuresUsedBy(const llvm::Module &module, const Target &target) {
   std::vector<std::string> features = target.features;
   if (llvm::any_of(module, [&](const llvm::Function &function) {

@@ -14,6 +14,10 @@ Val addPairProducts(Val sums, Val left, Val right);
 /// has i8. The target must have `byteProducts`.
 Val addByteProducts(Val sums, Val left, Val right);
 
+/// For each 16 bits, the sum of the two products of the bytes there: `left` has u8, and `right` has
+/// i8. Only x86 has this, and it saturates.
+Val sumByteProductPairs(Val left, Val right);
+
 /// What a CPU needs to run `module`. Only one that multiplies bytes is tied to `byteProducts`.
 std::vector<std::string> featuresUsedBy(const llvm::Module &module, const Target &target);
 

@@ -17,7 +17,7 @@ class Contraction {
 public:
   Contraction(GenerateOp kernel, Workshop &workshop)
       : task(workshop, "contraction"), code(task.code), product(kernel, task), body(product.body),
-        columnBlocks(ceilDiv(product.matrices.columns, product.blockWidth())),
+        columnBlocks(ceilDiv(product.matrices.columns, product.itemWidth())),
         rowBlocks(ceilDiv(product.rows, product.mostBlockRows())) {
     // Where a few items do not share out evenly, there are more and lower blocks.
     Dim threads = workshop.threads;
@@ -37,8 +37,9 @@ public:
       product.emitBlock(block.firstRow, block.endRow, block.firstColumn,
                         product.panelsOf(next.batch, next.firstColumn));
     });
-    Dim products =
-        min(product.rows, product.mostBlockRows()) * product.blockWidth() * product.terms();
+    // Fewer rows than a tile's take no less time: they wait for the right operand.
+    Dim products = clamp(product.rows, task.workshop.target.tileRows, product.mostBlockRows()) *
+                   product.itemWidth() * product.terms();
     return task.finish(product.batches * rowBlocks * columnBlocks,
                        ceilDiv(taskProducts, max(products, 1)));
   }
@@ -60,7 +61,8 @@ private:
         item, {code.word(0), select(rowsLead, down, across), select(rowsLead, across, down)});
     auto [first, end] =
         evenPart(rows, task.workshop.target.tileRows, down, select(rowsLead, digits[1], digits[2]));
-    return {digits[0], first, end, select(rowsLead, digits[2], digits[1]) * product.blockWidth()};
+    return {digits[0], first, end,
+            select(rowsLead, digits[2], digits[1]) * body.index(product.itemWidth())};
   }
 
   Task task;

@@ -81,7 +81,9 @@ public:
           emitStage(stage, first, atMost(first + bandRows, end));
       });
     });
-    Dim elements = floorDiv(rows, max(parts, 1)) * shapeOf(stages.front().kernel).back();
+    // Reading the keys and values costs as much as a band of rows does.
+    Dim elements = max(floorDiv(rows, max(parts, 1)), hasProducts ? bandRows : 1) *
+                   shapeOf(stages.front().kernel).back();
     return task.finish(batches * parts, ceilDiv(taskElements, max(elements, 1)));
   }
 

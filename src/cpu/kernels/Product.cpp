@@ -21,10 +21,11 @@ Product::Product(GenerateOp kernel, Task &task)
     : body(task), matrices(kernel, /*followsLeft=*/endsGroup(kernel)),
       batch(body.merge(matrices.batch)), batches(product(matrices.batch.extents)),
       row(body.merge(matrices.rows)), rows(product(matrices.rows.extents)), code(task.code),
-      target(task.workshop.target), kernel(kernel), dot(dotOf(kernel)),
-      tiles(task.workshop, rows, matrices.columns, dtypeOf(dot)),
+      target(task.workshop.target), threads(task.workshop.threads), kernel(kernel),
+      dot(dotOf(kernel)), tiles(task.workshop, rows, matrices.columns, dtypeOf(dot)),
+      right(dot, matrices, body, task.workshop),
       copiesPasses(dot.getMethod() == Method::Plain && !isa<GroupOp>(kernel->getParentOp())),
-      wordElements(elementsInWord(dtypeOf(rightFactorOf(dot)))) {
+      wordElements(elementsInWord(dtypeOf(yieldedBy(dot.getBody())[1]))) {
   AxisGroup inner{symbolsIn(dot.getBody().getArguments()), Dims(dot.getExtents())};
   k = inner.indices.pop_back_val();
   depth = floorDiv(inner.extents.pop_back_val(), wordElements);
@@ -35,7 +36,11 @@ Product::Product(GenerateOp kernel, Task &task)
       passTaps = count;
 
   pointers = code.stackArray(code.getPtrTy(), passTaps * target.tileRows);
-  if (dot.getMethod() == Method::Packed) {
+  if (right.isNarrow()) {
+    // An odd number of lines apart, so that the panels fall into different sets of the cache.
+    panelStride = (mostPassDepth + 1) * panelWidth;
+    widened = body.scratch(blockColumns / panelWidth * panelStride * sizeof(float));
+  } else if (dot.getMethod() == Method::Packed) {
     panelStride = terms() * panelWidth;
   } else if (copiesPasses) {
     panelStride = mostCopiedDepth * panelWidth;
@@ -56,23 +61,32 @@ void Product::startBatch(Val number) {
   currentBatch = number;
   body.setSymbol(batch, number);
   if (copies && !copiesPasses)
-    copyPanels(code.word(0), body.index(depth), code.word(0), body.index(matrices.columns));
+    whenWide([&] {
+      copyPanels(code.word(0), body.index(depth), code.word(0), body.index(matrices.columns));
+    });
+}
+
+void Product::whenWide(function_ref<void()> emit) {
+  Val isThin = right.isThin();
+  isThin ? code.when(~isThin, emit) : emit();
 }
 
 Val Product::panelsOf(Val batchNumber, Val firstColumn) {
   if (copiesPasses)
     return copies;
-  Val first = copies;
-  if (!first) {
-    Substitution origin = {{matrices.column, 0}};
-    for (Dim symbol : symbolsIn(dot.getBody().getArguments()))
-      origin[symbol] = 0;
-    LoadOp right = rightFactorOf(dot);
-    body.setSymbol(batch, batchNumber);
-    first = body.pointerTo(right.getInput(), substitute(right.getAddress(), origin));
-    body.setSymbol(batch, currentBatch);
-  }
-  return code.atFloat(first, quotient(firstColumn, panelWidth) * body.index(panelStride));
+  if (copies)
+    return code.atFloat(copies, quotient(firstColumn, panelWidth) * body.index(panelStride));
+  body.setSymbol(batch, batchNumber);
+  Val first = right.panelAt(firstColumn).values;
+  body.setSymbol(batch, currentBatch);
+  return first;
+}
+
+Dim Product::itemWidth() const {
+  int64_t mostPanels = mostBlockRows() / target.tileRows * blockColumns / panelWidth;
+  Dim panels = max(ceilDiv(matrices.columns, panelWidth), 1);
+  Dim items = ceilDiv(panels, threads * mostPanels) * threads;
+  return right.ifThinWeight(ceilDiv(panels, items) * panelWidth, tiles.blockWidth());
 }
 
 Dim Product::slices() const {
@@ -89,29 +103,52 @@ Product::Pass Product::locatePass(Val number) {
           copiesPasses ? code.word(0) : (firstTap * whole + start) * panelWidth};
 }
 
-void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val upcoming, Val sumStride,
-                       function_ref<Val(Val)> sumsOf, function_ref<void(Val, Val)> finish) {
-  Val endColumn = atMost(firstColumn + blockWidth(), body.index(matrices.columns));
-  Val panels = panelsOf(currentBatch, firstColumn);
+Val Product::preparePass(const Pass &pass, Val firstColumn, Val endColumn) {
+  if (copiesPasses)
+    whenWide([&] { copyPanels(pass.start, pass.start + pass.depth, firstColumn, endColumn); });
+  if (!right.isNarrow())
+    return code.atFloat(panelsOf(currentBatch, firstColumn), pass.offset);
+  whenWide([&] {
+    right.widen(firstColumn, endColumn, pass.start, pass.start + pass.depth, widened,
+                body.index(panelStride));
+  });
+  return widened;
+}
+
+void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val upcoming,
+                       Val sumStride, function_ref<Val(Val)> sumsOf,
+                       function_ref<void(Val, Val)> finish) {
+  Val isThin = right.isThin();
   Val count = body.index(passes());
+  if (isThin)
+    count = select(isThin, code.word(1), count);
   Val strips = ceilQuotient(endRow - firstRow, target.tileRows);
+  int64_t lineBytes = right.lineBytes();
   code.loop(code.word(0), count, 1, [&](Val number) {
     Pass pass = locatePass(number);
     Val isLast = isEqual(number + 1, count);
     Val next;
     if (upcoming && !copiesPasses)
-      next = select(isLast, upcoming, code.atFloat(panels, locatePass(number + 1).offset));
-    if (copiesPasses)
-      copyPanels(pass.start, pass.start + pass.depth, firstColumn, endColumn);
+      next = select(isLast, upcoming,
+                    code.at(panelsOf(currentBatch, firstColumn), code.getInt8Ty(),
+                            quotient(locatePass(number + 1).offset, panelWidth) * lineBytes));
+    Val panels = preparePass(pass, firstColumn, endColumn);
 
     code.loop(code.word(0), strips, 1, [&](Val strip) {
       Val top = firstRow + strip * target.tileRows;
       Val bottom = atMost(top + target.tileRows, endRow);
       emitPointers(top, bottom, pass);
-      tiles.emit({pointers, code.word(passTaps), pass.depth, code.atFloat(panels, pass.offset),
-                  body.index(panelStride), sumsOf(top), sumStride, number > 0, bottom - top,
-                  endColumn - firstColumn},
-                 {next, strip, strips});
+      whenWide([&] {
+        tiles.emit({pointers, code.word(passTaps), pass.depth, panels, body.index(panelStride),
+                    sumsOf(top), sumStride, number > 0, bottom - top, endColumn - firstColumn},
+                   {next, lineBytes, body.index(terms() * lineBytes), strip, strips});
+      });
+      if (isThin)
+        code.when(isThin, [&] {
+          right.stream({pointers, bottom - top, body.index(depth), endColumn - firstColumn,
+                        sumsOf(top), sumStride},
+                       firstColumn, tiles.blockWidth());
+        });
       if (finish)
         code.when(isLast, [&] { finish(top, bottom); });
     });
@@ -129,25 +166,28 @@ void Product::emitEpilogues(Val firstRow, Val endRow, Val firstColumn, Val endCo
 
 void Product::emitBlock(Val firstRow, Val endRow, Val firstColumn, Val upcoming) {
   Val sums = code.stackArray(code.getFloatTy(), mostBlockRows() * blockColumns);
-  Val stride = code.word(blockColumns);
+  Val width = body.index(itemWidth());
+  Val stride = atLeast(width, blockColumns);
   // With one pass, every strip can use the same few cache lines.
   auto sumsOf = [&](Val top) {
     return code.atFloat(sums,
                         select(body.index(passes()) > 1, top - firstRow, code.word(0)) * stride);
   };
-  Val endColumn = atMost(firstColumn + blockWidth(), body.index(matrices.columns));
-  multiply(firstRow, endRow, firstColumn, upcoming, stride, sumsOf, [&](Val top, Val bottom) {
-    emitEpilogues(top, bottom, firstColumn, endColumn, sumsOf(top), stride);
-  });
+  Val endColumn = atMost(firstColumn + width, body.index(matrices.columns));
+  multiply(firstRow, endRow, firstColumn, endColumn, upcoming, stride, sumsOf,
+           [&](Val top, Val bottom) {
+             emitEpilogues(top, bottom, firstColumn, endColumn, sumsOf(top), stride);
+           });
 }
 
 void Product::emitRows(Val firstRow, Val endRow, Val sums, Val sumStride) {
   Val columns = body.index(matrices.columns);
-  code.loop(code.word(0), columns, blockWidth(), [&](Val column) {
+  code.loop(code.word(0), columns, tiles.blockWidth(), [&](Val column) {
     auto sumsOf = [&](Val top) {
       return code.atFloat(sums, (top - firstRow) * sumStride + column);
     };
-    multiply(firstRow, endRow, column, {}, sumStride, sumsOf, nullptr);
+    multiply(firstRow, endRow, column, atMost(column + tiles.blockWidth(), columns), {}, sumStride,
+             sumsOf, nullptr);
   });
   emitEpilogues(firstRow, endRow, code.word(0), columns, sums, sumStride);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/kernels/BodyEmitter.h"
+#include "cpu/kernels/RightOperand.h"
 #include "cpu/kernels/Tile.h"
 
 namespace tenon::cpu {
@@ -11,7 +11,8 @@ namespace tenon::cpu {
 class Product {
 public:
   /// A right operand that is not packed yet is copied into panels: in a group for each batch, and
-  /// elsewhere for each pass.
+  /// elsewhere for each pass. So is a weight that is narrower than f32. A product of few rows
+  /// copies nothing.
   Product(GenerateOp kernel, Task &task);
 
   /// Comes before the blocks of a batch.
@@ -26,7 +27,9 @@ public:
 
   /// The sums of 24 strips take 36 KB.
   int64_t mostBlockRows() const { return 24 * target.tileRows; }
-  int64_t blockWidth() const { return tiles.blockWidth(); }
+  /// The columns of each block but the last. A few rows take a weight in one long stretch for each
+  /// thread, as far as their sums have room.
+  Dim itemWidth() const;
   /// The words that each sum takes from an operand.
   Dim terms() const { return depth * taps; }
 
@@ -50,18 +53,24 @@ private:
   Dim passes() const { return slices() * (taps / passTaps); }
   Pass locatePass(Val number);
   void copyPanels(Val start, Val end, Val firstColumn, Val endColumn);
+  /// Unless the product is thin.
+  void whenWide(function_ref<void()> emit);
+  /// Gives the f32 panels of a pass, after copying or widening them if need be.
+  Val preparePass(const Pass &pass, Val firstColumn, Val endColumn);
   /// Sums a block. `sumsOf` places the strip that starts at a row, and `finish` follows each strip.
-  void multiply(Val firstRow, Val endRow, Val firstColumn, Val upcoming, Val sumStride,
-                function_ref<Val(Val)> sumsOf, function_ref<void(Val, Val)> finish);
+  void multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val upcoming,
+                Val sumStride, function_ref<Val(Val)> sumsOf, function_ref<void(Val, Val)> finish);
   void emitEpilogues(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val sums,
                      Val sumStride);
   void emitPointers(Val firstRow, Val endRow, const Pass &pass);
 
   Code &code;
   const Target &target;
+  Dim threads;
   GenerateOp kernel;
   DotOp dot;
   Tiles tiles;
+  RightOperand right;
   bool copiesPasses;
 
   /// A tap is all the dot's indices but the last, `k`. `depth` is its extent in words.
@@ -75,6 +84,8 @@ private:
   Val pointers;
   /// Null where the right operand is packed.
   Val copies;
+  /// A pass of a narrow weight, as f32.
+  Val widened;
 };
 
 } // namespace tenon::cpu

@@ -21,6 +21,21 @@ llvm::Function *Workshop::addFunction(StringRef name, llvm::Type *result,
   return function;
 }
 
+void Workshop::callShared(StringRef name, ArrayRef<Val> arguments,
+                          function_ref<void(Code &, ArrayRef<Val>)> emitBody) const {
+  Code &caller = arguments.front().code();
+  llvm::Function *function = module.getFunction(name);
+  if (!function) {
+    function = addFunction(name, caller.getVoidTy(),
+                           llvm::map_to_vector(arguments, std::mem_fn(&Val::type)));
+    Code code(function, target);
+    emitBody(code, llvm::map_to_vector(llvm::seq<unsigned>(arguments.size()),
+                                       [&](unsigned position) { return code.argument(position); }));
+    code.CreateRetVoid();
+  }
+  caller.CreateCall(function, SmallVector<llvm::Value *>(arguments.begin(), arguments.end()));
+}
+
 static llvm::Function *addTask(Workshop &workshop, StringRef family) {
   llvm::IRBuilder<> types(workshop.module.getContext());
   llvm::Type *word = types.getInt64Ty();

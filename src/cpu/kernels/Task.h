@@ -48,6 +48,9 @@ struct Workshop {
   /// An internal function with the target's features.
   llvm::Function *addFunction(StringRef name, llvm::Type *result,
                               ArrayRef<llvm::Type *> parameters) const;
+  /// Calls the function `name`, which all kernels share. `emitBody` runs the first time.
+  void callShared(StringRef name, ArrayRef<Val> arguments,
+                  function_ref<void(Code &, ArrayRef<Val>)> emitBody) const;
 };
 
 /// A `TenonTask` that is being emitted.

@@ -1,7 +1,6 @@
 #include "cpu/kernels/Tile.h"
 
 #include "cpu/codegen/Instructions.h"
-#include "cpu/passes/Passes.h"
 
 #include "llvm/IR/Module.h"
 
@@ -9,7 +8,6 @@ namespace tenon::cpu {
 namespace {
 
 constexpr int64_t mostBlockPanels = blockColumns / panelWidth;
-constexpr int64_t panelRowBytes = panelWidth * sizeof(float);
 
 llvm::FunctionType *tileType(llvm::LLVMContext &context) {
   llvm::IRBuilder<> types(context);
@@ -198,14 +196,16 @@ void Tiles::emit(const Strip &strip, const Prefetch &prefetch) {
       // With calls enough, each takes a part of one panel, and otherwise a part of them all.
       Val calls = prefetch.strips * callsInStrip;
       Val call = prefetch.strip * callsInStrip + quotient(panel, tilePanels);
-      Val areFew = calls < blockPanels;
+      // A tile finds the other panels by its own stride, which a narrow weight does not have.
+      bool canFetchAll = callsInStrip < blockPanels && prefetch.lineBytes == panelRowBytes;
+      Val areFew = canFetchAll ? calls < blockPanels : code.val(code.getFalse());
       Vals share = digitsOf(call, {code.word(0), code.word(blockPanels)});
-      step = ceilQuotient(code.word(panelRowBytes),
-                          select(areFew, calls, quotient(calls, blockPanels)));
-      fetched = code.at(
-          code.atFloat(prefetch.panels, select(areFew, code.word(0), share[1]) * strip.panelStride),
-          code.getInt8Ty(), select(areFew, call, share[0]) * step * strip.depth * strip.taps);
-      if (callsInStrip < blockPanels)
+      step = ceilQuotient(code.word(prefetch.lineBytes),
+                          select(areFew, calls, atLeast(quotient(calls, blockPanels), 1)));
+      fetched = code.at(prefetch.panels, code.getInt8Ty(),
+                        select(areFew, code.word(0), share[1]) * prefetch.panelBytes +
+                            select(areFew, call, share[0]) * step * strip.depth * strip.taps);
+      if (canFetchAll)
         function = select(areFew, choose(strip.height, across, blockPanels), function);
     }
     code.CreateCall(tileType(code.getContext()), function,

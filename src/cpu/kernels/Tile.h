@@ -1,11 +1,13 @@
 #pragma once
 
 #include "cpu/kernels/Task.h"
+#include "cpu/passes/Passes.h"
 
 namespace tenon::cpu {
 
 /// The most columns of a block of sums.
 inline constexpr int64_t blockColumns = 64;
+inline constexpr int64_t panelRowBytes = panelWidth * sizeof(float);
 
 /// Up to `Target::tileRows` rows of a block. Operands are counted in words: a float, or four bytes.
 struct Strip {
@@ -29,6 +31,9 @@ struct Strip {
 struct Prefetch {
   /// Null for none.
   Val panels;
+  /// The bytes of each step of depth, and of each panel.
+  int64_t lineBytes;
+  Val panelBytes;
   Val strip;
   Val strips;
 };

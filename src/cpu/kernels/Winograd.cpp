@@ -131,7 +131,7 @@ private:
                     code.atFloat(sums, point * sumStride + first * blockColumns),
                     code.word(blockColumns), code.val(code.getFalse()),
                     atMost(endTile - firstTile - first, stripRows), endColumn - firstColumn},
-                   {next, strip, strips});
+                   {next, panelRowBytes, code.word(channels * panelRowBytes), strip, strips});
       });
     });
   }

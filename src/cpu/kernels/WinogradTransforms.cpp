@@ -77,23 +77,14 @@ void transformSquare(const Matrix &matrix, function_ref<Val(int64_t)> read,
 /// `count` floats, with its own values of `operands`.
 void callLoop(Workshop &workshop, StringRef name, Val count, ArrayRef<Val> operands,
               function_ref<void(Val, llvm::Type *, ArrayRef<Val>)> step) {
-  SmallVector<llvm::Value *> arguments(operands.begin(), operands.end());
+  Vals arguments(operands);
   arguments.push_back(count);
-  llvm::Function *function = workshop.module.getFunction(name);
-  if (!function) {
-    function =
-        workshop.addFunction(name, count.code().getVoidTy(),
-                             llvm::map_to_vector(arguments, std::mem_fn(&llvm::Value::getType)));
-    Code code(function, workshop.target);
-    Vals own =
-        llvm::map_to_vector<4>(function->args(), [&](llvm::Value &x) { return code.val(&x); });
+  workshop.callShared(name, arguments, [&](Code &code, ArrayRef<Val> own) {
     int64_t lanes = workshop.target.floatsInRegister;
     code.loop(code.word(0), own.back(), lanes, [&](Val start) {
       step(start, llvm::FixedVectorType::get(code.getFloatTy(), lanes), own);
     });
-    code.CreateRetVoid();
-  }
-  count.code().CreateCall(function, arguments);
+  });
 }
 
 } // namespace

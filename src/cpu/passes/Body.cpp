@@ -46,7 +46,42 @@ GuardedLoad leftFactorOf(DotOp dot) {
           expect<FromDimsOp>(choice.getCondition()).getValues().front()};
 }
 
-LoadOp rightFactorOf(DotOp dot) { return expect<LoadOp>(yieldedBy(dot.getBody())[1]); }
+static LoadOp firstLoadOf(mlir::Value scalar) {
+  auto map = scalar.getDefiningOp<MapOp>();
+  return map ? firstLoadOf(map.getOperand(0)) : expect<LoadOp>(scalar);
+}
+
+LoadOp rightFactorOf(DotOp dot) { return firstLoadOf(yieldedBy(dot.getBody())[1]); }
+
+bool isInRightFactor(DotOp dot, LoadOp load) {
+  mlir::Value scalar = load;
+  while (scalar.hasOneUse() && isa<MapOp>(*scalar.user_begin()))
+    scalar = scalar.user_begin()->getResult(0);
+  return scalar == yieldedBy(dot.getBody())[1];
+}
+
+RightStorage storageOfRight(DotOp dot) {
+  RightStorage storage{rightFactorOf(dot)};
+  for (auto map = yieldedBy(dot.getBody())[1].getDefiningOp<MapOp>(); map;
+       map = map.getOperand(0).getDefiningOp<MapOp>()) {
+    if (map.getFunction() == Function::Mul)
+      storage.scales = firstLoadOf(map.getOperand(1));
+    else if (map.getFunction() == Function::Sub)
+      storage.zeros = firstLoadOf(map.getOperand(1));
+    else if (map.getFunction() == Function::And)
+      storage.isInNibbles = true;
+  }
+  if (storage.scales) {
+    // The first step of depth that has another scale.
+    Dim address = storage.scales.getAddress();
+    Dim k = symbolOf(dot.getBody().getArguments().back());
+    auto steps = llvm::seq(dot.getExtents().back().offset());
+    storage.groupSize = *llvm::partition_point(steps, [&](int64_t step) {
+      return evaluate(address, [&](Dim symbol) { return symbol == k ? step : 0; }) == 0;
+    });
+  }
+  return storage;
+}
 
 bool readsRuns(DotOp dot, LoadOp load) {
   mlir::Region &body =

@@ -20,7 +20,23 @@ struct GuardedLoad {
   Dim guard;
 };
 GuardedLoad leftFactorOf(DotOp dot);
+/// The load of the right factor, or of its codes.
 LoadOp rightFactorOf(DotOp dot);
+/// Whether `load` is that, or gives the zero point or the scale of the codes.
+bool isInRightFactor(DotOp dot, LoadOp load);
+
+/// How the right factor is stored: as `values`, or as `(values - zeros) * scales`.
+struct RightStorage {
+  LoadOp values;
+  LoadOp zeros;
+  LoadOp scales;
+  /// The values that share a scale.
+  int64_t groupSize = 0;
+  /// Whether a word holds the codes of eight steps of depth.
+  bool isInNibbles = false;
+};
+RightStorage storageOfRight(DotOp dot);
+
 /// Whether `load`, if there is one, takes neighbouring elements where the kernel of `dot` expects.
 bool readsRuns(DotOp dot, LoadOp load);
 

@@ -190,8 +190,7 @@ private:
   /// layout that its kernel reads.
   void inlineView(ElementSource view, LoadOp load) {
     auto dot = load->getParentOfType<DotOp>();
-    bool isRight =
-        dot && dot.getMethod() != Method::Lanewise && yieldedBy(dot.getBody())[1] == load;
+    bool isRight = dot && dot.getMethod() != Method::Lanewise && isInRightFactor(dot, load);
     if (isRight && dot.getMethod() == Method::Packed && !isa<ReshapeOp, RefineOp>(view))
       return;
     Tensor element = buildAt(view, load);

@@ -2,7 +2,9 @@
 #include "cpu/passes/Packing.h"
 #include "cpu/passes/Passes.h"
 #include "interpreter/Interpreter.h"
+#include "transforms/Passes.h"
 #include "transforms/Traversal.h"
+#include "transforms/Weights.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -26,23 +28,51 @@ Axes resultOrder(MatmulOp op) {
                                                                   : order;
 }
 
-bool isFromConstants(mlir::Value value) {
-  auto joint = value.getDefiningOp<ConcatOp>();
-  return joint ? llvm::all_of(joint.getParts(), storedConstantOf)
-               : storedConstantOf(value) != nullptr;
-}
+/// Packs each weight once, for all the products and lookups that read it.
+class Weights {
+public:
+  /// The f32 element of the matrices `value`, or null if they are no weight.
+  using Reader = std::function<Tensor(Index batch, Dim depth, Dim column)>;
+
+  const Reader &readerOf(mlir::Value value) {
+    auto widening = value.getDefiningOp<MapOp>();
+    if (widening && widening.getFunction() == Function::Convert && dtypeOf(value) == DType::F32 &&
+        isHalf(dtypeOf(widening.getOperand(0))))
+      value = widening.getOperand(0);
+    Reader &reader = readers[value];
+    if (!reader && value.getDefiningOp())
+      reader = packed(value);
+    return reader;
+  }
+
+  Reader find(mlir::Value value) const { return readers.lookup(value); }
+
+private:
+  static Reader packed(mlir::Value value) {
+    Builder::current().moveBefore(value.getDefiningOp()->getNextNode());
+    if (std::optional<PackedWeight> narrow = PackedWeight::narrow(value))
+      return [weight = *narrow](Index, Dim depth, Dim column) { return weight.at(depth, column); };
+    if (!isStoredWeight(value))
+      return nullptr;
+    return
+        [panels = pack(convert(tensorOf(value), DType::F32))](Index batch, Dim depth, Dim column) {
+          return loadPacked(panels, batch, depth, column);
+        };
+  }
+
+  DenseMap<mlir::Value, Reader> readers;
+};
 
 /// A weight is packed ahead of time. Any other right operand is read in place by the kernel.
-Tensor lower(MatmulOp op) {
+Tensor lower(MatmulOp op, Weights &weights) {
   Tensor left = convert(tensorOf(op.getLeft()), DType::F32);
   mlir::Value matrices = op.getRight();
   auto repeated = matrices.getDefiningOp<BroadcastOp>();
   if (repeated && shapeOf(repeated.getInput()).take_back(2) == shapeOf(matrices).take_back(2))
     matrices = repeated.getInput();
-  bool isWeight = isFromConstants(matrices);
-  Tensor right = convert(tensorOf(matrices), DType::F32);
-  if (isWeight)
-    right = pack(right);
+  const Weights::Reader &weight = weights.readerOf(matrices);
+  Builder::current().moveBefore(op);
+  Tensor right = weight ? Tensor() : convert(tensorOf(matrices), DType::F32);
 
   Axes order = resultOrder(op);
   auto back = mlir::invertPermutationVector(order);
@@ -51,12 +81,21 @@ Tensor lower(MatmulOp op) {
     Index rows = Index(index).drop_back();
     Dims batch =
         broadcastIndex(rows.drop_back(), shapeOf(op).drop_back(2), shapeOf(matrices).drop_back(2));
-    return dot(isWeight ? Method::Packed : Method::Plain, left.dim(-1), [&](Index k) -> Tensors {
-      return {left.at(joined(rows, k)), isWeight ? loadPacked(right, batch, k[0], index.back())
-                                                 : right.at(joined(batch, {k[0], index.back()}))};
+    return dot(weight ? Method::Packed : Method::Plain, left.dim(-1), [&](Index k) -> Tensors {
+      return {left.at(joined(rows, k)), weight ? weight(batch, k[0], index.back())
+                                               : right.at(joined(batch, {k[0], index.back()}))};
     });
   });
   return transpose(result, back);
+}
+
+/// A lookup of columns, as in a tied embedding.
+Tensor lower(GatherOp op, const Weights::Reader &weight) {
+  return generateUnchecked(shapeOf(op), [&](Index index) {
+    Dim column = checkedIndex(tensorOf(op.getIndices()).at(index.drop_front()),
+                              shapeOf(op.getInput()).back());
+    return convert(weight({}, index.front(), column), dtypeOf(op));
+  });
 }
 
 /// For few channels: the taps along the last spatial axis lie side by side in an input that has its
@@ -136,7 +175,12 @@ Tensor lower(ConvolutionOp op) {
 
 void lowerContractions(mlir::func::FuncOp function) {
   Builder builder(function, evaluateOp);
+  Weights weights;
+  SmallVector<GatherOp> lookups;
   for (mlir::Operation *op : tensorOpsOf(function)) {
+    if (auto lookup = dyn_cast<GatherOp>(op);
+        lookup && lookup.getAxis() == 1 && shapeOf(lookup.getInput()).size() == 2)
+      lookups.push_back(lookup);
     if (!isa<MatmulOp, ConvolutionOp>(op))
       continue;
     DType dtype = dtypeOf(op->getResult(0));
@@ -144,9 +188,15 @@ void lowerContractions(mlir::func::FuncOp function) {
       continue;
     builder.moveBefore(op);
     if (Tensor result =
-            isa<MatmulOp>(op) ? lower(cast<MatmulOp>(op)) : lower(cast<ConvolutionOp>(op)))
+            isa<MatmulOp>(op) ? lower(cast<MatmulOp>(op), weights) : lower(cast<ConvolutionOp>(op)))
       builder.replace(op, convert(result, dtype));
   }
+  for (GatherOp lookup : lookups)
+    if (Weights::Reader weight = weights.find(lookup.getInput())) {
+      builder.moveBefore(lookup);
+      builder.replace(lookup, lower(lookup, weight));
+    }
+  removeDeadOps(function);
 }
 
 } // namespace tenon::cpu

@@ -54,6 +54,20 @@ Dims splitShape(GenerateOp kernel) {
   return shape;
 }
 
+/// Where several heads share their keys, those heads become rows of one product.
+Dims splitSharedHeads(GenerateOp kernel) {
+  Dim address = simplify(rightFactorOf(dotOf(kernel)).getAddress());
+  Dims shape;
+  for (auto [index, extent] :
+       llvm::zip(symbolsIn(kernel.getBody().getArguments()), shapeOf(kernel).drop_back()))
+    if (std::optional<Dim> divisor = findDivisor(address, index, extent))
+      llvm::append_values(shape, dividePolynomials(extent, *divisor).quotient, *divisor);
+    else
+      shape.push_back(extent);
+  shape.push_back(shapeOf(kernel).back());
+  return shape;
+}
+
 Dims mergedShape(GenerateOp kernel) {
   Dims used = dimsUsedBy(kernel);
   Dims indices = symbolsIn(kernel.getBody().getArguments());
@@ -90,8 +104,14 @@ void shapeLoops(mlir::func::FuncOp function) {
   Builder builder(function, evaluateOp);
   for (mlir::Operation *op : tensorOpsOf(function)) {
     auto kernel = dyn_cast<GenerateOp>(op);
-    if (!kernel || dotOf(kernel) || llvm::is_contained(shapeOf(kernel), 0))
+    if (!kernel || llvm::is_contained(shapeOf(kernel), 0))
       continue;
+    if (DotOp dot = dotOf(kernel)) {
+      if (dot.getMethod() == Method::Plain)
+        if (Dims shape = splitSharedHeads(kernel); shape != shapeOf(kernel))
+          rebuild(builder, kernel, shape);
+      continue;
+    }
     // The first round always rebuilds: that folds what fusion has brought together.
     for (int round = 0; round < mostRounds; ++round)
       if (Dims shape = splitShape(kernel); round == 0 || shape != shapeOf(kernel))

@@ -103,3 +103,27 @@ def test_queries_keys_and_values_are_one_product(tmp_path, target):
     )
     runs = [[floats(*shape, 40)] for shape in [(1, 1), (2, 33)]]
     assert check_kernels(model, runs, tmp_path, target) == {"contraction": 1, "attention": 1}
+
+
+@pytest.mark.parametrize("size", [20, 80])
+def test_repeated_heads_are_read_where_they_lie(tmp_path, target, size):
+    def repeated(name):
+        return f"""{name}0 = Unsqueeze({name}, two) {name}1 = Expand({name}0, times)
+            {name}2 = Reshape({name}1, merged)"""
+
+    model = model_of(
+        f"""(float[b, 6, s, {size}] q, float[b, 2, t, {size}] k, float[b, 2, t, {size}] v) => (y) {{
+          {repeated("k")} {repeated("v")}
+          keys = Transpose<perm = [0, 1, 3, 2]>(k2)
+          scores = MatMul(q, keys) weights = Softmax(scores) mixed = MatMul(weights, v2)
+          y = Transpose<perm = [0, 2, 1, 3]>(mixed)
+        }}""",
+        two=int64([2]),
+        times=int64([1, 1, 3, 1, 1]),
+        merged=int64([0, 6, -1, size]),
+    )
+    runs = [
+        [floats(batch, 6, queries, size) / 4, *floats(2, batch, 2, keys, size)]
+        for batch, queries, keys in [(1, 1, 1), (2, 1, 203), (1, 3, 64), (1, 4, 17), (2, 30, 70)]
+    ]
+    assert check_kernels(model, runs, tmp_path, target) == {"attention": 1}

@@ -1,0 +1,110 @@
+#include "cpu/kernels/RightOperand.h"
+
+#include "core/builder/Builder.h"
+#include "cpu/kernels/Tile.h"
+
+namespace tenon::cpu {
+
+/// The run of a key is unrolled.
+static constexpr int64_t longestKey = 256;
+/// Copying keys into panels costs as much as summing across lanes does for about this many rows.
+static constexpr int64_t mostRowsInPlace = 12;
+
+RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &body,
+                           Workshop &workshop)
+    : dot(dot), body(body), workshop(workshop), storage(storageOfRight(dot)),
+      rows(product(matrices.rows.extents)), column(matrices.column), columns(matrices.columns),
+      depth(dot.getExtents().back()) {
+  if (dot.getMethod() == Method::Packed && isFloat(dtypeOf(dot)))
+    panelFormat.emplace(storage);
+  kind = chooseStream();
+}
+
+int64_t RightOperand::mostThinRows() const {
+  return panelFormat ? workshop.target.tileRows : mostRowsInPlace;
+}
+
+/// A number that divides `dim`, whatever its symbols are.
+static int64_t constantFactorOf(Dim dim) {
+  int64_t factor = dim.offset();
+  for (const Term &term : dim.terms())
+    factor = std::gcd(factor, term.coefficient);
+  return std::max<int64_t>(std::abs(factor), 1);
+}
+
+RightOperand::Stream RightOperand::chooseStream() {
+  if (!isFloat(dtypeOf(dot)) || dot.getExtents().size() != 1 || leftFactorOf(dot).guard != 1 ||
+      constantFactorOf(rows) > mostThinRows() || body.known().proves(gt(rows, mostThinRows())))
+    return Stream::None;
+  if (panelFormat)
+    return depth.constant() && depth.offset() % streamedLines == 0 &&
+                   panelFormat->groupSize % streamedLines == 0
+               ? Stream::Panels
+               : Stream::None;
+
+  Dim address = body.known().simplify(storage.values.getAddress());
+  std::optional<Dim> down = strideIn(address, symbolOf(dot.getBody().getArguments().back()));
+  std::optional<Dim> across = strideIn(address, column);
+  if (!down || !across || down->mentions(column))
+    return Stream::None;
+  // Runs come in whole vectors, of the narrowest kind.
+  auto isRun = [](Dim stride, Dim length) {
+    return stride == 1 && length.constant() && length.offset() > 0 && length.offset() % 4 == 0;
+  };
+  runStride = *down == 1 ? *across : *down;
+  if (isRun(*down, depth) && depth.offset() <= longestKey)
+    return Stream::Columns;
+  return *down != 1 && isRun(*across, columns) ? Stream::Lines : Stream::None;
+}
+
+Val RightOperand::pointerAt(LoadOp load, Val first) {
+  Substitution origin;
+  for (Dim symbol : symbolsIn(dot.getBody().getArguments()))
+    origin[symbol] = 0;
+  body.setSymbol(column, first);
+  return body.pointerTo(load.getInput(), substitute(load.getAddress(), origin));
+}
+
+PanelPointers RightOperand::panelAt(Val first) {
+  Val values = pointerAt(storage.values, first);
+  return {values, storage.zeros ? pointerAt(storage.zeros, first) : values,
+          storage.scales ? pointerAt(storage.scales, first) : values};
+}
+
+int64_t RightOperand::lineBytes() const {
+  return panelFormat ? panelFormat->lineBytes() : panelRowBytes;
+}
+
+void RightOperand::widen(Val firstColumn, Val endColumn, Val begin, Val end, Val panels,
+                         Val panelStride) {
+  widenPanels(workshop, PanelFormat(storage), panelAt(firstColumn), body.index(depth),
+              endColumn - firstColumn, begin, end, panels, panelStride);
+}
+
+Val RightOperand::isThin() {
+  return kind == Stream::None ? Val() : body.index(rows) <= mostThinRows();
+}
+
+Dim RightOperand::ifThinWeight(Dim thin, Dim otherwise) const {
+  return kind == Stream::Panels ? select(mostThinRows() - rows, thin, otherwise) : otherwise;
+}
+
+void RightOperand::stream(const ThinStrip &strip, Val first, int64_t blockWidth) {
+  if (panelFormat) {
+    Sizes heights;
+    for (int64_t height = 1; height <= mostThinRows(); ++height)
+      if (height % constantFactorOf(rows) == 0 && body.known().prove(eq(rows, height)) != Proof::No)
+        heights.push_back(height);
+    return streamPanels(workshop, strip, heights, depth.offset(), *panelFormat, panelAt(first));
+  }
+  Val start = pointerAt(storage.values, first);
+  Val stride = body.index(runStride);
+  if (kind == Stream::Columns)
+    return streamColumns(workshop, strip, depth.offset(), start, stride);
+  for (int64_t width : {blockWidth, columns.offset() % blockWidth})
+    if (width > 0 && width <= columns.offset())
+      start.code().when(isEqual(strip.width, width),
+                        [&] { streamLines(workshop, strip, width, start, stride); });
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,58 @@
+#include "transforms/Weights.h"
+
+#include "interpreter/Interpreter.h"
+#include "interpreter/arrays/Arrays.h"
+#include "transforms/Traversal.h"
+
+namespace tenon {
+
+bool isStoredWeight(mlir::Value value) {
+  auto joint = value.getDefiningOp<ConcatOp>();
+  return joint ? llvm::all_of(joint.getParts(), storedConstantOf)
+               : storedConstantOf(value) != nullptr;
+}
+
+Array evaluateWeight(mlir::Value value) {
+  mlir::Operation *op = value.getDefiningOp();
+  return evaluateOp(op, llvm::map_to_vector<2>(op->getOperands(), evaluateWeight));
+}
+
+static bool holdsExactly(DType half, const Array &values) {
+  constexpr int64_t pieceLength = 1 << 12;
+  Array flat = values.viewed(values.dtype(), values.count());
+  for (int64_t start = 0; start < flat.count(); start += pieceLength) {
+    Array piece = arrays::convert(
+        arrays::slice(flat, start, 1, std::min(pieceLength, flat.count() - start)), DType::F32);
+    Array back = arrays::convert(arrays::convert(piece, half), DType::F32);
+    if (std::memcmp(piece.data(), back.data(), piece.bytes()) != 0)
+      return false;
+  }
+  return true;
+}
+
+static bool holdsExactly(DType half, mlir::Value value) {
+  if (isHalf(dtypeOf(value)) && dtypeOf(value) == half)
+    return true;
+  if (std::optional<Array> values = constantOf(value))
+    return holdsExactly(half, *values);
+  mlir::Operation *op = value.getDefiningOp();
+  if (auto whole = dyn_cast<PrecomputeOp>(op))
+    return holdsExactly(half, yieldedBy(whole.getBody())[0]);
+  auto map = dyn_cast<MapOp>(op);
+  bool keepsValues = map ? map.getFunction() == Function::Convert && dtypeOf(map) == DType::F32
+                         : op->hasTrait<traits::MovesData>();
+  return keepsValues &&
+         llvm::all_of(op->getOperands(), [&](mlir::Value x) { return holdsExactly(half, x); });
+}
+
+template <typename Values> static std::optional<DType> findHalfType(const Values &values) {
+  for (DType half : {DType::BF16, DType::F16})
+    if (holdsExactly(half, values))
+      return half;
+  return std::nullopt;
+}
+
+std::optional<DType> exactHalfTypeOf(const Array &values) { return findHalfType(values); }
+std::optional<DType> exactHalfTypeOf(mlir::Value weight) { return findHalfType(weight); }
+
+} // namespace tenon
