@@ -13,15 +13,20 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
 
-option(TENON_BUILD_TESTS "Build the tests and tenon-opt" ON)
+option(TENON_BUILD_COMPILER "Build the compiler; the runtime alone needs no LLVM" ON)
+option(TENON_BUILD_TESTS "Build the tests and tenon-opt" ${TENON_BUILD_COMPILER})
 option(TENON_BUILD_PYTHON "Build the Python module" OFF)
+option(TENON_STATIC_LLVM "Link LLVM into the compiler, so that it runs without" OFF)
 
-include(cmake/Compiler.cmake)
+include(cmake/Ccache.cmake)
 
 # The lowest layer comes first; a folder links only folders above it in this list.
-foreach(folder runtime src/support src/dim src/formats src/core src/interpreter src/frontend
-               src/transforms src/artifact src/cpu src/driver src/debug tools python tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+set(folders runtime)
+if(TENON_BUILD_COMPILER)
+  include(cmake/Compiler.cmake)
+  list(APPEND folders src/support src/dim src/formats src/core src/interpreter src/frontend
+                      src/transforms src/artifact src/cpu src/driver src/debug tools)
+endif()
+foreach(folder ${folders} python tests packaging)
+  add_subdirectory(${folder})
 endforeach()

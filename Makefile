@@ -2,6 +2,7 @@
 
 .PHONY: setup demo test lint format docs bench accuracy
 .PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published models pytorch-models
+.PHONY: wheel check-wheel check-emulated
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -10,7 +11,7 @@ PYTHON := .venv/bin/python
 # The programs of the MLIR installation that build/ was configured with.
 LLVM_BIN = $(shell sed -n 's/^CMAKE_PREFIX_PATH:[A-Z]*=//p' build/CMakeCache.txt)/bin
 NINJA = $(shell sed -n 's/^CMAKE_MAKE_PROGRAM:[A-Z]*=//p' build/CMakeCache.txt) -C build -j $(JOBS)
-SOURCES = $(shell find src runtime tools python tests examples -name '*.cpp' -o -name '*.[ch]' 2>/dev/null)
+SOURCES = $(shell find src runtime tools python/native tests examples -name '*.[ch]pp' -o -name '*.[ch]' 2>/dev/null)
 
 # The reference engines report usage unless told not to.
 export ORT_DISABLE_TELEMETRY := 1
@@ -72,6 +73,23 @@ fuzz-onnx: setup .venv/installed-test
 
 published: setup .venv/installed-test
 	$(PYTHON) tests/python/onnx_published.py $(ARGS)
+
+# auditwheel tags each wheel with the oldest C library that it runs with.
+wheel: build/configured .venv/installed-wheel
+	rm -rf dist
+	for project in . packaging/runtime; do CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  $(PYTHON) -m build --wheel --no-isolation --outdir dist/untagged $$project || exit; done
+	PATH="$$PWD/.venv/bin:$$PATH" auditwheel repair --wheel-dir dist dist/untagged/*.whl
+	rm -r dist/untagged
+
+check-wheel: wheel setup .venv/installed-test
+	$(PYTHON) -m pytest tests/wheels $(ARGS)
+
+check-emulated: setup .venv/installed-test
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-emulated.sh
+	$(PYTHON) -m pytest tests/emulated
+	TENON_TEST_EMULATE=aarch64 $(PYTHON) -m pytest tests/python/cpu -k aarch64
+	TENON_TEST_EMULATE=neoverse-v1 $(PYTHON) -m pytest tests/python/cpu/test_bytes.py
 
 PUBLISHED_MODELS := timm/resnet50.a1_in1k facebook/dinov2-small openai/whisper-tiny \
   facebook/detr-resnet-50 google-t5/t5-small distilbert/distilbert-base-cased-distilled-squad \

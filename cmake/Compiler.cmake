@@ -1,24 +1,19 @@
-# How the compiler's libraries are built: MLIR, the precompiled header and ccache.
+# How the compiler's libraries are built: MLIR and the precompiled headers.
 
-find_package(MLIR REQUIRED CONFIG)
+find_package(MLIR CONFIG)
+if(NOT MLIR_FOUND)
+  message(FATAL_ERROR "Building Tenon's compiler needs MLIR 22. `make setup` in a checkout installs "
+                      "it, and docs/building.md lists other ways.")
+endif()
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "Tenon needs MLIR 22, and found ${LLVM_PACKAGE_VERSION} in ${MLIR_DIR}")
 endif()
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_INSTALL_PREFIX})
 find_program(TENON_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
-find_program(CCACHE ccache)
-if(CCACHE)
-  # With these settings ccache accepts precompiled headers and shares objects between checkouts.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-      CCACHE_PCH_EXTSUM=1 ${CCACHE})
-  # CMake would also name the header's source, by a path that differs between checkouts.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-    set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
-  endif()
+if(TENON_STATIC_LLVM)
+  include(${CMAKE_CURRENT_LIST_DIR}/StaticLLVM.cmake)
 endif()
-add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
 add_library(TenonHeaders INTERFACE)
 target_include_directories(TenonHeaders INTERFACE ${PROJECT_SOURCE_DIR}/src)

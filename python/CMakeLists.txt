@@ -11,10 +11,7 @@ nanobind_add_module(_runtime NOMINSIZE NB_SUPPRESS_WARNINGS native/Arrays.cpp na
                     native/Interrupt.cpp native/Limits.cpp native/Module.cpp)
 target_link_libraries(_runtime PRIVATE TenonRuntime Python::NumPy)
 
-if(SKBUILD)
-  install(TARGETS _runtime tenon-compile DESTINATION tenon)
-  set_target_properties(tenon-compile PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-else()
+if(NOT SKBUILD)
   # In a checkout, Python runs from the sources and finds the native parts beside them.
   set(package ${CMAKE_CURRENT_SOURCE_DIR}/tenon)
   set_target_properties(_runtime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

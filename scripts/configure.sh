@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 debian_prefix=/usr/lib/llvm-22
 debian_llvm=(libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-22 lld-22 liblld-22-dev
   clang-tidy-22 clang-format-22)
-debian_others=(g++ cmake ninja-build ccache libzstd-dev zlib1g-dev libprotozero-dev libxxhash-dev
+debian_others=(g++ cmake pkg-config ninja-build ccache libzstd-dev zlib1g-dev libprotozero-dev libxxhash-dev
   libgtest-dev libgmock-dev python3-dev python3-venv)
 conda_prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tenon/toolchain
 conda_packages=(mlir=22 llvmdev=22 llvm-tools=22 clangxx=22 clang-tools=22 lld=22 lit cmake ninja
@@ -31,20 +31,7 @@ find_mlir() {
   done
 }
 
-install_debian() {
-  has apt-get || return 1
-  local package missing=() root=()
-  for package in "$@"; do
-    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *' installed' ]] ||
-      missing+=("$package")
-  done
-  [ ${#missing[@]} -gt 0 ] || return 0
-  [ "$(id -u)" = 0 ] || root=(sudo)
-  echo "Installing with apt-get: ${missing[*]}"
-  "${root[@]}" apt-get update -qq || true # One unreachable source need not stop the rest.
-  "${root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
-}
+install_debian() { scripts/install-debian-packages.sh "$@"; }
 
 install_conda() {
   has_mlir "$conda_prefix" && return

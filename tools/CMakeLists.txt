@@ -1,6 +1,12 @@
 function(tenon_tool name)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE TenonDebug)
+  if(TENON_STATIC_LLVM)
+    target_link_libraries(${name} PRIVATE TenonStubs)
+    target_link_options(${name} PRIVATE -fuse-ld=lld LINKER:--gc-sections,--as-needed)
+  else()
+    set_target_properties(${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
   target_precompile_headers(${name} REUSE_FROM TenonPrecompiledMLIR)
 endfunction()
 

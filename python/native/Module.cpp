@@ -210,12 +210,14 @@ private:
 
 class Model {
 public:
-  Model(const nb::bytes &path, int64_t threads, bool copyWeights, bool verifyWeights) {
+  Model(const nb::bytes &path, int64_t threads, bool copyWeights, bool verifyWeights,
+        bool allowForeign) {
     TenonLoadOptions options;
     tenonLoadOptionsInit(&options);
     options.threads = threads;
     options.copyWeights = copyWeights;
     options.verifyWeights = verifyWeights;
+    options.allowForeign = allowForeign;
     const char *name = path.c_str();
     TenonModel *loaded = nullptr;
     Status status;
@@ -293,11 +295,12 @@ NB_MODULE(_runtime, module) {
       .def("events", &Session::events)
       .def("cancel", &Session::cancel);
   nb::class_<Model>(module, "Model")
-      .def(nb::init<const nb::bytes &, int64_t, bool, bool>())
+      .def(nb::init<const nb::bytes &, int64_t, bool, bool, bool>())
       .def("run", &Model::run, nb::arg("values"), nb::arg("entry") = 0)
       .def("session", [](const Model &self) { return new Session(self.model); })
       .def("entries", &Model::entries)
       .def("state", &Model::state)
+      .def("target", [](const Model &self) { return tenonModelTarget(self.model.get()); })
       .def("threads", [](const Model &self) { return tenonModelThreads(self.model.get()); })
       .def("summary", [](const Model &self,
                          int64_t entry) { return decode(entryAt(*self.model, entry).summary); })

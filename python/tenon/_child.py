@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import textwrap
@@ -59,6 +60,11 @@ class Child(contextlib.AbstractContextManager["Child"]):
                 errors="replace",
             )
         except OSError as error:
+            if not os.path.lexists(COMPILER):
+                raise CompileError(
+                    "this is tenon-runtime, which only runs compiled models; "
+                    "to compile one, install tenon-compiler in its place"
+                ) from None
             raise InternalError(f"cannot start the compiler {COMPILER}: {error.strerror}") from None
 
     def __exit__(self, *exception: object) -> None:

@@ -74,7 +74,9 @@ def compile(
         finally:
             for message in messages:
                 warnings.warn(message, CompileWarning, stacklevel=2)
-        return load(path_of(artifact), threads=threads, copy_weights=copy_weights)
+        return load(
+            path_of(artifact), threads=threads, copy_weights=copy_weights, allow_foreign=True
+        )
 
 
 def option_flags(

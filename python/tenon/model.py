@@ -212,7 +212,7 @@ class Model(Entry, Stateful):
         self._load_options = load_options
         self._described = _describe(native)
         self.state = [Port(*port) for port in native.state()]
-        self._shared = _SharedSession(native.session()) if self.state else None
+        self._shared = _SharedSession(native.session()) if self.state and self.target else None
         run = (self._shared or native).run
         super().__init__(run, self._described[0])
         self.entries = {each.name: Entry(run, each) for each in self._described}
@@ -224,6 +224,11 @@ class Model(Entry, Stateful):
     def threads(self) -> int:
         """The threads that work on a call, its caller included."""
         return self._native.threads()
+
+    @property
+    def target(self) -> str | None:
+        """The target whose code was chosen for this CPU, or None if the CPU can run none."""
+        return self._native.target()
 
     def session(self) -> Session:
         """A new session, which shares the model's code and weights and has state of its own."""
@@ -237,8 +242,11 @@ class Model(Entry, Stateful):
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         """The copy has the same code, weights and state."""
         # An empty tensor may be one whose sizes the first call has yet to give.
-        state = {name: value for name, value in self.get_state().items() if value.size}
-        return *reduce_model(self._native.contents(), self._load_options, int(protocol)), state
+        current = self.get_state() if self._shared else {}
+        state = {name: value for name, value in current.items() if value.size}
+        return *reduce_model(
+            self._native.contents(), self._load_options, int(protocol)
+        ), state or None
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.set_state(state)
@@ -250,14 +258,17 @@ def load(
     threads: int | None = None,
     copy_weights: bool = False,
     verify_weights: bool = False,
+    allow_foreign: bool = False,
 ) -> Model:
     """Loads a `.tenon` file, which is native code and needs the trust given to a program.
 
     `threads` defaults to the CPUs that the process may use. `copy_weights` puts the weights on
     private huge pages instead of mapping them. `verify_weights` compares their checksum.
+    `allow_foreign` loads a model that this CPU cannot run, to be read or saved.
     """
     name = os.fsencode(path)
     if b"\0" in name:
         raise ValueError(f"the path {path!r} has a null byte in it")
-    native = _runtime.Model(name, threads or 0, bool(copy_weights), bool(verify_weights))
-    return Model(native, threads=threads, copy_weights=copy_weights)
+    switches = bool(copy_weights), bool(verify_weights), bool(allow_foreign)
+    native = _runtime.Model(name, threads or 0, *switches)
+    return Model(native, threads=threads, copy_weights=copy_weights, allow_foreign=allow_foreign)

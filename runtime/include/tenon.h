@@ -47,6 +47,7 @@ typedef enum TenonStatusCode {
   TENON_MISUSE = 7,       ///< The caller broke a rule of this header.
   TENON_INTERNAL = 8,     ///< A bug in Tenon.
   TENON_TIMED_OUT = 9,
+  TENON_BUFFER_TOO_SMALL = 10, ///< See `tenonSessionRunInto`.
 } TenonStatusCode;
 
 TenonStatusCode tenonStatusCode(const TenonStatus *status);
@@ -181,7 +182,7 @@ int64_t tenonModelStateCount(const TenonModel *model);
 /// Null if `index` is out of range.
 const TenonPort *tenonModelState(const TenonModel *model, int64_t index);
 int64_t tenonModelThreads(const TenonModel *model);
-/// The target whose code was chosen for this CPU, such as "x86-64-v3".
+/// The target whose code was chosen for this CPU, such as "x86-64-v3". Null if none fits.
 const char *tenonModelTarget(const TenonModel *model);
 /// The compiler's description of the model, as JSON.
 const char *tenonModelSummary(const TenonModel *model);
@@ -227,6 +228,20 @@ TenonStatus *tenonSessionRun(TenonSession *session, const TenonTensor *inputs, i
 TenonStatus *tenonSessionRunEntry(TenonSession *session, int64_t entry, const TenonTensor *inputs,
                                   int64_t inputCount, TenonTensor *outputs, int64_t outputCount);
 
+/// Memory of the caller's for an output. Kernels write straight into one that starts on a multiple
+/// of 64; any other gets a copy.
+typedef struct TenonBuffer {
+  void *data;
+  int64_t bytes;
+} TenonBuffer;
+
+/// As `tenonSessionRunEntry`, but each output's `data` is that of its buffer, and there is nothing
+/// to free. Buffers overlap neither each other nor an input, and a failed call may have written to
+/// them. After `TENON_BUFFER_TOO_SMALL`, `outputs` hold the types and shapes that need room.
+TenonStatus *tenonSessionRunInto(TenonSession *session, int64_t entry, const TenonTensor *inputs,
+                                 int64_t inputCount, const TenonBuffer *buffers,
+                                 TenonTensor *outputs, int64_t outputCount);
+
 /// Gives the state the values that it has in a new session. Carried state starts as zeros, with the
 /// batch of the next call's inputs, and is empty along any other dynamic axis.
 TenonStatus *tenonSessionResetState(TenonSession *session);
@@ -257,7 +272,11 @@ typedef struct TenonLimits {
   int64_t bytes;
 } TenonLimits;
 
-void tenonLimitsInit(TenonLimits *limits);
+static inline void tenonLimitsInit(TenonLimits *limits) {
+  memset(limits, 0, sizeof(*limits));
+  limits->size = sizeof(*limits);
+}
+
 /// No call may be running in the session.
 TenonStatus *tenonSessionSetLimits(TenonSession *session, const TenonLimits *limits);
 

@@ -61,6 +61,16 @@ TenonModel *load(std::string_view name, auto open, const TenonLoadOptions *given
   fail(failure.code, "cannot load ", name, ": ", failure.message);
 }
 
+void run(TenonSession *session, int64_t entry, const TenonTensor *inputs, int64_t inputCount,
+         const TenonBuffer *buffers, TenonTensor *outputs, int64_t outputCount) {
+  require(session, "tenonSessionRun needs a session");
+  require(inputCount == 0 || (inputCount > 0 && inputs), "tenonSessionRun was given no inputs");
+  require(outputCount == 0 || (outputCount > 0 && outputs),
+          "tenonSessionRun was given no room for outputs");
+  session->session.run(entry, std::span(inputs, inputCount), std::span(outputs, outputCount),
+                       std::span(buffers, buffers ? outputCount : 0));
+}
+
 const TenonPort *portAt(const std::vector<TenonPort> &ports, int64_t index) {
   return index >= 0 && index < std::ssize(ports) ? &ports[index] : nullptr;
 }
@@ -166,7 +176,8 @@ const TenonEntryPoint *tenonModelEntry(const TenonModel *model, int64_t index) {
 int64_t tenonModelThreads(const TenonModel *model) { return model->loaded->pool->threads(); }
 
 const char *tenonModelTarget(const TenonModel *model) {
-  return model->loaded->manifest.codes[model->loaded->choice.position].cpu.c_str();
+  const auto &[position, obstacle] = model->loaded->choice;
+  return obstacle.empty() ? model->loaded->manifest.codes[position].cpu.c_str() : nullptr;
 }
 
 const char *tenonModelSummary(const TenonModel *model) {
@@ -197,12 +208,15 @@ TenonStatus *tenonSessionRun(TenonSession *session, const TenonTensor *inputs, i
 
 TenonStatus *tenonSessionRunEntry(TenonSession *session, int64_t entry, const TenonTensor *inputs,
                                   int64_t inputCount, TenonTensor *outputs, int64_t outputCount) {
+  return attempt([&] { run(session, entry, inputs, inputCount, nullptr, outputs, outputCount); });
+}
+
+TenonStatus *tenonSessionRunInto(TenonSession *session, int64_t entry, const TenonTensor *inputs,
+                                 int64_t inputCount, const TenonBuffer *buffers,
+                                 TenonTensor *outputs, int64_t outputCount) {
   return attempt([&] {
-    require(session, "tenonSessionRun needs a session");
-    require(inputCount == 0 || (inputCount > 0 && inputs), "tenonSessionRun was given no inputs");
-    require(outputCount == 0 || (outputCount > 0 && outputs),
-            "tenonSessionRun was given no room for outputs");
-    session->session.run(entry, std::span(inputs, inputCount), std::span(outputs, outputCount));
+    require(outputCount == 0 || buffers, "tenonSessionRunInto was given no buffers");
+    run(session, entry, inputs, inputCount, buffers, outputs, outputCount);
   });
 }
 
@@ -242,8 +256,6 @@ TenonStatus *tenonSessionSetState(TenonSession *session, int64_t index, const Te
 void tenonSessionSetCancelled(TenonSession *session, bool cancelled) {
   session->session.setCancelled(cancelled);
 }
-
-void tenonLimitsInit(TenonLimits *limits) { *limits = {sizeof(*limits)}; }
 
 TenonStatus *tenonSessionSetLimits(TenonSession *session, const TenonLimits *limits) {
   return attempt([&] {

@@ -8,6 +8,7 @@
 #include "Writes.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace tenon::runtime {
 namespace {
@@ -43,6 +44,11 @@ private:
 };
 
 } // namespace
+
+void Session::Output::drop() {
+  if (void *old = std::exchange(data, nullptr); old != buffer.data)
+    freeOutput(old);
+}
 
 void Session::stop(int64_t code, auto describe) noexcept {
   int64_t unset = TENON_ABI_OK;
@@ -90,7 +96,7 @@ Session::Session(std::shared_ptr<const Model> loaded)
 }
 
 void Session::run(int64_t position, std::span<const TenonTensor> tensors,
-                  std::span<TenonTensor> results) {
+                  std::span<TenonTensor> results, std::span<const TenonBuffer> buffers) {
   ExclusiveUse use(running);
   if (position < 0 || position >= std::ssize(model->entries))
     runtime::fail(TENON_MISUSE, "the model has no entry point ", position);
@@ -101,6 +107,7 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
   if (results.size() != signature->outputResults.size())
     runtime::fail(TENON_MISUSE, "the model has ", signature->outputResults.size(),
                   " outputs, but was given room for ", results.size());
+  checkBuffers(*signature, tensors, buffers);
   arguments.resize(signature->entry.arguments.size());
   inputs = arguments.data();
   for (size_t index = 0; index < tensors.size(); ++index)
@@ -109,8 +116,12 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
   state.bind(*signature, arguments);
   signature->checkDims(arguments);
   outputs.resize(signature->entry.results.size());
-  for (Output &output : outputs)
+  for (Output &output : outputs) {
     output.hasShape = false;
+    output.buffer = {};
+  }
+  for (size_t index = 0; index < buffers.size(); ++index)
+    outputs[signature->outputResults[index]].buffer = buffers[index];
   message.clear();
   budget.startCall();
   if (isProfiling)
@@ -119,16 +130,23 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
   // In this order, a cancellation is either seen here or sets the status afterwards.
   std::atomic_ref(status).store(TENON_ABI_OK);
   Deadline deadline(status, secondsForCall);
-  int64_t code = cancelled.load() ? TENON_ABI_CANCELLED : entry.function(this);
+  int64_t code = cancelled.load() ? int64_t{TENON_ABI_CANCELLED} : entry.function(this);
   if (code == TENON_ABI_OK)
     code = std::atomic_ref(status).load();
   if (code != TENON_ABI_OK)
     abandonCall(code);
   checkResults(tensors);
+  if (!buffers.empty())
+    checkRoom(results);
 
   commitWrites(tensors);
   for (size_t index = 0; index < results.size(); ++index) {
     Output &output = outputs[signature->outputResults[index]];
+    if (!buffers.empty() && output.data != output.buffer.data) {
+      if (output.bytes > 0)
+        std::memcpy(output.buffer.data, output.data, output.bytes);
+      freeOutput(std::exchange(output.data, output.buffer.data));
+    }
     results[index] = {signature->outputs.ports[index].dtype, std::ssize(output.shape),
                       output.shape.data(), std::exchange(output.data, nullptr)};
   }
@@ -151,6 +169,19 @@ void Session::checkResults(std::span<const TenonTensor> tensors) {
       abandonCall(TENON_INTERNAL);
     }
   }
+}
+
+void Session::checkRoom(std::span<TenonTensor> results) {
+  for (size_t index = 0; index < results.size(); ++index) {
+    const TenonPort &port = signature->outputs.ports[index];
+    const Output &output = outputs[signature->outputResults[index]];
+    results[index] = {port.dtype, std::ssize(output.shape), output.shape.data(), nullptr};
+    if (output.bytes > output.buffer.bytes && message.empty())
+      message = join("output '", port.name, "' needs ", output.bytes, " bytes, and its buffer has ",
+                     output.buffer.bytes);
+  }
+  if (!message.empty())
+    abandonCall(TENON_BUFFER_TOO_SMALL);
 }
 
 void Session::commitWrites(std::span<const TenonTensor> tensors) {
@@ -182,14 +213,15 @@ void Session::extend(int64_t argument, int64_t length) noexcept {
 
 void Session::abandonCall(int64_t code) {
   for (Output &output : outputs)
-    freeOutput(std::exchange(output.data, nullptr));
+    output.drop();
   if (code == TENON_ABI_CANCELLED)
     runtime::fail(TENON_CANCELLED, "the call was cancelled");
   if (code == TENON_TIMED_OUT)
     runtime::fail(TENON_TIMED_OUT, "the call timed out");
   if (code == TENON_ABI_OUT_OF_MEMORY)
     chunks.clear();
-  bool isKnown = code > TENON_ABI_OK && code < TENON_ABI_CANCELLED;
+  bool isKnown =
+      (code > TENON_ABI_OK && code < TENON_ABI_CANCELLED) || code == TENON_BUFFER_TOO_SMALL;
   if (message.empty())
     message = code == TENON_ABI_OUT_OF_MEMORY ? "out of memory" : join("the call failed: ", code);
   runtime::fail(isKnown ? TenonStatusCode(code) : TENON_INTERNAL, message);
@@ -231,8 +263,14 @@ void *Session::reserveChunk(int64_t chunk, int64_t bytes) noexcept {
 }
 
 void *Session::makeOutput(int64_t index, int64_t bytes) noexcept {
-  void *data = budget.take(bytes) ? runtime::allocateOutput(bytes) : nullptr;
-  freeOutput(std::exchange(outputs[index].data, data));
+  Output &output = outputs[index];
+  output.drop();
+  output.bytes = bytes;
+  // With too small a buffer the call goes on, to find every shape.
+  if (bytes > 0 && bytes <= output.buffer.bytes &&
+      reinterpret_cast<uintptr_t>(output.buffer.data) % TENON_ALIGNMENT == 0)
+    return output.data = output.buffer.data;
+  void *data = output.data = budget.take(bytes) ? runtime::allocateOutput(bytes) : nullptr;
   if (!data)
     stop(TENON_ABI_OUT_OF_MEMORY, [&] {
       const Manifest::Port &port = signature->entry.results[index];

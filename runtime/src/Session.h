@@ -13,7 +13,9 @@ class Session : private TenonContext {
 public:
   explicit Session(std::shared_ptr<const Model> model);
 
-  void run(int64_t entry, std::span<const TenonTensor> tensors, std::span<TenonTensor> results);
+  /// `buffers` is empty, or has one for each result.
+  void run(int64_t entry, std::span<const TenonTensor> tensors, std::span<TenonTensor> results,
+           std::span<const TenonBuffer> buffers);
   /// Calls `use` with the state, and fails if a call is running.
   void withState(const std::function<void(State &)> &use);
   int64_t stateLength() const { return state.length(); }
@@ -24,7 +26,13 @@ public:
 
 private:
   struct Output {
+    /// Frees `data`, unless it is the caller's.
+    void drop();
+
     void *data = nullptr;
+    int64_t bytes = 0;
+    /// The caller's, if it gave one.
+    TenonBuffer buffer{};
     std::vector<int64_t> shape;
     bool hasShape = false;
   };
@@ -38,6 +46,7 @@ private:
   void stop(int64_t code, auto describe) noexcept;
   void extend(int64_t argument, int64_t length) noexcept;
   void checkResults(std::span<const TenonTensor> tensors);
+  void checkRoom(std::span<TenonTensor> results);
   void commitWrites(std::span<const TenonTensor> tensors);
   [[noreturn]] void abandonCall(int64_t code);
 

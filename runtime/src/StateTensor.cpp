@@ -9,7 +9,7 @@ namespace tenon::runtime {
 /// An odd multiple of a vector's lanes: a power of two would put every row in the same cache sets.
 static int64_t capacityFor(int64_t length) {
   constexpr int64_t lanes = 16;
-  return ((length + length / 2) / lanes + 1 | 1) * lanes;
+  return (((length + length / 2) / lanes + 1) | 1) * lanes;
 }
 
 int64_t StateTensor::bytesOf(std::span<const int64_t> shape) const {

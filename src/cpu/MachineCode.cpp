@@ -72,13 +72,23 @@ Program startProgram(llvm::LLVMContext &context, const Target &target) {
   return {target, std::move(module)};
 }
 
-void describeTargets(ArrayRef<Program> programs, Artifact &artifact) {
-  const Program &first = programs.front();
-  artifact.triple = first.target.triple;
-  artifact.cpu = first.target.name;
-  artifact.features = featuresUsedBy(*first.module, first.target);
-  for (const auto &[target, module] : programs.drop_front())
-    artifact.variants.push_back({target.name, featuresUsedBy(*module, target)});
+void describeTargets(std::vector<Program> &programs, Artifact &artifact) {
+  std::vector<std::string> before;
+  for (Program &program : std::exchange(programs, {})) {
+    const Target &target = program.target;
+    std::vector<std::string> features = featuresUsedBy(*program.module, target);
+    if (features == std::exchange(before, features))
+      continue;
+    if (programs.empty()) {
+      artifact.triple = target.triple;
+      artifact.cpu = target.name;
+      artifact.features = features;
+    } else {
+      std::string extra = features == target.features ? "" : "+" + target.byteProducts;
+      artifact.variants.push_back({target.name + extra, features});
+    }
+    programs.push_back(std::move(program));
+  }
 }
 
 void optimize(const Program &program) {

@@ -16,7 +16,8 @@ struct Program {
 Program startProgram(llvm::LLVMContext &context, const Target &target);
 
 /// Says in `artifact` what each program needs of a CPU. All but the first become its variants.
-void describeTargets(ArrayRef<Program> programs, Artifact &artifact);
+/// One that needs no more than the one before it is dropped.
+void describeTargets(std::vector<Program> &programs, Artifact &artifact);
 
 /// Cleans up what the emitters left. They have done the vectorising and unrolling themselves.
 void optimize(const Program &program);

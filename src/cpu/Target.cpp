@@ -9,6 +9,8 @@
 #include "llvm/TargetParser/Triple.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
+#include <map>
+
 namespace tenon::cpu {
 namespace {
 
@@ -91,17 +93,16 @@ std::vector<Target> targetsNamed(StringRef name) {
                    name);
 }
 
-auto rankOf(const Target &target) { return std::pair(target.level, !target.byteProducts.empty()); }
-
 } // namespace
 
 std::vector<Target> parseTargets(StringRef list) {
-  std::vector<Target> targets;
+  // A CPU could not choose between two that need the same features.
+  std::map<std::pair<Target::Level, bool>, Target> byDemands;
   for (StringRef name : llvm::split(list, ','))
-    llvm::append_range(targets, targetsNamed(name.trim()));
-  std::ranges::stable_sort(targets, {}, rankOf);
-  // A CPU could not tell between two that need the same features.
-  targets.erase(std::ranges::unique(targets, {}, rankOf).begin(), targets.end());
+    for (const Target &target : targetsNamed(name.trim()))
+      byDemands.try_emplace({target.level, !target.byteProducts.empty()}, target);
+  std::vector<Target> targets;
+  llvm::append_range(targets, llvm::make_second_range(byDemands));
   if (targets.front().triple != targets.back().triple)
     fail<UsageError>("the targets '{0}' are of two architectures; compile once for each", list);
   return targets;

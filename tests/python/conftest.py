@@ -13,6 +13,13 @@ def cache_of_the_tests(tmp_path_factory):
     os.environ["TENON_CACHE_DIR"] = str(tmp_path_factory.mktemp("compiled"))
 
 
+def pytest_configure():
+    if target := os.environ.get("TENON_TEST_EMULATE"):
+        from emulation import emulate_aarch64
+
+        emulate_aarch64(target)
+
+
 @pytest.fixture(scope="session")
 def bytecode_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("bytecode")

@@ -1,5 +1,6 @@
 """Runs a model on every target of this machine, and on several numbers of threads."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ FLAGS = Path("/proc/cpuinfo").read_text().split()
 # The levels have no VNNI, and the host may.
 TARGETS = ["x86-64-v2", "x86-64-v3", *(["x86-64-v4"] if "avx512vl" in FLAGS else [])]
 BYTE_TARGETS = [*TARGETS, "host"]
+if emulated := os.environ.get("TENON_TEST_EMULATE"):
+    TARGETS = BYTE_TARGETS = [emulated]
 
 
 def check_kernels(model, runs, folder, target, reference=onnx_runtime, tolerance=2e-5):

@@ -33,6 +33,8 @@ PAGES = [
     "docs/python.md",
     "docs/from-onnxruntime.md",
     "docs/shapes.md",
+    "docs/c.md",
+    "docs/targets.md",
 ]
 
 BLOCK = re.compile(

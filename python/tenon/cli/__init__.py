@@ -20,12 +20,12 @@ MOST_FRAMES = 5
 
 def _parser() -> argparse.ArgumentParser:
     # Not at the top: what the commands import uses the helpers in this package.
-    from tenon.cli import bench, compile, inspect, reduce, run, suite, verify
+    from tenon.cli import bench, compile, config, inspect, reduce, run, suite, verify
 
     parser = argparse.ArgumentParser(prog="tenon", description=tenon.__doc__)
     parser.add_argument("--version", action="version", version=f"tenon {tenon.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (compile, run, bench, inspect, verify, reduce, suite):
+    for module in (compile, run, bench, inspect, verify, reduce, suite, config):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)

@@ -43,7 +43,9 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.why is not None:
         return _explain(arguments)
     if is_compiled(arguments.model):
-        entries = load_compiled(arguments, threads=1, verify_weights=True).entries
+        entries = load_compiled(
+            arguments, threads=1, verify_weights=True, allow_foreign=True
+        ).entries
         summary = find_entry(entries, arguments.entry).summary
     else:
         with memory_file("tenon-summary") as file:

@@ -149,13 +149,11 @@ def ask(arguments: argparse.Namespace, request: str, **details: Any) -> Any:
             return server.ask(request, **details)
 
 
-def load_compiled(
-    arguments: argparse.Namespace, threads: int | None, verify_weights: bool = False
-) -> Model:
+def load_compiled(arguments: argparse.Namespace, threads: int | None, **options: bool) -> Model:
     if flags := compiler_flags(arguments) + (["--data-dir"] if arguments.data_dir else []):
         option = flags[0].partition("=")[0]
         raise UsageError(f"'{arguments.model}' is already compiled, so {option} cannot apply")
-    return load(arguments.model, threads=threads, verify_weights=verify_weights)
+    return load(arguments.model, threads=threads, **options)
 
 
 def open_model(arguments: argparse.Namespace) -> Model:
