@@ -18,11 +18,11 @@ static bool changesNothing(mlir::Operation *op) {
 }
 
 void removeDeadOps(mlir::func::FuncOp function) {
-  function.getBody().walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
-      [](mlir::Operation *op) {
-        if (mlir::isOpTriviallyDead(op))
-          op->erase();
-      });
+  // The walk of a region takes its own ops forwards, which would leave chains of dead ones.
+  function->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](mlir::Operation *op) {
+    if (op != function && mlir::isOpTriviallyDead(op))
+      op->erase();
+  });
 }
 
 void simplifyOps(mlir::func::FuncOp function) {

@@ -9,6 +9,9 @@ func.func @identity_views_and_repeats_vanish(%x: !x) -> (!x, !x) {
   %same = tn.reshape %x : (!x) -> !x
   %whole = tn.slice %same {starts = #tn.dims<[0]>, steps = #tn.dims<[1]>} : (!x) -> !x
   %unused = tn.map "log" %x : (!x) -> !x
+  %unused2 = tn.map "sin" %unused : (!x) -> !x
+  %unused3 = tn.map "cos" %unused2 : (!x) -> !x
+  %unused4 = tn.map "tan" %unused3 : (!x) -> !x
   %a = tn.map "exp" %whole : (!x) -> !x
   %b = tn.map "exp" %x : (!x) -> !x
   return %a, %b : !x, !x
