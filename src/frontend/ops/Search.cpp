@@ -15,8 +15,9 @@ Tensor keysOf(Tensor x) {
     return bitcast(x, DType::I64) ^ exactInteger(INT64_MIN);
   if (!isFloat(x.dtype()))
     return convert(x, DType::I64);
-  Tensor real = convert(x, DType::F64);
-  Tensor magnitude = bitcast(abs(real), DType::I64);
+  bool isWide = x.dtype() == DType::F64;
+  Tensor real = isWide ? x : convert(x, DType::F32);
+  Tensor magnitude = convert(bitcast(abs(real), isWide ? DType::I64 : DType::I32), DType::I64);
   return where(isNaN(real), exactInteger(INT64_MAX), where(real < 0, -magnitude, magnitude));
 }
 

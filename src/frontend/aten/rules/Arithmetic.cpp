@@ -37,7 +37,10 @@ Tensor extremeOfNumbers(Function extreme, Tensor a, Tensor b) {
   return where(isNaN(a), b, where(isNaN(b), a, map(extreme, {a, b})));
 }
 
-Tensor hasSignBit(Tensor x) { return bitcast(convert(x, DType::F64), DType::I64) < 0; }
+Tensor hasSignBit(Tensor x) {
+  return (x.dtype() == DType::F64 ? bitcast(x, DType::I64)
+                                  : bitcast(convert(x, DType::F32), DType::I32)) < 0;
+}
 
 Rule ternary(Yields yields, std::function<Tensor(Tensor, Tensor, Tensor, const Call &)> body) {
   return pointwise(3, yields, [=](Operands x, const Call &call) {
