@@ -3,6 +3,7 @@
 .PHONY: setup demo test lint format docs bench accuracy
 .PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published models pytorch-models
 .PHONY: wheel check-wheel check-emulated
+.PHONY: conformance-linalg
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -65,7 +66,7 @@ stress throughput: setup
 
 conformance: conformance-onnx conformance-pytorch
 
-conformance-onnx conformance-pytorch: conformance-%: setup .venv/installed-test
+conformance-onnx conformance-pytorch conformance-linalg: conformance-%: setup .venv/installed-test
 	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
 
 fuzz-onnx: setup .venv/installed-test

@@ -4,6 +4,7 @@
 #include "debug/Server.h"
 #include "driver/Pipeline.h"
 #include "driver/Summary.h"
+#include "linalg/Upstream.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
@@ -45,6 +46,7 @@ struct Flags {
                  clEnumValN(Product::Summary, "summary", "what `tenon inspect` shows, as JSON"),
                  clEnumValN(Product::Source, "source", "the source graph"),
                  clEnumValN(Product::Core, "core", "the core dialect, as imported and simplified"),
+                 clEnumValN(Product::Linalg, "linalg", "linalg on tensors, for other compilers"),
                  clEnumValN(Product::Kernels, "kernels", "the core dialect after fusion"),
                  clEnumValN(Product::LLVM, "llvm", "LLVM IR"),
                  clEnumValN(Product::Assembly, "asm", "assembly")),
@@ -54,6 +56,12 @@ struct Flags {
                                  cl::values(clEnumValN(WeightBits::Eight, "int8", "to 8 bits"),
                                             clEnumValN(WeightBits::Four, "int4", "to 4 bits")),
                                  ours};
+  cl::list<std::string> demoted{"demote", cl::CommaSeparated,
+                                cl::desc("A type to export as 32 bits: i64 or f64"), ours};
+  cl::opt<std::string> exportedName{"func-name", cl::desc("The name of the exported function"),
+                                    ours};
+  cl::opt<bool> emitBytecode{"emit-bytecode", cl::desc("Export bytecode, not text"), ours};
+  cl::opt<bool> printExport{"print-export", cl::desc("MODEL is an export: write it as text"), ours};
   cl::opt<std::string> displayName{"display-name", cl::desc("What messages call the model"), ours};
   cl::opt<std::string> dataDirectory{"data-dir",
                                      cl::desc("The folder of the model's external data"), ours};
@@ -155,6 +163,7 @@ int main(int argc, char **argv) {
   options.carries = flags.carries;
   options.lastLogits = flags.lastLogits;
   options.weightBits = flags.weightBits;
+  options.exporting = {flags.exportedName, flags.demoted, flags.emitBytecode};
   // The linker resets every flag of the process.
   std::string output = flags.output;
   Console console(flags.json);
@@ -163,6 +172,8 @@ int main(int argc, char **argv) {
   try {
     if (flags.serve)
       serve(flags.model, options, console);
+    else if (flags.printExport)
+      linalg::printModule(flags.model, output);
     else
       compileModel(flags.model, options, output, console);
     return 0;

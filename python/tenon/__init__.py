@@ -29,6 +29,7 @@ from tenon.errors import (
     OptionError,
     RunError,
 )
+from tenon.exporting import ExportedModule, export
 from tenon.limits import Limits
 from tenon.model import Entry, Model, Port, Session, load
 
@@ -42,6 +43,7 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
+    "ExportedModule",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
@@ -61,6 +63,7 @@ __all__ = [
     "SessionOptions",
     "compile",
     "disable_telemetry_events",
+    "export",
     "get_all_providers",
     "get_available_providers",
     "get_device",

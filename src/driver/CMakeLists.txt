@@ -1,1 +1,1 @@
-tenon_library(TenonDriver HEADERS MLIR USES TenonFrontend TenonCpu)
+tenon_library(TenonDriver HEADERS MLIR USES TenonFrontend TenonCpu TenonLinalg)

@@ -2,11 +2,22 @@
 
 #include "formats/Source.h"
 #include "frontend/Import.h"
+#include "linalg/Options.h"
 
 namespace tenon {
 
 /// What the compiler writes, in the order in which it comes to each.
-enum class Product : uint8_t { Source, Core, Kernels, Summary, LLVM, Assembly, Object, Artifact };
+enum class Product : uint8_t {
+  Source,
+  Core,
+  Linalg,
+  Kernels,
+  Summary,
+  LLVM,
+  Assembly,
+  Object,
+  Artifact
+};
 
 enum class WeightBits : uint8_t { All = 0, Four = 4, Eight = 8 };
 
@@ -31,6 +42,7 @@ struct CompileOptions {
   bool lastLogits = false;
   /// What the weights of matrix products are rounded to.
   WeightBits weightBits = WeightBits::All;
+  linalg::Options exporting;
 };
 
 } // namespace tenon

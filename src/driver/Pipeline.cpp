@@ -12,6 +12,8 @@
 #include "driver/Snapshot.h"
 #include "driver/StatePorts.h"
 #include "driver/Summary.h"
+#include "linalg/Export.h"
+#include "linalg/Upstream.h"
 #include "support/OutputFile.h"
 #include "transforms/LastLogits.h"
 #include "transforms/Passes.h"
@@ -104,11 +106,15 @@ public:
       if (!llvm::is_contained(allOptimizations(), name))
         fail<UsageError>("--disable: there is no optimisation '{0}'; there are {1}", name,
                          bracketed(allOptimizations()));
+    if (options.product == Product::Linalg && !options.carries.empty())
+      fail<UsageError>("--carry needs Tenon's runtime; an export takes and returns plain tensors");
+    if (options.product == Product::Linalg && options.weightBits != WeightBits::All)
+      fail<UsageError>("--quantize-weights is for Tenon's kernels; an export keeps its weights");
     if (!options.compileFrom.empty())
       passesDone = passesIn(options.compileFrom, "--compile-from");
     if (!options.compileTo.empty())
       passesWanted = passesIn(options.compileTo, "--compile-to");
-    else if (options.product == Product::Core)
+    else if (options.product == Product::Core || options.product == Product::Linalg)
       passesWanted = passesIn("core", "--emit");
     if (passesWanted < passesDone)
       fail<UsageError>("the phase '{0}' is past what was asked for", options.compileFrom);
@@ -127,6 +133,7 @@ public:
     if (options.product == Product::Summary && !census.unsupported.empty())
       return writeText(outputPath, summary.str());
 
+    sourceName = modelOf(source).getName();
     begin("import");
     mlir::OwningOpRef<mlir::ModuleOp> module = importSource(source, options.importing, reporter);
     if (options.lastLogits)
@@ -169,6 +176,8 @@ public:
       if (outputPath != "-")
         writeSnapshotWeights(module, outputPath);
       writeSnapshot(module, lastPhase(), summary.str(), outputPath);
+    } else if (options.product == Product::Linalg) {
+      exportLinalg(function);
     } else if (options.product <= Product::Kernels) {
       writeText(outputPath, *module);
     } else {
@@ -220,6 +229,14 @@ private:
       verify(function);
   }
 
+  void exportLinalg(mlir::func::FuncOp function) {
+    begin("export");
+    function.setName(sourceName);
+    auto exported = linalg::exportFunction(function, options.exporting, reporter);
+    begin("write");
+    linalg::writeModule(*exported, options.exporting.isBytecode, outputPath);
+  }
+
   void generateCode(mlir::func::FuncOp function, ArrayRef<cpu::Target> targets) {
     begin("emit-kernels");
     Artifact artifact{inputsOf(function), outputsOf(function)};
@@ -257,6 +274,7 @@ private:
   StringRef outputPath;
   Reporter &reporter;
   Summary summary;
+  std::string sourceName = "main";
   size_t passesDone = 0;
   size_t passesWanted = allPasses().size();
 };

@@ -40,21 +40,34 @@ def _value(data):
     return onnx.numpy_helper.to_array(data) if isinstance(data, onnx.TensorProto) else data
 
 
-def run_test(test, symbolic=False):
-    """Raises if the test fails. With `symbolic`, every dim of its first input has a name."""
+def model_of(test, symbolic):
+    """With `symbolic`, every dim of its first input has a name."""
     model = onnx.ModelProto.FromString(test.model.SerializeToString())
     if symbolic and model.graph.input:
         for axis, dim in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
             dim.dim_param = f"dim{axis}"
-    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-        onnx.save(model, file.name)
-        compiled = tenon.compile(file.name, threads=1)
-    for inputs, outputs in test.data_sets:
-        results = compiled.run([_value(data) for data in inputs])
+    return model
+
+
+def inputs_of(test):
+    return [[_value(data) for data in inputs] for inputs, _ in test.data_sets]
+
+
+def compare(test, calls):
+    """`calls` holds the results for each of `inputs_of`."""
+    for results, (_, outputs) in zip(calls, test.data_sets, strict=True):
         for got, want in zip(results, map(_value, outputs), strict=True):
             is_bfloat16 = hasattr(want, "dtype") and want.dtype.name == "bfloat16"
             rtol = max(test.rtol, BFLOAT16_RTOL) if is_bfloat16 else test.rtol
             assert_same(got, want, rtol, test.atol)
+
+
+def run_test(test, symbolic=False):
+    """Raises if the test fails."""
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(model_of(test, symbolic), file.name)
+        compiled = tenon.compile(file.name, threads=1)
+    compare(test, [compiled.run(inputs) for inputs in inputs_of(test)])
 
 
 def fault_of(test, symbolic=False):

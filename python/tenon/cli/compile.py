@@ -13,9 +13,10 @@ from tenon.cli.model_options import (
     emit,
     is_compiled,
 )
+from tenon.exporting import BYTECODE_SUFFIX, export_flags
 
 SUFFIXES = {"artifact": ".tenon", "object": ".o"}
-KINDS = [*SUFFIXES, "summary", "source", "refined", "core", "kernels", "llvm", "asm"]
+KINDS = [*SUFFIXES, "summary", "source", "refined", "core", "linalg", "kernels", "llvm", "asm"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +34,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="artifact",
         metavar="KIND",
         help=f"stop at a stage and write that: {', '.join(KINDS)}",
+    )
+    group = parser.add_argument_group("with --emit linalg")
+    group.add_argument(
+        "--demote",
+        action="append",
+        default=[],
+        metavar="i64,f64",
+        help="narrow these types to 32 bits, for a target without them",
+    )
+    group.add_argument("--func-name", metavar="NAME", help="the name of the exported function")
+    group.add_argument(
+        "--emit-bytecode",
+        action="store_true",
+        help=f"write MLIR's bytecode, as an OUT that ends in {BYTECODE_SUFFIX} does",
     )
     group = parser.add_argument_group("phases: import, core, kernels, or the name of a pass")
     group.add_argument("--compile-to", metavar="PHASE", help="write the IR after this phase")
@@ -65,6 +80,7 @@ def execute(arguments: argparse.Namespace) -> None:
         "--dump-ir": arguments.dump_ir,
     }
     flags = [f"{flag}={value}" for flag, value in phases.items() if value]
+    flags += _export_flags(arguments, output)
     if arguments.emit == "refined":
         if flags or arguments.timings or arguments.outputs:
             raise UsageError("--emit refined runs no passes, and keeps the model's outputs")
@@ -76,3 +92,16 @@ def execute(arguments: argparse.Namespace) -> None:
     if output != "-" and Path(output).is_file():
         size, seconds = Path(output).stat().st_size, time.perf_counter() - start
         print(f"wrote {output} ({size_text(size)}) in {time_text(seconds)}", file=sys.stderr)
+
+
+def _export_flags(arguments: argparse.Namespace, output: str) -> list[str]:
+    is_export = arguments.emit == "linalg"
+    is_bytecode = arguments.emit_bytecode or (is_export and output.endswith(BYTECODE_SUFFIX))
+    flags = export_flags(arguments.demote, arguments.func_name, is_bytecode)
+    if flags and not is_export:
+        raise UsageError(f"{flags[0].partition('=')[0]} is for --emit linalg")
+    if is_export and arguments.target:
+        raise UsageError("an export is for any target, so --target cannot apply")
+    if is_bytecode and output == "-" and sys.stdout.isatty():
+        raise UsageError("bytecode is binary; give -o a file, or redirect the output")
+    return flags

@@ -1,0 +1,1 @@
+tenon_library(TenonLinalg HEADERS MLIR USES TenonCore)

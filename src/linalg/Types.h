@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/ir/Dialect.h"
+#include "support/Reporter.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace tenon::linalg {
+
+/// The builtin types and attributes for the core's dtypes and arrays, after any demotion.
+class Types {
+public:
+  /// Throws a `UsageError` unless each of `demoted` is `i64` or `f64`.
+  Types(mlir::MLIRContext *context, ArrayRef<std::string> demoted, Reporter &reporter);
+
+  DType demoted(DType dtype) const;
+  /// Integers are signless, and an element of a narrow type is the byte that holds it.
+  mlir::Type element(DType dtype) const;
+  mlir::RankedTensorType tensor(TensorType type) const;
+
+  /// `number`, saturated to the sizes that the target can have.
+  int64_t size(int64_t number) const;
+  /// `array` in its demoted type, saturated. A warning about a lost value names `node`.
+  Array demoted(const Array &array, mlir::Location node);
+
+  // These take demoted arrays.
+  mlir::TypedAttr scalar(const Array &array, int64_t position = 0) const;
+  mlir::TypedAttr dense(const Array &array) const;
+  /// Refers to the bytes of `array`, and keeps them alive.
+  mlir::TypedAttr resource(const Array &array, StringRef name) const;
+
+private:
+  mlir::MLIRContext *context;
+  Reporter &reporter;
+  bool demotesIntegers = false;
+  bool demotesFloats = false;
+  bool hasWarned = false;
+};
+
+/// Static wherever a dim is constant.
+mlir::RankedTensorType tensorType(ArrayRef<Dim> shape, mlir::Type element);
+
+} // namespace tenon::linalg

@@ -1,0 +1,184 @@
+"""Exports compute what ONNX Runtime does, through upstream MLIR. All cases share one process."""
+
+import mlir_runner
+import numpy as np
+import pytest
+from mlir_runner import linalg_of
+from onnx_checks import (
+    Input,
+    assert_same,
+    float32,
+    floats,
+    int64,
+    integers,
+    model_of,
+    node_model,
+    onnx_runtime,
+)
+
+END = np.iinfo(np.int64).max
+IMAGE = Input("n", 4, "h", "w")
+IMAGES = [floats(2, 4, 7, 8)], [floats(1, 4, 6, 5)]
+LOOP = """(float[n] x, int64 count) => (y) {
+  y = Loop(count, "", x) <body = step (int64 i, bool go, float[?] a) => (bool again, float[?] b) {
+    again = Identity(go)
+    b = Concat<axis = 0>(a, x)
+  }>
+}"""
+BRANCH = """(float[n] x, bool test) => (y) {
+  y = If(test) <then_branch = yes () => (a) { a = Concat<axis = 0>(x, x) },
+                else_branch = no () => (b) { b = Neg(x) }>
+}"""
+
+# A model, and the inputs of each call.
+CASES = {
+    "a broadcast of two dynamic dims": (
+        node_model("Add", [Input("a", "b"), Input("c", "d")]),
+        *(
+            [floats(*a), floats(*b)]
+            for a, b in [((2, 3), (2, 3)), ((1, 3), (4, 1)), ((0, 1), (1, 2))]
+        ),
+    ),
+    "a split into two dynamic dims": (
+        model_of(
+            "(float[n, 3] x, float[a, b, 3] like) => (y) { s = Shape(like) y = Reshape(x, s) }"
+        ),
+        [floats(6, 3), floats(2, 3, 3)],
+        [floats(4, 3), floats(4, 1, 3)],
+    ),
+    "a reshape that regroups": (
+        node_model("Reshape", [Input("n", 6, 1), int64([3, 1, -1])]),
+        [floats(2, 6, 1)],
+        [floats(1, 6, 1)],
+    ),
+    "a reversing slice": (
+        node_model("Slice", [Input("n", 5), *map(int64, ([-1, 1], [-END, END], [0, 1], [-2, 2]))]),
+        [floats(5, 5)],
+        [floats(1, 5)],
+    ),
+    "a slice that is returned": (
+        node_model("Split", [Input("a", "b")], outputs=2, axis=1, num_outputs=2),
+        [floats(3, 5)],
+    ),
+    "pads that may crop": (
+        node_model("Pad", [Input("n", 4), Input(4, dtype=np.int64), float32(7)]),
+        *([floats(3, 4), int64(pads)] for pads in ([1, 0, 2, 1], [-1, 2, 1, -3], [0, -1, -2, -1])),
+    ),
+    "a product with shared weights": (
+        node_model("MatMul", [Input("a", "b", "c", 9), floats(9, 11)]),
+        [floats(2, 3, 2, 9)],
+    ),
+    "a product whose batch may broadcast": (
+        node_model("MatMul", [Input("a", 2, "m", "k"), Input("b", 2, "k", 3)]),
+        [floats(1, 2, 4, 5), floats(3, 2, 5, 3)],
+        [floats(2, 2, 4, 0), floats(2, 2, 0, 3)],
+    ),
+    "a strided convolution": (
+        node_model("Conv", [IMAGE, floats(6, 4, 3, 3), floats(6)], strides=[2, 2], pads=[1] * 4),
+        *IMAGES,
+    ),
+    "a depthwise convolution with a multiplier": (
+        node_model("Conv", [IMAGE, floats(8, 1, 3, 2)], group=4, dilations=[2, 1]),
+        *IMAGES,
+    ),
+    **{
+        f"groups over {rank} axes": (
+            node_model("Conv", [Input("n", 4, *"dhw"[:rank]), floats(6, 2, *[2] * rank)], group=2),
+            [floats(2, 4, *(3, 4, 5)[:rank])],
+        )
+        for rank in (1, 2, 3)
+    },
+    "a max pool that rounds up": (
+        node_model("MaxPool", [IMAGE], kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1),
+        *IMAGES,
+    ),
+    "an average pool without its padding": (
+        node_model("AveragePool", [IMAGE], kernel_shape=[3, 3], strides=[2, 1], pads=[1] * 4),
+        *IMAGES,
+    ),
+    "a stable sort": (
+        node_model("TopK", [Input("b", "n", dtype=np.int64), Input(1, dtype=np.int64)], outputs=2),
+        *([integers(0, 9, 2, n), int64([k])] for n, k in [(1, 1), (2, 2), (37, 37), (64, 5)]),
+    ),
+    "a running sum of every level": (
+        node_model("CumSum", [Input("n", 2, dtype=np.int64), int64(0)]),
+        *([integers(-9, 9, n, 2)] for n in (0, 1, 31, 32, 33, 1024, 70_000)),
+    ),
+    "rows that are added several times": (
+        node_model(
+            "ScatterND",
+            [Input("n", 3), Input("k", 1, dtype=np.int64), Input("k", 3)],
+            reduction="add",
+        ),
+        *([floats(5, 3), integers(-5, 5, k, 1), floats(k, 3)] for k in (0, 1, 23)),
+    ),
+    "the last write of an element wins": (
+        node_model("ScatterElements", [Input(4, 3), Input("k", 2, dtype=np.int64), Input("k", 2)]),
+        [floats(4, 3), integers(0, 4, 9, 2), floats(9, 2)],
+    ),
+    "a size from data": (
+        node_model("NonZero", [Input("a", "b", dtype=np.int64)]),
+        [integers(0, 2, 9, 11)],
+        [int64([[0, 0]])],
+    ),
+    "a large boolean weight": (
+        node_model("Where", [integers(0, 2, 100).astype(bool), Input(100), float32(0)]),
+        [floats(100)],
+    ),
+    "a loop that grows": (model_of(LOOP), [floats(2), int64(3)], [floats(3), int64(0)]),
+    "branches of two sizes": (model_of(BRANCH), *([floats(2), np.array(x)] for x in (True, False))),
+}
+
+
+@pytest.fixture(scope="module")
+def results():
+    jobs = [(linalg_of(model), calls) for model, *calls in CASES.values()]
+    return dict(zip(CASES, mlir_runner.run_all(jobs), strict=True))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_onnx_runtime(name, results):
+    model, *calls = CASES[name]
+    reference = onnx_runtime(model)
+    names = [value.name for value in model.graph.input]
+    for inputs, got in zip(calls, results[name], strict=True):
+        assert_same(got, reference.run(None, dict(zip(names, inputs, strict=True))))
+
+
+def test_what_arith_leaves_undefined_has_the_cores_meaning():
+    model = model_of("""(int32[n] a, int32[n] b, float[m] x) => (quotient, power, whole, byte) {
+      quotient = Div(a, b)
+      power = Pow(a, b)
+      whole = Cast<to = 6>(x)
+      byte = Cast<to = 2>(x)
+    }""")
+    least, most = -(2**31), 2**31 - 1
+    a, b = np.array([[least, -7, 0, -1], [-1, 2, -3, -3]], np.int32)
+    [results] = mlir_runner.run(linalg_of(model), [a, b, float32([np.nan, 3e9, -3e9, -1.9])])
+    assert [each.tolist() for each in results] == [
+        [least, -3, 0, 0],
+        [0, 49, 0, -1],
+        [0, most, least, -1],
+        [0, 255, 0, 0],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "inputs", "words"),
+    [
+        (node_model("Add", [Input("a"), Input("b")]), [floats(2), floats(3)], "cannot broadcast"),
+        (
+            node_model("Add", [Input("a"), Input("a")]),
+            [floats(2), floats(1)],
+            "axis 0 of the input",
+        ),
+        (
+            node_model("Gather", [floats(3), Input("n", dtype=np.int64)]),
+            [int64([0, 3])],
+            "Gather node 'n': index",
+        ),
+    ],
+)
+def test_a_requirement_is_an_assertion(model, inputs, words):
+    with pytest.raises(mlir_runner.Failure, match=words):
+        mlir_runner.run(linalg_of(model), inputs)
