@@ -4,15 +4,18 @@ import math
 import time
 
 from tenon import _runtime
+from tenon.errors import DeadlineError, RunError
 
 MOST_BYTES = 2**63 - 1
+# How late a waiting call may notice its limits.
+POLLING_SECONDS = 0.01
 
 
 class Limits:
     """Bounds the calls that are made inside a `with` block, of whatever models and sessions.
 
     `timeout` is in seconds from now, for all those calls together. `memory` is in bytes, for the
-    intermediate results and outputs of each. Where blocks are nested, all their limits hold.
+    intermediate results, outputs and new state of each. In nested blocks, all limits hold.
     """
 
     def __init__(self, *, timeout: float | None = None, memory: float | None = None) -> None:
@@ -40,3 +43,12 @@ class Limits:
         if self._native in in_force:
             in_force.remove(self._native)
         _runtime.limits_in_force.set(tuple(in_force))
+
+
+def check_limits() -> None:
+    """For a call that waits for its turn."""
+    for limits in _runtime.limits_in_force.get():
+        if limits.is_cancelled:
+            raise RunError("the call was cancelled")
+        if limits.deadline <= time.monotonic():
+            raise DeadlineError("the call timed out while it waited for its turn")

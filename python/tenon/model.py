@@ -19,7 +19,7 @@ from tenon._processes import lock_that_fork_awaits, reduce_model
 from tenon._state import Stateful
 from tenon._writes import Run, run_and_write_back
 from tenon.errors import InputError
-from tenon.limits import Limits
+from tenon.limits import POLLING_SECONDS, Limits, check_limits
 
 ARTIFACT_MAGIC = b"\x89TENON\r\n"
 
@@ -195,8 +195,12 @@ class _SharedSession:
         self._turn = lock_that_fork_awaits()
 
     def run(self, values: Sequence[Any], entry: int = 0) -> list[Array]:
-        with self._turn:
+        while not self._turn.acquire(timeout=POLLING_SECONDS):
+            check_limits()
+        try:
             return self._native.run(values, entry)
+        finally:
+            self._turn.release()
 
     @contextmanager
     def taken(self) -> Iterator[_runtime.Session]:

@@ -267,7 +267,7 @@ typedef struct TenonLimits {
   int64_t size;
   /// A call that takes longer ends with `TENON_TIMED_OUT`. 0 is no limit.
   double seconds;
-  /// A call that needs more for its intermediate results and outputs ends with
+  /// A call that needs more for its intermediate results, outputs and new state ends with
   /// `TENON_OUT_OF_MEMORY`. 0 is 90% of the memory of the machine, or of the process's container.
   int64_t bytes;
 } TenonLimits;

@@ -60,11 +60,14 @@ bool MemoryBudget::takeChunk(int64_t chunk, int64_t bytes) {
 std::string MemoryBudget::describeShortage(int64_t bytes, std::string_view purpose) const {
   if (bytes < 0)
     return join("out of memory: the size of ", purpose, " overflows");
-  std::string text = join("out of memory: cannot allocate ", bytes, " bytes for ", purpose);
-  if (hasRefused)
-    text += join(": the call has taken ", taken, " bytes, and its memory limit is ", limit(),
-                 chosenLimit > 0 ? "" : join(" (", usualPercent, "% of the machine's memory)"));
-  return text;
+  return join("out of memory: cannot allocate ", bytes, " bytes for ", purpose, describeRefusal());
+}
+
+std::string MemoryBudget::describeRefusal() const {
+  if (!hasRefused)
+    return "";
+  return join(": the call has taken ", taken, " bytes, and its memory limit is ", limit(),
+              chosenLimit > 0 ? "" : join(" (", usualPercent, "% of the machine's memory)"));
 }
 
 } // namespace tenon::runtime

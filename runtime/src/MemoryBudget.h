@@ -24,6 +24,8 @@ public:
 
   /// Why `bytes` could not be had for `purpose`.
   std::string describeShortage(int64_t bytes, std::string_view purpose) const;
+  /// The end of a message, which is empty unless the limit was the cause.
+  std::string describeRefusal() const;
 
 private:
   int64_t limit() const;

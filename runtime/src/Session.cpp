@@ -202,11 +202,11 @@ void Session::withState(const std::function<void(State &)> &use) {
 
 void Session::extend(int64_t argument, int64_t length) noexcept {
   try {
-    arguments[argument] = state.extend(*signature, argument, length);
+    arguments[argument] = state.extend(*signature, argument, length, budget);
   } catch (const std::bad_alloc &) {
     stop(TENON_ABI_OUT_OF_MEMORY, [&] {
       return join("out of memory: the state '", signature->entry.arguments[argument].name,
-                  "' cannot grow to the length ", length);
+                  "' cannot grow to the length ", length, budget.describeRefusal());
     });
   }
 }

@@ -47,9 +47,13 @@ void State::bind(const Signature &signature, std::span<TenonArgument> arguments)
   }
 }
 
-TenonArgument State::extend(const Signature &signature, size_t argument, int64_t length) {
+TenonArgument State::extend(const Signature &signature, size_t argument, int64_t length,
+                            MemoryBudget &budget) {
   Slot &slot = slots[signature.stateOfArgument[argument]];
-  slot.tensor.reserve(signature.entry.arguments[argument].appendAxis.value_or(0), length);
+  int64_t axis = signature.entry.arguments[argument].appendAxis.value_or(0);
+  if (!budget.take(slot.tensor.bytesToAppend(axis, length)))
+    throw std::bad_alloc();
+  slot.tensor.reserve(axis, length);
   slot.nextLength = length;
   return {slot.tensor.data(), slot.tensor.storedShape().data()};
 }

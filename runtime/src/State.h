@@ -1,5 +1,6 @@
 #pragma once
 
+#include "MemoryBudget.h"
 #include "Model.h"
 #include "StateTensor.h"
 
@@ -13,7 +14,8 @@ public:
   /// Fills in the state's `arguments` for a call, after the caller's.
   void bind(const Signature &signature, std::span<TenonArgument> arguments);
   /// Makes room for a call to append up to `length`, and returns where the buffer `argument` lies.
-  TenonArgument extend(const Signature &signature, size_t argument, int64_t length);
+  TenonArgument extend(const Signature &signature, size_t argument, int64_t length,
+                       MemoryBudget &budget);
   /// Takes `result` of a call that has succeeded. One that was written in place has no `value`.
   void commit(const Signature &signature, size_t result, std::span<const int64_t> shape,
               OwnedOutput value) noexcept;

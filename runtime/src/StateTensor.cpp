@@ -95,6 +95,12 @@ void StateTensor::reserve(int64_t axis, int64_t length) {
   repack(wanted);
 }
 
+int64_t StateTensor::bytesToAppend(int64_t axis, int64_t length) const {
+  std::vector<int64_t> added = sizes;
+  added[axis] = std::max<int64_t>(length - sizes[axis], 0);
+  return bytesOf(added);
+}
+
 OwnedOutput StateTensor::denseCopy() const {
   OwnedOutput dense(allocateOutput(bytesOf(sizes)));
   if (!dense)

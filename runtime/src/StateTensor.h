@@ -35,6 +35,7 @@ public:
   void makeWritable();
   /// Makes room for `length` positions along `axis`. The capacity grows geometrically.
   void reserve(int64_t axis, int64_t length);
+  int64_t bytesToAppend(int64_t axis, int64_t length) const;
   /// `length` is within the capacity.
   void setLength(int64_t axis, int64_t length) { sizes[axis] = length; }
 

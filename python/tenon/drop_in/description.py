@@ -133,7 +133,7 @@ def _declared(value: _Message) -> Declared:
         value.text(1),
         spelling.format(f"tensor({element_name(tensor.integer(1))})"),
         [size if (size := dim.integer(1, -1)) >= 0 else dim.text(2) or None for dim in dims],
-        is_sequence or bool(tensor.fields[2]),
+        is_sequence or not kind.fields[1] or bool(tensor.fields[2]),
         [dim.text(3) for dim in dims],
     )
 

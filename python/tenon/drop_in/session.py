@@ -18,7 +18,7 @@ from tenon.drop_in.options import PROVIDER, RunOptions, SessionOptions, check_pr
 from tenon.drop_in.profile import Profile
 from tenon.drop_in.values import IOBinding, OrtValue, type_of, unwrapped
 from tenon.drop_in.variants import Variants, read_description
-from tenon.errors import InputError
+from tenon.errors import CompileError, InputError
 from tenon.model import ARTIFACT_MAGIC, Model, load, quoted
 
 Feed = Mapping[str, Any]
@@ -191,7 +191,7 @@ class InferenceSession:
         except InputError:
             # ONNX Runtime does not hold dims of one name to one size, and exports rely on that.
             if self._variants and (untied := self._variants.disagreeing_dims(feed)):
-                with contextlib.suppress(InputError):
+                with contextlib.suppress(InputError, CompileError):
                     return self._variants.for_feed(feed, untied).run(feed)
             raise
 

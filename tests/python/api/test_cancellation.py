@@ -100,3 +100,27 @@ def test_the_command_takes_a_timeout(command, files):
     arguments = ["run", files["count"], "--input", "turns.npy", "--timeout"]
     assert "timed out" in command(*arguments, 0.05, status=1).stderr
     assert "positive number" in command(*arguments, "nan", status=2).stderr
+
+
+def test_a_call_that_waits_for_its_turn_times_out(parse):
+    graph = """g (float[1] old, float[1] x) => (float[1] new, float[1] y)
+        { new = Add(old, x)  y = Abs(new) }"""
+    model = tenon.compile(parse(graph), carry="new=old")
+    has_turn, may_go_on = threading.Event(), threading.Event()
+
+    class Slow:
+        def __array__(self, dtype=None, copy=None):
+            has_turn.set()
+            may_go_on.wait(60)
+            return np.float32([1])
+
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(model, Slow())
+        has_turn.wait()
+        try:
+            with pytest.raises(tenon.DeadlineError, match="timed out"):
+                model.run([[5]], timeout=0.02)
+            assert not first.done()
+        finally:
+            may_go_on.set()
+    assert [first.result(), model([1])] == [1, 2]

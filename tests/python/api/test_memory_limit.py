@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 
 import tenon
@@ -41,3 +42,15 @@ def test_more_than_the_machine_has_is_refused_unasked(ramps):
 def test_a_senseless_limit_is_refused(limits):
     with pytest.raises(ValueError, match=next(iter(limits))):
         tenon.Limits(**limits)
+
+
+def test_what_a_call_appends_to_the_state_counts(parse):
+    graph = """g (float[1, past, 1] old, float[1, n, 1] new) => (float[1, ?, 1] both, float total)
+        { both = Concat<axis = 1>(old, new)  total = ReduceSum<keepdims = 0>(both) }"""
+    model = tenon.compile(parse(graph), carry="both=old")
+    ones = np.ones((1, 300_000, 1), np.float32)
+    with tenon.Limits(memory=1e6):
+        assert [model(ones[:, :100_000]) for _ in range(5)] == [1e5, 2e5, 3e5, 4e5, 5e5]
+        with pytest.raises(tenon.RunError, match="limit is 1000000"):
+            model(ones)
+        assert model(ones[:, :1]) == 500_001
