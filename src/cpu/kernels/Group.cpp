@@ -16,8 +16,11 @@
 namespace tenon::cpu {
 namespace {
 
-/// Four tiles use each panel while it is in L1, and 1,500 scores in each row take 144 KB of L2.
-constexpr int64_t bandStrips = 4;
+/// Two tiles use each panel while it is in L1. With more, the scores of 1,500 keys push those keys
+/// and their values out of 1 MB of L2.
+constexpr int64_t bandStrips = 2;
+/// Reading the keys and values costs as much as this many rows do.
+constexpr int64_t fewestRowsOfWork = 24;
 /// Each item copies the right operands of its batch, so batches are cut only to keep threads busy.
 constexpr int64_t itemsForThread = 3;
 /// The least work for a thread to take, in elements of a kernel: a few microseconds.
@@ -81,8 +84,7 @@ public:
           emitStage(stage, first, atMost(first + bandRows, end));
       });
     });
-    // Reading the keys and values costs as much as a band of rows does.
-    Dim elements = max(floorDiv(rows, max(parts, 1)), hasProducts ? bandRows : 1) *
+    Dim elements = max(floorDiv(rows, max(parts, 1)), hasProducts ? fewestRowsOfWork : 1) *
                    shapeOf(stages.front().kernel).back();
     return task.finish(batches * parts, ceilDiv(taskElements, max(elements, 1)));
   }
