@@ -2,9 +2,11 @@
 
 import argparse
 from contextlib import closing
+from functools import partial
 
 from benchmarks.compilation import compiled, loader
 from benchmarks.engines import ENGINES
+from benchmarks.pairs import compare
 from benchmarks.table import Table
 from benchmarks.worker import Worker
 
@@ -19,10 +21,7 @@ def report(options: argparse.Namespace) -> None:
                     closing(Worker(loader(engine, row.network, compilation, options, 1))) as one,
                     closing(Worker(loader(engine, row.network, compilation, options))) as several,
                 ):
-                    rounds = [
-                        [worker.measure(row, options.seconds / 2) for worker in (one, several)]
-                        for _ in range(options.rounds)
-                    ]
-                alone, together = map(min, zip(*rounds, strict=True))
-                gains.append(f"{alone / together:.2f}")
+                    ways = [partial(worker.measure, row) for worker in (several, one)]
+                    _, [gain] = compare(ways, options)
+                gains.append(f"{gain:.2f}")
         table.add(row.name, gains)

@@ -3,9 +3,11 @@
 import argparse
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from benchmarks.catalog import HEADLINE_ROWS, NETWORKS, Row, Shape, TextEncoder
 from benchmarks.compilation import compiled, loader
+from benchmarks.pairs import compare
 from benchmarks.table import Table
 from benchmarks.worker import Worker
 
@@ -28,9 +30,7 @@ def report(options: argparse.Namespace) -> None:
             closing(Worker(loader("tenon", row.network, for_all, options))) as dynamic,
         ):
             ways = [(fixed, None), (dynamic, None), (dynamic, neighbour(row))]
-            rounds = [
-                [worker.measure(row, options.seconds / 2, between) for worker, between in ways]
-                for _ in range(options.rounds)
-            ]
-        base, *others = map(min, zip(*rounds, strict=True))
-        table.add(row.name, [f"{base * 1e3:.2f}", *(f"{time / base:.2f}" for time in others)])
+            base, ratios = compare(
+                [partial(worker.measure, row, between=between) for worker, between in ways], options
+            )
+        table.add(row.name, [f"{base * 1e3:.2f}", *(f"{ratio:.2f}" for ratio in ratios)])

@@ -17,7 +17,7 @@ from benchmarks.engines import LEAST_CORRELATION, TOLERANCE, Run, error_of
 from tenon.cli.timing import time_calls
 
 # ONNX Runtime's threads spin for up to 50 ms after a call.
-SETTLING_SECONDS = 0.2
+SETTLING_SECONDS = 0.1
 
 _loaded: list[Run] = []
 
