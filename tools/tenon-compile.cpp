@@ -21,6 +21,10 @@ namespace {
 constexpr int exitModelFault = 1;
 constexpr int exitUsage = 2;
 
+constexpr const char *overview =
+    "Compiles a model to native code\n\n"
+    "  A further entry point follows --and, with options of its own. Give -o with the last.\n";
+
 struct Flags {
   cl::OptionCategory category{"Tenon options"};
   cl::cat ours{category};
@@ -36,6 +40,8 @@ struct Flags {
       "carry", cl::desc("Feeds an output to the next call: OUT=IN, or auto"), ours};
   cl::opt<bool> lastLogits{"last-logits", cl::desc("Compute only the last position's logits"),
                            ours};
+  cl::opt<std::string> entry{"entry", cl::init("main"), cl::desc("The name of the entry point"),
+                             ours};
   cl::opt<std::string> target{"target", cl::init("host"),
                               cl::desc("host, x86-64, aarch64, or levels and CPUs with commas"),
                               ours};
@@ -140,16 +146,7 @@ void serve(StringRef path, const CompileOptions &options, Console &console) {
   }
 }
 
-} // namespace
-
-int main(int argc, char **argv) {
-  llvm::InitLLVM start(argc, argv);
-  llvm::setBugReportMsg("This is a bug in Tenon.\n");
-  Flags flags;
-  cl::HideUnrelatedOptions(flags.category);
-  if (!cl::ParseCommandLineOptions(argc, argv, "Compiles a model to native code\n", &llvm::errs()))
-    return exitUsage;
-
+CompileOptions optionsOf(Flags &flags) {
   CompileOptions options{
       {flags.displayName, flags.dataDirectory, flags.function, flags.fakeWeights},
       {flags.shapes, flags.assumptions, flags.outputs},
@@ -164,6 +161,30 @@ int main(int argc, char **argv) {
   options.lastLogits = flags.lastLogits;
   options.weightBits = flags.weightBits;
   options.exporting = {flags.exportedName, flags.demoted, flags.emitBytecode};
+  options.entryName = flags.entry;
+  return options;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM start(argc, argv);
+  llvm::setBugReportMsg("This is a bug in Tenon.\n");
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  std::vector<EntryModel> models;
+  for (char **first = argv, **end = argv + argc; first != end;) {
+    char **next = std::find(first + 1, end, StringRef("--and"));
+    SmallVector<const char *> words(first, next);
+    words.front() = argv[0];
+    cl::ResetAllOptionOccurrences();
+    if (!cl::ParseCommandLineOptions(static_cast<int>(words.size()), words.data(), overview,
+                                     &llvm::errs()))
+      return exitUsage;
+    models.push_back({flags.model, optionsOf(flags)});
+    first = next;
+  }
+
   // The linker resets every flag of the process.
   std::string output = flags.output;
   Console console(flags.json);
@@ -171,11 +192,11 @@ int main(int argc, char **argv) {
                               &console);
   try {
     if (flags.serve)
-      serve(flags.model, options, console);
+      serve(flags.model, models.front().options, console);
     else if (flags.printExport)
       linalg::printModule(flags.model, output);
     else
-      compileModel(flags.model, options, output, console);
+      compileEntries(models, output, console);
     return 0;
   } catch (const UsageError &error) {
     console.say("error", error.what());

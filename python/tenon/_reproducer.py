@@ -20,7 +20,7 @@ MODEL_OPTIONS = [
     "--function",
     "--fake-weights",
 ]
-PHASE_OPTIONS = ["--compile-from", "--compile-to", "--emit"]
+PHASE_OPTIONS = ["--carry", "--last-logits", "--compile-from", "--compile-to", "--emit"]
 
 
 @contextlib.contextmanager
@@ -37,6 +37,9 @@ def saving_reproducer(files: Mapping[str, Path], data_dir: Path | None = None) -
 
 
 def _save(bug: CompilerBug, files: Mapping[str, Path], data_dir: Path | None) -> str:
+    if "--and" in bug.arguments:
+        raise OSError("compile the entry points one at a time to get one")
+
     def given(options: list[str]) -> list[str]:
         return [flag for flag in bug.arguments[1:] if flag.partition("=")[0] in options]
 

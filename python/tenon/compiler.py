@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tenon._child import Progress, run_compiler
+from tenon._entries import prepared_with_options
 from tenon._files import StrPath, memory_file, path_of
-from tenon._sources import prepared
 from tenon.errors import CompileWarning
 from tenon.model import Model, load
 
@@ -39,7 +39,8 @@ def compile(
     """Compiles a model and loads it.
 
     `source` is a path, bytes, an `onnx.ModelProto` or a `torch.export.ExportedProgram`. It may
-    also be a PyTorch module, which is exported with `example_inputs` and `dynamic_shapes`.
+    also be a PyTorch module, which is exported with `example_inputs` and `dynamic_shapes`. A dict
+    of these gives a model with several entry points, which share their weights and their state.
 
     `shape` names or fixes the dims of inputs, as in `{"ids": ["batch", 128]}`; its keys may be
     glob patterns. `assume` states facts such as `"seq<=512"`, which each call then checks.
@@ -58,17 +59,17 @@ def compile(
     options += quantization_flags(quantize_weights)
     messages: list[str] = []
     with (
-        prepared(
+        prepared_with_options(
             source,
+            options,
             example_inputs=example_inputs,
             dynamic_shapes=dynamic_shapes,
             data_dir=data_dir,
-            keeps_outputs=not outputs,
         ) as model,
         memory_file("tenon-artifact") as artifact,
     ):
         try:
-            arguments = [*model.flags, "-o", path_of(artifact), *options]
+            arguments = [*model.flags, "-o", path_of(artifact)]
             files = [artifact, *model.files]
             run_compiler(arguments, warn=messages.append, progress=progress, files=files)
         finally:

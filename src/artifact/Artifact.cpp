@@ -63,18 +63,28 @@ std::string encode(const Variant &variant) {
   return bytes;
 }
 
-std::string manifestOf(const Artifact &artifact) {
+std::string encode(const EntryPoint &entry) {
   std::string bytes;
   protozero::pbf_writer writer(bytes);
-  for (const Port &port : artifact.inputs)
+  for (const Port &port : entry.inputs)
     writer.add_message(tag(ManifestField::Input), encode(port));
-  for (const Port &port : artifact.outputs)
+  for (const Port &port : entry.outputs)
     writer.add_message(tag(ManifestField::Output), encode(port));
+  writer.add_string(tag(ManifestField::Summary), entry.summary);
+  writer.add_string(tag(ManifestField::Name), entry.name);
+  return bytes;
+}
+
+std::string manifestOf(const Artifact &artifact) {
+  std::string bytes =
+      encode(EntryPoint{artifact.name, artifact.inputs, artifact.outputs, artifact.summary});
+  protozero::pbf_writer writer(bytes);
+  for (const EntryPoint &entry : artifact.furtherEntries)
+    writer.add_message(tag(ManifestField::Entry), encode(entry));
   writer.add_string(tag(ManifestField::Triple), artifact.triple);
   writer.add_string(tag(ManifestField::Cpu), artifact.cpu);
   for (const std::string &feature : artifact.features)
     writer.add_string(tag(ManifestField::Feature), feature);
-  writer.add_string(tag(ManifestField::Summary), artifact.summary);
   for (const Variant &variant : artifact.variants)
     writer.add_message(tag(ManifestField::Variant), encode(variant));
   return bytes;
@@ -82,8 +92,9 @@ std::string manifestOf(const Artifact &artifact) {
 
 /// The first versions of the format and of the interface serve a model that needs nothing newer.
 bool needsSecondVersion(const Artifact &artifact) {
-  return llvm::any_of(artifact.outputs,
-                      [](const Port &port) { return port.isCarried || port.isInPlace; });
+  return !artifact.furtherEntries.empty() || llvm::any_of(artifact.outputs, [](const Port &port) {
+    return port.isCarried || port.isInPlace;
+  });
 }
 
 layout::Header headerOf(const Artifact &artifact, const std::string &manifest) {

@@ -54,6 +54,14 @@ struct Variant {
   std::string object;
 };
 
+/// A function of a model. The first lies in the fields of `Artifact` that have these names.
+struct EntryPoint {
+  std::string name;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::string summary;
+};
+
 /// All that a `.tenon` file holds.
 struct Artifact {
   std::vector<Port> inputs;
@@ -71,6 +79,8 @@ struct Artifact {
   int64_t weightBytes = 0;
   /// A CPU runs the last that it can, or else `object`.
   std::vector<Variant> variants;
+  std::string name = "main";
+  std::vector<EntryPoint> furtherEntries;
 };
 
 /// Writes `artifact` to `path`. A regular file there is replaced in one step, or left as it was.

@@ -29,12 +29,19 @@ CHeader::CHeader(StringRef objectPath) {
 
 std::string CHeader::textFor(const Artifact &artifact) const {
   std::string ports;
-  for (const Port &port : artifact.inputs)
-    if (!port.initialOffset && !port.isCarried)
-      ports += commentOn("input", port);
-  for (const Port &port : artifact.outputs)
-    if (!port.writes && !port.isCarried)
-      ports += commentOn("output", port);
+  auto addPorts = [&](ArrayRef<Port> inputs, ArrayRef<Port> outputs) {
+    for (const Port &port : inputs)
+      if (!port.initialOffset && !port.isCarried)
+        ports += commentOn("input", port);
+    for (const Port &port : outputs)
+      if (!port.writes && !port.isCarried)
+        ports += commentOn("output", port);
+  };
+  addPorts(artifact.inputs, artifact.outputs);
+  for (auto [position, entry] : llvm::enumerate(artifact.furtherEntries)) {
+    ports += tenon::format("/// Entry point {0}:\n", position + 1);
+    addPorts(entry.inputs, entry.outputs);
+  }
   return tenon::format("// Written by Tenon {0}. Link with its object file and Tenon's runtime.\n\n"
                        "#pragma once\n\n"
                        "#include <tenon.h>\n\n"

@@ -96,11 +96,12 @@ void optimize(const Program &program) {
   std::string problems;
   if (llvm::raw_string_ostream stream(problems); llvm::verifyModule(module, &stream))
     fail<InternalError>("the emitted code is invalid: {0}", problems);
-  llvm::Function *entry = module.getFunction(TENON_ENTRY_SYMBOL);
-  if (entry->getInstructionCount() > longestOptimizedEntry) {
-    entry->addFnAttr(llvm::Attribute::OptimizeNone);
-    entry->addFnAttr(llvm::Attribute::NoInline);
-  }
+  for (llvm::Function &entry : module)
+    if (entry.getName().starts_with(TENON_ENTRY_SYMBOL) &&
+        entry.getInstructionCount() > longestOptimizedEntry) {
+      entry.addFnAttr(llvm::Attribute::OptimizeNone);
+      entry.addFnAttr(llvm::Attribute::NoInline);
+    }
 
   std::unique_ptr<llvm::TargetMachine> machine = makeMachine(program.target);
   llvm::LoopAnalysisManager loops;

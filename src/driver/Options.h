@@ -43,6 +43,7 @@ struct CompileOptions {
   /// What the weights of matrix products are rounded to.
   WeightBits weightBits = WeightBits::All;
   linalg::Options exporting;
+  std::string entryName = "main";
 };
 
 } // namespace tenon

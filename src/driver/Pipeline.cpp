@@ -4,22 +4,20 @@
 
 #include "core/ir/Blame.h"
 #include "core/ir/Ops.h"
-#include "cpu/MachineCode.h"
-#include "cpu/ObjectFile.h"
 #include "cpu/passes/Passes.h"
-#include "cpu/program/Entry.h"
+#include "driver/Backend.h"
 #include "driver/PlantedFault.h"
 #include "driver/Snapshot.h"
-#include "driver/StatePorts.h"
 #include "driver/Summary.h"
 #include "linalg/Export.h"
 #include "linalg/Upstream.h"
-#include "support/OutputFile.h"
 #include "transforms/LastLogits.h"
 #include "transforms/Passes.h"
 #include "transforms/State.h"
 
 #include "mlir/IR/Verifier.h"
+
+#include <deque>
 
 namespace tenon {
 
@@ -51,8 +49,6 @@ ArrayRef<Pass> allPasses() {
   return passes;
 }
 
-static constexpr llvm::StringLiteral optimizeCode = "optimize-code";
-
 std::vector<StringRef> allOptimizations() {
   std::vector<StringRef> names;
   for (const Pass &pass : allPasses())
@@ -74,14 +70,6 @@ static std::optional<std::string> faultIn(mlir::func::FuncOp function) {
 
 namespace {
 
-template <typename Printable> void writeText(StringRef path, const Printable &text) {
-  std::string bytes;
-  llvm::raw_string_ostream(bytes) << text << '\n';
-  OutputFile file(path);
-  file.write(bytes);
-  file.finish();
-}
-
 /// How many passes a module has been through at the end of `phase`.
 size_t passesIn(StringRef phase, StringRef option) {
   ArrayRef<Pass> passes = allPasses();
@@ -96,6 +84,19 @@ size_t passesIn(StringRef phase, StringRef option) {
       return count;
   fail<UsageError>("{0}: there is no phase '{1}'; the phases are {2}", option, phase,
                    bracketed(llvm::make_first_range(phases)));
+}
+
+std::vector<cpu::Target> targetsOf(const CompileOptions &options) {
+  std::vector<cpu::Target> targets = cpu::parseTargets(options.target);
+  if (targets.size() > 1 && llvm::is_contained({Product::LLVM, Product::Assembly}, options.product))
+    fail<UsageError>("--emit shows the code of one target, and '{0}' is several", options.target);
+  return targets;
+}
+
+void applyDecoderOptions(ArrayRef<mlir::func::FuncOp> functions, const CompileOptions &options) {
+  if (options.lastLogits)
+    keepLastLogits(functions);
+  markCarried(functions, options.carries);
 }
 
 class Compilation {
@@ -120,27 +121,38 @@ public:
       fail<UsageError>("the phase '{0}' is past what was asked for", options.compileFrom);
   }
 
-  void fromSource(StringRef path, mlir::MLIRContext &context) {
+  /// Returns false if the product has been written already.
+  bool import(StringRef path, mlir::MLIRContext &context) {
     begin("read");
-    Source source = readSource(path, options.reading, context);
-    if (options.product == Product::Source)
-      return writeText(outputPath, **source.module);
+    source = readSource(path, options.reading, context);
+    if (options.product == Product::Source) {
+      writeText(outputPath, **source.module);
+      return false;
+    }
 
     Census census = takeCensus(source);
     summary.addCensus(census);
     if (options.carries.empty())
       summary.addCall(*source.module);
-    if (options.product == Product::Summary && !census.unsupported.empty())
-      return writeText(outputPath, summary.str());
+    if (options.product == Product::Summary && !census.unsupported.empty()) {
+      writeText(outputPath, summary.str());
+      return false;
+    }
 
     sourceName = modelOf(source).getName();
     begin("import");
-    mlir::OwningOpRef<mlir::ModuleOp> module = importSource(source, options.importing, reporter);
-    if (options.lastLogits)
-      keepLastLogits(functionOf(*module));
-    markCarried(functionOf(*module), options.carries);
-    fromCore(*module);
+    imported = importSource(source, options.importing, reporter);
+    return true;
   }
+
+  void fromSource(StringRef path, mlir::MLIRContext &context) {
+    if (!import(path, context))
+      return;
+    applyDecoderOptions(functionOf(*imported), options);
+    fromCore(*imported);
+  }
+
+  CompiledEntry entry() { return {options.entryName, functionOf(*imported), &summary}; }
 
   void fromSnapshot(StringRef path, mlir::MLIRContext &context) {
     begin("read");
@@ -154,12 +166,8 @@ public:
     fromCore(*snapshot.module);
   }
 
-  void fromCore(mlir::ModuleOp module) {
-    mlir::func::FuncOp function = functionOf(module);
-    std::vector<cpu::Target> targets = cpu::parseTargets(options.target);
-    if (targets.size() > 1 &&
-        llvm::is_contained({Product::LLVM, Product::Assembly}, options.product))
-      fail<UsageError>("--emit shows the code of one target, and '{0}' is several", options.target);
+  void runPasses(mlir::func::FuncOp function) {
+    auto module = function->getParentOfType<mlir::ModuleOp>();
     if (options.weightBits != WeightBits::All)
       function->setAttr(weightBitsAttribute, mlir::Builder(module).getI64IntegerAttr(
                                                  llvm::to_underlying(options.weightBits)));
@@ -171,7 +179,12 @@ public:
         summary.addCore(function);
       dump(module);
     }
+  }
 
+  void fromCore(mlir::ModuleOp module) {
+    mlir::func::FuncOp function = functionOf(module);
+    std::vector<cpu::Target> targets = targetsOf(options);
+    runPasses(function);
     if (!options.compileTo.empty()) {
       if (outputPath != "-")
         writeSnapshotWeights(module, outputPath);
@@ -181,7 +194,8 @@ public:
     } else if (options.product <= Product::Kernels) {
       writeText(outputPath, *module);
     } else {
-      generateCode(function, targets);
+      generateCode({{options.entryName, function, &summary}}, targets, options, outputPath,
+                   reporter);
     }
   }
 
@@ -237,42 +251,11 @@ private:
     linalg::writeModule(*exported, options.exporting.isBytecode, outputPath);
   }
 
-  void generateCode(mlir::func::FuncOp function, ArrayRef<cpu::Target> targets) {
-    begin("emit-kernels");
-    Artifact artifact{inputsOf(function), outputsOf(function)};
-    cpu::WeightLayout weights(artifact);
-    llvm::LLVMContext context;
-    std::vector<cpu::Program> programs;
-    Dim arenaBytes;
-    for (const cpu::Target &target : targets) {
-      programs.push_back(cpu::startProgram(context, target));
-      arenaBytes = cpu::emitProgram(function, target, *programs.back().module, weights);
-    }
-    cpu::describeTargets(programs, artifact);
-    storeInitialState(function, artifact);
-    describeState(function, artifact.inputs, artifact.outputs);
-    summary.addProgram(function, artifact, arenaBytes);
-    artifact.summary = summary.str();
-    if (options.product == Product::Summary)
-      return writeText(outputPath, artifact.summary);
-
-    begin(optimizeCode);
-    if (isEnabled(optimizeCode))
-      llvm::for_each(programs, cpu::optimize);
-    if (options.product == Product::LLVM)
-      return writeText(outputPath, *programs.front().module);
-    begin("generate-code");
-    if (options.product == Product::Assembly)
-      return writeText(outputPath, cpu::printAssembly(programs.front()));
-    if (options.product == Product::Object)
-      return cpu::writeObjectFile(programs, artifact, outputPath, reporter);
-    cpu::addSharedObjects(programs, artifact);
-    writeArtifact(artifact, outputPath, reporter);
-  }
-
   const CompileOptions &options;
   StringRef outputPath;
   Reporter &reporter;
+  Source source;
+  mlir::OwningOpRef<mlir::ModuleOp> imported;
   Summary summary;
   std::string sourceName = "main";
   size_t passesDone = 0;
@@ -289,6 +272,38 @@ void compileModel(StringRef path, const CompileOptions &options, StringRef outpu
     compilation.fromSource(path, context);
   else
     compilation.fromSnapshot(path, context);
+}
+
+void compileEntries(ArrayRef<EntryModel> models, StringRef outputPath, Reporter &reporter) {
+  const CompileOptions &options = models.front().options;
+  if (models.size() == 1)
+    return compileModel(models.front().path, options, outputPath, reporter);
+  if (options.product <= Product::Summary || !options.compileFrom.empty() ||
+      !options.compileTo.empty() || !options.dumpDirectory.empty())
+    fail<UsageError>("several models can only be compiled all the way; give one to see a stage");
+  std::vector<cpu::Target> targets = targetsOf(options);
+
+  // A context has one set of names for the weights of MLIR files.
+  std::deque<mlir::MLIRContext> contexts;
+  std::deque<Compilation> compilations;
+  SmallVector<CompiledEntry> entries;
+  for (const auto &[path, own] : models) {
+    if (llvm::any_of(entries, [&](auto &entry) { return entry.name == own.entryName; }))
+      fail<UsageError>("two entry points have the name '{0}'", own.entryName);
+    Compilation &compilation = compilations.emplace_back(own, outputPath, reporter);
+    try {
+      compilation.import(path, contexts.emplace_back(mlir::MLIRContext::Threading::DISABLED));
+    } catch (const UsageError &error) {
+      fail<UsageError>("entry point '{0}': {1}", own.entryName, error.what());
+    } catch (const Error &error) {
+      fail("entry point '{0}': {1}", own.entryName, error.what());
+    }
+    entries.push_back(compilation.entry());
+  }
+  applyDecoderOptions(llvm::map_to_vector(entries, std::mem_fn(&CompiledEntry::function)), options);
+  for (auto [compilation, entry] : llvm::zip_equal(compilations, entries))
+    compilation.runPasses(entry.function);
+  generateCode(entries, targets, options, outputPath, reporter);
 }
 
 void compileCore(mlir::ModuleOp module, const CompileOptions &options, StringRef outputPath,

@@ -27,6 +27,15 @@ std::vector<StringRef> allOptimizations();
 void compileModel(StringRef path, const CompileOptions &options, StringRef outputPath,
                   Reporter &reporter);
 
+struct EntryModel {
+  std::string path;
+  CompileOptions options;
+};
+
+/// Compiles `models` into one artifact, each as an entry point. What concerns all of them, such as
+/// the target and the carried state, is taken from the first.
+void compileEntries(ArrayRef<EntryModel> models, StringRef outputPath, Reporter &reporter);
+
 /// Compiles a module that holds one core function, and changes it on the way.
 void compileCore(mlir::ModuleOp module, const CompileOptions &options, StringRef outputPath,
                  Reporter &reporter);

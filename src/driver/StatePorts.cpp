@@ -39,8 +39,7 @@ bool isUpdated(mlir::Value value) {
 
 } // namespace
 
-void describeState(mlir::func::FuncOp function, std::vector<Port> &inputs,
-                   std::vector<Port> &outputs) {
+void describeState(mlir::func::FuncOp function, cpu::WeightLayout &weights, EntryPoint &entry) {
   Builder builder(function, nullptr);
   SmallVector<GivenAxis> given;
   for (mlir::BlockArgument argument : function.getArguments())
@@ -48,7 +47,13 @@ void describeState(mlir::func::FuncOp function, std::vector<Port> &inputs,
       if (!isState(argument) && !dim.constant())
         given.push_back({dim, argument.getArgNumber(), static_cast<int64_t>(axis)});
 
-  for (auto [argument, port] : llvm::zip_equal(function.getArguments(), inputs)) {
+  for (auto [argument, port] : llvm::zip_equal(function.getArguments(), entry.inputs)) {
+    if (auto initial = function.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(),
+                                                                    initialAttribute)) {
+      Array value = weightsOf(function.getContext())[initial.getInt()];
+      port.initialOffset = weights.offsetOf(
+          {value.bytes(), [value] { return value; }, initial.getAsOpaquePointer(), 0});
+    }
     port.isCarried = isCarried(argument);
     if (std::optional<Buffer> buffer = bufferOf(argument))
       port.appendAxis = buffer->axis;
@@ -56,7 +61,8 @@ void describeState(mlir::func::FuncOp function, std::vector<Port> &inputs,
       for (Dim dim : shapeOf(argument))
         port.start.push_back(startOf(dim, given));
   }
-  for (auto [position, value, port] : llvm::enumerate(yieldedBy(function.getBody()), outputs)) {
+  for (auto [position, value, port] :
+       llvm::enumerate(yieldedBy(function.getBody()), entry.outputs)) {
     if (auto state = function.getResultAttrOfType<mlir::StringAttr>(position, carriedAttribute)) {
       port.name = state.str();
       port.isCarried = true;
@@ -64,6 +70,21 @@ void describeState(mlir::func::FuncOp function, std::vector<Port> &inputs,
     port.isInPlace = isa<mlir::BlockArgument>(cpu::storageOf(value));
     port.isUnchanged = port.isInPlace && !isUpdated(value);
   }
+}
+
+void checkSharedState(ArrayRef<EntryPoint> entries) {
+  std::map<StringRef, std::pair<const EntryPoint *, const Port *>> firsts;
+  for (const EntryPoint &entry : entries)
+    for (const Port &port : entry.inputs) {
+      if (!port.initialOffset && !port.isCarried)
+        continue;
+      auto [owner, first] = firsts.try_emplace(port.name, &entry, &port).first->second;
+      check(first->dtype == port.dtype && first->initialOffset == port.initialOffset &&
+                (port.isCarried || first->shape == port.shape),
+            "the entry points '{0}' and '{1}' share the state '{2}' by its name, but differ in its "
+            "type or its first value; rename one",
+            owner->name, entry.name, port.name);
+    }
 }
 
 } // namespace tenon

@@ -1,13 +1,16 @@
 #pragma once
 
-#include "artifact/Artifact.h"
+#include "cpu/program/WeightLayout.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace tenon {
 
-/// Adds to the ports of `function`, whose ops are kernels, how its state starts and is updated.
-void describeState(mlir::func::FuncOp function, std::vector<Port> &inputs,
-                   std::vector<Port> &outputs);
+/// Adds to the ports of `entry` how the state of `function`, whose ops are kernels, starts and is
+/// updated. First values go into `weights`.
+void describeState(mlir::func::FuncOp function, cpu::WeightLayout &weights, EntryPoint &entry);
+
+/// Fails unless the `entries` agree on all state that has one name.
+void checkSharedState(ArrayRef<EntryPoint> entries);
 
 } // namespace tenon

@@ -111,19 +111,6 @@ std::vector<Port> outputsOf(mlir::func::FuncOp function) {
   return ports;
 }
 
-void storeInitialState(mlir::func::FuncOp function, Artifact &artifact) {
-  for (auto [position, port] : llvm::enumerate(artifact.inputs)) {
-    auto initial = function.getArgAttrOfType<mlir::IntegerAttr>(position, initialAttribute);
-    if (!initial)
-      continue;
-    Array value = weightsOf(function.getContext())[initial.getInt()];
-    int64_t offset = llvm::alignTo(artifact.weightBytes, TENON_ALIGNMENT);
-    port.initialOffset = offset;
-    artifact.weights.push_back({offset, [value] { return value; }});
-    artifact.weightBytes = offset + value.bytes();
-  }
-}
-
 Summary::Summary(StringRef text) {
   if (auto earlier = llvm::expectedToOptional(json::parse(text)); earlier && earlier->getAsObject())
     fields = std::move(*earlier->getAsObject());
@@ -144,32 +131,37 @@ void Summary::addCall(mlir::ModuleOp source) {
       fields["call"] = std::move(*call);
 }
 
-void Summary::addPorts(const Artifact &artifact) {
+void Summary::addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all) {
   json::Array inputs, state, made, outputs;
   std::vector<json::Object> described;
-  for (const Port &port : artifact.inputs) {
+  for (const Port &port : entry.inputs) {
     described.push_back(objectOf(port));
     if (port.isCarried)
       described.back()["carried"] = true;
   }
-  for (const Port &port : artifact.outputs) {
+  for (const Port &port : entry.outputs) {
     if (!port.writes && !port.isCarried)
       outputs.push_back(objectOf(port));
     else if (!port.writes)
       made.push_back(objectOf(port));
-    else if (const Port &target = artifact.inputs[*port.writes]; !isState(target))
+    else if (const Port &target = entry.inputs[*port.writes]; !isState(target))
       described[*port.writes]["written"] = true;
     else
-      for (auto [input, object] : llvm::zip_equal(artifact.inputs, described))
+      for (auto [input, object] : llvm::zip_equal(entry.inputs, described))
         if (isState(input) && input.name == target.name) {
           object["update"] = updateOf(port, target);
           if (target.appendAxis)
             object["append_axis"] = *target.appendAxis;
         }
   }
-  for (auto [port, object] : llvm::zip_equal(artifact.inputs, described))
+  for (auto [port, object] : llvm::zip_equal(entry.inputs, described))
     if (!port.appendAxis)
       (isState(port) ? state : inputs).push_back(std::move(object));
+  if (all.size() > 1) {
+    fields["entry"] = asJsonText(entry.name);
+    fields["entries"] =
+        json::Array(llvm::map_range(all, [](auto &each) { return asJsonText(each.name); }));
+  }
   fields["inputs"] = std::move(inputs);
   fields["outputs"] = std::move(outputs);
   if (!state.empty())
@@ -201,7 +193,6 @@ void Summary::addProgram(mlir::func::FuncOp function, const Artifact &artifact, 
     program.push_back(objectOf(work));
   }
   fields["program"] = std::move(program);
-  addPorts(artifact);
   fields["kernels"] = objectOf(kernels);
   fields["weight_bytes"] = artifact.weightBytes;
   fields["arena_bytes"] = asJsonText(arenaBytes.str());

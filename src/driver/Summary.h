@@ -11,8 +11,6 @@ namespace tenon {
 
 std::vector<Port> inputsOf(mlir::func::FuncOp function);
 std::vector<Port> outputsOf(mlir::func::FuncOp function);
-/// Appends the first value of each state tensor to the weights.
-void storeInitialState(mlir::func::FuncOp function, Artifact &artifact);
 
 /// What `tenon inspect` shows, gathered as compilation goes.
 class Summary {
@@ -25,13 +23,12 @@ public:
   /// Hands on the JSON in which the PyTorch bridge says how arguments and results are nested.
   void addCall(mlir::ModuleOp source);
   void addCore(mlir::func::FuncOp function);
+  void addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all);
   void addProgram(mlir::func::FuncOp function, const Artifact &artifact, Dim arenaBytes);
   /// As JSON.
   std::string str() const;
 
 private:
-  void addPorts(const Artifact &artifact);
-
   llvm::json::Object fields;
 };
 

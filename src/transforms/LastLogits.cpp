@@ -52,23 +52,16 @@ private:
   DenseMap<mlir::Value, Tensor> done;
 };
 
-} // namespace
+StringRef nameOfResult(mlir::func::FuncOp function, unsigned position) {
+  return function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute);
+}
 
-void keepLastLogits(mlir::func::FuncOp function) {
+void keepLast(mlir::func::FuncOp function, unsigned position) {
   mlir::Operation *end = function.front().getTerminator();
-  auto nameOfResult = [&](unsigned position) {
-    return function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute).getValue();
-  };
-  unsigned position = 0;
-  for (unsigned other : llvm::seq(end->getNumOperands()))
-    if (nameOfResult(other) == "logits")
-      position = other;
-  if (end->getNumOperands() == 0 || writtenBy(function, position))
-    fail<UsageError>("--last-logits: the model has no outputs");
   ArrayRef<Dim> shape = shapeOf(end->getOperand(position));
   if (shape.size() < 2)
     fail<UsageError>("--last-logits: the output '{0}' has the shape {1}, with no axis of positions",
-                     nameOfResult(position), bracketed(shape));
+                     nameOfResult(function, position), bracketed(shape));
 
   Builder builder(function, evaluateOp);
   builder.moveBefore(end);
@@ -80,6 +73,24 @@ void keepLastLogits(mlir::func::FuncOp function) {
   function.setType(
       builder.ops().getFunctionType(function.getArgumentTypes(), end->getOperandTypes()));
   removeDeadOps(function);
+}
+
+} // namespace
+
+void keepLastLogits(ArrayRef<mlir::func::FuncOp> functions) {
+  bool isFound = false;
+  for (mlir::func::FuncOp function : functions)
+    for (unsigned position : llvm::seq(function.getNumResults()))
+      if (nameOfResult(function, position) == "logits" && !writtenBy(function, position)) {
+        keepLast(function, position);
+        isFound = true;
+      }
+  if (isFound)
+    return;
+  mlir::func::FuncOp first = functions.front();
+  if (functions.size() > 1 || first.getNumResults() == 0 || writtenBy(first, 0))
+    fail<UsageError>("--last-logits: the model has no output 'logits'");
+  keepLast(first, 0);
 }
 
 } // namespace tenon

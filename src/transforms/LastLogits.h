@@ -1,11 +1,13 @@
 #pragma once
 
+#include "support/LLVM.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace tenon {
 
-/// Cuts the output `logits`, or else the first, to the last position of its axis before last, and
-/// computes only that position in the product with the vocabulary and what follows it.
-void keepLastLogits(mlir::func::FuncOp function);
+/// Cuts each output `logits`, or else the first of a lone function, to the last position of its
+/// axis before last. Only that position goes through the product with the vocabulary.
+void keepLastLogits(ArrayRef<mlir::func::FuncOp> functions);
 
 } // namespace tenon

@@ -193,7 +193,8 @@ private:
       if (input.name != state)
         continue;
       checkFit(output, input);
-      input.function.setArgAttr(input.position, carriedAttribute, attributes.getUnitAttr());
+      input.function.setArgAttr(input.position, carriedAttribute,
+                                mlir::UnitAttr::get(input.function.getContext()));
       if (input.function == output.function)
         output.function.setResultAttr(output.position, writesAttribute,
                                       attributes.getI64IntegerAttr(input.position));

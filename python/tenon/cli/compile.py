@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from tenon._entries import NAME
 from tenon.cli.console import UsageError, size_text, table, time_text
 from tenon.cli.model_options import (
     add_decoder_arguments,
@@ -21,6 +22,12 @@ KINDS = [*SUFFIXES, "summary", "source", "refined", "core", "linalg", "kernels",
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, "an .onnx, .mlir or .pt2 file")
+    parser.add_argument(
+        "more",
+        nargs="*",
+        metavar="NAME=MODEL",
+        help="further entry points, which share their weights; the first may have a NAME= too",
+    )
     add_decoder_arguments(parser)
     parser.add_argument(
         "-o",
@@ -58,10 +65,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--timings", action="store_true", help="show how long each pass took")
 
 
+def _named(text: str) -> tuple[str, str] | None:
+    name, _, path = text.partition("=")
+    return (name, path) if path and NAME.fullmatch(name) and not Path(text).exists() else None
+
+
+def _entries_of(texts: list[str]) -> dict[str, str] | None:
+    """Among several, one without a name gets that of its file."""
+    if len(texts) == 1 and not _named(texts[0]):
+        return None
+    entries: dict[str, str] = {}
+    for text in texts:
+        name, path = _named(text) or (Path(text).stem, text)
+        if name in entries:
+            raise UsageError(f"two entry points have the name '{name}'; give them as NAME=MODEL")
+        entries[name] = path
+    return entries
+
+
 def execute(arguments: argparse.Namespace) -> None:
+    arguments.entries = _entries_of([arguments.model, *arguments.more])
+    models = list(arguments.entries.values()) if arguments.entries else [arguments.model]
+    arguments.model = models[0]
     model = Path(arguments.model)
-    if model.is_file() and is_compiled(arguments.model):
-        raise UsageError(f"'{model}' is already compiled; use it with 'tenon run'")
+    if arguments.more and (not arguments.output or arguments.emit == "refined"):
+        raise UsageError("several models go into one artifact or object file; name it with -o")
+    for each in models:
+        if Path(each).is_file() and is_compiled(each):
+            raise UsageError(f"'{Path(each)}' is already compiled; use it with 'tenon run'")
     if arguments.compile_to and arguments.emit != "artifact":
         raise UsageError("--compile-to and --emit both say where to stop; give one of them")
     suffix = None if arguments.compile_to else SUFFIXES.get(arguments.emit)
@@ -70,8 +101,9 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError("an artifact is binary; give -o a file, or redirect the output")
     if output == "-" and arguments.emit == "refined" and sys.stdout.isatty():
         raise UsageError("a refined model has its weights in it; give -o a file")
-    if output != "-" and model.exists() and Path(output).exists() and model.samefile(output):
-        raise UsageError(f"the output would replace the model '{model}'; name another with -o")
+    for model in map(Path, models):
+        if output != "-" and model.exists() and Path(output).exists() and model.samefile(output):
+            raise UsageError(f"the output would replace the model '{model}'; name another with -o")
 
     start = time.perf_counter()
     phases = {

@@ -62,6 +62,9 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _sections(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if entries := summary.get("entries"):
+        marked = ([name, "(shown here)" * (name == summary["entry"])] for name in entries)
+        yield "Entry points, which --entry picks from", table(marked, INDENT)
     for key in ("inputs", "state", "state_made", "outputs"):
         if ports := summary.get(key):
             rows = [(port["name"], port["dtype"], _shape_and_use(port)) for port in ports]

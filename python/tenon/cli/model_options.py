@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tenon._child import run_compiler, serve
+from tenon._entries import prepared_with_options
 from tenon._files import memory_file, path_of
 from tenon._sources import prepared
 from tenon.cli.console import StatusLine, UsageError
@@ -14,7 +15,7 @@ from tenon.model import ARTIFACT_MAGIC, Model, load
 
 def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("model", metavar="MODEL", help=what)
-    parser.set_defaults(carry=[], last_logits=False)
+    parser.set_defaults(carry=[], last_logits=False, entries=None)
     group = parser.add_argument_group("compiler options")
     group.add_argument(
         "--shape",
@@ -130,13 +131,13 @@ def emit(
 ) -> dict[str, float]:
     """Compiles MODEL as far as `kind`, into a path or an open file. Returns each phase's time."""
     path, stdout = (output, None) if isinstance(output, str) else ("-", output)
+    options = [f"--emit={kind}", *compiler_flags(arguments), *more]
+    source = arguments.entries or arguments.model
     with (
-        prepared(
-            arguments.model, data_dir=arguments.data_dir, keeps_outputs=not arguments.outputs
-        ) as model,
+        prepared_with_options(source, options, data_dir=arguments.data_dir) as model,
         StatusLine() as status,
     ):
-        flags = [*model.flags, "-o", path, f"--emit={kind}", *compiler_flags(arguments), *more]
+        flags = [*model.flags, "-o", path]
         run_compiler(flags, warn=status.warn, progress=status.progress, stdout=stdout)
     return status.seconds
 

@@ -47,19 +47,19 @@ Message messageOf(RequireOp op) {
                  {op.getMessage(), Message(format("{0}", condition)), given});
 }
 
-llvm::Function *addEntry(Workshop &workshop) {
+llvm::Function *addEntry(Workshop &workshop, size_t position) {
+  std::string symbol = TENON_ENTRY_SYMBOL + (position ? std::to_string(position) : "");
   llvm::IRBuilder<> types(workshop.module.getContext());
-  llvm::Function *entry =
-      workshop.addFunction(TENON_ENTRY_SYMBOL, types.getInt64Ty(), types.getPtrTy());
+  llvm::Function *entry = workshop.addFunction(symbol, types.getInt64Ty(), types.getPtrTy());
   entry->setLinkage(llvm::GlobalValue::ExternalLinkage);
   return entry;
 }
 
 class Entry {
 public:
-  Entry(Workshop &workshop, WeightLayout &weights)
-      : code(addEntry(workshop), workshop.target), context(code.argument(0)), kernels(workshop),
-        weights(weights),
+  Entry(Workshop &workshop, size_t position, WeightLayout &weights)
+      : code(addEntry(workshop, position), workshop.target), context(code.argument(0)),
+        kernels(workshop), weights(weights),
         dims(code, declared, [this](Val overflows) { leaveIf(overflows, onOverflow); }) {
     llvm::IRBuilderBase::InsertPointGuard place(code);
     declared.declare(workshop.threads, 1, mostThreads);
@@ -335,12 +335,12 @@ private:
 
 } // namespace
 
-Dim emitProgram(mlir::func::FuncOp function, const Target &target, llvm::Module &module,
-                WeightLayout &weights) {
+Dim emitProgram(mlir::func::FuncOp function, size_t position, const Target &target,
+                llvm::Module &module, WeightLayout &weights) {
   Builder builder(function, nullptr);
   Workshop workshop{module, target, builder.facts(), Dim::fresh("threads")};
   workshop.facts.declare(workshop.threads, 1, mostThreads);
-  return Entry(workshop, weights).emit(function);
+  return Entry(workshop, position, weights).emit(function);
 }
 
 } // namespace tenon::cpu
