@@ -30,6 +30,7 @@ from tenon.errors import (
     RunError,
 )
 from tenon.exporting import ExportedModule, export
+from tenon.generation import generate
 from tenon.limits import Limits
 from tenon.model import Entry, Model, Port, Session, load
 
@@ -64,6 +65,7 @@ __all__ = [
     "compile",
     "disable_telemetry_events",
     "export",
+    "generate",
     "get_all_providers",
     "get_available_providers",
     "get_device",

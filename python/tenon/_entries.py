@@ -47,7 +47,7 @@ def prepared_with_options(
         examples = dict(_by_entry(example_inputs, entries, "example_inputs"))
         dims = dict(_by_entry(dynamic_shapes, entries, "dynamic_shapes"))
     if not entries:
-        raise OptionError("there is no model to compile: the dict of entry points is empty")
+        raise OptionError("cannot compile a dict of entry points that is empty")
 
     whole = Prepared([])
     with contextlib.ExitStack() as stack:

@@ -2,13 +2,14 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from tenon.errors import CompileError, CompileWarning
 from tenon.pytorch import scalars
+from tenon.pytorch.bounds import derived_minimums
 from tenon.pytorch.ops import kind_of
 from tenon.pytorch.scalars import Expressions, UnknownName, python_text
 from tenon.pytorch.text import Value, Writer
@@ -32,6 +33,7 @@ class Inputs:
         self._expressions = expressions
         # What messages call each symbol, and each of the exporter's sources.
         self._labels: dict[str, str] = {}
+        self._symbols: dict[str, str] = {}
         self._dim_names: dict[Any, str] = {}
         self._derived: list[tuple[Any, str]] = []
 
@@ -55,6 +57,7 @@ class Inputs:
             for text in (key, *(f"{source}.size()[{axis}]" for source in sources)):
                 self._expressions.define_size(text, value, axis)
                 self._labels[text] = f"{name}.shape[{axis}]"
+                self._symbols[text] = str(size)
             self._note(size, key)
         return value
 
@@ -88,15 +91,17 @@ class Inputs:
         self._expressions.define(str(symbol), lambda: self._expressions.evaluate(text))
         self._labels[str(symbol)] = self._shown(text)
 
-    def check(self, ranges: Mapping[Any, Any], guards: Iterable[str]) -> None:
+    def check(self, ranges: Mapping[Any, Any], guards: Sequence[str]) -> None:
         """Writes the checks, once all inputs are added."""
         for expression, key in self._derived:
             self._solve(expression, key)
         for expression, key in self._derived:
             self._require(f"{key} == {python_text(expression)}")
+        minimums = {str(symbol): bounds.lower for symbol, bounds in ranges.items()}
+        derived = derived_minimums(guards, self._symbols, minimums)
         for symbol, bounds in ranges.items():
             if str(symbol) in self._labels:
-                if bounds.lower > USUAL_MINIMUM:
+                if bounds.lower > USUAL_MINIMUM and str(symbol) not in derived:
                     self._require(f"{symbol} >= {bounds.lower}")
                 if bounds.upper < 2**63 - 2:
                     self._require(f"{symbol} <= {bounds.upper}")

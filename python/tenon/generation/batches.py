@@ -1,0 +1,38 @@
+"""Rows of tokens of different lengths, as one array and its mask."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenon._arrays import Array
+from tenon.errors import InputError
+
+
+@dataclass
+class Batch:
+    tokens: Array
+    mask: Array
+    is_single: bool
+    """Whether it was given as one row, and not as a list of rows."""
+
+
+def padded(given: Any, name: str, pad_token: int, *, on_left: bool) -> Batch:
+    values = given.tolist() if hasattr(given, "tolist") else given
+    if not isinstance(values, (list, tuple)):
+        raise InputError(
+            f"{name} must be tokens, or a list of rows of tokens, not {type(given).__name__}"
+        )
+    is_single = not values or np.ndim(values[0]) == 0
+    rows = [np.asarray(row) for row in ([values] if is_single else values)]
+    if any(row.size == 0 for row in rows):
+        raise InputError(f"{name} must have at least one token in each row")
+    if any(row.ndim != 1 or row.dtype.kind not in "iub" for row in rows):
+        raise InputError(f"{name} must hold integers; a tokenizer turns text into them")
+
+    tokens = np.full((len(rows), max(map(len, rows))), pad_token, np.int64)
+    mask = np.zeros_like(tokens)
+    for index, row in enumerate(rows):
+        place = slice(-len(row), None) if on_left else slice(len(row))
+        tokens[index, place], mask[index, place] = row, 1
+    return Batch(tokens, mask, is_single)

@@ -1,0 +1,93 @@
+"""Tells by their usual names what a generative model's entry points, inputs and outputs are for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tenon.errors import InputError
+from tenon.model import Entry, Port, quoted
+
+_PAST = re.compile(r"past(?:_key_values)?(?![a-z])(.*)")
+_PRESENT = re.compile(r"(?:presents?|past)(?:_key_values)?(?![a-z])(.*)")
+
+
+def _first_of(ports: Sequence[Port], *names: str) -> Port | None:
+    return next((port for name in names for port in ports if port.name == name), None)
+
+
+def past_inputs(entry: Entry) -> dict[str, Port]:
+    """The cache that is not carried, by what follows `past` in its names."""
+    return {found[1]: port for port in entry.inputs if (found := _PAST.fullmatch(port.name))}
+
+
+def present_outputs(entry: Entry) -> dict[str, int]:
+    """The positions of the outputs that feed `past_inputs`."""
+    matches = enumerate(_PRESENT.fullmatch(port.name) for port in entry.outputs)
+    named = {found[1]: position for position, found in matches if found}
+    past = past_inputs(entry)
+    if past and not named.keys() & past.keys() and len(entry.outputs) == len(past) + 1:
+        return {key: position for position, key in enumerate(past, 1)}
+    return named
+
+
+@dataclass(frozen=True)
+class Decoder:
+    entry: Entry
+    tokens: Port
+    mask: Port | None
+    positions: Port | None
+    past_keys: dict[str, str]
+    """For the name of each input in `past_inputs`, its key."""
+    present: dict[str, int]
+    logits: int
+    reads_cache: bool
+
+    @staticmethod
+    def of(entry: Entry) -> "Decoder":
+        inputs = entry.inputs
+        tokens = _first_of(inputs, "decoder_input_ids", "input_ids") or next(
+            (port for port in inputs if port.dtype.kind in "iu" and len(port.shape) == 2), None
+        )
+        names = [port.name for port in entry.outputs]
+        logits = names.index("logits") if "logits" in names else 0
+        if not tokens or len(tokens.shape) != 2:
+            raise InputError(
+                "to generate, a model needs an input of tokens such as input_ids[batch, length]; "
+                f"its inputs are {', '.join(map(str, inputs))}"
+            )
+        if not names or len(entry.outputs[logits].shape) not in (2, 3):
+            raise InputError(
+                "to generate, a model needs an output such as logits[batch, length, vocabulary]; "
+                f"its outputs are {quoted(names) or 'none'}"
+            )
+        prefix = "decoder_" if tokens.name == "decoder_input_ids" else ""
+        past = past_inputs(entry)
+        # A name with '#' is Tenon's own, such as the count of random numbers.
+        state = [each for each in entry.summary.get("state", ()) if each["name"][:1] != "#"]
+        return Decoder(
+            entry,
+            tokens,
+            _first_of(inputs, f"{prefix}attention_mask"),
+            _first_of(inputs, f"{prefix}position_ids"),
+            {port.name: key for key, port in past.items()},
+            present_outputs(entry),
+            logits,
+            reads_cache=bool(past) or any("update" in each for each in state),
+        )
+
+
+def assign_roles(entries: Sequence[Entry]) -> tuple[Entry | None, Decoder, Decoder]:
+    """The encoder if there is one, the decoder for the prompt, and the one for each later token."""
+    has_logits = [entry for entry in entries if _first_of(entry.outputs, "logits")]
+    decoders = has_logits or [entry for entry in entries if "encode" not in entry.name]
+    encoders = [entry for entry in entries if entry not in decoders]
+    if not 1 <= len(decoders) <= 2 or len(encoders) > 1:
+        raise InputError(
+            "to generate, a model needs one or two entry points with the output 'logits', and at "
+            f"most one without; it has {quoted(entry.name for entry in entries)}"
+        )
+    ordered = sorted(
+        map(Decoder.of, decoders),
+        key=lambda each: (each.reads_cache, "prefill" not in each.entry.name),
+    )
+    return encoders[0] if encoders else None, ordered[0], ordered[-1]

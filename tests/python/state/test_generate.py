@@ -1,0 +1,201 @@
+"""`tenon.generate`, against eager PyTorch on tiny seeded models."""
+
+import collections
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from state.test_carry import parsed
+
+import tenon
+from tenon.generation.sampling import Sampler
+from tenon.pytorch.generative import compile_generator, export_generator
+
+WORDS = 50
+PROMPTS = [[5, 9, 3, 7, 11], [8], [4, 4, 20]]
+
+
+def seeded(kind, config):
+    torch.manual_seed(0)
+    model = kind.from_config(config).eval()
+    # Weights as small as those of a new model would give one token again and again.
+    for weight in model.parameters():
+        if weight.ndim > 1:
+            torch.nn.init.normal_(weight, std=0.3)
+    return model
+
+
+@torch.no_grad()
+def eager(model, prompt, count, **source):
+    tokens = list(prompt)
+    name = "decoder_input_ids" if source else "input_ids"
+    for _ in range(count):
+        logits = model(**source, **{name: torch.tensor([tokens])}, use_cache=False).logits
+        tokens.append(int(logits[0, -1].argmax()))
+    return tokens[len(prompt) :]
+
+
+@pytest.fixture(scope="module")
+def gpt():
+    config = transformers.GPT2Config(vocab_size=WORDS, n_embd=16, n_layer=1, n_head=2)
+    return seeded(transformers.AutoModelForCausalLM, config)
+
+
+@pytest.fixture(scope="module")
+def program(gpt):
+    return export_generator(gpt)["decoder"]
+
+
+@pytest.fixture(scope="module")
+def model(program):
+    return tenon.compile(program, carry="auto", last_logits=True)
+
+
+def test_greedy_tokens_of_a_padded_batch_with_and_without_carrying(gpt, program, model):
+    wanted = [eager(gpt, prompt, 20) for prompt in PROMPTS]
+    assert len({token for row in wanted for token in row}) > 5
+    for each in (model, tenon.compile(program)):
+        assert tenon.generate(each, PROMPTS, max_new_tokens=20) == wanted
+        assert tenon.generate(each, np.array(PROMPTS[0]), max_new_tokens=20) == wanted[0]
+    tokens = torch.tensor([[0, 0, *PROMPTS[2]]])
+    got = tenon.generate(model, tokens, attention_mask=tokens > 0, max_new_tokens=20)
+    assert got == wanted[2:]
+
+
+def test_rows_end_by_themselves_and_stream(gpt, model):
+    whole = [eager(gpt, prompt, 12) for prompt in PROMPTS]
+    end = whole[0][3]
+    wanted = [row[: row.index(end) + 1] if end in row else row for row in whole]
+    options = {"end_tokens": end, "max_new_tokens": 12}
+    assert tenon.generate(model, PROMPTS, **options) == wanted
+    assert list(tenon.generate(model, PROMPTS[0], stream=True, **options)) == wanted[0]
+    steps = list(tenon.generate(model, PROMPTS, stream=True, **options))
+    assert [step[0] for step in steps] == wanted[0] + [None] * (len(steps) - len(wanted[0]))
+    assert end not in tenon.generate(model, PROMPTS[0], banned_tokens=[end])
+
+
+def test_a_session_goes_on(gpt, model):
+    session = model.session()
+    first = tenon.generate(session, PROMPTS[0], max_new_tokens=4)
+    assert session.length == len(PROMPTS[0]) + 3
+    second = tenon.generate(session, [first[-1], 6, 7], max_new_tokens=8)
+    assert second == eager(gpt, [*PROMPTS[0], *first, 6, 7], 8)
+
+
+def test_a_seed_repeats_its_tokens(model):
+    def draw(seed):
+        return tenon.generate(model, [5], temperature=1.5, top_p=0.95, seed=seed)
+
+    assert draw(1) == draw(1) != draw(2)
+    assert tenon.generate(model, [5], top_k=1) == tenon.generate(model, [5])
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_k", "top_p"),
+    [(0.7, None, None), (1, 3, None), (1, None, 0.8), (2, 5, 0.7)],
+)
+def test_samples_follow_the_distribution_of_transformers(temperature, top_k, top_p):
+    logits = torch.tensor([[1.0, -2, 2, 0.5, -30, 0, 1.5, -0.5]])
+    scores = transformers.TemperatureLogitsWarper(float(temperature))(None, logits)
+    scores = transformers.TopKLogitsWarper(top_k or 8)(None, scores)
+    wanted = transformers.TopPLogitsWarper(top_p or 1)(None, scores).softmax(1)[0].numpy()
+    draws = 4000
+    sampler = Sampler(temperature, top_k, top_p, 0, [])
+    counts = collections.Counter(sampler(logits.numpy().repeat(draws, 0)))
+    assert all(wanted[token] > 0 for token in counts)
+    np.testing.assert_allclose([counts[token] / draws for token in range(8)], wanted, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "options", "fault"),
+    [
+        ("text", {}, "must be tokens"),
+        ([], {}, "at least one token"),
+        ([[1], []], {}, "at least one token"),
+        ([1.5], {}, "must hold integers"),
+        ([1, 2], {"attention_mask": [1, 0]}, "padded on the left"),
+        ([1, 2], {"attention_mask": [1]}, "the prompt's shape"),
+        ([1], {"inputs": {"pixels": 0}}, "no input 'pixels'"),
+        ([1], {"temperature": -1}, "temperature"),
+        ([1], {"top_k": 0}, "top_k"),
+        ([1], {"top_p": 0}, "top_p"),
+        ([1], {"max_new_tokens": -1}, "max_new_tokens"),
+        ([WORDS], {}, "out of range"),
+    ],
+)
+def test_a_wrong_request_is_refused(model, prompt, options, fault):
+    with pytest.raises(tenon.Error, match=fault):
+        tenon.generate(model, prompt, **options)
+
+
+def test_an_encoder_decoder_with_a_batch_of_sources():
+    config = transformers.T5Config(
+        vocab_size=WORDS, d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2
+    )
+    t5 = seeded(transformers.AutoModelForSeq2SeqLM, config)
+    model = compile_generator(t5)
+    assert list(model.entries) == ["encoder", "decoder"]
+    wanted = [eager(t5, [0], 10, input_ids=torch.tensor([source])) for source in PROMPTS]
+    assert wanted[0] != wanted[1]
+    assert tenon.generate(model, [0], inputs={"input_ids": PROMPTS}, max_new_tokens=10) == wanted
+    with pytest.raises(tenon.InputError, match="the encoder needs 'input_ids'"):
+        tenon.generate(model, [0])
+
+
+def summing(inputs, body, outputs=""):
+    """The next token is the sum of `terms`, modulo 7."""
+    return parsed(f"""({inputs}) => (float[b, 7] logits {outputs})
+        <int64 seven = {{7}}, float[2] levels = {{0, 1}}, int64[1] one = {{1}}>
+        {{ {body}
+           sum = ReduceSum<keepdims = 0>(terms, one)
+           rest = Mod(sum, seven)
+           logits = OneHot(rest, seven, levels) }}""")
+
+
+def sums(*terms):
+    terms = list(terms)
+    return [terms.append(sum(terms) % 7) or terms[-1] for _ in range(5)]
+
+
+def test_models_without_a_cache_or_with_one_token_a_call():
+    plain = tenon.compile(summing("int64[b, n] input_ids", "terms = Identity(input_ids)"))
+    assert tenon.generate(plain, [1, 2], max_new_tokens=5) == sums(1, 2)
+    with pytest.raises(tenon.InputError, match="cannot be padded"):
+        tenon.generate(plain, [[1, 2], [3]])
+    body = "terms = Concat<axis = 1>(past, input_ids)\n present = Identity(terms)"
+    stepping = summing("int64[b, 1] input_ids, int64[b, p] past", body, ", int64[b, ?] present")
+    for carry in ("auto", ()):
+        model = tenon.compile(stepping, carry=carry)
+        assert tenon.generate(model, [1, 2, 3], max_new_tokens=5) == sums(1, 2, 3)
+
+
+@pytest.mark.parametrize("carry", ["auto", ()])
+def test_the_three_files_of_optimum(carry):
+    kinds = ("encoder", "decoder")
+    source, own = (f'"past_key_values.0.{kind}.key"' for kind in kinds)
+    new_source, new_own = (f'"present.0.{kind}.key"' for kind in kinds)
+    entries = {
+        "decoder_with_past_model": summing(
+            f"int64[b, 1] input_ids, int64[b, p] {own}, int64[b, s] {source}",
+            f"""{new_own} = Concat<axis = 1>({own}, input_ids)
+                terms = Concat<axis = 1>({new_own}, {source})""",
+            f", int64[b, ?] {new_own}",
+        ),
+        "decoder_model": summing(
+            "int64[b, s] encoder_attention_mask, int64[b, n] input_ids, "
+            "int64[b, s] encoder_hidden_states",
+            f"""{new_own} = Identity(input_ids)
+                {new_source} = Mul(encoder_hidden_states, encoder_attention_mask)
+                terms = Concat<axis = 1>({new_own}, {new_source})""",
+            f", int64[b, n] {new_own}, int64[b, s] {new_source}",
+        ),
+        "encoder_model": parsed("""(int64[b, s] input_ids, int64[b, s] attention_mask)
+            => (int64[b, s] last_hidden_state) {
+            last_hidden_state = Add(input_ids, input_ids)
+        }"""),
+    }
+    model = tenon.compile(entries, carry=carry)
+    inputs = {"input_ids": [[1, 3], [2]]}
+    got = tenon.generate(model, [1, 1], inputs=inputs, pad_token=5, max_new_tokens=5)
+    assert got == [sums(2, 6, 1, 1), sums(4, 1, 1)]
