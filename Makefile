@@ -1,6 +1,6 @@
 # Each of these is enough on a fresh machine. docs/building.md says what they do.
 
-.PHONY: setup demo test lint format docs bench accuracy
+.PHONY: setup demo chat transcribe test lint format docs bench accuracy
 .PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published models pytorch-models
 .PHONY: wheel check-wheel check-emulated
 .PHONY: conformance-linalg
@@ -23,6 +23,9 @@ setup: build/configured
 
 demo: setup .venv/installed-demo
 	$(PYTHON) examples/embed_sentences.py
+
+chat transcribe: setup .venv/installed-examples
+	$(PYTHON) examples/$@.py $(ARGS)
 
 test: setup .venv/installed-test
 	$(NINJA) check-unit

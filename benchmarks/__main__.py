@@ -10,8 +10,16 @@ from pathlib import Path
 from benchmarks import cache, chart, scaling, shapes, speed, startup
 from benchmarks.catalog import ROWS
 from benchmarks.engines import ENGINES
+from benchmarks.generation import memory, tokens, widths
 
-STUDIES = {"shapes": shapes.report, "scaling": scaling.report, "startup": startup.report}
+STUDIES = {
+    "shapes": shapes.report,
+    "scaling": scaling.report,
+    "startup": startup.report,
+    "tokens": tokens.report,
+    "memory": memory.report,
+    "llama.cpp": widths.report,
+}
 
 
 def parse_options() -> argparse.Namespace:
@@ -26,6 +34,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--copy-weights", action="store_true", help="Tenon's load option")
     parser.add_argument(
         "--studies", nargs="*", choices=STUDIES, help="by default all, unless rows are named"
+    )
+    parser.add_argument("--no-table", action="store_true", help="run only the studies")
+    parser.add_argument(
+        "--text",
+        type=Path,
+        default=Path("/usr/share/common-licenses/CC0-1.0"),
+        help="what perplexity is measured on",
     )
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the headline rows")
     options = parser.parse_args()
@@ -47,7 +62,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     try:
-        for row in options.rows:
+        for row in () if options.no_table else options.rows:
             cache.exported(row.network)
             cache.onnx_file(row.network)
     except cache.ExportError as error:
@@ -55,8 +70,8 @@ def main() -> int:
 
     cpus = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{cpus[0] if cpus else os.uname().machine}, {options.threads} threads")
-    results = speed.report(options)
-    if options.chart:
+    results = [] if options.no_table else speed.report(options)
+    if options.chart and results:
         options.chart.write_text(chart.draw(speed.headline_gains(results)))
     if any("tenon" in result.faults for result in results):
         return 1

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import tenon
 from benchmarks import cache, engines
 from benchmarks.catalog import NETWORKS, Decoder
 from tenon._child import COMPILER
@@ -23,6 +24,11 @@ class Compilation:
     seconds: float
     peak_bytes: int
     failure: str
+
+    def load(self, threads: int, copy_weights: bool = False) -> tenon.Model:
+        if self.failure:
+            raise SystemExit(f"Tenon cannot compile the model: {self.failure}")
+        return tenon.load(self.artifact, threads=threads, copy_weights=copy_weights)
 
 
 @contextlib.contextmanager
