@@ -33,6 +33,7 @@ PAGES = [
     "docs/python.md",
     "docs/from-onnxruntime.md",
     "docs/shapes.md",
+    "docs/generation.md",
     "docs/c.md",
     "docs/targets.md",
 ]
