@@ -94,6 +94,8 @@ std::vector<cpu::Target> targetsOf(const CompileOptions &options) {
 }
 
 void applyDecoderOptions(ArrayRef<mlir::func::FuncOp> functions, const CompileOptions &options) {
+  if (options.product == Product::Linalg && !options.carries.empty())
+    fail<UsageError>("--carry needs Tenon's runtime, so it cannot apply to an export");
   if (options.lastLogits)
     keepLastLogits(functions);
   markCarried(functions, options.carries);

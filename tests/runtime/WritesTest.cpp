@@ -69,5 +69,29 @@ TEST_F(WritesTest, RefusesAManifestThatWritesToNoInput) {
   EXPECT_THAT(loaded, HasSubstr("manifest is damaged"));
 }
 
+TEST_F(WritesTest, KeepsCarriedStateInTheSession) {
+  Artifact artifact = fixtureArtifact();
+  artifact.inputs[1].isCarried = true;
+  artifact.inputs[1].start = {{1, 0, 0}, {4}};
+  artifact.outputs[0].writes = 1;
+  write(artifact);
+  ASSERT_EQ(load().message, "");
+  ASSERT_EQ(tenonModelStateCount(model), 1);
+  EXPECT_STREQ(tenonModelState(model, 0)->name, "y");
+  Call call(1);
+  TenonTensor given = call.inputs[1], state;
+  call.inputs.erase(call.inputs.begin() + 1);
+  EXPECT_EQ(run(call).message, "");
+  EXPECT_EQ(run(call).message, "");
+  ASSERT_EQ(Outcome(tenonSessionGetState(session, 0, &state)).message, "");
+  EXPECT_THAT(std::span(static_cast<float *>(state.data), 4), ElementsAre(2, 12, 36, 80));
+  tenonOutputFree(state.data);
+
+  EXPECT_EQ(Outcome(tenonSessionSetState(session, 1, &given)).code, TENON_MISUSE);
+  EXPECT_EQ(Outcome(tenonSessionReorderState(session, nullptr, 1)).code, TENON_MISUSE);
+  EXPECT_EQ(Outcome(tenonSessionRunEntry(session, 1, nullptr, 0, nullptr, 0)).code, TENON_MISUSE);
+  EXPECT_EQ(tenonModelEntry(model, 1), nullptr);
+}
+
 } // namespace
 } // namespace tenon::test

@@ -7,6 +7,7 @@ import pytest
 from cpu.test_decoder import HEADS, SIZE, WIDTH, command, decoder
 
 import tenon
+from tenon.cli.profile import evaluate
 
 random = np.random.default_rng(0)
 
@@ -134,6 +135,8 @@ def test_a_call_that_fails_after_its_append_leaves_the_state():
     model.run([[1.0, 2.0], [0]])
     with pytest.raises(tenon.RunError, match="out of range"):
         model.run([np.ones(100, "f"), [500]])
+    with tenon.Limits(memory=1000), pytest.raises(tenon.RunError, match="the state 'past'"):
+        model.run([np.ones(1000, "f"), [0]])
     assert model.run([[3.0], [-1]])[0] == 3
     assert model.get_state()["past"].tolist() == [1, 2, 3]
 
@@ -248,6 +251,24 @@ def test_any_graph_carries_its_state(name):
     if update == "replaced":
         with pytest.raises(tenon.InputError, match="'past' cannot be truncated"):
             model.truncate(1)
+
+
+def test_only_the_last_position_meets_the_vocabulary():
+    source = parsed("""(float[b, n, 8] x, float[8, 5] w, float[5] bias) => (float[b, n, 5] logits)
+        <int64[2] flat = {-1, 8}, int64[1] words = {5}> {
+        rows = Reshape(x, flat)
+        product = Gemm(rows, w, bias)
+        capped = Tanh(product)
+        front = Shape<end = 2>(x)
+        shape = Concat<axis = 0>(front, words)
+        logits = Reshape(capped, shape)
+    }""")
+    model = tenon.compile(source, last_logits=True)
+    w, bias = noise(8, 5), noise(5)
+    for x in (noise(3, 7, 8), noise(2, 1, 8)):
+        np.testing.assert_allclose(model(x, w, bias), np.tanh(x[:, -1:] @ w + bias), atol=1e-5)
+    flops = sum(evaluate(each["flops"], {"b": 3, "n": 7}) for each in model.summary["program"])
+    assert flops == 2 * 3 * 8 * 5
 
 
 def named(pairs):
