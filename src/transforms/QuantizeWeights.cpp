@@ -168,7 +168,8 @@ void quantizeWeights(mlir::func::FuncOp function) {
         given && (given->fitsNibbles || bits == 8))
       continue;
     if (auto matrix = quantize(arrays::convert(evaluateWeight(weight), DType::F32), bits)) {
-      builder.moveBefore(weight.getDefiningOp());
+      // Outside any branch, where later passes may evaluate it.
+      builder.moveBefore(&function.front().front());
       weight.replaceAllUsesWith(valueOf(convert(dequantized(*matrix), dtypeOf(weight))));
     }
   }

@@ -15,7 +15,8 @@ llvm::FunctionType *tileType(llvm::LLVMContext &context) {
   llvm::Type *word = types.getInt64Ty();
   return llvm::FunctionType::get(
       types.getVoidTy(),
-      {pointer, word, word, pointer, word, pointer, word, types.getInt1Ty(), pointer, word}, false);
+      {pointer, word, word, pointer, word, pointer, word, types.getInt1Ty(), pointer, word, word},
+      false);
 }
 
 struct TileShape {
@@ -35,7 +36,8 @@ public:
         vector(llvm::FixedVectorType::get(word, target.floatsInRegister)),
         strip{code.argument(0), code.argument(1), code.argument(2), code.argument(3),
               code.argument(4), code.argument(5), code.argument(6), code.argument(7)},
-        prefetchStart(code.argument(8)), prefetchStep(code.argument(9)) {}
+        prefetchStart(code.argument(8)), prefetchStep(code.argument(9)),
+        prefetchStride(code.argument(10)) {}
 
   void emit() {
     Vals state = code.choose(
@@ -97,7 +99,7 @@ private:
       }
     }
     for (int64_t panel : llvm::seq(shape.fetchedPanels))
-      code.prefetch(code.atFloat(prefetch, strip.panelStride * panel));
+      code.prefetch(code.at(prefetch, code.getInt8Ty(), prefetchStride * panel));
     llvm::append_values(next, code.atFloat(panels, code.word(panelWidth)),
                         code.at(prefetch, code.getInt8Ty(), prefetchStep));
     return next;
@@ -133,8 +135,9 @@ private:
   llvm::Type *vector;
   Strip strip;
   Val prefetchStart;
-  /// In bytes, for each step of depth.
+  /// In bytes, for each step of depth and for each panel.
   Val prefetchStep;
+  Val prefetchStride;
 };
 
 llvm::Function *tileFunction(Workshop &workshop, const TileShape &shape) {
@@ -196,23 +199,21 @@ void Tiles::emit(const Strip &strip, const Prefetch &prefetch) {
       // With calls enough, each takes a part of one panel, and otherwise a part of them all.
       Val calls = prefetch.strips * callsInStrip;
       Val call = prefetch.strip * callsInStrip + quotient(panel, tilePanels);
-      // A tile finds the other panels by its own stride, which a narrow weight does not have.
-      bool canFetchAll = callsInStrip < blockPanels && prefetch.lineBytes == panelRowBytes;
-      Val areFew = canFetchAll ? calls < blockPanels : code.val(code.getFalse());
+      Val areFew = calls < blockPanels;
       Vals share = digitsOf(call, {code.word(0), code.word(blockPanels)});
       step = ceilQuotient(code.word(prefetch.lineBytes),
-                          select(areFew, calls, atLeast(quotient(calls, blockPanels), 1)));
+                          select(areFew, calls, quotient(calls, blockPanels)));
       fetched = code.at(prefetch.panels, code.getInt8Ty(),
                         select(areFew, code.word(0), share[1]) * prefetch.panelBytes +
                             select(areFew, call, share[0]) * step * strip.depth * strip.taps);
-      if (canFetchAll)
+      if (callsInStrip < blockPanels)
         function = select(areFew, choose(strip.height, across, blockPanels), function);
     }
     code.CreateCall(tileType(code.getContext()), function,
                     {strip.rows, strip.taps, strip.depth,
                      code.atFloat(strip.panels, panel * strip.panelStride), strip.panelStride,
                      code.atFloat(strip.sums, panel * panelWidth), strip.sumStride, strip.continues,
-                     fetched, step});
+                     fetched, step, prefetch.panelBytes});
   });
 }
 

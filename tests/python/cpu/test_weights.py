@@ -111,6 +111,19 @@ def test_quantised_weights_are_as_near_as_their_width_allows(width, levels, bits
     assert 0 < errors.std() < 0.29 * (5 if width == "int8" else 4.2) / levels
 
 
+def test_a_weight_is_quantised_in_a_branch():
+    model = model_of(
+        """(bool flag, float[n, 128] x) => (y) {
+          y = If(flag) <then_branch = a () => (p) { t = Transpose(w) p = MatMul(x, t) },
+                        else_branch = b () => (q) { q = Identity(x) }>
+        }""",
+        w=(weight := floats(128, 128)),
+    )
+    model, x = tenon.compile(model, quantize_weights="int8"), floats(2, 128)
+    assert model.summary["weight_bytes"] * 8 / weight.size < 8.7
+    np.testing.assert_allclose(model(np.array(True), x), x @ weight.T, atol=0.3)
+
+
 def test_a_weight_with_an_infinity_is_not_quantised():
     weight = floats(128, 64)
     weight[3, 5] = np.inf
