@@ -14,6 +14,7 @@
 #include "llvm/Support/Parallel.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/SplitModule.h"
 
 #include <mutex>
@@ -28,6 +29,8 @@ constexpr const char *cleanUpPasses =
 /// A longer entry is compiled without optimisation: it runs each instruction once, and LLVM's time
 /// would grow faster than the model.
 constexpr unsigned longestOptimizedEntry = 1500;
+/// Beyond this, so would the time of its register allocator, and it gets the quick one.
+constexpr unsigned longestAllocatedEntry = 10000;
 /// The number of parts depends on the code alone, so that every machine makes the same bytes.
 constexpr unsigned instructionsInPart = 3000;
 constexpr unsigned mostParts = 8;
@@ -53,10 +56,18 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
       backEnd->createTargetMachine(triple, target.baseline, "", {}, llvm::Reloc::PIC_));
 }
 
+bool isLongEntry(const llvm::GlobalValue &value) {
+  const auto *function = llvm::dyn_cast<llvm::Function>(&value);
+  return function && function->getName().contains(TENON_ENTRY_SYMBOL) &&
+         function->getInstructionCount() > longestAllocatedEntry;
+}
+
 std::string generate(llvm::Module &module, const Target &target, llvm::CodeGenFileType type) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   std::unique_ptr<llvm::TargetMachine> machine = makeMachine(target);
+  if (llvm::any_of(module, isLongEntry) && type == llvm::CodeGenFileType::ObjectFile)
+    machine->setOptLevel(llvm::CodeGenOptLevel::None);
   llvm::legacy::PassManager passes;
   machine->addPassesToEmitFile(passes, stream, nullptr, type);
   passes.run(module);
@@ -130,9 +141,18 @@ SmallVector<std::string> buildObjects(const Program &program) {
   // An LLVM context serves one thread, so each part moves to its own as bitcode.
   SmallVector<std::string> parts;
   unsigned count = std::min(1 + module.getInstructionCount() / instructionsInPart, mostParts);
-  llvm::SplitModule(module, count, [&](std::unique_ptr<llvm::Module> part) {
+  auto addPart = [&](const llvm::Module &part) {
     llvm::raw_string_ostream stream(parts.emplace_back());
-    llvm::WriteBitcodeToFile(*part, stream);
+    llvm::WriteBitcodeToFile(part, stream);
+  };
+  llvm::SplitModule(module, count, [&](std::unique_ptr<llvm::Module> part) {
+    if (llvm::any_of(*part, isLongEntry)) {
+      llvm::ValueToValueMapTy copies;
+      addPart(*llvm::CloneModule(*part, copies, [](auto *value) { return isLongEntry(*value); }));
+      for (llvm::Function &entry : llvm::make_filter_range(*part, isLongEntry))
+        entry.deleteBody();
+    }
+    addPart(*part);
   });
   llvm::parallelForEach(parts, [&](std::string &part) {
     llvm::LLVMContext context;

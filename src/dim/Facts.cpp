@@ -7,6 +7,9 @@ namespace tenon {
 using Kind = Dim::Kind;
 using Relation = Condition::Relation;
 
+/// Every proof reads through the facts that are neither bounds nor rewrites.
+static constexpr size_t mostOtherFacts = 256;
+
 Facts::Facts() : declarations(std::make_shared<DenseMap<Dim, Declaration>>()) { forget(); }
 
 void Facts::declare(Dim symbol, std::optional<Dim> low, std::optional<Dim> high) {
@@ -33,6 +36,17 @@ int64_t Facts::latestIn(Dim dim) const {
 void Facts::assume(Condition condition) {
   if (prove(condition) != Proof::Unknown)
     return;
+  if (others.size() > mostOtherFacts) {
+    // The oldest fact about a size from data is the least likely to be needed again.
+    auto *oldest = llvm::find_if(others, [&](const Condition &fact) {
+      auto isInputs = [&](Dim dim) {
+        return llvm::all_of(dim.symbols(), [&](Dim symbol) { return isInput(symbol); });
+      };
+      return !isInputs(fact.left) || !isInputs(fact.right);
+    });
+    if (oldest < others.end() - mostOtherFacts / 4)
+      others.erase(oldest);
+  }
   Dim left = simplify(condition.left);
   Dim right = simplify(condition.right);
   try {

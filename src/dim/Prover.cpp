@@ -181,7 +181,9 @@ Proof Facts::proveZero(Dim dim) const {
   if (isNonNegative(dim) && isNonNegative(-dim))
     return Proof::Yes;
   for (const Condition &fact : others)
-    if (fact.relation == Relation::AtMost && llvm::is_contained(others, le(0, -fact.right)) &&
+    if (fact.relation == Relation::AtMost &&
+        llvm::all_of(fact.right.symbols(), [&](Dim symbol) { return dim.mentions(symbol); }) &&
+        llvm::is_contained(others, le(0, -fact.right)) &&
         dividePolynomials(dim, fact.right).remainder == 0)
       return Proof::Yes;
   return Proof::Unknown;

@@ -1,10 +1,8 @@
+#include "transforms/MergeRepeats.h"
 #include "transforms/Passes.h"
 #include "transforms/Traversal.h"
 
-#include "mlir/IR/Dominance.h"
 #include "mlir/IR/Iterators.h"
-#include "mlir/IR/PatternMatch.h"
-#include "mlir/Transforms/CSE.h"
 
 namespace tenon {
 
@@ -30,9 +28,7 @@ void simplifyOps(mlir::func::FuncOp function) {
     if (changesNothing(op))
       op->getResult(0).replaceAllUsesWith(op->getOperand(0));
   removeDeadOps(function);
-  mlir::IRRewriter rewriter(function.getContext());
-  mlir::DominanceInfo dominance;
-  mlir::eliminateCommonSubExpressions(rewriter, dominance, function);
+  mergeRepeats(function);
 }
 
 } // namespace tenon

@@ -2,6 +2,7 @@
 
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/ValueSymbolTable.h"
 
 namespace tenon::cpu {
 namespace {
@@ -99,7 +100,11 @@ Val Code::stackArray(llvm::Type *element, int64_t count) {
 }
 
 Val Code::stackArrayOf(ArrayRef<Val> words) {
-  Val array = stackArray(getInt64Ty(), std::ssize(words));
+  // Each is for the next call alone. One array for each length keeps a long entry's frame small.
+  std::string name = "words" + std::to_string(words.size());
+  llvm::Value *earlier = function()->getValueSymbolTable()->lookup(name);
+  Val array = earlier ? val(earlier) : stackArray(getInt64Ty(), std::ssize(words));
+  static_cast<llvm::Value *>(array)->setName(name);
   for (auto [position, value] : llvm::enumerate(words))
     store(value, atByte(array, 8 * static_cast<int64_t>(position)));
   return array;

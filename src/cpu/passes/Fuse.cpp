@@ -137,7 +137,7 @@ public:
         inlineView(source, load);
     } else if (result.hasNUses(loads.size()) && !loads.empty() && shouldInline(op, loads)) {
       for (LoadOp load : loads) {
-        ++sizes[kernelOf(load)];
+        sizes[kernelOf(load)] += isa<ConcatOp>(op) ? static_cast<int>(op->getNumOperands()) : 1;
         builder.replace(load, buildAt(source, load));
       }
     }

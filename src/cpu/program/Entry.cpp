@@ -47,6 +47,13 @@ Message messageOf(RequireOp op) {
                  {op.getMessage(), Message(format("{0}", condition)), given});
 }
 
+/// In halves: every partial sum is interned, and there may be thousands of terms.
+Dim sumOf(ArrayRef<Dim> dims) {
+  if (dims.size() < 2)
+    return dims.empty() ? Dim(0) : dims.front();
+  return sumOf(dims.take_front(dims.size() / 2)) + sumOf(dims.drop_front(dims.size() / 2));
+}
+
 llvm::Function *addEntry(Workshop &workshop, size_t position) {
   std::string symbol = TENON_ENTRY_SYMBOL + (position ? std::to_string(position) : "");
   llvm::IRBuilder<> types(workshop.module.getContext());
@@ -185,11 +192,10 @@ private:
       emitOp(&op);
     }
 
-    Dim total = 0;
+    Dims sizes;
     for (const MemoryPlan::Chunk &planned : plan.chunks)
-      for (Dim size : planned.slotSizes)
-        total = total + size;
-    return total;
+      llvm::append_range(sizes, planned.slotSizes);
+    return sumOf(sizes);
   }
 
   void emitOp(mlir::Operation *op) {
