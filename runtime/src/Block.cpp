@@ -37,25 +37,58 @@ std::byte *mapHuge(int64_t bytes, int descriptor) {
   return start;
 }
 
+bool usesGuardPages() {
+  static const bool isSet = [] {
+    const char *setting = std::getenv("TENON_GUARD_PAGES");
+    return setting && *setting == '1';
+  }();
+  return isSet;
+}
+
+/// The memory ends where a page without access starts. It is full of NaNs, or of indices of -1.
+static std::byte *mapGuarded(int64_t bytes) {
+  int64_t page = getpagesize(), room = roundUp(bytes, page);
+  void *pages = mmap(nullptr, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED)
+    return nullptr;
+  std::byte *first = static_cast<std::byte *>(pages) + page;
+  if (mprotect(first, room, PROT_READ | PROT_WRITE) != 0) {
+    munmap(pages, room + 2 * page);
+    return nullptr;
+  }
+  std::fill_n(first, room, std::byte{0xff});
+  return first + room - bytes;
+}
+
+static void unmapGuarded(std::byte *start, int64_t bytes) {
+  int64_t page = getpagesize(), room = roundUp(bytes, page);
+  munmap(start + bytes - room - page, room + 2 * page);
+}
+
 Block::Block(int64_t bytes) {
   if (bytes < 0 || bytes >= impossibleBytes)
     return;
   bytes = roundUp(std::max<int64_t>(bytes, 1), TENON_ALIGNMENT);
-  start = bytes >= hugePageBytes
-              ? mapHuge(bytes)
-              : static_cast<std::byte *>(std::aligned_alloc(TENON_ALIGNMENT, bytes));
+  if (usesGuardPages())
+    start = mapGuarded(bytes);
+  else if (bytes >= hugePageBytes)
+    start = mapHuge(bytes);
+  else
+    start = static_cast<std::byte *>(std::aligned_alloc(TENON_ALIGNMENT, bytes));
   length = start ? bytes : 0;
 }
 
 Block::~Block() {
-  if (length >= hugePageBytes)
+  if (start && usesGuardPages())
+    unmapGuarded(start, length);
+  else if (length >= hugePageBytes)
     munmap(start, length);
   else
     std::free(start);
 }
 
 int64_t withHeadroom(int64_t bytes) {
-  if (bytes < TENON_ALIGNMENT || bytes >= impossibleBytes)
+  if (bytes < TENON_ALIGNMENT || bytes >= impossibleBytes || usesGuardPages())
     return bytes;
   return roundUp(bytes, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes))) / 4);
 }

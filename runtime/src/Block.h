@@ -12,6 +12,9 @@ constexpr int64_t hugePageBytes = int64_t(2) << 20;
 /// page's boundary, and asks for huge pages. Returns null on failure.
 std::byte *mapHuge(int64_t bytes, int descriptor = -1);
 
+/// Whether `TENON_GUARD_PAGES=1` asks that code which runs past a block should crash. It is slow.
+bool usesGuardPages();
+
 /// Owned, uninitialised memory on a multiple of `TENON_ALIGNMENT`; on huge pages if it is large.
 class Block {
 public:

@@ -9,6 +9,9 @@
 namespace tenon::runtime {
 namespace {
 
+/// A few milliseconds of reading. Larger weights stay untouched until a call needs them.
+constexpr size_t alwaysVerifiedBytes = size_t{16} << 20;
+
 /// More is surely a mistake, and kernels size their scratch memory by the number of threads.
 constexpr int64_t mostThreads = 4096;
 
@@ -25,7 +28,8 @@ LoadedCode loadCode(const Model &model, bool allowForeign, const TenonLinkedMode
 
 Block copyWeights(const ArtifactFile &file) {
   // Only a block of this size starts on a page boundary, as compiled code expects.
-  Block copy(std::max<int64_t>(std::ssize(file.weights), hugePageBytes));
+  int64_t pages = (std::ssize(file.weights) + hugePageBytes - 1) / hugePageBytes;
+  Block copy(std::max<int64_t>(pages, 1) * hugePageBytes);
   if (!copy)
     fail(TENON_OUT_OF_MEMORY, "there is no memory to copy ", file.weights.size(),
          " bytes of weights");
@@ -65,7 +69,7 @@ Model::Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLi
   for (const Manifest::Entry &entry : manifest.entries)
     entries.emplace_back(entry, state,
                          choice.obstacle.empty() ? code.findEntry(entries.size()) : nullptr);
-  if (options.verifyWeights)
+  if (options.verifyWeights || file.weights.size() <= alwaysVerifiedBytes)
     file.verifyWeights();
   if (options.copyWeights)
     copiedWeights = copyWeights(file);

@@ -90,7 +90,7 @@ void freeOutput(void *data) {
   if (!data)
     return;
   Block block = std::move(*reinterpret_cast<Block *>(static_cast<std::byte *>(data) - prefixBytes));
-  if (block.size() >= smallestCachedBytes)
+  if (block.size() >= smallestCachedBytes && !usesGuardPages())
     BlockCache::instance().keep(std::move(block));
 }
 

@@ -6,6 +6,7 @@
 #include "cpu/MachineCode.h"
 #include "cpu/ObjectFile.h"
 #include "cpu/program/Entry.h"
+#include "cpu/program/MemoryPlan.h"
 #include "driver/StatePorts.h"
 
 namespace tenon {
@@ -49,6 +50,10 @@ void generateCode(ArrayRef<CompiledEntry> entries, ArrayRef<cpu::Target> targets
   std::vector<cpu::Program> programs;
   for (const cpu::Target &target : targets)
     programs.push_back(cpu::startProgram(context, target));
+  if (llvm::is_contained(options.disabled, shareMemory))
+    for (const CompiledEntry &entry : entries)
+      entry.function->setAttr(cpu::separateMemoryAttribute,
+                              mlir::UnitAttr::get(entry.function->getContext()));
   Artifact artifact = emitEntries(entries, programs);
   if (options.product == Product::Summary)
     return writeText(outputPath, artifact.summary);

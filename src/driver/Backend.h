@@ -14,6 +14,7 @@ struct CompiledEntry {
   Summary *summary;
 };
 
+inline constexpr llvm::StringLiteral shareMemory = "share-memory";
 inline constexpr llvm::StringLiteral optimizeCode = "optimize-code";
 
 /// Writes `options.product`, which lies beyond the kernels. Equal weights are stored once.

@@ -54,6 +54,7 @@ std::vector<StringRef> allOptimizations() {
   for (const Pass &pass : allPasses())
     if (pass.runDisabled)
       names.push_back(pass.name);
+  names.push_back(shareMemory);
   names.push_back(optimizeCode);
   return names;
 }

@@ -120,7 +120,6 @@ TEST_F(ArtifactTest, RefusesDamage) {
   for (size_t position = 0; position < header.object.offset; ++position)
     EXPECT_NE(loadBytes(flipped(position)).code, TENON_OK) << position;
   EXPECT_THAT(loadBytes(flipped(header.object.offset + 999)).message, HasSubstr("in its code"));
-  options.verifyWeights = true;
   EXPECT_THAT(loadBytes(flipped(header.weights.offset + 70)).message, HasSubstr("in its weights"));
 }
 

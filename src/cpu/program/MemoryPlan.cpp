@@ -4,6 +4,8 @@
 #include "cpu/passes/Ownership.h"
 #include "tenon/abi.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace tenon::cpu {
 namespace {
 
@@ -24,7 +26,7 @@ mlir::Operation *lastReader(mlir::Value value) {
 
 class Planner {
 public:
-  explicit Planner(const Facts &facts) : facts(facts) {}
+  Planner(const Facts &facts, bool sharesChunks) : facts(facts), sharesChunks(sharesChunks) {}
 
   void place(mlir::Operation *kernel) {
     mlir::Value result = kernel->getResult(0);
@@ -33,7 +35,7 @@ public:
     bool isLate =
         llvm::any_of(size.symbols(), [&](Dim symbol) { return defined.contains(symbol); });
     std::optional<size_t> &chunk = isLate ? lateChunk : earlyChunk;
-    if (!chunk) {
+    if (!chunk || !sharesChunks) {
       chunk = plan.chunks.size();
       plan.chunks.push_back({kernel});
       busyUntil.emplace_back();
@@ -76,6 +78,7 @@ private:
   }
 
   const Facts &facts;
+  bool sharesChunks;
   /// The symbols that the block has defined so far.
   DenseSet<Dim> defined;
   std::optional<size_t> earlyChunk;
@@ -89,7 +92,8 @@ Dim sizeInBytes(mlir::Value tensor) { return product(shapeOf(tensor)) * bytesOf(
 
 MemoryPlan planMemory(mlir::Block &block, const Facts &facts,
                       function_ref<bool(mlir::Value)> hasDestination) {
-  Planner planner(facts);
+  auto function = block.getParent()->getParentOfType<mlir::func::FuncOp>();
+  Planner planner(facts, !function->hasAttr(separateMemoryAttribute));
   for (mlir::Operation &op : block) {
     if (fillsMemory(&op) && !hasDestination(op.getResult(0)))
       planner.place(&op);

@@ -6,6 +6,9 @@
 
 namespace tenon::cpu {
 
+/// On a function: each temporary gets a chunk of its own, which guard pages can then watch.
+inline constexpr llvm::StringLiteral separateMemoryAttribute = "tn.separate_memory";
+
 /// Where the temporary results of one block lie. Lifetimes are settled here; sizes are expressions
 /// that compiled code evaluates.
 struct MemoryPlan {
