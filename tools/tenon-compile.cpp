@@ -5,11 +5,13 @@
 #include "driver/Pipeline.h"
 #include "driver/Summary.h"
 #include "linalg/Upstream.h"
+#include "support/CrashExcuse.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Signals.h"
 
+#include <csignal>
 #include <iostream>
 #include <sysexits.h>
 
@@ -96,7 +98,7 @@ struct Flags {
 
 class Console final : public Reporter {
 public:
-  explicit Console(bool isJson) : isJson(isJson) {}
+  bool isJson = false;
 
   void say(StringRef kind, StringRef message) const {
     if (isJson)
@@ -130,10 +132,16 @@ private:
     llvm::errs() << format("{0}\n", llvm::json::Value(std::move(line)));
   }
 
-  bool isJson;
   /// The last phase that was begun.
   std::string current = "start";
 };
+
+/// Ends the process, where that is no bug in Tenon and nothing can be thrown.
+[[noreturn]] void refuse(const Console &console, StringRef message) {
+  llvm::sys::RunInterruptHandlers();
+  console.say("error", message);
+  std::_Exit(exitModelFault);
+}
 
 void serve(StringRef path, const CompileOptions &options, Console &console) {
   console.progress("read", 0, 0);
@@ -168,7 +176,24 @@ CompileOptions optionsOf(Flags &flags) {
 } // namespace
 
 int main(int argc, char **argv) {
+  Console console;
+  // This comes before LLVM's handler, which prints the stack.
+  llvm::sys::AddSignalHandler(
+      [](void *cookie) {
+        if (!CrashExcuse::current().empty())
+          refuse(*static_cast<Console *>(cookie), CrashExcuse::current());
+      },
+      &console);
   llvm::InitLLVM start(argc, argv);
+  llvm::install_bad_alloc_error_handler(
+      [](void *cookie, const char *, bool) {
+        StringRef excuse = CrashExcuse::current();
+        refuse(*static_cast<Console *>(cookie),
+               excuse.empty() ? "there is not enough memory to compile the model" : excuse);
+      },
+      &console);
+  // A write past the limit on file sizes then fails as one to a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   llvm::setBugReportMsg("This is a bug in Tenon.\n");
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
@@ -187,7 +212,7 @@ int main(int argc, char **argv) {
 
   // The linker resets every flag of the process.
   std::string output = flags.output;
-  Console console(flags.json);
+  console.isJson = flags.json;
   llvm::sys::AddSignalHandler([](void *cookie) { static_cast<Console *>(cookie)->sayWhere(); },
                               &console);
   try {

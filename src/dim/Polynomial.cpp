@@ -7,6 +7,18 @@
 namespace tenon {
 namespace {
 
+/// A product of sums has exponentially many terms. This admits twelve padded axes.
+constexpr size_t mostTerms = 4096;
+constexpr size_t mostFactors = 1024;
+
+/// Whoever can do without a result that overflows can do without this one too.
+struct TooManyTerms : DimOverflow {
+  const char *what() const noexcept override {
+    return "the expression of a size is above the limit of 4096 terms, or of 1024 factors in one; "
+           "fix some dims with --shape";
+  }
+};
+
 /// The terms with the offset as a last one.
 SmallVector<Term> allTerms(Dim dim) {
   SmallVector<Term> terms(dim.terms());
@@ -46,10 +58,15 @@ Dim operator*(Dim a, Dim b) {
     return a == 1 ? b : a;
   SmallVector<Term> terms;
   SmallVector<Term> right = allTerms(b);
-  for (const Term &x : allTerms(a))
+  SmallVector<Term> left = allTerms(a);
+  if (left.size() > 1 && right.size() > 1 && left.size() * right.size() > mostTerms)
+    throw TooManyTerms();
+  for (const Term &x : left)
     for (const Term &y : right) {
       terms.push_back({checkedMultiply(x.coefficient, y.coefficient), x.factors});
       llvm::append_range(terms.back().factors, y.factors);
+      if (terms.back().factors.size() > mostFactors)
+        throw TooManyTerms();
     }
   return makeSum(std::move(terms), 0);
 }

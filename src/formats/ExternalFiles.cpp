@@ -13,6 +13,19 @@ bool isInside(const fs::path &file, const fs::path &folder) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
+/// In a Hugging Face cache, `KIND--NAME/snapshots/` holds links into `KIND--NAME/blobs/`. Those may
+/// be links in turn, into the `blobs/` that all repositories share.
+bool isBlobOf(const fs::path &file, fs::path folder) {
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    fs::path repository = folder.parent_path();
+    if (folder.filename() == "snapshots" &&
+        StringRef(repository.filename().native()).contains("--"))
+      return isInside(file, repository / "blobs") ||
+             isInside(file, repository.parent_path() / "blobs");
+  }
+  return false;
+}
+
 } // namespace
 
 ExternalFiles::ExternalFiles(StringRef modelPath, StringRef dataDirectory)
@@ -36,8 +49,8 @@ const MappedFile &ExternalFiles::open(StringRef location) {
   check(!error && fs::is_regular_file(real, error),
         "its external data file '{0}' is missing from '{1}'; keep it beside the model", location,
         directory);
-  // In a Hugging Face cache the model and its data are links into one folder of blobs.
-  check(isInside(real, fs::canonical(directory, error)) ||
+  fs::path folder = fs::canonical(directory, error);
+  check(isInside(real, folder) || isBlobOf(real, folder) ||
             real.parent_path() == fs::canonical(modelPath, error).parent_path(),
         "its external data '{0}' is a link that leads outside the model's folder, and is not read",
         location);

@@ -61,14 +61,16 @@ FileKind kindOfArchive(StringRef bytes) {
   fail("it is a zip archive, not a model; unpack it first");
 }
 
-FileKind kindOfText(StringRef sample) {
+FileKind kindOfText(StringRef bytes) {
+  StringRef sample = bytes.take_front(sampleSize);
   sample.consume_front("\xef\xbb\xbf");
   sample = sample.ltrim();
   check(!sample.empty(), "the file is empty but for white space");
   if (sample.starts_with("<") &&
       (sample.contains_insensitive("<html") || sample.starts_with_insensitive("<!doctype")))
     fail("it is an HTML web page, not a model; download the raw file, not the page that shows it");
-  if (sample.contains("func.func") || sample.contains("!torch.") || sample.starts_with("module"))
+  // The aliases of locations may come first, and take any amount of room.
+  if (sample.starts_with("module") || sample.contains("!torch.") || bytes.contains("func.func"))
     return FileKind::Mlir;
   std::string line;
   llvm::raw_string_ostream stream(line);
@@ -94,8 +96,8 @@ FileKind kindOfFile(StringRef bytes) {
     return FileKind::Mlir;
   if (bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5)
     fail("it is a Python pickle, such as an old PyTorch checkpoint; export the model to ONNX");
-  if (StringRef sample = bytes.take_front(sampleSize); isText(sample))
-    return kindOfText(sample);
+  if (isText(bytes.take_front(sampleSize)))
+    return kindOfText(bytes);
   return FileKind::Onnx;
 }
 

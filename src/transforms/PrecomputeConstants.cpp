@@ -90,6 +90,10 @@ public:
       result.sources += known[operand].sources;
       result.steps = std::max(result.steps, known[operand].steps + 1);
     }
+    if (isa<ConstantOp, WeightOp, PrecomputeOp>(op))
+      allSources += result.count;
+    // A value that is joined to itself again and again has no more sources for that.
+    result.sources = std::min(result.sources, allSources);
     if (isa<ConstantOp, WeightOp, PrecomputeOp>(op) ||
         (isa<PadOp, GatherOp>(op) && known[op->getOperand(0)].isWorthStoring() &&
          count <= largestExpansion))
@@ -136,6 +140,7 @@ private:
   }
 
   DenseMap<mlir::Value, Known> known;
+  int64_t allSources = 0;
 };
 
 } // namespace

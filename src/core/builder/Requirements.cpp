@@ -73,6 +73,8 @@ Dims bindAll(Tensor tensor) {
   std::optional<int64_t> count = tensor.count().constant();
   if (!count)
     fail("the number of elements of {0} must be known when compiling", tensor);
+  constexpr int64_t mostBound = 1024;
+  check(*count <= mostBound, "{0} has more than the limit of {1} sizes", tensor, mostBound);
   Tensor flat = reshape(tensor, Dim(*count));
   return llvm::map_to_vector<4>(llvm::seq(*count),
                                 [&](int64_t index) { return bind(slice(flat, 0, index, 1)); });

@@ -1,4 +1,5 @@
 #include "core/builder/Builder.h"
+#include "support/Limits.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -7,6 +8,9 @@ namespace {
 
 /// `shape` as the type of a new tensor.
 Dims checkedShape(ArrayRef<Dim> shape) {
+  // A rule may split each axis on its way to a result.
+  if (shape.size() > 4 * largestRank)
+    checkRank(shape.size());
   for (Dim dim : shape)
     require(ge(dim, 0), "the shape {} has a negative size", shape);
   return llvm::map_to_vector<4>(shape, [](Dim dim) { return Builder::current().settle(dim); });
@@ -156,7 +160,6 @@ Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
   check(!parts.empty(), "there is nothing to concatenate");
   Tensor first = parts.front();
   axis = first.axis(axis);
-  Dim total = 0;
   for (Tensor part : parts) {
     check(part.rank() == first.rank() && part.dtype() == first.dtype(),
           "cannot concatenate {0} and {1}", first, part);
@@ -164,9 +167,20 @@ Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
       if (other != axis)
         require(eq(first.dim(other), part.dim(other)), "cannot concatenate {} and {} along axis {}",
                 first.shape(), part.shape(), axis);
-    total = total + part.dim(axis);
   }
 
+  // One kernel for thousands of parts would take too long to compile. Groups can share theirs.
+  constexpr size_t mostParts = 128, groupSize = 32;
+  if (parts.size() > mostParts) {
+    Tensors groups;
+    for (; !parts.empty(); parts = parts.drop_front(std::min(groupSize, parts.size())))
+      groups.push_back(concat(parts.take_front(groupSize), axis));
+    return concat(groups, axis);
+  }
+
+  Dim total = 0;
+  for (Tensor part : parts)
+    total = total + part.dim(axis);
   Builder &builder = Builder::current();
   Dims shape = first.shape();
   Tensors kept;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "support/Array.h"
+#include "support/Limits.h"
 
 #include <memory>
 #include <vector>
@@ -113,11 +114,11 @@ struct ModelProto {
   std::vector<StringRef> metadata;
 };
 
-/// How deep subgraphs, calls of functions and types may nest. Real models stay below ten.
-inline constexpr int64_t deepestNesting = 64;
-
 /// Throws an `Error` if the bytes are no whole model.
 ModelProto decodeModel(StringRef bytes);
+
+/// With each call of a function written out, but no more than one above `mostNodes`.
+int64_t countNodes(const ModelProto &model);
 
 /// Such as `MatMul node 'fc1'`. A node without a name is known by its first output.
 std::string describe(const NodeProto &node);

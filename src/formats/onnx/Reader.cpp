@@ -13,8 +13,9 @@ namespace {
 
 using Values = SmallVector<mlir::Value>;
 
-/// Stops functions that call each other from expanding without bound.
-constexpr int64_t mostNodes = 1 << 22;
+void checkNodeCount(int64_t count) {
+  check(count <= mostNodes, "the model has more than the limit of {0} nodes", mostNodes);
+}
 
 /// The names of one graph, or of one call of a function.
 struct Scope {
@@ -83,7 +84,7 @@ public:
 
 private:
   mlir::Operation *add(const mlir::OperationState &state) {
-    check(++nodeCount <= mostNodes, "the model has more than {0} nodes", mostNodes);
+    checkNodeCount(++nodeCount);
     return builder.create(state);
   }
 
@@ -311,7 +312,7 @@ private:
     check(operands.size() <= function.body.inputs.size(),
           "{0} has {1} inputs, and its function takes {2}", description, operands.size(),
           function.body.inputs.size());
-    check(++nodeCount <= mostNodes, "the model has more than {0} nodes", mostNodes);
+    checkNodeCount(++nodeCount);
     Scope inner{.depth = scope.depth + 1, .call = ", in " + description};
     for (const AttributeProto &attribute : function.defaults)
       inner.arguments[attribute.name] = {&attribute, &inner};
@@ -345,6 +346,7 @@ private:
 } // namespace
 
 Source buildSource(const ModelProto &model, TensorLoader &loader, mlir::MLIRContext &context) {
+  checkNodeCount(countNodes(model));
   context.loadDialect<torch::TorchDialect, mlir::func::FuncDialect>();
   return Reader(model, loader, context).read();
 }

@@ -59,6 +59,7 @@ Array TensorLoader::loadMessage(const TensorProto &tensor) const {
 }
 
 Array TensorLoader::load(const TensorProto &tensor, DType dtype) {
+  checkRank(tensor.sizes.size());
   if (!tensor.sparseParts.empty())
     return loadSparse(tensor, dtype);
   if (tensor.isExternal)
@@ -112,6 +113,9 @@ Array TensorLoader::loadSparse(const TensorProto &tensor, DType dtype) {
         "the indices of a sparse tensor must be i64");
   Array values = load(tensor.sparseParts[0], dtype);
   Array indices = load(tensor.sparseParts[1], DType::I64);
+  check(countOf(tensor.sizes) <= mostImpliedElements,
+        "a sparse tensor of the shape {0} is above the limit of {1} elements",
+        bracketed(tensor.sizes), mostImpliedElements);
   Array dense = Array::zeros(dtype, tensor.sizes);
   // An index is one number in row-major order, or one number for each axis.
   Sizes extents = indices.rank() == 1 ? Sizes{dense.count()} : tensor.sizes;

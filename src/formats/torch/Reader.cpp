@@ -4,6 +4,8 @@
 #include "formats/torch/ObjectGraph.h"
 #include "formats/torch/Text.h"
 #include "formats/torch/Weights.h"
+#include "support/CrashExcuse.h"
+#include "support/Limits.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/AffineMap.h"
@@ -48,6 +50,15 @@ mlir::OwningOpRef<mlir::ModuleOp> parse(std::unique_ptr<llvm::MemoryBuffer> buff
   if (StringRef(problem).contains("unknown attribute code"))
     problem += "; this bytecode is from a newer MLIR, so print the module as text";
   throw PlacedError(problem.empty() ? name + ": it is no valid MLIR" : problem);
+}
+
+void checkSize(mlir::Operation *op, int64_t depth, int64_t &count) {
+  // The module and the function are two levels.
+  check(depth <= deepestNesting + 2, "its regions are nested more than {0} deep", deepestNesting);
+  check(++count <= mostNodes, "the model has more than the limit of {0} ops", mostNodes);
+  for (mlir::Region &region : op->getRegions())
+    for (mlir::Operation &inner : region.getOps())
+      checkSize(&inner, depth + 1, count);
 }
 
 FuncOp chooseFunction(mlir::ModuleOp module, StringRef wanted) {
@@ -198,6 +209,8 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
   context.loadDialect<mlir::func::FuncDialect>();
   auto *dialect = context.getOrLoadDialect<TorchDialect>();
   StringRef name = options.displayName.empty() ? path : StringRef(options.displayName);
+  CrashExcuse excuse(
+      tenon::format("{0}: it is damaged, or nested too deeply for MLIR's reader", name));
   Source source{.format = Format::Torch};
   std::optional<Text> text;
   if (file.bytes.starts_with("ML\xefR")) {
@@ -207,6 +220,9 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
     text.emplace(file);
     source.module = parse(llvm::MemoryBuffer::getMemBuffer(text->code, name), context);
   }
+
+  int64_t count = 0;
+  checkSize(*source.module, 0, count);
 
   const llvm::StringMap<StringRef> noResources;
   WeightLoader loader(source, path, options, text ? text->resources : noResources);

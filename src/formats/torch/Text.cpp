@@ -1,6 +1,6 @@
 #include "formats/torch/Text.h"
 
-#include "support/Error.h"
+#include "support/Limits.h"
 
 #include "llvm/Support/ConvertUTF.h"
 
@@ -14,6 +14,28 @@ size_t findLine(StringRef text, StringRef mark) {
         before.empty() || before.ends_with("\n"))
       return place;
   return StringRef::npos;
+}
+
+/// MLIR's parser recurses for each bracket. A region takes two, and what is in it a few more.
+void checkBrackets(StringRef code) {
+  constexpr int64_t deepestBracket = 4 * deepestNesting;
+  int64_t depth = 0;
+  for (size_t place = 0; place < code.size(); ++place) {
+    char letter = code[place];
+    if (letter == '"') {
+      while (++place < code.size() && code[place] != '"')
+        place += code[place] == '\\';
+    } else if (letter == '/' && code.substr(place).starts_with("//")) {
+      place = std::min(code.find('\n', place), code.size());
+    } else if (letter == '-' && code.substr(place).starts_with("->")) {
+      ++place;
+    } else if (StringRef(")]}>").contains(letter)) {
+      depth = std::max<int64_t>(depth - 1, 0);
+    } else if (StringRef("([{<").contains(letter) && ++depth > deepestBracket) {
+      fail("its brackets are nested more than {0} deep, in line {1}", deepestBracket,
+           code.take_front(place).count('\n') + 1);
+    }
+  }
 }
 
 } // namespace
@@ -36,6 +58,7 @@ Text::Text(const MappedFile &file) {
     program = program.take_front(findLine(program, "```"));
   }
   code += program;
+  checkBrackets(code);
   if (resourcesStart != StringRef::npos)
     findResources(text.substr(resourcesStart));
 }

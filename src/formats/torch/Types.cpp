@@ -2,14 +2,12 @@
 
 #include "formats/ElementType.h"
 #include "formats/torch/Dialect.h"
+#include "support/Limits.h"
 
 #include "mlir/IR/DialectImplementation.h"
 
 namespace tenon::torch {
 namespace {
-
-/// No real type nests so deeply.
-constexpr size_t deepestType = 64;
 
 /// Reads `[?,4],f32` or `*,unk`.
 std::optional<Declaration> parseDeclaration(StringRef text) {
@@ -49,7 +47,7 @@ mlir::Type typeSpelled(mlir::MLIRContext *context, StringRef spelling) {
   spelling.consume_front("!torch.");
   auto [head, body] = spelling.split('<');
   body.consume_back(">");
-  if (body.count('<') > deepestType)
+  if (body.count('<') > deepestNesting)
     return {};
   if (head == "vtensor" || head == "tensor") {
     std::optional<Declaration> declared =

@@ -1,7 +1,7 @@
 #include "formats/torch/Weights.h"
 
 #include "formats/ElementType.h"
-#include "support/Error.h"
+#include "support/Limits.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/StringExtras.h"
@@ -12,9 +12,6 @@ namespace {
 /// What MLIR prints in place of a large constant's name, when told to leave those out.
 constexpr llvm::StringLiteral elided = "__elided__";
 
-/// The most elements that are made up from a few bytes of text: 16 GB of f32.
-constexpr int64_t mostInvented = int64_t{1} << 32;
-
 int64_t elementOf(mlir::Type type) {
   if (type.isSignlessInteger() && !type.isInteger(1))
     return elementNamed(tenon::format("s{0}", type));
@@ -22,8 +19,9 @@ int64_t elementOf(mlir::Type type) {
 }
 
 Array allocate(DType dtype, ArrayRef<int64_t> shape) {
-  check(countOf(shape) <= mostInvented, "a constant of the shape {0} is too large",
-        bracketed(shape));
+  check(countOf(shape) <= mostImpliedElements,
+        "a constant of the shape {0} is above the limit of {1} elements", bracketed(shape),
+        mostImpliedElements);
   return Array::zeros(dtype, shape);
 }
 

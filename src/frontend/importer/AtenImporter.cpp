@@ -6,6 +6,7 @@
 #include "frontend/aten/Control.h"
 #include "frontend/aten/Rules.h"
 #include "frontend/importer/SourceNode.h"
+#include "support/Limits.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -144,7 +145,7 @@ aten::Values AtenImporter::importFunction(ArrayRef<aten::Value> arguments) {
   try {
     return importBlock(function.front(), arguments);
   } catch (const OutOfSteps &) {
-    fail("the model's branches and loops are nested too deeply to compile");
+    fail("the model's calls, branches and loops are nested too deeply to compile");
   }
 }
 
@@ -164,7 +165,7 @@ aten::Values AtenImporter::importBlock(mlir::Block &block, ArrayRef<aten::Value>
 }
 
 void AtenImporter::importOp(mlir::Operation *op) {
-  if (++steps > opCount * mostStepsForEachOp)
+  if (++steps > std::min(opCount * mostStepsForEachOp, 4 * mostNodes))
     throw OutOfSteps();
   if (steps % stepsBetweenReports == 0)
     reporter.progress("import", std::min(steps, opCount), opCount);
@@ -211,6 +212,8 @@ aten::Values AtenImporter::lookUp(mlir::ValueRange sources) const {
 }
 
 void AtenImporter::define(mlir::Value name, const aten::Value &value) {
+  if (value.isTensor())
+    checkRank(value.alias().shape().size());
   values[name] = value;
   if (inferences && name.getParentBlock() == &function.front())
     (*inferences)[name] = inferredOf(value);

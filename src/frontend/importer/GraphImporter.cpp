@@ -5,6 +5,7 @@
 #include "formats/torch/Dialect.h"
 #include "frontend/importer/SourceNode.h"
 #include "frontend/onnx/Rules.h"
+#include "support/Limits.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -163,6 +164,8 @@ void GraphImporter::importNode(mlir::Operation *op) {
 
 void GraphImporter::define(mlir::Value name, const Value &value) {
   Tensor x = value.tensor;
+  if (value.isPlainTensor())
+    checkRank(x.rank());
   bool holdsSizes = sizes.contains(name) && value.isPlainTensor() && x.dtype() == DType::I64 &&
                     x.count().constant().value_or(INT64_MAX) <= mostSizes;
   values[name] = holdsSizes && !x.carried() ? reshape(fromDims(bindAll(x)), x.shape()) : value;

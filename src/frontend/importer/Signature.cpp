@@ -3,6 +3,7 @@
 #include "dim/Parser.h"
 #include "formats/ElementType.h"
 #include "formats/torch/Dialect.h"
+#include "support/Limits.h"
 
 #include "llvm/Support/GlobPattern.h"
 
@@ -89,6 +90,7 @@ Signature::Signature(mlir::func::FuncOp function, const ImportOptions &options) 
 }
 
 void Signature::addPort(Input port, bool hasRank) {
+  checkRank(port.shape.size());
   ports.push_back(std::move(port));
   lacksRank.push_back(!hasRank);
 }
@@ -107,7 +109,8 @@ void Signature::addInput(mlir::func::FuncOp function, unsigned position) {
   Input input{nameOfInput(function, position), dtypeOfElement(declared.element), {}};
   auto names = function.getArgAttrOfType<mlir::ArrayAttr>(position, torch::dimNamesAttribute);
   for (auto [axis, size] : llvm::enumerate(declared.sizes.value_or(Sizes()))) {
-    StringRef name = names ? cast<mlir::StringAttr>(names[axis]).getValue() : "";
+    auto text = names && axis < names.size() ? dyn_cast<mlir::StringAttr>(names[axis]) : nullptr;
+    StringRef name = text ? text.getValue() : "";
     check(size <= largestSize, "its size {0} is too large", size);
     if (size >= 0)
       input.shape.push_back(size);

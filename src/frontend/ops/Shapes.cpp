@@ -1,5 +1,7 @@
 #include "frontend/ops/Shapes.h"
 
+#include "support/Limits.h"
+
 namespace tenon {
 namespace {
 
@@ -157,6 +159,7 @@ Tensor splitAxis(Tensor x, int64_t axis, ArrayRef<Dim> parts) {
 }
 
 Tensor reshapeInferring(Tensor x, ArrayRef<Dim> target, bool zeroCopies) {
+  checkRank(target.size());
   if (llvm::count(target, Dim(-1)) > 1)
     fail("the new shape {0} has more than one -1", bracketed(target));
   bool hasLiteral = llvm::is_contained(target, Dim(-1));

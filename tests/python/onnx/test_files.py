@@ -177,6 +177,24 @@ def test_follows_the_links_of_a_hugging_face_cache(tmp_path):
     assert_is_linear(snapshot / "model.onnx")
 
 
+def test_follows_links_into_the_blobs_that_repositories_share(tmp_path):
+    repository = tmp_path / "hub/models--some--model"
+    path = save_external(repository / "snapshots/main/onnx")
+    (repository / "blobs").mkdir()
+    for name, shard in (("model.onnx", "0a"), ("data", "f3")):
+        (tmp_path / "hub/blobs" / shard).mkdir(parents=True)
+        path.with_name(name).rename(tmp_path / f"hub/blobs/{shard}/hash")
+        (repository / "blobs" / shard).symlink_to(f"../../blobs/{shard}/hash")
+        path.with_name(name).symlink_to(f"../../../blobs/{shard}")
+    assert_is_linear(path)
+    assert_is_linear(path.read_bytes(), data_dir=path.parent)
+
+    (tmp_path / "hub/blobs/f3/hash").rename(tmp_path / "token")
+    (tmp_path / "hub/blobs/f3/hash").symlink_to(tmp_path / "token")
+    with pytest.raises(tenon.CompileError, match="outside the model's folder"):
+        tenon.compile(path)
+
+
 def test_writes_out_local_functions_with_their_attributes():
     text = """(float[n] x) => (float[n] y) { h = local.Twice<slope = 0.5>(x) y = local.Twice(h) }
     <domain: "local", opset_import: ["": 21]>

@@ -255,3 +255,13 @@ def test_a_slot_that_a_loop_writes_is_state():
         assert [model(x, np.int64(limit)) for limit in (1, 9)] == [(4, 1), (19, 3)]
         model.reset_state()
         assert model(x[:0], np.int64(1)) == (1, 0)
+
+
+def test_damaged_bytecode_gives_a_model_or_a_clear_error(imported):
+    whole, refusals = bytecode(imported), 0
+    for position in range(8, len(whole), len(whole) // 25):
+        try:
+            tenon.compile(whole[:position] + b"\xfd" + whole[position + 1 :])
+        except tenon.CompileError:
+            refusals += 1
+    assert refusals > 0
