@@ -34,6 +34,7 @@ endforeach()
 
 add_subdirectory(runtime)
 add_subdirectory(stress)
+add_subdirectory(fuzz)
 
 find_program(TENON_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 add_custom_target(check-lit ${TENON_LIT} --succinct --verbose --allow-empty-runs

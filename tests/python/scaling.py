@@ -45,7 +45,8 @@ def perceptron(nodes):
 
 def attention(nodes):
     layer = """d{n} = Shape<end = 2>({x}) e{n} = Concat<axis = 0>(d{n}, heads)
-      q{n} = MatMul({x}, w{n}) r{n} = Reshape(q{n}, e{n}) h{n} = Transpose<perm = [0, 2, 1, 3]>(r{n})
+      q{n} = MatMul({x}, w{n}) r{n} = Reshape(q{n}, e{n})
+      h{n} = Transpose<perm = [0, 2, 1, 3]>(r{n})
       k{n} = Transpose<perm = [0, 2, 3, 1]>(r{n}) s{n} = MatMul(h{n}, k{n}) a{n} = Add(s{n}, mask)
       p{n} = Softmax(a{n}) v{n} = MatMul(p{n}, h{n}) t{n} = Transpose<perm = [0, 2, 1, 3]>(v{n})
       f{n} = Concat<axis = 0>(d{n}, rest) o{n} = Reshape(t{n}, f{n}) u{n} = Add(o{n}, {x})
