@@ -95,6 +95,45 @@ check-emulated: setup .venv/installed-test
 	TENON_TEST_EMULATE=aarch64 $(PYTHON) -m pytest tests/python/cpu -k aarch64
 	TENON_TEST_EMULATE=neoverse-v1 $(PYTHON) -m pytest tests/python/cpu/test_bytes.py
 
+.PHONY: sanitize fuzz scaling
+FUZZERS := onnx torch-text artifact
+FUZZ_SECONDS ?= 600
+GRAPHS ?= 5000
+# LLVM's libraries are not instrumented, and would trip over what its headers poison.
+sanitize fuzz: export ASAN_OPTIONS := allow_user_poisoning=0:detect_container_overflow=0:allocator_may_return_null=1
+sanitize: export TSAN_OPTIONS := halt_on_error=1:allocator_may_return_null=1:die_after_fork=0
+
+sanitize: setup build/corpus/seeded build/sanitizers-configured
+	$(NINJA) -C address test-runtime test-differential $(FUZZERS:%=fuzz-%)
+	build/address/bin/test-runtime --gtest_brief=1
+	TENON_GUARD_PAGES=1 build/address/bin/test-differential --gtest_brief=1
+	$(foreach name,$(FUZZERS),build/address/bin/fuzz-$(name) -runs=0 build/corpus/$(name) &&) true
+	$(NINJA) -C thread test-runtime stress
+	build/thread/bin/test-runtime --gtest_brief=1
+	build/bin/tenon-compile tests/stress/model.mlir -o build/thread/model.tenon
+	build/thread/bin/stress build/thread/model.tenon calls
+	TENON_GUARD_PAGES=1 $(PYTHON) -m pytest tests/python/onnx tests/python/cpu
+
+FUZZ_FLAGS = -max_len=4096 -max_total_time=$(FUZZ_SECONDS) -timeout=120 -artifact_prefix=build/corpus/
+fuzz: setup .venv/installed-fuzz build/corpus/seeded build/sanitizers-configured
+	$(NINJA) -C address $(FUZZERS:%=fuzz-%)
+	$(foreach name,$(FUZZERS),build/address/bin/fuzz-$(name) $(FUZZ_FLAGS) build/corpus/$(name) &&) true
+	$(PYTHON) tests/python/tensor_file_fuzz.py $(FUZZ_FLAGS) build/corpus/tensor-files
+	$(NINJA) test-differential
+	TENON_GUARD_PAGES=1 TENON_TEST_COUNT=$(GRAPHS) build/bin/test-differential --gtest_filter='Random*'
+	$(PYTHON) tests/python/onnx_graph_fuzz.py --count $(GRAPHS)
+
+scaling: setup .venv/installed-test
+	$(PYTHON) tests/python/scaling.py $(ARGS)
+
+build/sanitizers-configured: scripts/configure-sanitizers.sh build/configured
+	scripts/configure-sanitizers.sh
+	@touch $@
+
+build/corpus/seeded: tests/python/fuzz_seeds.py .venv/installed-test | setup
+	$(PYTHON) tests/python/fuzz_seeds.py $(@D)
+	@touch $@
+
 PUBLISHED_MODELS := timm/resnet50.a1_in1k facebook/dinov2-small openai/whisper-tiny \
   facebook/detr-resnet-50 google-t5/t5-small distilbert/distilbert-base-cased-distilled-squad \
   google/vit-base-patch16-224 facebook/wav2vec2-base-960h openai-community/gpt2 \

@@ -1,7 +1,11 @@
+import resource
+import subprocess
+
 import numpy as np
 import pytest
 
 import tenon
+from tenon._child import COMPILER
 
 ONES = np.ones((1, 4), np.float32)
 
@@ -41,3 +45,16 @@ def test_a_truncated_file_is_refused(artifact, tmp_path):
 def test_a_source_model_is_no_artifact(files):
     with pytest.raises(tenon.LoadError, match="not a compiled Tenon model"):
         tenon.load(files["affine"])
+
+
+def test_a_write_that_fails_halfway_leaves_the_old_artifact(files, artifact, tmp_path):
+    (output := tmp_path / "out/model.tenon").parent.mkdir()
+    output.write_bytes(old := artifact.read_bytes())
+    result = subprocess.run(
+        [COMPILER, files["affine"], "-o", output],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40000, 40000)),
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1 and "cannot write" in result.stderr
+    assert list(output.parent.iterdir()) == [output] and output.read_bytes() == old

@@ -76,6 +76,9 @@ Compiled::Compiled(const Program &program, StringRef target)
   CompileOptions options;
   options.target = target;
   options.verifyEach = true;
+  // Guard pages then lie between the temporaries too.
+  if (std::getenv("TENON_GUARD_PAGES"))
+    options.disabled = {"share-memory"};
   Reporter silent;
   compileCore(*copy, options, path, silent);
 
