@@ -330,3 +330,19 @@ def test_the_commands_take_and_save_state(path, model, tmp_path):
     assert np.load(state)["past1"].shape == (1, HEADS, 4, SIZE)
     sizes = ["--dim=p0=7", "--dim=p1=7", "--dim=t=8", "--seconds=0.01"]
     assert "ONNX Runtime" in command("bench", path, "--carry=auto", *sizes, "--against=onnxruntime")
+
+
+def test_a_cache_in_the_torch_dialect():
+    kind = "!torch.vtensor<[?,?],f32>"
+    text = f"""func.func @main(%x: {kind}, %old: {kind}) -> ({kind}, {kind}) {{
+      %axis = torch.constant.int -1
+      %parts = torch.prim.ListConstruct %old, %x : ({kind}, {kind}) -> !torch.list<vtensor>
+      %new = torch.aten.cat %parts, %axis : !torch.list<vtensor>, !torch.int -> {kind}
+      %y = torch.aten.neg %new : {kind} -> {kind}
+      return %y, %new : {kind}, {kind}
+    }}"""
+    model = tenon.compile(text.encode(), carry="auto")
+    assert list(updates(model).values()) == ["appended in place"]
+    x = noise(3, 30)
+    for start, end in ((0, 4), (4, 5), (5, 30)):
+        np.testing.assert_array_equal(model(x[:, start:end]), -x[:, :end])
