@@ -3,7 +3,7 @@
 .PHONY: setup demo chat transcribe test lint format docs bench accuracy
 .PHONY: conformance conformance-onnx conformance-pytorch fuzz-onnx published models pytorch-models
 .PHONY: wheel check-wheel check-emulated
-.PHONY: conformance-linalg
+.PHONY: conformance-linalg linalg-iree
 .PRECIOUS: .venv/installed-%
 .NOTPARALLEL:
 
@@ -71,6 +71,9 @@ conformance: conformance-onnx conformance-pytorch
 
 conformance-onnx conformance-pytorch conformance-linalg: conformance-%: setup .venv/installed-test
 	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
+
+linalg-iree: setup .venv/installed-suite .venv/installed-iree
+	$(PYTHON) tests/python/linalg_iree.py $(ARGS)
 
 fuzz-onnx: setup .venv/installed-test
 	$(PYTHON) tests/python/onnx_fuzz.py $(ARGS)

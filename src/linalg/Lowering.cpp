@@ -1,4 +1,4 @@
-/// The walk over a function: its values, constants, checks and control flow.
+/// The walk over a function: its values, constants, checks and branches.
 
 #include "linalg/Lowering.h"
 
@@ -128,9 +128,13 @@ void Lowering::define(Value core, Value value) {
 void Lowering::defineAll(ValueRange cores, ValueRange lowered) {
   for (auto [core, value] : llvm::zip_equal(tensorsIn(cores), lowered))
     define(core, value);
+  defineSymbols(cores);
+}
+
+void Lowering::defineSymbols(ValueRange cores) {
   for (Dim symbol : symbolsIn(cores))
     if (std::optional<AxisOf> place = findAxis(symbol, tensorsIn(cores)))
-      dims.define(symbol, tensors.sizeOf(lowered[place->tensor], place->axis));
+      dims.define(symbol, tensors.sizeOf(whole(cores[place->tensor]), place->axis));
 }
 
 Value Lowering::whole(Value core) {
@@ -168,9 +172,12 @@ void Lowering::lower(FromDimsOp op) {
     return dtypeOf(op) == DType::Bool ? dims.truth(dim)
                                       : code.arith("index_cast", dims(dim), elementType(op));
   });
-  define(op, llvm::all_equal(elements)
-                 ? elements.front()
-                 : code.value("tensor.from_elements", elements, types.tensor(op.getType())));
+  if (llvm::all_equal(elements))
+    return define(op, elements.front());
+  // IREE 3.14 misplaces the elements of any higher rank.
+  Dim count = elements.size();
+  Value list = code.value("tensor.from_elements", elements, tensorType(count, elementType(op)));
+  define(op, tensors.reshape(list, count, shapeOf(op)));
 }
 
 void Lowering::lower(IfOp op) {
@@ -182,19 +189,6 @@ void Lowering::lower(IfOp op) {
                 element(op.getCondition()), results,
                 [&](ValueRange) { return lowerBlock(op.getThen().front(), results); },
                 [&](ValueRange) { return lowerBlock(op.getOtherwise().front(), results); }));
-}
-
-void Lowering::lower(WhileOp op) {
-  // The condition is carried as a scalar.
-  Values initial = {element(op.getInitial().front())};
-  for (auto [core, result] : llvm::drop_begin(llvm::zip(op.getInitial(), op.getResults())))
-    initial.push_back(tensors.cast(whole(core), shapeOf(result)));
-  auto body = [&](ValueRange carried) {
-    defineAll(op.getBody().getArguments(), carried);
-    return lowerBlock(op.getBody().front(), carried.getTypes());
-  };
-  defineAll(op.getResults(),
-            code.repeatWhile(initial, [](ValueRange carried) { return carried.front(); }, body));
 }
 
 } // namespace tenon::linalg

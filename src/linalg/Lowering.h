@@ -28,16 +28,20 @@ private:
   void lower(FromDimsOp op);
   bool lowerRequirement(RequireOp op);
   void lower(IfOp op);
-  void lower(WhileOp op);
 
   void define(Value core, View view);
   void define(Value core, Value value);
-  /// Also gives the symbols among `cores` their values, from the axes that they stand on.
   void defineAll(ValueRange cores, ValueRange values);
+  /// Gives the symbols among `cores` the sizes of the axes that they stand on.
+  void defineSymbols(ValueRange cores);
   View viewOf(Value core) const { return values.at(core).view; }
   Value whole(Value core);
   Value element(Value core, ValueRange index = {}) { return tensors.extract(viewOf(core), index); }
   Type elementType(Value core) const { return types.element(dtypeOf(core)); }
+
+  // Loops.cpp
+  void lower(WhileOp op);
+  void lowerCounted(WhileOp op, size_t counter, Dim limit);
 
   // Views.cpp
   /// `input` as `result`, whose axis for each of its own is in `axes`.

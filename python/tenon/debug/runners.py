@@ -97,13 +97,19 @@ def load_openvino(file: str, flags: Sequence[str]) -> Run:
 
 
 def load_iree(file: str, flags: Sequence[str]) -> Run:
-    import iree.runtime
-    from iree.compiler.tools.binaries import find_tool
-
     with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
         if not _is_mlir(file):
             importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx"]
             _run_tool([*importer, file, "-o", file := f"{folder}/model.mlir"])
+        return load_iree_input(file, flags)
+
+
+def load_iree_input(file: str, flags: Sequence[str]) -> Run:
+    """`file` is MLIR in any dialects that `iree-compile` takes."""
+    import iree.runtime
+    from iree.compiler.tools.binaries import find_tool
+
+    with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
         target = [
             "--iree-hal-target-device=local",
             "--iree-hal-local-target-device-backends=llvm-cpu",

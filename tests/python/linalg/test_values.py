@@ -25,6 +25,13 @@ LOOP = """(float[n] x, int64 count) => (y) {
     b = Concat<axis = 0>(a, x)
   }>
 }"""
+HALVING = """(float x) => (y, all) <bool yes = {1}, float two = {2}> {
+  y, all = Loop("", yes, x) <body = step (int64 i, bool go, float a) => (again, b, c) {
+    b = Div(a, two)
+    c = Identity(a)
+    again = Greater(b, two)
+  }>
+}"""
 BRANCH = """(float[n] x, bool test) => (y) {
   y = If(test) <then_branch = yes () => (a) { a = Concat<axis = 0>(x, x) },
                 else_branch = no () => (b) { b = Neg(x) }>
@@ -126,6 +133,18 @@ CASES = {
         [floats(100)],
     ),
     "a loop that grows": (model_of(LOOP), [floats(2), int64(3)], [floats(3), int64(0)]),
+    "a loop that stops itself": (model_of(HALVING), [float32(20)], [float32(1)]),
+    "a recurrent layer": (
+        node_model(
+            "GRU",
+            [Input("steps", "batch", 3), floats(2, 12, 3), floats(2, 12, 4)],
+            outputs=2,
+            hidden_size=4,
+            direction="bidirectional",
+        ),
+        [floats(5, 2, 3)],
+        [floats(1, 3, 3)],
+    ),
     "branches of two sizes": (model_of(BRANCH), *([floats(2), np.array(x)] for x in (True, False))),
 }
 
