@@ -6,12 +6,6 @@
 
 namespace tenon::cpu {
 
-Dims joined(ArrayRef<Dim> front, ArrayRef<Dim> back) {
-  Dims all(front);
-  llvm::append_range(all, back);
-  return all;
-}
-
 int64_t elementsInWord(DType dtype) { return bytesOf(DType::F32) / bytesOf(dtype); }
 
 static Tensor pack(Tensor matrices, int64_t elements) {

@@ -3,10 +3,9 @@
 #pragma once
 
 #include "core/ir/Ops.h"
+#include "dim/Joined.h"
 
 namespace tenon::cpu {
-
-Dims joined(ArrayRef<Dim> front, ArrayRef<Dim> back);
 
 /// How many elements of `dtype` a kernel takes at once: one float, or four bytes.
 int64_t elementsInWord(DType dtype);

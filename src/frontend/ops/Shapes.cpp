@@ -82,13 +82,6 @@ Dims without(ArrayRef<Dim> dims, int64_t position) {
   return joined(dims.take_front(position), dims.drop_front(position + 1));
 }
 
-Dims joined(ArrayRef<Dim> front, ArrayRef<Dim> middle, ArrayRef<Dim> back) {
-  Dims result(front);
-  llvm::append_range(result, middle);
-  llvm::append_range(result, back);
-  return result;
-}
-
 Dims unravel(Dim position, ArrayRef<Dim> shape) {
   Dims index(shape.size());
   for (size_t axis = shape.size(); axis-- > 0;) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/Tensor.h"
+#include "dim/Joined.h"
 
 namespace tenon {
 
@@ -18,7 +19,6 @@ void checkLeastRank(Tensor x, int64_t least, StringRef subject = "its input");
 Dims dimsOf(ArrayRef<int64_t> sizes);
 Dims replaced(ArrayRef<Dim> dims, int64_t position, Dim dim);
 Dims without(ArrayRef<Dim> dims, int64_t position);
-Dims joined(ArrayRef<Dim> front, ArrayRef<Dim> middle, ArrayRef<Dim> back = {});
 /// The index of the element at the row-major `position`.
 Dims unravel(Dim position, ArrayRef<Dim> shape);
 Dim ravel(Index index, ArrayRef<Dim> shape);
