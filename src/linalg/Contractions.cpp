@@ -1,16 +1,10 @@
 /// Matrix products and convolutions, as named ops.
 
+#include "dim/Joined.h"
 #include "linalg/Lowering.h"
 
 namespace tenon::linalg {
 namespace {
-
-Dims join(std::initializer_list<ArrayRef<Dim>> parts) {
-  Dims all;
-  for (ArrayRef<Dim> part : parts)
-    llvm::append_range(all, part);
-  return all;
-}
 
 /// Whether its product can be split into it again by a division.
 bool hasOneUnknown(ArrayRef<Dim> dims) {
@@ -68,10 +62,10 @@ void Lowering::lower(MatmulOp op) {
   mlir::NamedAttribute maps(
       "indexing_maps",
       code.getAffineMapArrayAttr({mapOf(true, m, k), mapOf(!isShared, k, n), mapOf(true, m, n)}));
-  Value a = tensors.reshape(whole(op.getLeft()), left, join({batch, {rows, left.back()}}));
+  Value a = tensors.reshape(whole(op.getLeft()), left, joined(batch, {rows, left.back()}));
   Value b = tensors.reshape(whole(op.getRight()), right,
-                            isShared ? Dims(right) : join({batch, right.take_back(2)}));
-  Dims shape = join({batch, {rows, right.back()}});
+                            isShared ? Dims(right) : joined(batch, right.take_back(2)));
+  Dims shape = joined(batch, {rows, right.back()});
   StringRef name = m == 0 ? "linalg.matmul" : m == 1 ? "linalg.batch_matmul" : "linalg.contract";
   define(op, tensors.reshape(sumOfProducts(name, {a, b}, shape, dtypeOf(op), maps), shape,
                              shapeOf(op)));
@@ -105,8 +99,8 @@ void Lowering::lower(ConvolutionOp op) {
     channels.push_back(facts.simplify(floorDiv(filter.back(), groups)));
     name += 'm';
   }
-  Value weights = tensors.reshape(whole(op.getWeights()), filter, join({taps, channels}));
-  Dims shape = join({shapeOf(op).drop_back(), channels});
+  Value weights = tensors.reshape(whole(op.getWeights()), filter, joined(taps, channels));
+  Dims shape = joined(shapeOf(op).drop_back(), channels);
   define(op, tensors.reshape(sumOfProducts(name, {input, weights}, shape, dtypeOf(op), attributes),
                              shape, shapeOf(op)));
 }
@@ -124,13 +118,13 @@ Value Lowering::convolveGroups(ConvolutionOp op, Value input, ArrayRef<Dim> padd
   dilations.append(unit.size(), 1);
   rank += std::ssize(unit);
 
-  input = tensors.reshape(input, padded, join({padded.drop_back(), unit, {groups, channels}}));
-  Dims split = join({filter.drop_back(2), unit, {channels, groups, filters}});
+  input = tensors.reshape(input, padded, joined(padded.drop_back(), unit, {groups, channels}));
+  Dims split = joined(filter.drop_back(2), unit, {channels, groups, filters});
   Axes order = {rank + 1, rank + 2};
   llvm::append_range(order, llvm::seq(rank + 1));
   Value weights =
       tensors.transpose(tensors.reshape(whole(op.getWeights()), filter, split), split, order);
-  Dims shape = join({shapeOf(op).drop_back(), unit, {groups, filters}});
+  Dims shape = joined(shapeOf(op).drop_back(), unit, {groups, filters});
   DType dtype = dtypeOf(op);
   if (rank == 2)
     return tensors.reshape(sumOfProducts("linalg.conv_2d_nhwgc_gfhwc", {input, weights}, shape,

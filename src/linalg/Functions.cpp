@@ -40,10 +40,8 @@ Value saturate(Code &code, Value real, Type type, bool isSigned) {
                      code.integer(type, llvm::maxUIntN(bits)), whole);
 }
 
-/// Where only one of the two types is demoted, this keeps the sign and the order of the bits.
+/// Where only the float is demoted, this keeps the sign and the order of the bits.
 Value reinterpret(Code &code, Value value, Type type) {
-  if (type.getIntOrFloatBitWidth() < widthOf(value))
-    value = resizeFloat(code, value, code.getF32Type());
   if (type.getIntOrFloatBitWidth() > widthOf(value))
     return code.arith("extsi", code.arith("bitcast", value, code.getI32Type()), type);
   return code.arith("bitcast", value, type);

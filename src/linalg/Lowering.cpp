@@ -169,6 +169,8 @@ void Lowering::lowerConstant(Value constant) {
 
 void Lowering::lower(FromDimsOp op) {
   Values elements = llvm::map_to_vector<4>(op.getValues(), [&](Dim dim) {
+    if (dim.constant() && isInteger(dtypeOf(op)))
+      dim = types.demoted(dim.offset(), dtypeOf(op), op.getLoc());
     return dtypeOf(op) == DType::Bool ? dims.truth(dim)
                                       : code.arith("index_cast", dims(dim), elementType(op));
   });
@@ -184,6 +186,12 @@ void Lowering::lower(IfOp op) {
   auto results = llvm::map_to_vector(tensorsIn(op.getResults()), [&](Value core) -> Type {
     return isInScalarBody(op) ? elementType(core) : types.tensor(typeOf(core));
   });
+  // A branch that the facts rule out need not be valid.
+  if (auto known = op.getCondition().getDefiningOp<FromDimsOp>())
+    if (Proof proof = facts.prove(ne(known.getValues().front(), 0)); proof != Proof::Unknown) {
+      mlir::Region &taken = proof == Proof::Yes ? op.getThen() : op.getOtherwise();
+      return defineAll(op.getResults(), lowerBlock(taken.front(), results));
+    }
   defineAll(op.getResults(),
             code.branch(
                 element(op.getCondition()), results,

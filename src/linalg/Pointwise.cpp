@@ -58,7 +58,7 @@ Value Lowering::apply(MapOp op, ArrayRef<Value> operands) {
   DType from = dtypeOf(op.getInputs().back());
   DType to = dtypeOf(op);
   if (op.getFunction() == Function::Bitcast && isFloat(from) != isFloat(to) &&
-      (types.demoted(from) != from || types.demoted(to) != to) && !needsOnlyOrder(op))
+      (types.demoted(from) != from ? !needsOnlyOrder(op) : types.demoted(to) != to))
     fail("{0}: it works on the bits of 64-bit numbers, so --demote cannot narrow them",
          describe(op.getLoc()));
   code.location = op.getLoc();

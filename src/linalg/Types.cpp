@@ -58,6 +58,19 @@ int64_t Types::size(int64_t number) const {
   return demotesIntegers ? std::clamp<int64_t>(number, INT32_MIN, INT32_MAX) : number;
 }
 
+int64_t Types::demoted(int64_t value, DType dtype, mlir::Location node) {
+  if (demoted(dtype) == dtype)
+    return value;
+  int64_t kept = isSigned(dtype) ? size(value) : std::min<uint64_t>(value, UINT32_MAX);
+  bool isEnd = value > INT64_MAX - endMargin || value < INT64_MIN + endMargin;
+  if (kept != value && !isEnd && !std::exchange(hasWarned, true))
+    reporter.warn(format("{0}{1}the constant {2} does not fit in {3}, and becomes {4}",
+                         describe(node), describe(node).empty() ? "" : ": ",
+                         isSigned(dtype) ? std::to_string(value) : std::to_string(uint64_t(value)),
+                         demoted(dtype), kept));
+  return kept;
+}
+
 Array Types::demoted(const Array &array, mlir::Location node) {
   DType dtype = demoted(array.dtype());
   if (dtype == array.dtype())
@@ -70,15 +83,7 @@ Array Types::demoted(const Array &array, mlir::Location node) {
                      std::isinf(value) ? value : std::clamp<double>(value, -FLT_MAX, FLT_MAX));
       continue;
     }
-    int64_t value = array.integer(position);
-    int64_t kept = isSigned(dtype) ? size(value) : std::min<uint64_t>(value, UINT32_MAX);
-    narrow.setInteger(position, kept);
-    bool isEnd = value > INT64_MAX - endMargin || value < INT64_MIN + endMargin;
-    if (kept != value && !isEnd && !std::exchange(hasWarned, true))
-      reporter.warn(format(
-          "{0}{1}the constant {2} does not fit in {3}, and becomes {4}", describe(node),
-          describe(node).empty() ? "" : ": ",
-          isSigned(dtype) ? std::to_string(value) : std::to_string(uint64_t(value)), dtype, kept));
+    narrow.setInteger(position, demoted(array.integer(position), array.dtype(), node));
   }
   return narrow;
 }

@@ -21,7 +21,8 @@ public:
 
   /// `number`, saturated to the sizes that the target can have.
   int64_t size(int64_t number) const;
-  /// `array` in its demoted type, saturated. A warning about a lost value names `node`.
+  // A constant in its demoted type, saturated. A warning about a lost value names `node`.
+  int64_t demoted(int64_t value, DType dtype, mlir::Location node);
   Array demoted(const Array &array, mlir::Location node);
 
   // These take demoted arrays.

@@ -13,6 +13,9 @@ namespace {
 Tensor keysOf(Tensor x) {
   if (x.dtype() == DType::U64)
     return bitcast(x, DType::I64) ^ exactInteger(INT64_MIN);
+  // These keys fit in 32 bits, for an export that demotes `i64`.
+  if (x.dtype() == DType::U32)
+    return keysOf(bitcast(x, DType::I32) ^ exactInteger(INT32_MIN, DType::I32));
   if (!isFloat(x.dtype()))
     return convert(x, DType::I64);
   bool isWide = x.dtype() == DType::F64;

@@ -82,6 +82,22 @@ def test_demotion_says_what_it_cannot_keep():
     encoded = node_model("Cast", [Input(2)], to=onnx.TensorProto.FLOAT8E4M3FN)
     with pytest.raises(tenon.CompileError, match=r"Cast node 'n'.*bits of 64-bit"):
         tenon.export(encoded, demote="f64")
+    carried = model_of(
+        "(float[n] x) => (y) { s = Shape(x) y = Concat<axis = 0>(s, c) }", c=int64([3 * 10**9])
+    )
+    with pytest.warns(tenon.CompileWarning, match="3000000000 does not fit in i32"):
+        tenon.export(carried, demote="i64")
+
+
+def test_demoted_sort_keys_keep_the_order_or_are_refused():
+    def largest(dtype):
+        return node_model("TopK", [Input("n", dtype=dtype), int64([1])], outputs=2)
+
+    module = tenon.export(largest(np.uint32), demote="i64")
+    got = mlir_runner.run(module, [np.uint32([5, 3 * 10**9, 7])])
+    assert_same(got, [[np.uint32([3 * 10**9]), np.int32([1])]])
+    with pytest.raises(tenon.CompileError, match=r"TopK node 'n'.*bits of 64-bit"):
+        tenon.export(largest(np.float64), demote="i64")
 
 
 def test_wrong_options_are_refused(command):

@@ -17,6 +17,14 @@ from onnx_checks import (
 )
 
 END = np.iinfo(np.int64).max
+# The product shows that x has four elements, and so that the first branch is never taken.
+DEAD_BRANCH = """(float[n] x, float[4] w) => (y, z) <int64 three = {3}, float[3] c = {1, 2, 3}> {
+  size = Size(x)
+  test = Equal(size, three)
+  y = If(test) <then_branch = yes () => (a) { a = Add(x, c) },
+                else_branch = no () => (b) { b = Neg(x) }>
+  z = MatMul(x, w)
+}"""
 IMAGE = Input("n", 4, "h", "w")
 IMAGES = [floats(2, 4, 7, 8)], [floats(1, 4, 6, 5)]
 LOOP = """(float[n] x, int64 count) => (y) {
@@ -145,6 +153,7 @@ CASES = {
         [floats(5, 2, 3)],
         [floats(1, 3, 3)],
     ),
+    "a branch that later facts rule out": (model_of(DEAD_BRANCH), [floats(4), floats(4)]),
     "branches of two sizes": (model_of(BRANCH), *([floats(2), np.array(x)] for x in (True, False))),
 }
 
