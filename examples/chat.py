@@ -1,6 +1,7 @@
 """Chats with a language model. The session keeps the conversation, so no turn is computed twice."""
 
 import argparse
+import contextlib
 import sys
 import time
 from collections.abc import Iterator
@@ -32,19 +33,46 @@ def typed_lines() -> Iterator[str]:
         print()
 
 
+def end_tokens_of(name: str, tokenizer: Any) -> set[int]:
+    ends = [tokenizer.eos_token_id]
+    # Not every model has a generation config.
+    with contextlib.suppress(OSError):
+        more = transformers.GenerationConfig.from_pretrained(name).eos_token_id
+        ends += more if isinstance(more, list) else [more]
+    return {token for token in ends if token is not None}
+
+
 class Chat:
     def __init__(self, model: tenon.Model, tokenizer: Any, options: argparse.Namespace) -> None:
         self._session = model.session()
         self._tokenizer = tokenizer
         self._options = options
+        self._ends = end_tokens_of(options.model, tokenizer)
+        config = transformers.AutoConfig.from_pretrained(options.model)
+        self._context = getattr(config, "max_position_embeddings", None) or sys.maxsize
         self._messages: list[dict[str, str]] = []
         self._seen: list[int] = []
 
+    def _prompt_for(self, question: str) -> list[int] | None:
+        """Forgets the oldest turns until the context has room for an answer."""
+        room = min(self._options.tokens, self._context // 2)
+        messages = [*self._messages, {"role": "user", "content": question}]
+        for first in range(0, len(messages), 2):
+            prompt: list[int] = self._tokenizer.apply_chat_template(
+                messages[first:], add_generation_prompt=True, return_dict=False
+            )
+            if len(prompt) + room <= self._context:
+                if first:
+                    print("(the context is full, so the oldest turns go)", file=sys.stderr)
+                self._messages = messages[first:]
+                return prompt
+        return None
+
     def answer(self, question: str) -> None:
-        self._messages.append({"role": "user", "content": question})
-        prompt = self._tokenizer.apply_chat_template(
-            self._messages, add_generation_prompt=True, return_dict=False
-        )
+        prompt = self._prompt_for(question)
+        if prompt is None:
+            print(f"(that is too long for a context of {self._context} tokens)", file=sys.stderr)
+            return
         # The template may spell an earlier answer with other tokens than the model chose.
         kept = 0
         while (
@@ -59,11 +87,11 @@ class Chat:
         for token in tenon.generate(
             self._session,
             prompt[kept:],
-            max_new_tokens=self._options.tokens,
+            max_new_tokens=min(self._options.tokens, self._context - len(prompt)),
             temperature=self._options.temperature,
             top_p=0.9,
             seed=self._options.seed,
-            end_tokens=self._tokenizer.eos_token_id,
+            end_tokens=self._ends,
             stream=True,
         ):
             tokens.append(token)
@@ -93,3 +121,6 @@ if __name__ == "__main__":
         main()
     except (tenon.Error, OSError) as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print()
+        sys.exit(130)

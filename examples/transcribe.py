@@ -53,13 +53,13 @@ def main() -> None:
     for start in range(0, len(samples), extract.n_samples):
         piece = samples[start : start + extract.n_samples]
         features = extract(piece, sampling_rate=extract.sampling_rate, return_tensors="np")
-        tokens = tenon.generate(
+        [tokens] = tenon.generate(
             model,
             prompt,
             inputs={"input_features": features["input_features"]},
             max_new_tokens=settings.max_length - len(prompt),
             end_tokens=settings.eos_token_id,
-            banned_tokens=settings.suppress_tokens or (),
+            banned_tokens=settings.suppress_tokens,
         )
         print(
             processor.decode(

@@ -73,7 +73,7 @@ def _compare(name: str, options: argparse.Namespace) -> tuple[int, float, str]:
             model = compilation.load(options.threads)
     tenon.generate(model, prompt, inputs=source, max_new_tokens=2)
     start = time.perf_counter()
-    got = tenon.generate(model, prompt, inputs=source, max_new_tokens=COUNT)
+    [got] = tenon.generate(model, [prompt], inputs=source, max_new_tokens=COUNT)
     seconds = time.perf_counter() - start
     equal = next((at for at in range(COUNT) if got[at] != wanted[at]), COUNT)
     return equal, seconds, tokenizer.decode(got, clean_up_tokenization_spaces=False)

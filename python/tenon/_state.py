@@ -2,11 +2,12 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
 from tenon import _runtime
-from tenon._arrays import Array
+from tenon._arrays import Array, to_array
+from tenon._history import History
 from tenon.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,9 +24,17 @@ def _integer(value: Any, what: str) -> int:
     return number
 
 
+def _fits(value: Array, port: "Port") -> bool:
+    return (value.dtype, value.ndim) == (port.dtype, len(port.shape)) and all(
+        isinstance(dim, str) or dim == size
+        for dim, size in zip(port.shape, value.shape, strict=True)
+    )
+
+
 class Stateful:
     state: Sequence["Port"]
     """The tensors that last from call to call: carried outputs, and a module's buffers."""
+    _history: History
 
     def _own_session(self) -> AbstractContextManager[_runtime.Session]:
         raise NotImplementedError
@@ -34,6 +43,7 @@ class Stateful:
         """Starts afresh, at any batch size. The memory is kept for the next conversation."""
         with self._own_session() as native:
             native.reset_state()
+            self._history.clear()
 
     reset_state = reset
 
@@ -45,25 +55,41 @@ class Stateful:
 
     def truncate(self, length: int) -> None:
         """Keeps the first `length` positions, without copying."""
+        length = _integer(length, "the length")
         with self._own_session() as native:
-            native.truncate_state(_integer(length, "the length"))
+            native.truncate_state(length)
+            self._history.truncate(length)
 
     def reorder(self, rows: Iterable[int]) -> None:
         """Makes row `i` of the batch a copy of its row `rows[i]`. Rows may repeat or drop out."""
         numbers = [_integer(row, "a row") for row in rows]
         with self._own_session() as native:
             native.reorder_state(numbers)
+            self._history.reorder(numbers)
 
     def get_state(self) -> dict[str, Array]:
-        """A copy of the state, by the names of the inputs that it feeds."""
+        """A copy of the state, by the names of the inputs that it feeds.
+
+        What one entry point only reads is left out until another has made it.
+        """
+        values = {}
         with self._own_session() as native:
-            return {port.name: native.get_state(index) for index, port in enumerate(self.state)}
+            for index, port in enumerate(self.state):
+                with suppress(InputError):
+                    values[port.name] = native.get_state(index)
+        return values
 
     def set_state(self, values: Mapping[str, Any]) -> None:
-        """Copies in some or all of the state."""
+        """Copies in some or all of the state. If a value is refused, none is taken."""
         positions = {port.name: index for index, port in enumerate(self.state)}
         if unknown := [name for name in values if name not in positions]:
             raise InputError(f"the model has no state '{unknown[0]}'; it has {list(positions)}")
+        arrays = {
+            positions[name]: to_array(value, name, self.state[positions[name]].dtype)
+            for name, value in values.items()
+        }
         with self._own_session() as native:
-            for name, value in values.items():
-                native.set_state(positions[name], value)
+            # Misfits go first, so the runtime says what is wrong before anything has changed.
+            for index in sorted(arrays, key=lambda index: _fits(arrays[index], self.state[index])):
+                native.set_state(index, arrays[index])
+                self._history.is_replaced = True

@@ -14,6 +14,7 @@ from tenon import _runtime
 from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
 from tenon._containers import group, run_and_reshape, run_grouped, shape_positions, without_shapes
 from tenon._files import StrPath, replacing
+from tenon._history import History
 from tenon._nesting import Nesting
 from tenon._processes import lock_that_fork_awaits, reduce_model
 from tenon._state import Stateful
@@ -170,14 +171,30 @@ class Entry(_Runner):
         return f"<tenon.{type(self).__name__} ({inputs}) -> ({outputs})>"
 
 
+def _run_and_note(
+    native: _runtime.Session,
+    history: History,
+    entries: Sequence[_Description],
+    values: Sequence[Any],
+    entry: int = 0,
+) -> list[Array]:
+    results = native.run(values, entry)
+    history.called.add(entries[entry].name)
+    return results
+
+
 class Session(Entry, Stateful):
     """The state and working memory of a series of calls. It runs one call at a time."""
 
     def __init__(self, native: _runtime.Session, model: "Model") -> None:
-        super().__init__(native.run, model._described[0])
+        self._history = History()
+        run: Callable[..., list[Array]] = native.run
+        if model.state:
+            run = partial(_run_and_note, native, self._history, model._described)
+        super().__init__(run, model._described[0])
         self._native = native
         self.state = model.state
-        self.entries = {each.name: Entry(native.run, each) for each in model._described}
+        self.entries = {each.name: Entry(run, each) for each in model._described}
 
     def _own_session(self) -> AbstractContextManager[_runtime.Session]:
         return nullcontext(self._native)
@@ -215,6 +232,7 @@ class Model(Entry, Stateful):
         self._native = native
         self._load_options = load_options
         self._described = _describe(native)
+        self._history = History()
         self.state = [Port(*port) for port in native.state()]
         self._shared = _SharedSession(native.session()) if self.state and self.target else None
         run = (self._shared or native).run
@@ -245,12 +263,8 @@ class Model(Entry, Stateful):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         """The copy has the same code, weights and state."""
-        # An empty tensor may be one whose sizes the first call has yet to give.
-        current = self.get_state() if self._shared else {}
-        state = {name: value for name, value in current.items() if value.size}
-        return *reduce_model(
-            self._native.contents(), self._load_options, int(protocol)
-        ), state or None
+        state = self.get_state() if self._shared else None
+        return *reduce_model(self._native.contents(), self._load_options, int(protocol)), state
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.set_state(state)

@@ -13,8 +13,9 @@ State::State(const Model &model) : model(model) {
   }
 }
 
-void State::start(Slot &slot, const Manifest::Port &port,
-                  std::span<const TenonArgument> arguments) {
+/// Without `arguments`, the axes that follow the inputs are empty.
+static std::vector<int64_t> firstShapeOf(const Manifest::Port &port,
+                                         std::span<const TenonArgument> arguments) {
   std::vector<int64_t> shape;
   for (const Manifest::Size &size : port.start) {
     int64_t given = !size.input         ? 1
@@ -24,6 +25,12 @@ void State::start(Slot &slot, const Manifest::Port &port,
       throw std::bad_alloc();
   }
   shape.resize(port.shape.size());
+  return shape;
+}
+
+void State::start(Slot &slot, const Manifest::Port &port,
+                  std::span<const TenonArgument> arguments) {
+  std::vector<int64_t> shape = firstShapeOf(port, arguments);
   if (!port.initialOffset)
     return slot.tensor.setZeros(shape);
   slot.tensor.setBorrowed(shape, static_cast<const char *>(model.weights()) + *port.initialOffset);
@@ -104,8 +111,23 @@ void State::truncate(int64_t length) {
     }
 }
 
+/// Only a tensor whose axes are all fixed or appended to is sure to have no batch.
+static void requireNoBatch(const StateTable::Tensor &tensor) {
+  std::vector<int64_t> shape = firstShapeOf(*tensor.port, {});
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis)
+    if (shape[axis] == 0 && axis != tensor.appendAxis)
+      fail(TENON_BAD_INPUT, "the state '", tensor.port->name,
+           "' cannot be reordered, as it is not known whether its axis ", axis, ", '",
+           tensor.port->shape[axis],
+           "', is the batch; compile with --shape to call the batch 'batch' in the state and in an "
+           "input, or use the functions that get and set the state");
+}
+
 void State::reorder(std::span<const int64_t> rows) {
   const std::vector<StateTable::Tensor> &described = model.state.tensors;
+  for (size_t position = 0; position < slots.size(); ++position)
+    if (slots[position].isSet && !described[position].batchAxis)
+      requireNoBatch(described[position]);
   if (std::ranges::none_of(described, [](auto &tensor) { return tensor.batchAxis.has_value(); }))
     fail(TENON_BAD_INPUT, "the state cannot be reordered, as none of its axes follows a dynamic "
                           "batch of the inputs");
@@ -134,8 +156,12 @@ void State::reorder(std::span<const int64_t> rows) {
 TenonTensor State::get(size_t position) {
   Slot &slot = slots[position];
   const Manifest::Port &port = *model.state.tensors[position].port;
-  if (!slot.isSet)
+  if (!slot.isSet) {
+    if (model.state.tensors[position].needsMaking)
+      fail(TENON_BAD_INPUT, "the state '", port.name,
+           "' has no value yet; first run the entry that makes it");
     start(slot, port, {});
+  }
   return {port.dtype, std::ssize(port.shape), slot.tensor.shape().data(),
           slot.tensor.denseCopy().release()};
 }
@@ -144,7 +170,10 @@ void State::set(size_t position, const TenonTensor &value) {
   checkTensor("the state", model.statePorts.ports[position], value);
   std::vector<int64_t> shape(value.shape, value.shape + value.rank);
   slots[position].tensor.setCopy(shape, value.data);
-  slots[position].isSet = true;
+  // The empty tensor that `get` gives before the first call leaves the sizes open, as they were.
+  const StateTable::Tensor &described = model.state.tensors[position];
+  slots[position].isSet = described.needsMaking || std::ranges::count(shape, 0) == 0 ||
+                          shape != firstShapeOf(*described.port, {});
 }
 
 } // namespace tenon::runtime

@@ -1,20 +1,40 @@
 #include "StateTable.h"
 
 #include <algorithm>
+#include <cctype>
 
 namespace tenon::runtime {
 
-/// The batch is the axis that follows the earliest axis of a caller's input.
-static void findBatch(StateTable::Tensor &tensor, const Manifest::Port &port) {
-  if (tensor.batchAxis)
-    return;
+static bool isCalledBatch(std::string dim) {
+  std::ranges::transform(dim, dim.begin(), [](unsigned char c) { return std::tolower(c); });
+  return dim.find("batch") != std::string::npos;
+}
+
+/// The batch is the one axis that follows an input's axis called so, or else the one that follows
+/// an input's first axis. Any other may as well be a length.
+static void findBatch(StateTable::Tensor &tensor, const Manifest::Port &port,
+                      const Manifest::Entry &entry) {
+  std::vector<int64_t> named, leading;
   for (int64_t axis = 0; axis < std::ssize(port.start); ++axis) {
     const Manifest::Size &size = port.start[axis];
-    if (size.input && (!tensor.batchAxis || size.axis < port.start[*tensor.batchAxis].axis)) {
-      tensor.batchAxis = axis;
-      tensor.batchFactor = size.factor;
-    }
+    if (!size.input)
+      continue;
+    if (isCalledBatch(port.shape[axis]) ||
+        isCalledBatch(entry.arguments[*size.input].shape[size.axis]))
+      named.push_back(axis);
+    if (size.axis == 0)
+      leading.push_back(axis);
   }
+  if (const auto &found = named.empty() ? leading : named; found.size() == 1 && !tensor.batchAxis) {
+    tensor.batchAxis = found.front();
+    tensor.batchFactor = port.start[found.front()].factor;
+  }
+}
+
+static bool returns(const Manifest::Entry &entry, const Manifest::Port &state) {
+  return std::ranges::any_of(entry.results, [&](const Manifest::Port &result) {
+    return result.isState && result.name == state.name;
+  });
 }
 
 StateTable::StateTable(const Manifest &manifest) {
@@ -22,7 +42,8 @@ StateTable::StateTable(const Manifest &manifest) {
     for (const Manifest::Port &port : entry.arguments)
       if (port.isState) {
         Tensor &tensor = add(port);
-        findBatch(tensor, port);
+        findBatch(tensor, port, entry);
+        tensor.needsMaking |= !port.initialOffset && !returns(entry, port);
         if (port.appendAxis)
           tensor.appendAxis = port.appendAxis;
       }

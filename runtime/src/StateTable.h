@@ -15,6 +15,8 @@ public:
     /// Whether a call makes its new value from its old one in any other way, which cannot be
     /// undone.
     bool isRecurrent = false;
+    /// Whether an entry reads it and cannot give it its first value.
+    bool needsMaking = false;
     /// One row of the batch takes `batchFactor` neighbouring positions of `batchAxis`.
     std::optional<int64_t> batchAxis;
     int64_t batchFactor = 1;

@@ -95,8 +95,6 @@ std::vector<cpu::Target> targetsOf(const CompileOptions &options) {
 }
 
 void applyDecoderOptions(ArrayRef<mlir::func::FuncOp> functions, const CompileOptions &options) {
-  if (options.product == Product::Linalg && !options.carries.empty())
-    fail<UsageError>("--carry needs Tenon's runtime, so it cannot apply to an export");
   if (options.lastLogits)
     keepLastLogits(functions);
   markCarried(functions, options.carries);
@@ -114,6 +112,9 @@ public:
       fail<UsageError>("--carry needs Tenon's runtime; an export takes and returns plain tensors");
     if (options.product == Product::Linalg && options.weightBits != WeightBits::All)
       fail<UsageError>("--quantize-weights is for Tenon's kernels; an export keeps its weights");
+    if (!options.compileFrom.empty() && (!options.carries.empty() || options.lastLogits))
+      fail<UsageError>("--carry and --last-logits apply at the import, which --compile-from skips; "
+                       "give them with --compile-to");
     if (!options.compileFrom.empty())
       passesDone = passesIn(options.compileFrom, "--compile-from");
     if (!options.compileTo.empty())

@@ -56,15 +56,25 @@ StringRef nameOfResult(mlir::func::FuncOp function, unsigned position) {
   return function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute);
 }
 
+/// Whether `rows` is the first axis of an input of tokens, `[batch, length]`.
+bool isBatch(mlir::func::FuncOp function, Dim rows) {
+  return llvm::any_of(tensorsIn(function.getArguments()), [&](mlir::Value input) {
+    return shapeOf(input).size() == 2 && !isFloat(dtypeOf(input)) &&
+           proves(eq(shapeOf(input).front(), rows));
+  });
+}
+
 void keepLast(mlir::func::FuncOp function, unsigned position) {
   mlir::Operation *end = function.front().getTerminator();
   ArrayRef<Dim> shape = shapeOf(end->getOperand(position));
-  if (shape.size() < 2)
-    fail<UsageError>("--last-logits: the output '{0}' has the shape {1}, with no axis of positions",
-                     nameOfResult(function, position), bracketed(shape));
-
   Builder builder(function, evaluateOp);
   builder.moveBefore(end);
+  if (shape.size() == 2 && (shape.front() == 1 || isBatch(function, shape.front())))
+    return;
+  if (shape.size() < 3)
+    fail<UsageError>("--last-logits: the output '{0}' has the shape {1}, not [batch, length, "
+                     "vocabulary], so its axis of positions is not known",
+                     nameOfResult(function, position), bracketed(shape));
   if (mlir::Operation *last = end->getOperand(position).getDefiningOp())
     builder.setLocation(last->getLoc());
   end->setOperand(

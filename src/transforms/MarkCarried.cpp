@@ -37,17 +37,18 @@ Words wordsOf(StringRef name) {
 }
 
 /// What the two usual names of some state have in common, such as `0 key` for `present.0.key` and
-/// `past_key_values.0.key`. Absent if `name` is not that of state.
-std::optional<Words> stemOf(StringRef name) {
+/// `past_key_values.0.key`. Absent if `name` is not that of state. With `zeroIsTime`, the 0 of `h0`
+/// is a recurrent layer's first step, and not the number of a layer.
+std::optional<Words> stemOf(StringRef name, bool zeroIsTime) {
   static constexpr StringRef roles[] = {"past", "present", "in",   "input", "out",     "output",
                                         "old",  "new",     "prev", "next",  "updated", "n"};
   static constexpr StringRef signs[] = {"past",   "present", "state", "states", "cache", "cached",
                                         "caches", "hidden",  "cell",  "h",      "c"};
   Words words = wordsOf(name);
-  // A recurrent layer's `h0` and `hn`.
   if (words.size() == 1 && llvm::is_contained({"hn", "cn"}, words[0]))
     return Words{words[0].substr(0, 1)};
-  if (words.size() == 2 && llvm::is_contained({"h", "c"}, words[0]) && words[1] == "0")
+  if (zeroIsTime && words.size() == 2 && llvm::is_contained({"h", "c"}, words[0]) &&
+      words[1] == "0")
     return Words{words[0]};
   std::string text = " " + llvm::join(words, " ") + " ";
   if (text.find(" hidden states ") != std::string::npos ||
@@ -109,7 +110,8 @@ public:
   }
 
   void pairAutomatically() {
-    pairByStem();
+    for (bool zeroIsTime : {false, true})
+      pairByStem(zeroIsTime);
     if (llvm::none_of(inputs, isTaken))
       pairAppends();
     check(llvm::any_of(inputs, isTaken),
@@ -137,12 +139,13 @@ private:
     });
   }
 
-  void pairByStem() {
+  void pairByStem(bool zeroIsTime) {
     // Optimum's merged decoders return placeholders for the encoder's keys after the first step.
     bool isMerged = llvm::is_contained(namesOf(inputs), "use_cache_branch");
-    auto stems = llvm::map_to_vector(namesOf(inputs), stemOf);
+    auto stems = llvm::map_to_vector(namesOf(inputs),
+                                     [&](StringRef name) { return stemOf(name, zeroIsTime); });
     for (const NamedValue &output : outputs) {
-      std::optional<Words> stem = stemOf(output.name);
+      std::optional<Words> stem = stemOf(output.name, zeroIsTime);
       if (!stem || (isMerged && llvm::is_contained(*stem, "encoder")))
         continue;
       for (auto [input, other] : llvm::zip_equal(inputs, stems))

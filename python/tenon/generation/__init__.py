@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from tenon._arrays import Array
-from tenon.errors import InputError, OptionError
+from tenon.errors import OptionError
 from tenon.generation.batches import Batch, padded
-from tenon.generation.conversation import Conversation, encoder_inputs
+from tenon.generation.conversation import Conversation, given_inputs
+from tenon.generation.masks import Past
 from tenon.generation.roles import assign_roles
 from tenon.generation.sampling import Sampler
 from tenon.model import Entry, Model, Session
@@ -25,7 +26,7 @@ def generate(
     top_p: float | None = None,
     seed: int | np.random.Generator | None = None,
     end_tokens: int | Iterable[int] | None = None,
-    banned_tokens: Iterable[int] = (),
+    banned_tokens: int | Iterable[int] | None = None,
     pad_token: int = 0,
     attention_mask: Any = None,
     inputs: Mapping[str, Any] | None = None,
@@ -41,10 +42,11 @@ def generate(
 
     Prompts of different lengths are padded on the left; give `attention_mask` for those that are
     padded already. `inputs` are those of the encoder, and any that the decoder needs besides the
-    usual ones. The encoder is an entry point of `model`, or the separate model `encoder`.
+    usual ones. The encoder is an entry point of `model`, or the separate model `encoder`. If its
+    inputs are a batch, so is the result.
 
-    A session goes on from the `past_length` tokens that it holds, by default its `length`.
-    Afterwards it holds the prompt too, and all the new tokens but the last.
+    A session goes on from the tokens that it holds, or `past_length` if it cannot know how many.
+    Afterwards it holds the prompt too, and all the new tokens of each row but the last.
     """
     if not isinstance(model, (Model, Session)):
         raise TypeError(
@@ -53,25 +55,26 @@ def generate(
         )
     if operator.index(max_new_tokens) < 0:
         raise OptionError(f"max_new_tokens must not be negative, and is {max_new_tokens}")
-    sampler = Sampler(temperature, top_k, top_p, seed, list(banned_tokens))
-    ends = set() if end_tokens is None else set(np.ravel(_listed(end_tokens)).tolist())
+    sampler = Sampler(temperature, top_k, top_p, seed, _tokens_in(banned_tokens, "banned_tokens"))
+    ends = set(_tokens_in(end_tokens, "end_tokens"))
 
     session = model.session() if isinstance(model, Model) and model.state else model
     own_encoder, prefill, decode = assign_roles(list(session.entries.values()))
     encoder = encoder or own_encoder
-    ports = [*(encoder.inputs if encoder else ()), *prefill.entry.inputs, *decode.entry.inputs]
-    given = encoder_inputs(inputs or {}, ports, pad_token)
+    inputs = inputs or {}
+    given = given_inputs(inputs, encoder, (prefill, decode), pad_token)
 
     batch = padded(prompt, "the prompt", pad_token, on_left=True)
     if encoder or "input_ids" in given:
-        batch = _for_each_source(batch, given)
-    length = session.length if past_length is None else operator.index(past_length)
-    mask = _mask_of(batch, attention_mask, length)
-    if not mask.all() and not (prefill.mask and decode.mask):
-        raise InputError("the model takes no attention_mask, so its prompts cannot be padded")
-    conversation = Conversation(prefill, decode, given, mask, length)
+        batch = _for_each_source(batch, inputs)
+    past = Past(session._history, prefill, decode)
+    length = past.length(past_length, session.length)
+    mask = past.mask_with(batch, attention_mask, length)
+    conversation = Conversation(prefill, decode, given, mask, length, session._history)
     if encoder:
         conversation.encode(encoder)
+    if not max_new_tokens and isinstance(model, Session):
+        conversation.feed(batch.tokens)
 
     steps = _steps(conversation, batch.tokens, sampler, ends, max_new_tokens)
     if stream:
@@ -81,31 +84,30 @@ def generate(
     return rows[0] if batch.is_single else rows
 
 
-def _listed(tokens: Any) -> Any:
-    return list(tokens) if isinstance(tokens, Iterable) and not hasattr(tokens, "ndim") else tokens
+def _tokens_in(given: Any, name: str) -> list[int]:
+    values = given.tolist() if hasattr(given, "tolist") else given
+    if values is None:
+        return []
+    is_several = isinstance(values, Iterable) and not isinstance(values, (str, bytes))
+    try:
+        return [operator.index(token) for token in (values if is_several else [values])]
+    except TypeError:
+        raise OptionError(
+            f"{name} must be an integer or several, not {given!r}; a tokenizer turns text into them"
+        ) from None
 
 
-def _for_each_source(batch: Batch, given: Mapping[str, Any]) -> Batch:
+def _for_each_source(batch: Batch, inputs: Mapping[str, Any]) -> Batch:
     """One prompt serves all the rows of an encoder's inputs."""
-    count = max((len(value) for value in given.values() if np.ndim(value) > 1), default=1)
-    if len(batch.tokens) > 1 or count == 1:
+    if "input_ids" in inputs:
+        source = padded(inputs["input_ids"], "input_ids", 0, on_left=False)
+        counts = [] if source.is_single else [len(source.tokens)]
+    else:
+        counts = [len(value) for value in inputs.values() if np.ndim(value) > 1]
+    if len(batch.tokens) > 1 or not counts:
         return batch
+    count = max(counts)
     return Batch(batch.tokens.repeat(count, 0), batch.mask.repeat(count, 0), is_single=False)
-
-
-def _mask_of(batch: Batch, given: Any, length: int) -> Array:
-    """It covers the `length` tokens in the cache, and the prompt."""
-    rows, count = batch.tokens.shape
-    mask = batch.mask if given is None else np.atleast_2d(np.asarray(given)).astype(np.int64)
-    if length < 0:
-        raise OptionError(f"past_length must not be negative, and is {length}")
-    if mask.shape not in ((rows, count), (rows, length + count)):
-        raise InputError(
-            f"attention_mask must have the prompt's shape, {[rows, count]}, but has {[*mask.shape]}"
-        )
-    if not mask[:, -1].all():
-        raise InputError("the prompts must be padded on the left, but attention_mask ends in 0")
-    return np.pad(mask, ((0, 0), (length + count - mask.shape[1], 0)), constant_values=1)
 
 
 def _steps(
@@ -113,7 +115,8 @@ def _steps(
 ) -> Iterator[list[int | None]]:
     is_running = [True] * len(tokens)
     for _ in range(count):
-        chosen = sampler(conversation.feed(tokens))
+        ended = [row for row, runs in enumerate(is_running) if not runs]
+        chosen = sampler(conversation.feed(tokens, ended))
         step = [token if runs else None for token, runs in zip(chosen, is_running, strict=True)]
         is_running = [token is not None and token not in ends for token in step]
         yield step

@@ -40,7 +40,26 @@ class Decoder:
     """For the name of each input in `past_inputs`, its key."""
     present: dict[str, int]
     logits: int
-    reads_cache: bool
+    keeps_state: bool
+    appends: bool
+    """Whether the state tells how many tokens it holds."""
+    pads_on_right: bool
+    """Whether it reads only the number of ones in a row of its mask."""
+
+    @property
+    def reads_cache(self) -> bool:
+        return bool(self.past_keys) or self.keeps_state
+
+    @property
+    def step_inputs(self) -> set[str]:
+        """The names of the inputs that `generate` makes anew for each call."""
+        ports = (self.tokens, self.mask, self.positions)
+        others = {"cache_position", "use_cache_branch"} & {port.name for port in self.entry.inputs}
+        return {port.name for port in ports if port} | others
+
+    @property
+    def needs_length(self) -> bool:
+        return self.step_inputs != {self.tokens.name}
 
     @staticmethod
     def of(entry: Entry) -> "Decoder":
@@ -62,8 +81,9 @@ class Decoder:
             )
         prefix = "decoder_" if tokens.name == "decoder_input_ids" else ""
         past = past_inputs(entry)
+        summary = entry.summary
         # A name with '#' is Tenon's own, such as the count of random numbers.
-        state = [each for each in entry.summary.get("state", ()) if each["name"][:1] != "#"]
+        state = [each for each in summary.get("state", ()) if each["name"][:1] != "#"]
         return Decoder(
             entry,
             tokens,
@@ -72,7 +92,9 @@ class Decoder:
             {port.name: key for key, port in past.items()},
             present_outputs(entry),
             logits,
-            reads_cache=bool(past) or any("update" in each for each in state),
+            keeps_state=any("update" in each for each in state),
+            appends=any("append_axis" in each for each in state),
+            pads_on_right="com.microsoft.GroupQueryAttention" in summary.get("source_ops", ()),
         )
 
 

@@ -86,8 +86,17 @@ class _Encoder(_Part):
 
 class _CrossDecoder(_Part):
     def forward(
-        self, input_ids: Any, attention_mask: Any, past: Any, encoder_attention_mask: Any = None
+        self,
+        input_ids: Any,
+        past: Any,
+        attention_mask: Any = None,
+        position_ids: Any = None,
+        encoder_attention_mask: Any = None,
     ) -> Any:
+        if attention_mask is None:
+            length = past["decoder"][0]["key"].shape[2] + input_ids.shape[1]
+            attention_mask = _ones(input_ids.shape[0], length)
+        positions = {} if position_ids is None else {"decoder_position_ids": position_ids}
         batch, _, source, _ = past["encoder"][0]["key"].shape
         # With a full cache, the model reads only the shape of this.
         encoded = torch.zeros(batch, source, self.model.config.hidden_size, dtype=self.model.dtype)
@@ -100,6 +109,7 @@ class _CrossDecoder(_Part):
             attention_mask=encoder_attention_mask,
             decoder_input_ids=input_ids,
             decoder_attention_mask=attention_mask,
+            **positions,
         )
         return {"logits": logits, "present": {"decoder": _layers_of(cache.self_attention_cache)}}
 
@@ -130,7 +140,13 @@ def _export_both(model: Any) -> dict[str, Any]:
     own = _dense(_layers_of(cache.self_attention_cache))
     cross = _dense(_layers_of(cache.cross_attention_cache))
 
-    tokens = {"input_ids": _ones(BATCH, LENGTH), "attention_mask": _ones(BATCH, PAST + LENGTH)}
+    tokens = {"input_ids": _ones(BATCH, LENGTH)}
+    # Padding would move the positions of a model such as BART, so that gets no mask to allow it.
+    takes_positions = "decoder_position_ids" in inspect.signature(model.forward).parameters
+    if takes_positions or hasattr(model.config, "relative_attention_num_buckets"):
+        tokens["attention_mask"] = _ones(BATCH, PAST + LENGTH)
+    if takes_positions:
+        tokens["position_ids"] = _ones(BATCH, LENGTH)
     if is_text:
         tokens["encoder_attention_mask"] = _ones(BATCH, SOURCE)
     past_dims = {"decoder": _dims_of(own), "encoder": _dims_of(cross, is_text)}

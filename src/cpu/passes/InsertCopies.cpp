@@ -44,15 +44,46 @@ bool canTake(mlir::OpOperand &use, DenseSet<mlir::Value> &taken) {
   return (!isa<UpdateOp, WhileOp>(op) || diesAt(contents, use)) && taken.insert(contents).second;
 }
 
-/// Whether the new elements of `update` are independent of those that `storage` holds.
-bool onlyOverwrites(UpdateOp update, mlir::Value storage) {
+/// The values that `op` and the ops in it read, but for the target of `skipped`.
+void addReads(mlir::Operation *op, UpdateOp skipped, llvm::SmallVectorImpl<mlir::Value> &reads) {
+  op->walk([&](mlir::Operation *inner) {
+    llvm::append_range(reads, inner->getOperands().drop_front(inner == skipped ? 1 : 0));
+  });
+}
+
+/// Whether what `update` writes, or where, comes from what `state` held before the call: through
+/// earlier kernels, or through other state that is made from it. To read `state` after a write is
+/// what the next layer of a stacked cache does, and is not counted.
+bool isRecurrent(mlir::func::FuncOp function, UpdateOp update, mlir::BlockArgument state) {
+  SmallVector<mlir::Value> pending;
+  addReads(update, update, pending);
+  DenseSet<mlir::Value> seen;
+  while (!pending.empty()) {
+    mlir::Value value = pending.pop_back_val();
+    if (value == state)
+      return true;
+    if (value.getParentBlock() != &function.front() || !seen.insert(value).second)
+      continue;
+    if (mlir::Operation *op = value.getDefiningOp()) {
+      if (!isa<UpdateOp>(op) || storageOf(value) != state)
+        addReads(op, {}, pending);
+      continue;
+    }
+    for (auto [result, returned] : llvm::enumerate(yieldedBy(function.getBody())))
+      if (writtenBy(function, result) == cast<mlir::BlockArgument>(value).getArgNumber())
+        pending.push_back(returned);
+  }
+  return false;
+}
+
+/// Whether the new elements of `update` are independent of those that `state` holds.
+bool onlyOverwrites(mlir::func::FuncOp function, UpdateOp update, mlir::BlockArgument state) {
   mlir::Value current = update.getBody().getArgument(0);
-  return !update
-              .walk([&](LoadOp load) {
-                mlir::Value read = storageOf(load.getInput());
-                return mlir::WalkResult(mlir::success(read != current && read != storage));
-              })
-              .wasInterrupted();
+  mlir::WalkResult loads = update.walk([&](LoadOp load) {
+    mlir::Value read = storageOf(load.getInput());
+    return mlir::WalkResult(mlir::success(read != current && read != state));
+  });
+  return !loads.wasInterrupted() && !isRecurrent(function, update, state);
 }
 
 /// The uses by which `returned` comes from the state that it replaces, if all can work in the
@@ -69,7 +100,8 @@ SmallVector<mlir::OpOperand *> usesInPlace(mlir::func::FuncOp function, mlir::Op
     auto update = value.getDefiningOp<UpdateOp>();
     uses.push_back(&update.getTargetMutable());
     value = unshaped(update.getTarget());
-    if (!bufferOf(state) && !(onlyOverwrites(update, state) && diesAt(value, *uses.back())))
+    if (!bufferOf(state) &&
+        !(onlyOverwrites(function, update, state) && diesAt(value, *uses.back())))
       return {};
   }
   return uses;

@@ -34,6 +34,8 @@ def test_mistakes_with_phases_are_explained(command, model):
     resume = ["compile", "half.mlir", "--compile-from"]
     assert "been through 'fuse'" in command(*resume, "core", status=2).stderr
     assert "is past" in command(*resume, "fuse", "--compile-to", "core", status=2).stderr
+    for option in ("--carry=auto", "--last-logits"):
+        assert "apply at the import" in command(*resume, "fuse", option, status=2).stderr
     Path("half.mlir.weights").write_bytes(b"short")
     assert "half.mlir.weights: it is incomplete" in command(*resume, "fuse", status=1).stderr
 

@@ -271,6 +271,20 @@ def test_only_the_last_position_meets_the_vocabulary():
     assert flops == 2 * 3 * 8 * 5
 
 
+def test_last_logits_never_cuts_a_batch():
+    def source(axis):
+        return parsed(f"""(int64[b, n] ids) => (float[?, 5] logits) <float[2] levels = {{0, 1}},
+            int64 five = {{5}}, int64[1] axis = {{{axis}}}> {{
+            sum = ReduceSum<keepdims = 0>(ids, axis)
+            logits = OneHot(sum, five, levels)
+        }}""")
+
+    model = tenon.compile({"a": source(1), "b": source(1)}, last_logits=True)
+    assert model([[1, 2], [0, 1], [2, 2]]).argmax(1).tolist() == [3, 1, 4]
+    with pytest.raises(tenon.OptionError, match="axis of positions is not known"):
+        tenon.compile(source(0), last_logits=True)
+
+
 def named(pairs):
     inputs = ", ".join(f'float[2] "{name}"' for name in pairs)
     outputs = ", ".join(f'float[2] "{name}"' for name in reversed(pairs.values()))
@@ -286,6 +300,8 @@ def test_auto_pairs_the_usual_names_and_no_others():
         "past_1_value": "present_1_value",
         "state": "stateN",
         "h0": "hn",
+        "c_0": "c_0_out",
+        "c_1": "c_1_out",
         "c_in": "c_out",
         "cached_len_2": "new_cached_len_2",
     }

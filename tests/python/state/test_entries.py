@@ -68,9 +68,8 @@ def test_entry_points_share_their_state(target):
 
 def test_an_option_may_be_for_one_entry_point():
     entries = {"prefill": prefill(), "decode": decode()}
-    model = tenon.compile(entries, shape={"decode:x": [1, 64]}, last_logits=True)
+    model = tenon.compile(entries, shape={"decode:x": [1, 64]})
     assert [entry.inputs[0].shape for entry in model.entries.values()] == [("n", 64), (1, 64)]
-    assert model.entries["decode"].outputs[0].shape == (1, 64)
     with pytest.raises(tenon.OptionError, match=r"entry point 'prefill'.*no input 'past'"):
         tenon.compile(entries, shape={"past": ["p", 64]})
     for wrong, fault in [({}, "is empty"), ({"a b": prefill()}, "cannot name an entry point")]:

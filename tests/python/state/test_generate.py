@@ -3,6 +3,7 @@
 import collections
 
 import numpy as np
+import onnx.parser
 import pytest
 import torch
 import transformers
@@ -72,7 +73,7 @@ def test_rows_end_by_themselves_and_stream(gpt, model):
     assert list(tenon.generate(model, PROMPTS[0], stream=True, **options)) == wanted[0]
     steps = list(tenon.generate(model, PROMPTS, stream=True, **options))
     assert [step[0] for step in steps] == wanted[0] + [None] * (len(steps) - len(wanted[0]))
-    assert end not in tenon.generate(model, PROMPTS[0], banned_tokens=[end])
+    assert end not in tenon.generate(model, PROMPTS[0], banned_tokens=end)
 
 
 def test_a_session_goes_on(gpt, model):
@@ -81,6 +82,32 @@ def test_a_session_goes_on(gpt, model):
     assert session.length == len(PROMPTS[0]) + 3
     second = tenon.generate(session, [first[-1], 6, 7], max_new_tokens=8)
     assert second == eager(gpt, [*PROMPTS[0], *first, 6, 7], 8)
+
+
+def test_a_session_remembers_its_padding_and_which_rows_ended(gpt, model):
+    session = model.session()
+    end = eager(gpt, PROMPTS[0], 2)[1]
+    first = tenon.generate(session, PROMPTS, end_tokens=end, max_new_tokens=6)
+    assert len(set(map(len, first))) > 1
+    rows, more = [2, 0, 0], [[], [6, 7], [9]]
+    session.reorder(rows)
+    prompts = [first[row][-1:] + each for row, each in zip(rows, more, strict=True)]
+    assert tenon.generate(session, prompts, max_new_tokens=6) == [
+        eager(gpt, PROMPTS[row] + first[row] + each, 6)
+        for row, each in zip(rows, more, strict=True)
+    ]
+    session.truncate(5)
+    wanted = [eager(gpt, [*PROMPTS[row], 3], 6) for row in rows]
+    assert tenon.generate(session, [[3]] * 3, max_new_tokens=6) == wanted
+    session.truncate(5)
+    session.set_state(session.get_state())
+    with pytest.raises(tenon.InputError, match="covers its 5 tokens"):
+        tenon.generate(session, [[3]] * 3)
+    mask = [[0, 0, 1, 1, 1, 1], [1] * 6, [1] * 6]
+    assert tenon.generate(session, [[3]] * 3, attention_mask=mask, max_new_tokens=6) == wanted
+    session.reset()
+    assert tenon.generate(session, [3, 4], max_new_tokens=0) == []
+    assert tenon.generate(session, [5], max_new_tokens=6) == eager(gpt, [3, 4, 5], 6)
 
 
 def test_a_seed_repeats_its_tokens(model):
@@ -117,6 +144,11 @@ def test_samples_follow_the_distribution_of_transformers(temperature, top_k, top
         ([1, 2], {"attention_mask": [1, 0]}, "padded on the left"),
         ([1, 2], {"attention_mask": [1]}, "the prompt's shape"),
         ([1], {"inputs": {"pixels": 0}}, "no input 'pixels'"),
+        ([1], {"inputs": {"attention_mask": [1]}}, "cannot hold 'attention_mask'"),
+        ([1], {"inputs": {"position_ids": [[4]]}}, "cannot hold 'position_ids'"),
+        ([1], {"inputs": {"input_ids": [1]}}, "cannot hold 'input_ids'"),
+        ([1], {"end_tokens": "</s>"}, "end_tokens must be an integer"),
+        ([1], {"banned_tokens": [1.5]}, "banned_tokens must be an integer"),
         ([1], {"temperature": -1}, "temperature"),
         ([1], {"top_k": 0}, "top_k"),
         ([1], {"top_p": 0}, "top_p"),
@@ -138,9 +170,42 @@ def test_an_encoder_decoder_with_a_batch_of_sources():
     assert list(model.entries) == ["encoder", "decoder"]
     wanted = [eager(t5, [0], 10, input_ids=torch.tensor([source])) for source in PROMPTS]
     assert wanted[0] != wanted[1]
-    assert tenon.generate(model, [0], inputs={"input_ids": PROMPTS}, max_new_tokens=10) == wanted
+    session = model.session()
+    assert tenon.generate(session, [0], inputs={"input_ids": PROMPTS}, max_new_tokens=10) == wanted
+    before = session.get_state()
+    session.reorder([2, 0])
+    for name, value in session.get_state().items():
+        np.testing.assert_array_equal(value, before[name][[2, 0]])
+    for source, want in ((PROMPTS[:1], wanted[:1]), (PROMPTS[0], wanted[0])):
+        assert tenon.generate(model, [0], inputs={"input_ids": source}, max_new_tokens=10) == want
     with pytest.raises(tenon.InputError, match="the encoder needs 'input_ids'"):
         tenon.generate(model, [0])
+
+
+SMALL = {"vocab_size": WORDS, "d_model": 16, "pad_token_id": 0} | {
+    f"{side}_{name}": size
+    for side in ("encoder", "decoder")
+    for name, size in (("layers", 1), ("attention_heads", 2), ("ffn_dim", 16))
+}
+
+
+def test_padded_prompts_keep_their_positions_in_whisper():
+    config = transformers.WhisperConfig(**SMALL, num_mel_bins=4, max_source_positions=6)
+    whisper = seeded(transformers.AutoModelForSpeechSeq2Seq, config)
+    sound = torch.randn(3, 4, 12)
+    wanted = [eager(whisper, PROMPTS[row], 8, input_features=sound[[row]]) for row in range(3)]
+    inputs = {"input_features": sound.numpy()}
+    model = compile_generator(whisper)
+    assert tenon.generate(model, PROMPTS, inputs=inputs, max_new_tokens=8) == wanted
+
+
+def test_bart_takes_no_positions_and_so_no_padded_prompts():
+    bart = seeded(transformers.AutoModelForSeq2SeqLM, transformers.BartConfig(**SMALL))
+    model, inputs = compile_generator(bart), {"input_ids": PROMPTS}
+    wanted = [eager(bart, [2, 7], 8, input_ids=torch.tensor([source])) for source in PROMPTS]
+    assert tenon.generate(model, [2, 7], inputs=inputs, max_new_tokens=8) == wanted
+    with pytest.raises(tenon.InputError, match="cannot be padded"):
+        tenon.generate(model, PROMPTS, inputs=inputs)
 
 
 def summing(inputs, body, outputs=""):
@@ -168,6 +233,57 @@ def test_models_without_a_cache_or_with_one_token_a_call():
     for carry in ("auto", ()):
         model = tenon.compile(stepping, carry=carry)
         assert tenon.generate(model, [1, 2, 3], max_new_tokens=5) == sums(1, 2, 3)
+
+
+def test_a_session_counts_the_tokens_of_a_cache_that_is_replaced():
+    inputs = "int64[b, n] input_ids, int64[b, n] position_ids, int64[b, p] past"
+    body = """new = Add(input_ids, position_ids)
+              terms = Concat<axis = 1>(new, past)
+              present = Identity(terms)"""
+    session = tenon.compile(summing(inputs, body, ", int64[b, ?] present"), carry="auto").session()
+    tokens = [1, 2, 3]
+    for _ in range(6):
+        tokens.append((sum(tokens) + sum(range(len(tokens)))) % 7)
+    assert tenon.generate(session, tokens[:3], max_new_tokens=2) == tokens[3:5]
+    assert tenon.generate(session, tokens[4:5], max_new_tokens=2) == tokens[5:7]
+    session([tokens[6:7]], [[6]])
+    with pytest.raises(tenon.InputError, match="give past_length"):
+        tenon.generate(session, tokens[7:8])
+    assert tenon.generate(session, tokens[7:8], past_length=7, max_new_tokens=1) == tokens[8:]
+
+
+def test_a_gap_in_a_row_needs_positions():
+    inputs = "int64[b, n] input_ids, int64[b, t] attention_mask, int64[b, p] past"
+    body = "present = Concat<axis = 1>(past, input_ids)\n terms = Mul(present, attention_mask)"
+    session = tenon.compile(summing(inputs, body, ", int64[b, ?] present"), carry="auto").session()
+    tenon.generate(session, [[1, 2], [3]], pad_token=5, max_new_tokens=0)
+    with pytest.raises(tenon.InputError, match="no position_ids"):
+        tenon.generate(session, [[1, 2], [3]])
+    assert tenon.generate(session, [[1], [2]], max_new_tokens=5) == [sums(1, 2, 1), sums(3, 2)]
+
+
+def test_a_cache_that_nothing_feeds_must_be_given():
+    body = "terms = Concat<axis = 1>(past_0, input_ids)"
+    model = tenon.compile(summing("int64[b, n] input_ids, int64[b, p] past_0", body))
+    with pytest.raises(tenon.InputError, match="carry='OUTPUT=past_0'"):
+        tenon.generate(model, [1, 2])
+    assert tenon.generate(model, [1], inputs={"past_0": [[2]]}, max_new_tokens=3) == [3, 5, 0]
+
+
+def test_group_query_attention_takes_no_padding_on_the_left():
+    source = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>
+        model (int64[b, n] input_ids, int32[b, n] attention_mask) => (float[b, n, 8] logits)
+        <int64 eight = {8}, float[2] levels = {0, 1}, int64[1] one = {1}, int32 unit = {1}> {
+            x = OneHot(input_ids, eight, levels)
+            lengths = ReduceSum<keepdims = 0>(attention_mask, one)
+            lasts = Sub(lengths, unit)
+            total = ReduceMax<keepdims = 0>(lengths)
+            logits, k, v = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(
+                x, x, x, , , lasts, total)
+        }""")
+    with pytest.raises(tenon.InputError, match="GroupQueryAttention"):
+        tenon.generate(tenon.compile(source), [[1, 2], [3]])
 
 
 @pytest.mark.parametrize("carry", ["auto", ()])
