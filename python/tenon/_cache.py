@@ -29,6 +29,8 @@ BLOCK_BYTES = 4096
 SMALLEST_REMEMBERED = 1 << 20
 # The coarsest file times. A younger file may change again and keep its time.
 SETTLING_SECONDS = 2
+# Not every build of Python has this name.
+F_GET_SEALS = 1034
 CPU_FIELDS = re.compile(r"(vendor_id|cpu family|model|flags|Features|CPU implementer|CPU part)\s*:")
 
 Content = Path | bytes
@@ -52,7 +54,7 @@ def load_or_compile(
     with contextlib.ExitStack() as locks:
         try:
             folder = _folder()
-            stamps = _stamps(contents)
+            stamps = stamps_of(contents)
             digests = [_digest(content, folder) for content in contents]
             key = _hash(json.dumps([_runtime.version, _cpu(), digests, options]).encode())
             entry = folder / f"{key}.tenon"
@@ -70,7 +72,7 @@ def load_or_compile(
         try:
             if size > limit:
                 raise OSError(f"it takes {size} bytes, and TENON_CACHE_SIZE allows {limit}")
-            if _stamps(contents) == stamps:
+            if stamps_of(contents) == stamps:
                 _trim(folder, limit - size)
                 model.save(entry)
                 _trim(folder, limit)
@@ -109,7 +111,7 @@ def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _stamps(contents: Sequence[Content]) -> list[tuple[int, ...]]:
+def stamps_of(contents: Sequence[Content]) -> list[tuple[int, ...]]:
     """What changes whenever a file does. No program can set the last of them back."""
     statuses = [content.stat() for content in contents if isinstance(content, Path)]
     return [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
@@ -119,7 +121,7 @@ def _digest(content: Content, folder: Path) -> str:
     """That of a large file is remembered by its stamp, so that a later start need not read it."""
     if not isinstance(content, Path):
         return _hash(content)
-    [stamp] = _stamps([content])
+    [stamp] = stamps_of([content])
     note = folder / f"{_hash(repr((os.uname().nodename, stamp)).encode())}.digest"
     with contextlib.suppress(OSError, ValueError):
         if re.fullmatch("[0-9a-f]{64}", known := note.read_text()):
@@ -129,12 +131,31 @@ def _digest(content: Content, folder: Path) -> str:
     is_settled = time.time() - status.st_ctime > SETTLING_SECONDS
     digest = hashlib.sha256()
     with content.open("rb") as file:
+        is_remembered = (
+            is_settled and status.st_size >= SMALLEST_REMEMBERED and _watch_writes(file.fileno())
+        )
         while block := file.read(1 << 20):
             digest.update(block)
-    if is_settled and status.st_size >= SMALLEST_REMEMBERED and _stamps([content]) == [stamp]:
+    if is_remembered and stamps_of([content]) == [stamp]:
         with contextlib.suppress(OSError), replacing(note) as written:
             written.write(digest.hexdigest().encode())
     return digest.hexdigest()
+
+
+def _watch_writes(descriptor: int) -> bool:
+    """Whether every later write changes the file's stamp.
+
+    A write through a memory map does so only if its page has been written back since the last.
+    """
+    # Only files that live in memory have seals, and their pages are never written back.
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(descriptor, F_GET_SEALS)
+        return False
+    try:
+        os.fdatasync(descriptor)
+    except OSError:
+        return False
+    return True
 
 
 def _load(entry: Path, threads: int | None) -> Model | None:

@@ -18,6 +18,7 @@ from tenon.errors import CompileError, OptionError
 
 IN_MEMORY = "<model in memory>"
 BYTES = (bytes, bytearray, memoryview)
+PROGRAM_MEMBERS = {"archive_format", "serialized_exported_program.json"}
 
 
 class WrittenSource(abc.ABC):
@@ -49,7 +50,7 @@ def prepared(
     """The compiler's arguments for `source`, which hold while the block lasts."""
     title = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else IN_MEMORY
     members = _archive_members(source)
-    is_program = bool(members & {"archive_format", "serialized_exported_program.json"})
+    is_program = bool(members & PROGRAM_MEMBERS)
     # The compiler says what any other archive is.
     if is_program or ("constants.pkl" in members and example_inputs is not None):
         _import_torch(f"{title} is a PyTorch program")
@@ -100,6 +101,11 @@ def _written(source: WrittenSource, title: str) -> Iterator[list[str]]:
 def _path_flags(name: str) -> list[str]:
     """Gives the compiler a model's path, even one that looks like an option."""
     return [str(Path.cwd() / name), f"--display-name={name}"] if name.startswith("-") else [name]
+
+
+def is_saved_program(source: Any) -> bool:
+    """Whether `prepared` would give it to `torch.export.load`."""
+    return bool(_archive_members(source) & PROGRAM_MEMBERS)
 
 
 def _archive_members(source: Any) -> set[str]:

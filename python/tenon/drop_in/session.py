@@ -4,25 +4,29 @@ import contextlib
 import copy
 import os
 import shutil
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tenon._cache import Content
 from tenon._containers import Group, group
 from tenon._files import StrPath, replacing
-from tenon._processes import restore_model
+from tenon.drop_in import background
 from tenon.drop_in.description import Declared, Description, ModelMetadata, NodeArg
 from tenon.drop_in.options import PROVIDER, RunOptions, SessionOptions, check_providers
 from tenon.drop_in.profile import Profile
+from tenon.drop_in.source import Source, open_other
 from tenon.drop_in.values import IOBinding, OrtValue, type_of, unwrapped
-from tenon.drop_in.variants import Variants, read_description
+from tenon.drop_in.variants import Variants
 from tenon.errors import CompileError, InputError
-from tenon.model import ARTIFACT_MAGIC, Model, load, quoted
+from tenon.model import Model, quoted
 
 Feed = Mapping[str, Any]
 Names = Sequence[str] | None
+
+DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 
 
 class MissingInputError(InputError, ValueError):
@@ -32,7 +36,7 @@ class MissingInputError(InputError, ValueError):
 class InferenceSession:
     """Runs an ONNX model as `onnxruntime.InferenceSession` does, after compiling it once.
 
-    The compiled model is kept on disk, under `TENON_CACHE_DIR`. A `.tenon` file works too.
+    The compiled model is kept on disk, under `TENON_CACHE_DIR`. A `.tenon` file's path works too.
     """
 
     def __init__(
@@ -50,13 +54,15 @@ class InferenceSession:
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
 
-        self._variants = None
         with self._timing("session_initialization"):
-            if description := read_description(source):
-                self._variants = Variants(source, description, options)
+            self._variants = None
+            with contextlib.suppress(OSError, ValueError):
+                read = Source(source, options._entries.get(DATA_FOLDER_ENTRY))
+                self._variants, description = Variants(read, options), read.description
+            if self._variants:
                 self._usual = self._variants.usual()
             else:
-                self._usual = _open_other(source, max(options.intra_op_num_threads, 0) or None)
+                self._usual = open_other(source, max(options.intra_op_num_threads, 0) or None)
                 description = _describe_ports(self._usual)
         self._description = description
         self._positions = {each.name: at for at, each in enumerate(description.outputs)}
@@ -107,7 +113,7 @@ class InferenceSession:
                 results, fault = [], str(error) or repr(error)
             callback(results, user_data, fault)
 
-        threading.Thread(target=work).start()
+        background.submit(work)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -189,24 +195,23 @@ class InferenceSession:
         try:
             return model.run(feed)
         except InputError:
+            if self._variants and (scalars := self._unwrapped_scalars(feed)):
+                return self._run({**feed, **scalars})
             # ONNX Runtime does not hold dims of one name to one size, and exports rely on that.
-            if self._variants and (untied := self._variants.disagreeing_dims(feed)):
+            if self._variants and self._variants.has_disagreeing_dims(feed):
                 with contextlib.suppress(InputError, CompileError):
-                    return self._variants.for_feed(feed, untied).run(feed)
+                    return self._variants.for_feed(feed, is_untied=True).run(feed)
             raise
 
-
-def _open_other(source: Content, threads: int | None) -> Model:
-    """A compiled model, or another kind of source, or what the compiler will say is neither."""
-    if isinstance(source, bytes) and source.startswith(ARTIFACT_MAGIC):
-        return restore_model(source, {"threads": threads})
-    if isinstance(source, Path) and source.is_file():
-        with source.open("rb") as file:
-            if file.read(len(ARTIFACT_MAGIC)) == ARTIFACT_MAGIC:
-                return load(source, threads=threads)
-    from tenon.compiler import compile
-
-    return compile(source, threads=threads)
+    def _unwrapped_scalars(self, feed: Feed) -> Feed:
+        """ONNX Runtime takes an array of one element for an input of rank 0."""
+        return {
+            each.name: value.reshape(())
+            for each in (*self._description.inputs, *self._description.overridable)
+            if each.has_rank and not each.shape and "seq" not in each.type
+            if isinstance(value := feed.get(each.name), np.ndarray)
+            if value.ndim and value.size == 1
+        }
 
 
 def _declared_by(ports: Group) -> Declared:

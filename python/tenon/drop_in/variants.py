@@ -5,24 +5,26 @@ kind of those is compiled when it first comes.
 """
 
 import contextlib
-import mmap
 import os
+import threading
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
-from pathlib import Path
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tenon._cache import Content, load_or_compile
-from tenon.drop_in.description import Declared, Description, describe, without_initializers
+from tenon.drop_in.background import wait_for, within_limits
+from tenon.drop_in.description import Declared, without_initializers
 from tenon.drop_in.options import SessionOptions, shows_warnings
-from tenon.errors import CompileWarning
+from tenon.drop_in.source import Source, refuse_hidden_program, view
+from tenon.errors import CompileError, CompileWarning
 from tenon.model import Model
 
-DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+# What exporters write for a dim of which they know nothing. The compiler ties none of these.
+PLACEHOLDERS = ("?", "*", "-1", "None")
 
 
 @dataclass(frozen=True)
@@ -31,57 +33,58 @@ class Variant:
     """The initializers that are fed."""
     ranks: tuple[tuple[str, int], ...] = ()
     """Of the inputs whose rank the file leaves open."""
-    untied: tuple[str, ...] = ()
-    """The names of dims that differ from one input to another."""
+    is_untied: bool = False
+    """Whether dims of one name may differ."""
 
 
-def read_description(source: Content) -> Description | None:
-    """None unless it is an ONNX model."""
-    try:
-        return describe(_view(source))
-    except (OSError, ValueError):
-        return None
-
-
-def _view(source: Content) -> memoryview:
-    if not isinstance(source, Path):
-        return memoryview(source)
-    if not source.is_file():
-        raise ValueError("it is no regular file")
-    with source.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+def _is_name(dim: int | str | None) -> bool:
+    return isinstance(dim, str) and dim not in PLACEHOLDERS
 
 
 class Variants:
-    def __init__(self, source: Content, description: Description, options: SessionOptions) -> None:
-        self._source = source.absolute() if isinstance(source, Path) else source
-        self._description = description
+    def __init__(self, source: Source, options: SessionOptions) -> None:
+        self._source = source
+        self._description = description = source.description
         self._options = options
-        usual = (
-            source.parent if isinstance(source, Path) else options._entries.get(DATA_FOLDER_ENTRY)
-        )
-        self._data_dir = Path(usual or ".").absolute()
         self._unranked = [each.name for each in description.inputs if not each.has_rank]
         self._overridable = [each.name for each in description.overridable]
         self._models: dict[Variant, Model] = {}
+        self._failures: dict[Variant, tuple[type[CompileError], str]] = {}
+        # By process too, as a forked child lacks the thread that would release one.
+        self._turns: dict[tuple[int, Variant], threading.Lock] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_turns": {}}
 
     def usual(self) -> Model | None:
         """None if it takes a feed to tell."""
         return None if self._unranked else self._model(Variant())
 
-    def for_feed(self, feed: Mapping[str, Any], untied: tuple[str, ...] = ()) -> Model:
+    def for_feed(self, feed: Mapping[str, Any], is_untied: bool = False) -> Model:
         overridden = tuple(name for name in self._overridable if name in feed)
         ranks = tuple((name, np.ndim(feed[name])) for name in self._unranked)
-        return self._model(Variant(overridden, ranks, untied))
+        variant = Variant(overridden, ranks, is_untied)
+        if model := self._models.get(variant):
+            return model
+        turn = self._turns.setdefault((os.getpid(), variant), threading.Lock())
 
-    def disagreeing_dims(self, feed: Mapping[str, Any]) -> tuple[str, ...]:
+        def compile() -> Model:
+            try:
+                return self._model(variant)
+            finally:
+                turn.release()
+
+        wait_for(lambda seconds: turn.acquire(timeout=seconds))
+        return within_limits(compile)
+
+    def has_disagreeing_dims(self, feed: Mapping[str, Any]) -> bool:
         sizes = defaultdict(set)
         for each in self._description.inputs:
             shape = getattr(feed[each.name], "shape", ())
             if len(shape) == len(each.shape):
                 for dim, size in zip(self.shape_of(each), shape, strict=True):
                     sizes[dim].add(size)
-        return tuple(dim for dim in sizes if isinstance(dim, str) and len(sizes[dim]) > 1)
+        return any(_is_name(dim) and len(sizes[dim]) > 1 for dim in sizes)
 
     def shape_of(self, value: Declared) -> list[int | str | None]:
         """With the sizes that the options give to free dims."""
@@ -92,22 +95,40 @@ class Variants:
         ]
 
     def _model(self, variant: Variant) -> Model:
+        if variant in self._failures:
+            kind, message = self._failures[variant]
+            raise kind(message)
         if variant not in self._models:
-            threads = max(self._options.intra_op_num_threads, 0) or None
-            shapes = self._shapes(variant)
-            files = self._external_files()
-
-            def compile() -> Model:
-                return self._compile(variant, shapes, threads)
-
-            self._models[variant] = (
-                compile()
-                if files is None
-                else load_or_compile(
-                    [self._source, *files], [astuple(variant), shapes], compile, threads
-                )
-            )
+            try:
+                with self._source.unchanged() as content:
+                    model = self._load_or_compile(content, variant)
+            except CompileError as error:
+                self._failures[variant] = type(error), str(error)
+                raise
+            self._models[variant] = model
         return self._models[variant]
+
+    def _load_or_compile(self, content: Content, variant: Variant) -> Model:
+        threads = max(self._options.intra_op_num_threads, 0) or None
+
+        def compile() -> Model:
+            try:
+                return self._compile(content, variant, threads)
+            except CompileError:
+                # One name may stand for sizes that the model needs to differ.
+                if not variant.is_untied and self._has_tied_dims():
+                    with contextlib.suppress(CompileError):
+                        return self._compile(content, replace(variant, is_untied=True), threads)
+                raise
+
+        if (files := self._source.external_files) is None:
+            return compile()
+        options = [astuple(variant), self._shapes(variant)]
+        return load_or_compile([content, *files], options, compile, threads)
+
+    def _has_tied_dims(self) -> bool:
+        uses = Counter(dim for each in self._description.inputs for dim in self.shape_of(each))
+        return any(_is_name(dim) and count > 1 for dim, count in uses.items())
 
     def _shapes(self, variant: Variant) -> dict[str, list[int | str]]:
         """The compiler's option, in which `?` keeps a dim."""
@@ -115,7 +136,7 @@ class Variants:
         for position, each in enumerate(self._description.inputs):
             dims: list[int | str] = ["?"] * len(each.shape)
             for axis, dim in enumerate(self.shape_of(each)):
-                if dim in variant.untied:
+                if variant.is_untied and _is_name(dim):
                     dims[axis] = f"input{position}_axis{axis}"
                 elif isinstance(dim, int) and dim != each.shape[axis]:
                     dims[axis] = dim
@@ -123,30 +144,15 @@ class Variants:
                 shapes[each.name] = dims
         return shapes
 
-    def _external_files(self) -> list[Path] | None:
-        """None if one is missing or may not be read, which the compiler then explains."""
-        folder = Path(os.path.realpath(self._data_dir))
-        # In a Hugging Face cache the model and its data are links into one folder of blobs.
-        blobs = self._source.resolve().parent if isinstance(self._source, Path) else folder
-        files = []
-        for location in self._description.external_files:
-            if "\0" in location:
-                return None
-            file = Path(os.path.realpath(folder / os.path.normpath(location)))
-            may_be_read = file.is_relative_to(folder) or file.parent == blobs
-            if not (may_be_read and os.path.isfile(file)):  # noqa: PTH113
-                return None
-            files.append(file)
-        return files
-
-    def _compile(self, variant: Variant, shapes: Mapping[str, Any], threads: int | None) -> Model:
+    def _compile(self, content: Content, variant: Variant, threads: int | None) -> Model:
         from tenon.compiler import compile
 
-        source = self._source
         if variant.overridden:
-            source = without_initializers(_view(source), variant.overridden)
+            content = without_initializers(view(content), variant.overridden)
+        refuse_hidden_program(content)
+        shapes, data_dir = self._shapes(variant), self._source.data_dir
         with contextlib.ExitStack() as stack:
             if not shows_warnings(self._options):
                 stack.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("ignore", CompileWarning)
-            return compile(source, shape=shapes, data_dir=self._data_dir, threads=threads)
+            return compile(content, shape=shapes, data_dir=data_dir, threads=threads)

@@ -1,7 +1,10 @@
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,6 +12,7 @@ import pytest
 
 import tenon
 from tenon import _cache
+from tenon._files import memory_file, path_of
 
 SIZE = 300_000
 
@@ -82,6 +86,18 @@ def test_weights_that_change_in_place_and_keep_their_time_are_noticed(cache, sav
     assert factor_of(path) == 5
 
 
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_second_write_through_a_memory_map_is_noticed(tmp_path, monkeypatch, in_memory):
+    monkeypatch.setattr(_cache, "SETTLING_SECONDS", 0)
+    with memory_file("weights") as file:
+        path = Path(path_of(file)) if in_memory else tmp_path / "weights"
+        weights = np.memmap(path, np.float32, "w+", shape=SIZE)
+        for value in (3, 5):
+            weights[0] = value
+            time.sleep(0.02)  # Past a step of the file's times.
+            assert _cache._digest(path, tmp_path) == hashlib.sha256(weights).hexdigest()
+
+
 def test_the_data_of_a_subgraph_counts(cache, parse, tmp_path):
     model = parse("""
         g (bool[1] x) => (float[1] y) { y = If(x) <
@@ -113,6 +129,32 @@ def test_links_into_a_folder_of_blobs_are_cached(cache, save, tmp_path, compiles
         (snapshot / blob.name).symlink_to(blob)
     assert [factor_of(snapshot / "model.onnx") for _ in range(2)] == [2, 2]
     assert len(compiles) == 1
+
+
+@pytest.mark.parametrize(
+    ("repository", "blobs", "is_read"),
+    [
+        ("models--a--b", "models--a--b/blobs", True),
+        ("models--a--b", "blobs", True),
+        ("models--a--b", "elsewhere", False),
+        ("plain", "blobs", False),
+    ],
+)
+def test_the_cache_and_the_compiler_follow_the_same_links(
+    cache, save, tmp_path, compiles, repository, blobs, is_read
+):
+    original = save(2)
+    factor_of(original)
+    (snapshot := tmp_path / repository / "snapshots/main/onnx").mkdir(parents=True)
+    for name, shard in (("model.onnx", "0a"), ("weights", "f3")):
+        (blob := tmp_path / blobs / shard / "hash").parent.mkdir(parents=True)
+        (snapshot / name).symlink_to(original.with_name(name).rename(blob))
+    if is_read:
+        assert (factor_of(snapshot / "model.onnx"), len(compiles)) == (2, 1)
+        assert tenon.compile(snapshot / "model.onnx")([1])[0] == 2
+    else:
+        with pytest.raises(tenon.CompileError, match="outside"):
+            factor_of(snapshot / "model.onnx")
 
 
 @pytest.mark.parametrize("position", [0, -100])

@@ -1,9 +1,11 @@
 """Each test is a script for `ort`, which must give the same with Tenon as with ONNX Runtime."""
 
+import io
 import json
 import pickle
 import queue
 import threading
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ import onnxruntime
 import pytest
 
 import tenon
+from tenon._protobuf import encode
+from tenon.drop_in.description import describe
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 
@@ -138,6 +142,20 @@ def test_dims_of_one_name_may_differ(parse):
     same_in_both(lambda ort: ort.InferenceSession(model).run(None, {"a": X, "b": X[:1]}))
 
 
+def test_one_name_may_stand_for_sizes_that_must_differ(parse):
+    model = parse("""
+        g (float[n, n] x) => (float[?, ?] y)
+        <float[4, 1] right = {1, 2, 3, 4}, float[1, 2] left = {5, 6}>
+        { half = MatMul(x, right)  y = MatMul(left, half) }""").SerializeToString()
+    same_in_both(lambda ort: ort.InferenceSession(model).run(None, {"x": X}))
+
+
+def test_a_scalar_may_come_as_an_array_of_one(parse):
+    model = parse("g (float[n] x, float s) => (float[n] y) { y = Mul(x, s) }").SerializeToString()
+    feed = {"x": X[0], "s": np.float32([3])}
+    same_in_both(lambda ort: ort.InferenceSession(model).run(None, feed))
+
+
 def test_sequences_and_optionals_pass(parse):
     model = parse("""
         g (seq(float[n]) items, optional(float[4]) extra, float[4] x)
@@ -231,8 +249,25 @@ def test_a_compiled_model_and_a_pickle_run_without_the_compiler(two, tmp_path, c
     tenon.compile(two).save(path := tmp_path / "two.tenon")
     stored = pickle.dumps(tenon.InferenceSession(two))
     compiles.clear()
-    sessions = [*map(tenon.InferenceSession, (path, path.read_bytes())), pickle.loads(stored)]
-    for session in sessions:
+    for session in (tenon.InferenceSession(path), pickle.loads(stored)):
         assert session.get_inputs()[0] == tenon.NodeArg("x", "tensor(float)", ["batch", 4])
         assert session.run(["moved"], FEED)[0].tolist() == [[1, 3, 5, 7], [5, 7, 9, 11]]
     assert not compiles
+
+
+@pytest.mark.parametrize("kind", ["artifact", "program", "both onnx and program"])
+def test_what_can_run_code_needs_its_suffix(two, tmp_path, kind):
+    path, archive = tmp_path / "model.onnx", io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as file:
+        file.writestr("model/archive_format", "pt2")
+    if kind == "artifact":
+        tenon.compile(two).save(path)
+    elif kind == "program":
+        path.write_bytes(archive.getvalue())
+    else:
+        # An unknown field that spells the start of an archive, and the archive as a doc string.
+        path.write_bytes(b"PK" + two + encode(6, archive.getvalue()))
+        assert describe(memoryview(path.read_bytes())).inputs
+    for source in (path, path.read_bytes()):
+        with pytest.raises(tenon.CompileError, match="can run any code"):
+            tenon.InferenceSession(source)

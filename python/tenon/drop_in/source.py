@@ -1,0 +1,127 @@
+"""The files of a session's model: what they may be, and whether they are still the same."""
+
+import mmap
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tenon._cache import Content, stamps_of
+from tenon.drop_in.description import describe
+from tenon.errors import CompileError
+from tenon.model import ARTIFACT_MAGIC, Model, load
+
+
+def view(content: Content) -> memoryview:
+    if not isinstance(content, Path):
+        return memoryview(content)
+    if not content.is_file():
+        raise ValueError("it is no regular file")
+    with content.open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+
+
+def open_other(content: Content, threads: int | None) -> Model:
+    """A compiled model, or another kind of source, or what the compiler will say is neither."""
+    from tenon.compiler import compile
+
+    try:
+        is_artifact = view(content)[: len(ARTIFACT_MAGIC)] == ARTIFACT_MAGIC
+    except (OSError, ValueError):
+        is_artifact = False
+    if is_artifact:
+        return load(_named(content, ".tenon", "a compiled model"), threads=threads)
+    refuse_hidden_program(content)
+    return compile(content, threads=threads)
+
+
+def refuse_hidden_program(content: Content) -> None:
+    """One file can be both an ONNX model and an archive."""
+    from tenon._sources import is_saved_program
+
+    if is_saved_program(content):
+        _named(content, ".pt2", "a PyTorch program")
+
+
+def _named(content: Content, suffix: str, kind: str) -> Path:
+    """Callers take an ONNX file for data, so what can run code must say so by its name."""
+    if isinstance(content, Path) and content.suffix == suffix:
+        return content
+    title = f"'{content}'" if isinstance(content, Path) else "the model in memory"
+    raise CompileError(
+        f"{title} is {kind}, which can run any code; "
+        f"if you trust it, give the path of a file whose name ends in {suffix}"
+    )
+
+
+class Source:
+    """An ONNX model as it was when its session began. Raises `ValueError` or `OSError` for none."""
+
+    def __init__(self, content: Content, data_dir: str | None) -> None:
+        self._content = content = content.absolute() if isinstance(content, Path) else content
+        self._stamp = _stamps([content])
+        self.data_dir = content.parent if isinstance(content, Path) else Path(data_dir or ".")
+        self.data_dir = self.data_dir.absolute()
+        data = view(content)
+        self.description = described = describe(data)
+        # A copy costs as much memory as the weights, so it is only for those that expect variants.
+        is_kept = described.overridable or not all(each.has_rank for each in described.inputs)
+        self._copy = bytes(data) if is_kept and isinstance(content, Path) else None
+        self.external_files = self._find_external_files()
+        self._external_stamps = _stamps(self.external_files or [])
+
+    @contextmanager
+    def unchanged(self) -> Iterator[Content]:
+        """Gives the model, and raises if that or its data differs before or after the block."""
+        content = self._content
+        if self._copy is not None and _stamps([content]) != self._stamp:
+            content = self._copy
+        self._check(content)
+        yield content
+        self._check(content)
+
+    def _check(self, content: Content) -> None:
+        if isinstance(content, Path) and _stamps([content]) != self._stamp:
+            changed = f"'{content}'"
+        elif _stamps(self.external_files or []) != self._external_stamps:
+            changed = f"the external data in '{self.data_dir}'"
+        else:
+            return
+        raise CompileError(
+            f"the model must be compiled for this feed, and {changed} has changed or gone "
+            "since the session began; start a new session"
+        )
+
+    def _find_external_files(self) -> list[Path] | None:
+        """None if one is missing or may not be read, which the compiler then explains.
+
+        The cache needs them without starting the compiler, whose rule is in ExternalFiles.cpp.
+        """
+        folder = Path(os.path.realpath(self.data_dir))
+        beside = self._content.resolve().parent if isinstance(self._content, Path) else folder
+        allowed = [folder, *_blob_folders(folder)]
+        files = []
+        for location in self.description.external_files:
+            if "\0" in location:
+                return None
+            file = Path(os.path.realpath(folder / os.path.normpath(location)))
+            may_be_read = file.parent == beside or any(map(file.is_relative_to, allowed))
+            if not (may_be_read and os.path.isfile(file)):  # noqa: PTH113
+                return None
+            files.append(file)
+        return files
+
+
+def _blob_folders(folder: Path) -> list[Path]:
+    """Where the links lead, if it is in the snapshots of a Hugging Face cache."""
+    for each in (folder, *folder.parents):
+        if each.name == "snapshots" and "--" in each.parent.name:
+            return [each.parent / "blobs", each.parent.parent / "blobs"]
+    return []
+
+
+def _stamps(contents: Sequence[Content]) -> list[tuple[int, ...]] | None:
+    try:
+        return stamps_of(contents)
+    except OSError:
+        return None
