@@ -5,8 +5,10 @@
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Signals.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utility>
 
@@ -30,20 +32,30 @@ OutputFile::OutputFile(StringRef name) : path(name) {
 
   llvm::SmallString<256> resolved;
   destination = fs::real_path(path, resolved) ? path : std::string(resolved);
-  llvm::SmallString<256> pattern = llvm::sys::path::parent_path(destination);
-  llvm::sys::path::append(pattern, ".tenon-%%%%%%%%");
-  llvm::Expected<fs::TempFile> created = fs::TempFile::create(pattern);
-  if (!created)
-    refuse(llvm::errorToErrorCode(created.takeError()));
-  temporary = std::move(*created);
-  descriptor = temporary->FD;
+  // LLVM's `TempFile` would also replace each % in the folder's name.
+  llvm::SmallString<256> unique, beside;
+  do {
+    fs::createUniquePath(".tenon-%%%%%%%%", unique, /*MakeAbsolute=*/false);
+    beside = llvm::sys::path::parent_path(destination);
+    llvm::sys::path::append(beside, unique);
+    descriptor = open(beside.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor < 0 && errno == EEXIST);
+  if (descriptor < 0)
+    refuse(llvm::errnoAsErrorCode());
+  temporary = beside.str();
+  llvm::sys::RemoveFileOnSignal(temporary);
+  // A file system without permissions refuses this, which does no harm.
+  if (llvm::ErrorOr<fs::perms> old = fs::getPermissions(destination))
+    fchmod(descriptor, *old & fs::all_all);
 }
 
 OutputFile::~OutputFile() {
-  if (temporary)
-    llvm::consumeError(temporary->discard());
-  else if (descriptor >= 0)
+  if (descriptor >= 0)
     close(descriptor);
+  if (!temporary.empty()) {
+    unlink(temporary.c_str());
+    llvm::sys::DontRemoveFileOnSignal(temporary);
+  }
 }
 
 void OutputFile::write(StringRef bytes) {
@@ -57,13 +69,16 @@ void OutputFile::write(StringRef bytes) {
 }
 
 void OutputFile::finish() {
-  if (!temporary)
+  if (temporary.empty())
     return;
-  std::error_code cause = llvm::errorToErrorCode(temporary->keep(destination));
-  temporary.reset();
-  descriptor = -1;
-  if (cause)
+  // After a power cut the name could lead to an empty file. Only an old one is worth the wait.
+  if (fs::exists(destination) && fsync(descriptor) != 0 && errno != EINVAL)
+    refuse(llvm::errnoAsErrorCode());
+  if (close(std::exchange(descriptor, -1)) != 0)
+    refuse(llvm::errnoAsErrorCode());
+  if (std::error_code cause = fs::rename(temporary, destination))
     refuse(cause);
+  llvm::sys::DontRemoveFileOnSignal(std::exchange(temporary, ""));
 }
 
 void OutputFile::refuse(std::error_code cause) const {

@@ -4,7 +4,6 @@
 
 #include "llvm/Support/FileSystem.h"
 
-#include <optional>
 #include <string>
 
 namespace tenon {
@@ -27,7 +26,8 @@ private:
   std::string path;
   /// `path`, past any symbolic links.
   std::string destination;
-  std::optional<llvm::sys::fs::TempFile> temporary;
+  /// Empty unless an unfinished file exists.
+  std::string temporary;
   int descriptor = -1;
 };
 

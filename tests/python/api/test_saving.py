@@ -58,3 +58,11 @@ def test_a_write_that_fails_halfway_leaves_the_old_artifact(files, artifact, tmp
     )
     assert result.returncode == 1 and "cannot write" in result.stderr
     assert list(output.parent.iterdir()) == [output] and output.read_bytes() == old
+
+
+def test_the_compiler_writes_into_any_folder_and_keeps_permissions(files, tmp_path):
+    (output := tmp_path / "my%20models/model.tenon").parent.mkdir()
+    output.touch(0o600)
+    subprocess.run([COMPILER, files["affine"], "-o", output], check=True)
+    assert tenon.load(output).inputs[0].name == "x"
+    assert (list(output.parent.iterdir()), output.stat().st_mode & 0o777) == ([output], 0o600)
