@@ -9,8 +9,13 @@ namespace tenon::python {
 namespace {
 
 constexpr int trials = 5;
-/// Enough independent sums to fill two pipes of latency 4, and few enough for 16 registers.
+/// Enough independent sums to fill the pipes, and few enough for the registers: two pipes of
+/// latency 4 and 16 registers on x86-64, and twice both on AArch64.
+#if defined(__x86_64__)
 constexpr int64_t chains = 12;
+#else
+constexpr int64_t chains = 24;
+#endif
 constexpr int64_t steps = 1 << 23;
 constexpr int64_t bufferBytes = int64_t{1} << 29;
 /// One stream leaves the memory's prefetchers partly idle.
@@ -19,6 +24,7 @@ constexpr int64_t lineBytes = 64;
 /// For each stream. The hardware's own prefetching stops at the end of a page.
 constexpr int64_t bytesAhead = 1024;
 
+using Floats128 = float __attribute__((vector_size(16)));
 using Floats256 = float __attribute__((vector_size(32)));
 using Floats512 = float __attribute__((vector_size(64)));
 
@@ -32,7 +38,7 @@ template <typename Floats> [[gnu::always_inline]] inline void multiplyAndAdd() {
   for (Floats &sum : sums)
     sum = Floats{} + unknown;
   for (int64_t step = 0; step < steps; ++step) {
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (Floats &sum : sums)
       sum = sum * factor + factor;
   }
@@ -40,9 +46,28 @@ template <typename Floats> [[gnu::always_inline]] inline void multiplyAndAdd() {
     use(sum);
 }
 
+void multiplyAndAdd128() { multiplyAndAdd<Floats128>(); }
+#if defined(__x86_64__)
 [[gnu::target("avx2,fma")]] void multiplyAndAdd256() { multiplyAndAdd<Floats256>(); }
 [[gnu::target("avx512f"), clang::min_vector_width(512)]] void multiplyAndAdd512() {
   multiplyAndAdd<Floats512>();
+}
+#endif
+
+struct Arithmetic {
+  void (*run)();
+  int64_t lanes;
+};
+
+/// The widest that this CPU has, up to `bits`.
+Arithmetic arithmeticOf([[maybe_unused]] int64_t bits) {
+#if defined(__x86_64__)
+  if (bits >= 512 && __builtin_cpu_supports("avx512f"))
+    return {multiplyAndAdd512, 16};
+  if (bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    return {multiplyAndAdd256, 8};
+#endif
+  return {multiplyAndAdd128, 4};
 }
 
 double fewestSeconds(int64_t threads, auto work) {
@@ -63,10 +88,9 @@ double fewestSeconds(int64_t threads, auto work) {
 } // namespace
 
 double measureFlops(int64_t threads, int64_t bits) {
-  double seconds = fewestSeconds(
-      threads, [&](int64_t) { bits == 512 ? multiplyAndAdd512() : multiplyAndAdd256(); });
-  int64_t lanes = bits / 32;
-  return static_cast<double>(threads * steps * chains * lanes * 2) / seconds;
+  Arithmetic arithmetic = arithmeticOf(bits);
+  double seconds = fewestSeconds(threads, [&](int64_t) { arithmetic.run(); });
+  return static_cast<double>(threads * steps * chains * arithmetic.lanes * 2) / seconds;
 }
 
 double measureBandwidth(int64_t threads) {

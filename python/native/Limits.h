@@ -6,7 +6,7 @@
 
 namespace tenon::python {
 
-/// f32 operations in a second, by fused multiply-adds on registers of `bits` bits.
+/// f32 operations in a second, by multiply-adds on registers of up to `bits` bits.
 double measureFlops(int64_t threads, int64_t bits);
 /// Bytes read in a second, from a buffer that is larger than the caches.
 double measureBandwidth(int64_t threads);

@@ -51,10 +51,11 @@ nb::tuple describe(const TenonPort &port) {
                         port.isWritten);
 }
 
-nb::list describe(const TenonPort *ports, int64_t count) {
+/// `portAt` takes `arguments` and an index, and gives null past the last port.
+nb::list describeAll(auto portAt, auto... arguments) {
   nb::list described;
-  for (const TenonPort &port : std::span(ports, count))
-    described.append(describe(port));
+  for (int64_t index = 0; const TenonPort *port = portAt(arguments..., index); ++index)
+    described.append(describe(*port));
   return described;
 }
 
@@ -99,9 +100,8 @@ public:
     arrays.reserve(nb::len(values));
     inputs.reserve(arrays.capacity());
     for (nb::handle value : values)
-      inputs.push_back(
-          tensorOf(arrays.emplace_back(nb::borrow(value)),
-                   std::ssize(inputs) < entry.inputCount ? &entry.inputs[inputs.size()] : nullptr));
+      inputs.push_back(tensorOf(arrays.emplace_back(nb::borrow(value)),
+                                tenonModelEntryInput(model.get(), position, std::ssize(inputs))));
 
     Outputs outputs(entry.outputCount);
     check(runInterruptibly(position, inputs, outputs), "RunError");
@@ -242,17 +242,12 @@ public:
     for (int64_t index = 0; const TenonEntryPoint *entry = tenonModelEntry(model.get(), index);
          ++index)
       described.append(nb::make_tuple(decode(entry->name),
-                                      describe(entry->inputs, entry->inputCount),
-                                      describe(entry->outputs, entry->outputCount)));
+                                      describeAll(tenonModelEntryInput, model.get(), index),
+                                      describeAll(tenonModelEntryOutput, model.get(), index)));
     return described;
   }
 
-  nb::list state() const {
-    nb::list described;
-    for (int64_t index = 0; const TenonPort *port = tenonModelState(model.get(), index); ++index)
-      described.append(describe(*port));
-    return described;
-  }
+  nb::list state() const { return describeAll(tenonModelState, model.get()); }
 
   nb::object contents() const {
     int64_t size;

@@ -14,6 +14,11 @@
 /// Every function may be called from any thread. A model is immutable and serves many sessions at
 /// once; a session runs one call at a time. Functions that free or destroy accept null.
 /// After `fork`, the child may use every model, and every session that was not running a call.
+///
+/// Later versions only add to this header. `TenonTensor`, `TenonBuffer`, `TenonDim` and
+/// `TenonEvent` come in arrays, and never change. The other structs may gain fields at their end.
+/// A runtime that is given options which it does not know, and which are not zero, fails with
+/// `TENON_UNSUPPORTED`.
 
 #ifndef TENON_H
 #define TENON_H
@@ -115,9 +120,6 @@ typedef struct TenonModel TenonModel;
 typedef struct TenonLoadOptions {
   /// Set by `tenonLoadOptionsInit`, so that later versions can add fields.
   int64_t size;
-  /// The threads that work on a call, its caller included. 0 is one for each CPU that the process
-  /// may use. Models with the same number share their workers. Results do not depend on it.
-  int64_t threads;
   /// Copies the weights to huge pages, which are private to the process. Otherwise they are mapped.
   bool copyWeights;
   /// Reads all weights and compares their checksum. The rest of the file is always compared.
@@ -127,6 +129,9 @@ typedef struct TenonLoadOptions {
   bool borrowBytes;
   /// Loads a model that this CPU cannot run, to be read or saved. It can have no sessions.
   bool allowForeign;
+  /// The threads that work on a call, its caller included. 0 is one for each CPU that the process
+  /// may use. Models with the same number share their workers. Results do not depend on it.
+  int64_t threads;
 } TenonLoadOptions;
 
 /// Inline, so that the size is the one that the caller was built with.
@@ -160,7 +165,7 @@ typedef struct TenonDim {
   const char *text;
 } TenonDim;
 
-/// An input or output of a model.
+/// A tensor that a model takes or gives. A sequence or an optional is several of them.
 typedef struct TenonPort {
   const char *name;
   TenonDType dtype;
@@ -193,17 +198,17 @@ const void *tenonModelBytes(const TenonModel *model, int64_t *size);
 typedef struct TenonEntryPoint {
   const char *name;
   int64_t inputCount;
-  const TenonPort *inputs;
   int64_t outputCount;
-  const TenonPort *outputs;
   /// As `tenonModelSummary`.
   const char *summary;
 } TenonEntryPoint;
 
 /// At least 1. Functions that name no entry point mean the first.
 int64_t tenonModelEntryCount(const TenonModel *model);
-/// Null if `index` is out of range.
-const TenonEntryPoint *tenonModelEntry(const TenonModel *model, int64_t index);
+/// Null if `entry` or `index` is out of range.
+const TenonEntryPoint *tenonModelEntry(const TenonModel *model, int64_t entry);
+const TenonPort *tenonModelEntryInput(const TenonModel *model, int64_t entry, int64_t index);
+const TenonPort *tenonModelEntryOutput(const TenonModel *model, int64_t entry, int64_t index);
 
 //===------------------------------------------------------------------------------------------===//
 // Sessions

@@ -32,6 +32,17 @@ public:
   TenonStatusCode code;
 };
 
+/// From `Session::runInto`, with the shape of each output.
+class BufferTooSmall : public Error {
+public:
+  BufferTooSmall(const Error &error, const std::vector<TenonTensor> &outputs) : Error(error) {
+    for (const TenonTensor &output : outputs)
+      shapes.emplace_back(output.shape, output.shape + output.rank);
+  }
+
+  std::vector<std::vector<int64_t>> shapes;
+};
+
 template <auto destroy> struct Destroy {
   template <typename T> void operator()(T *handle) const { destroy(handle); }
 };
@@ -113,12 +124,10 @@ public:
   const TenonModel *get() const { return handle.get(); }
 
   std::vector<TenonPort> inputs(int64_t entry = 0) const {
-    const TenonEntryPoint &point = entryAt(entry);
-    return {point.inputs, point.inputs + point.inputCount};
+    return ports(tenonModelEntryInput, entry, entryAt(entry).inputCount);
   }
   std::vector<TenonPort> outputs(int64_t entry = 0) const {
-    const TenonEntryPoint &point = entryAt(entry);
-    return {point.outputs, point.outputs + point.outputCount};
+    return ports(tenonModelEntryOutput, entry, entryAt(entry).outputCount);
   }
 
   const TenonEntryPoint &entryAt(int64_t entry) const {
@@ -128,6 +137,14 @@ public:
   }
 
 private:
+  template <typename Function>
+  std::vector<TenonPort> ports(Function portAt, int64_t entry, int64_t count) const {
+    std::vector<TenonPort> all;
+    for (int64_t index = 0; index < count; ++index)
+      all.push_back(*portAt(get(), entry, index));
+    return all;
+  }
+
   template <typename Function, typename... Arguments>
   static std::shared_ptr<TenonModel> load(Function function, Arguments... arguments) {
     TenonModel *model = nullptr;
@@ -160,8 +177,14 @@ public:
   std::vector<TenonTensor> runInto(const std::vector<TenonTensor> &inputs,
                                    const std::vector<TenonBuffer> &buffers, int64_t entry = 0) {
     std::vector<TenonTensor> results(buffers.size());
-    check(tenonSessionRunInto(get(), entry, inputs.data(), countOf(inputs), buffers.data(),
-                              results.data(), countOf(results)));
+    try {
+      check(tenonSessionRunInto(get(), entry, inputs.data(), countOf(inputs), buffers.data(),
+                                results.data(), countOf(results)));
+    } catch (const Error &error) {
+      if (error.code == TENON_BUFFER_TOO_SMALL)
+        throw BufferTooSmall(error, results);
+      throw;
+    }
     return results;
   }
 

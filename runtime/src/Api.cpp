@@ -3,6 +3,7 @@
 #include "Session.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 
 using namespace tenon::runtime;
@@ -41,21 +42,33 @@ void require(bool holds, const char *rule) {
     fail(TENON_MISUSE, rule);
 }
 
-/// A caller built against an older header knows only the first fields.
-TenonLoadOptions completed(const TenonLoadOptions *given) {
-  TenonLoadOptions options;
-  tenonLoadOptionsInit(&options);
-  if (given) {
-    require(given->size > 0, "the options must be set up by tenonLoadOptionsInit");
-    std::memcpy(&options, given, std::min(given->size, options.size));
-  }
+// A later field could lie in padding at the end, where no size would show it.
+static_assert(offsetof(TenonLoadOptions, threads) + sizeof(int64_t) == sizeof(TenonLoadOptions));
+static_assert(offsetof(TenonLimits, bytes) + sizeof(int64_t) == sizeof(TenonLimits));
+
+/// A larger `size` is what happened to be in the caller's memory.
+constexpr int64_t mostOptionBytes = 4096;
+
+/// The caller may have been built against a header with fewer fields, or with more.
+template <typename Options> Options completed(const Options *given, const char *initialiser) {
+  Options options{};
+  options.size = sizeof(Options);
+  if (!given)
+    return options;
+  if (given->size <= 0 || given->size > mostOptionBytes || given->size % sizeof(int64_t))
+    fail(TENON_MISUSE, "the options must be set up by ", initialiser);
+  std::string_view bytes(reinterpret_cast<const char *>(given), given->size);
+  if (bytes.find_first_not_of('\0', sizeof(Options)) != std::string_view::npos)
+    fail(TENON_UNSUPPORTED, "an option is set that Tenon ", tenonVersion(),
+         " does not know; update its runtime");
+  std::memcpy(&options, given, std::min(bytes.size(), sizeof(Options)));
   return options;
 }
 
 /// `open` gives the bytes of what messages call `name`.
 TenonModel *load(std::string_view name, auto open, const TenonLoadOptions *given,
                  const TenonLinkedModel *linked = nullptr) try {
-  TenonLoadOptions options = completed(given);
+  TenonLoadOptions options = completed(given, "tenonLoadOptionsInit");
   return new TenonModel{std::make_shared<const Model>(open(options), options, linked)};
 } catch (const Failure &failure) {
   fail(failure.code, "cannot load ", name, ": ", failure.message);
@@ -149,11 +162,11 @@ int64_t tenonModelOutputCount(const TenonModel *model) {
 }
 
 const TenonPort *tenonModelInput(const TenonModel *model, int64_t index) {
-  return portAt(firstEntryOf(model).inputs.ports, index);
+  return tenonModelEntryInput(model, 0, index);
 }
 
 const TenonPort *tenonModelOutput(const TenonModel *model, int64_t index) {
-  return portAt(firstEntryOf(model).outputs.ports, index);
+  return tenonModelEntryOutput(model, 0, index);
 }
 
 bool tenonModelHasState(const TenonModel *model) { return tenonModelStateCount(model) > 0; }
@@ -168,9 +181,21 @@ const TenonPort *tenonModelState(const TenonModel *model, int64_t index) {
 
 int64_t tenonModelEntryCount(const TenonModel *model) { return std::ssize(model->loaded->entries); }
 
-const TenonEntryPoint *tenonModelEntry(const TenonModel *model, int64_t index) {
-  bool exists = index >= 0 && index < tenonModelEntryCount(model);
-  return exists ? &model->loaded->entries[index].description : nullptr;
+const TenonEntryPoint *tenonModelEntry(const TenonModel *model, int64_t entry) {
+  bool exists = entry >= 0 && entry < tenonModelEntryCount(model);
+  return exists ? &model->loaded->entries[entry].description : nullptr;
+}
+
+const TenonPort *tenonModelEntryInput(const TenonModel *model, int64_t entry, int64_t index) {
+  if (!tenonModelEntry(model, entry))
+    return nullptr;
+  return portAt(model->loaded->entries[entry].signature.inputs.ports, index);
+}
+
+const TenonPort *tenonModelEntryOutput(const TenonModel *model, int64_t entry, int64_t index) {
+  if (!tenonModelEntry(model, entry))
+    return nullptr;
+  return portAt(model->loaded->entries[entry].signature.outputs.ports, index);
 }
 
 int64_t tenonModelThreads(const TenonModel *model) { return model->loaded->pool->threads(); }
@@ -260,9 +285,9 @@ void tenonSessionSetCancelled(TenonSession *session, bool cancelled) {
 TenonStatus *tenonSessionSetLimits(TenonSession *session, const TenonLimits *limits) {
   return attempt([&] {
     require(session && limits, "tenonSessionSetLimits needs a session and limits");
-    require(limits->size >= int64_t{sizeof(*limits)}, "limits must be set up by tenonLimitsInit");
-    require(limits->seconds >= 0 && limits->bytes >= 0, "a limit must be positive, or 0 for none");
-    session->session.setLimits(*limits);
+    TenonLimits known = completed(limits, "tenonLimitsInit");
+    require(known.seconds >= 0 && known.bytes >= 0, "a limit must be positive, or 0");
+    session->session.setLimits(known);
   });
 }
 

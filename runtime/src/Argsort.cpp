@@ -26,6 +26,8 @@ using Entry = std::pair<int64_t, int64_t>;
 
 struct Stopped {};
 
+int64_t rowsPerPiece(int64_t length) { return std::max<int64_t>(keysPerPiece / length, 1); }
+
 void sortRow(const Rows &rows, int64_t row, std::vector<Entry> &entries, auto isBefore) {
   for (int64_t position = 0; position < rows.length; ++position)
     entries[position] = {rows.keys[row * rows.length + position], position};
@@ -70,8 +72,15 @@ void argsortRows(TenonContext *context, const int64_t *keys, int64_t *positions,
   }
   Rows arguments{keys, positions, length, count};
   if (count > 0)
-    context->parallelFor(context, sortRows, &arguments, rows,
-                         std::max<int64_t>(keysPerPiece / length, 1));
+    context->parallelFor(context, sortRows, &arguments, rows, rowsPerPiece(length));
+}
+
+int64_t argsortScratchBytes(int64_t threads, int64_t rows, int64_t length) {
+  if (rows == 0 || length == 0)
+    return 0;
+  int64_t pieces = (rows - 1) / rowsPerPiece(length) + 1, bytes;
+  int64_t bytesPerKey = std::min(threads, pieces) * int64_t{sizeof(Entry)};
+  return __builtin_mul_overflow(length, bytesPerKey, &bytes) ? -1 : bytes;
 }
 
 } // namespace tenon::runtime

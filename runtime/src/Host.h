@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace tenon::runtime {
@@ -16,6 +17,9 @@ struct CodeChoice {
 
 /// The last of the manifest's codes that this machine can run.
 CodeChoice chooseCode(const Manifest &manifest);
+
+/// The whole CPUs that the control groups mounted at `cgroups` allow, if they set a quota.
+std::optional<int64_t> cpuQuota(const std::string &cgroups);
 
 /// The CPUs that this process may use, within its container's quota.
 int64_t usableCpuCount();

@@ -41,10 +41,16 @@ void MemoryBudget::startCall() {
   chunkBytes.clear();
 }
 
-bool MemoryBudget::take(int64_t bytes) {
+bool MemoryBudget::hasRoomFor(int64_t bytes) {
   hasRefused = bytes < 0 || bytes > limit() - taken;
-  taken += hasRefused ? 0 : bytes;
   return !hasRefused;
+}
+
+bool MemoryBudget::take(int64_t bytes) {
+  if (!hasRoomFor(bytes))
+    return false;
+  taken += bytes;
+  return true;
 }
 
 bool MemoryBudget::takeChunk(int64_t chunk, int64_t bytes) {

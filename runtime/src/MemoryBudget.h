@@ -17,6 +17,8 @@ public:
   void setLimit(int64_t bytes) { chosenLimit = bytes; }
   void startCall();
 
+  /// For memory that is freed before the call asks for more.
+  bool hasRoomFor(int64_t bytes);
   /// Each returns false, and counts nothing, if that would pass the limit.
   bool take(int64_t bytes);
   /// A chunk counts with the most that this call has asked of it.

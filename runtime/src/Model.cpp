@@ -55,12 +55,12 @@ std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
 } // namespace
 
 EntryPoint::EntryPoint(const Manifest::Entry &entry, const StateTable &state, TenonEntry function)
-    : signature(entry, state), function(function), description{entry.name.c_str(),
-                                                               std::ssize(signature.inputs.ports),
-                                                               signature.inputs.ports.data(),
-                                                               std::ssize(signature.outputs.ports),
-                                                               signature.outputs.ports.data(),
-                                                               entry.summary.c_str()} {}
+    : signature(entry, state), function(function),
+      description{entry.name.c_str(), std::ssize(signature.inputs.ports),
+
+                  std::ssize(signature.outputs.ports),
+
+                  entry.summary.c_str()} {}
 
 Model::Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLinkedModel *linked)
     : file(std::move(source)), manifest(Manifest::parse(file.manifest)),

@@ -89,7 +89,15 @@ Session::Session(std::shared_ptr<const Model> loaded)
   };
   unaryMath = unaryMathTable;
   binaryMath = binaryMathTable;
-  argsort = argsortRows;
+  argsort = [](TenonContext *context, const int64_t *keys, int64_t *positions, int64_t rows,
+               int64_t length, int64_t count) {
+    Session &session = of(context);
+    int64_t bytes = count > 0 ? argsortScratchBytes(context->threads, rows, length) : 0;
+    if (session.budget.hasRoomFor(bytes))
+      return argsortRows(context, keys, positions, rows, length, count);
+    session.stop(TENON_ABI_OUT_OF_MEMORY,
+                 [&] { return session.budget.describeShortage(bytes, "sorting"); });
+  };
   extendState = [](TenonContext *context, int64_t argument, int64_t length) {
     of(context).extend(argument, length);
   };

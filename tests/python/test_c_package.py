@@ -87,8 +87,8 @@ int main() {
   std::cout << doubled[0].data<float>()[2] << ' ' << y[2] << ' ' << y[3] << std::endl;
   try {
     second.runInto({doubled[0].view()}, {{y, 8}});
-  } catch (const tenon::Error &error) {
-    std::cout << (error.code == TENON_BUFFER_TOO_SMALL) << std::endl;
+  } catch (const tenon::BufferTooSmall &error) {
+    std::cout << error.shapes[0][0] << ' ' << tenon::Model(tenon_triple).outputs()[0].name;
   }
 }
 """
@@ -103,11 +103,23 @@ def test_two_models_link_into_one_cpp_program_whatever_their_names(prefix, comma
     (tmp_path / "main.cpp").write_text(TWO_MODELS)
     objects = ["double-it.o", "triple.o", prefix / "lib" / "libtenon.a"]
     run("c++", "-std=c++17", "-Wall", "-Werror", f"-I{prefix}/include", "main.cpp", *objects)
-    assert run("./a.out").split() == ["6", "18", "-1", "1"]
+    assert run("./a.out").split() == ["6", "18", "-1", "3", "y"]
 
 
 def test_an_object_needs_a_name(encoder, command):
     assert "NAME.o" in command("compile", encoder[0], "--emit=object", "-o", "-", status=2).stderr
+
+
+def test_only_a_header_that_tenon_wrote_is_replaced(command, tmp_path):
+    onnx.save(model_of("(float[n] x) => (y) { y = Neg(x) }"), "neg.onnx")
+    (header := tmp_path / "neg.h").write_text("int mine;")
+    line = "compile", "neg.onnx", "--emit=object"
+    assert "did not write" in command(*line, status=2).stderr
+    assert header.read_text() == "int mine;"
+    assert "runtime's tenon.h" in command(*line, "-o", "tenon.o", status=2).stderr
+    header.unlink()
+    command(*line)
+    command(*line)
 
 
 def test_the_two_distributions_agree():

@@ -20,6 +20,7 @@ import re
 import runpy
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,9 @@ def check_console(text):
 
 def run_page(page):
     """Returns how many blocks it ran."""
-    source, names, count = page.read_text(), {"__name__": "manual"}, 0
+    # Pickle finds a page's functions by their module.
+    sys.modules["manual"] = module = types.ModuleType("manual")
+    source, names, count = page.read_text(), vars(module), 0
     for block in BLOCK.finditer(source):
         language, text = block["language"], block["text"]
         line = source.count("\n", 0, block.start("text"))

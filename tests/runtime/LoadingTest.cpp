@@ -1,8 +1,10 @@
 // Where a model comes from, and which of its codes runs.
 
 #include "Fixture.h"
+#include "Host.h"
 
 #include <cstdlib>
+#include <fstream>
 
 namespace tenon::test {
 namespace {
@@ -86,6 +88,19 @@ TEST_F(LoadingTest, AForeignModelCanBeReadButNotRun) {
   EXPECT_EQ(outcome.code, TENON_UNSUPPORTED);
   EXPECT_THAT(outcome.message, AllOf(HasSubstr("cannot run"), HasSubstr("this one lacks")));
   EXPECT_EQ(tenonModelInputCount(model), 3);
+}
+
+TEST_F(LoadingTest, TheCpuQuotaIsThatOfEitherVersionOfControlGroups) {
+  auto quotaWith = [&](const char *name, const char *text) {
+    std::ofstream(folder / name) << text;
+    return runtime::cpuQuota(folder);
+  };
+  std::filesystem::create_directory(folder / "cpu");
+  EXPECT_EQ(quotaWith("cpu.max", "300000 100000\n"), 3);
+  EXPECT_EQ(quotaWith("cpu.max", "max 100000\n"), std::nullopt);
+  EXPECT_EQ(quotaWith("cpu/cpu.cfs_period_us", "100000\n"), std::nullopt);
+  EXPECT_EQ(quotaWith("cpu/cpu.cfs_quota_us", "-1\n"), std::nullopt);
+  EXPECT_EQ(quotaWith("cpu/cpu.cfs_quota_us", "250000\n"), 2);
 }
 
 } // namespace

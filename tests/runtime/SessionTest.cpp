@@ -153,6 +153,27 @@ TEST_F(SessionTest, LimitsStopOnlyTheCallsThatPassThem) {
   EXPECT_EQ(Outcome(tenonSessionSetLimits(session, &limits)).code, TENON_MISUSE);
 }
 
+TEST_F(SessionTest, TakesOptionsFromAnOlderAndANewerHeader) {
+  TenonLimits older = {offsetof(TenonLimits, bytes), 600, /*bytes=*/1};
+  ASSERT_EQ(Outcome(tenonSessionSetLimits(session, &older)).message, "");
+  EXPECT_EQ(Call(3).run(session).code, TENON_OK);
+  older.size = 0;
+  EXPECT_THAT(Outcome(tenonSessionSetLimits(session, &older)).message,
+              HasSubstr("tenonLimitsInit"));
+
+  struct {
+    TenonLoadOptions known;
+    int64_t added;
+  } newer = {options, 0};
+  newer.known.size = sizeof(newer);
+  TenonModel *other = nullptr;
+  ASSERT_EQ(Outcome(tenonModelLoad(path.c_str(), &newer.known, &other)).message, "");
+  EXPECT_EQ(tenonModelThreads(other), 3);
+  tenonModelDestroy(other);
+  newer.added = 1;
+  EXPECT_EQ(Outcome(tenonModelLoad(path.c_str(), &newer.known, &other)).code, TENON_UNSUPPORTED);
+}
+
 TEST_F(SessionTest, ManyThreadsShareOneModel) {
   std::vector<std::jthread> callers;
   for (int64_t caller = 0; caller < 6; ++caller)

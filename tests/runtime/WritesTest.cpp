@@ -91,6 +91,9 @@ TEST_F(WritesTest, KeepsCarriedStateInTheSession) {
   EXPECT_EQ(Outcome(tenonSessionReorderState(session, nullptr, 1)).code, TENON_MISUSE);
   EXPECT_EQ(Outcome(tenonSessionRunEntry(session, 1, nullptr, 0, nullptr, 0)).code, TENON_MISUSE);
   EXPECT_EQ(tenonModelEntry(model, 1), nullptr);
+  EXPECT_STREQ(tenonModelEntryInput(model, 0, 0)->name, "x");
+  EXPECT_EQ(tenonModelEntryInput(model, 0, 2), nullptr);
+  EXPECT_EQ(tenonModelEntryOutput(model, 1, 0), nullptr);
 }
 
 } // namespace

@@ -68,7 +68,7 @@ def execute(arguments: argparse.Namespace) -> None:
     ]
     print(table([heading, *rows]))
     if arguments.profile or arguments.trace:
-        profile = Profile(call, model.threads, arguments.seconds)
+        profile = Profile(call, model, arguments.seconds)
         if arguments.profile:
             print(f"\n{profile.report()}")
         if arguments.trace:

@@ -13,10 +13,12 @@ from tenon._files import StrPath, replacing
 from tenon.cli.calls import Call
 from tenon.cli.console import shape_text, table, time_text
 from tenon.cli.timing import time_calls
+from tenon.model import Model
 
 # The medians are steady long before this, and a tiny model would fill the memory.
 MOST_CALLS = 200
 LONGEST_NAME = 60
+VECTOR_BITS = {"x86-64-v3": 256, "x86-64-v4": 512}
 
 _OPERATIONS: dict[str, Callable[[list[int]], int]] = {
     "+": sum,
@@ -57,8 +59,8 @@ class Kernel:
 
 
 class Profile:
-    def __init__(self, call: Call, threads: int, seconds: float) -> None:
-        self._threads, self._summary = threads, call.entry.summary
+    def __init__(self, call: Call, model: Model, seconds: float) -> None:
+        self._model, self._summary = model, call.entry.summary
         session = call.session
         session._native.set_profiling(True)
         calls: list[Counter[int]] = []
@@ -91,8 +93,7 @@ class Profile:
 
     def report(self) -> str:
         """Kernels that do the same work, such as those of a model's layers, share a line."""
-        threads = self._threads
-        bits = 512 if self._summary["target"] == "x86-64-v4" else 256
+        threads, bits = self._model.threads, VECTOR_BITS.get(self._model.target or "", 128)
         limits = _runtime.measure_flops(threads, bits), _runtime.measure_bandwidth(threads)
         alike = self._grouped(lambda one: (one.family, one.shape, one.flops, one.bytes))
         families = self._grouped(lambda one: one.family)

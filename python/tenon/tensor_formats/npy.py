@@ -4,11 +4,11 @@ import io
 import warnings
 import zipfile
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 
-from tenon._arrays import Array
+from tenon._arrays import EXTENDED_NAMES, Array
 from tenon.tensor_formats.elements import count_of, from_bytes
 
 MAGIC = b"\x93NUMPY"
@@ -58,9 +58,12 @@ def parse_archive(data: bytes) -> dict[str, Array]:
     return arrays
 
 
-def write(file: BinaryIO, array: Array) -> None:
+def write(file: IO[bytes], array: Array) -> None:
     # NumPy writes to a real file through C, which loses the cause of a failure.
     array = np.asarray(array, order="C")
+    # The format has no names for these, and NumPy would call one of them "f1" and then refuse it.
+    if array.dtype.name in EXTENDED_NAMES:
+        array = array.view(f"V{array.itemsize}")
     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
     file.write(array.reshape(-1).view(np.uint8).data)
 
@@ -70,4 +73,4 @@ def write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+                write(member, array)

@@ -54,3 +54,14 @@ def test_what_a_call_appends_to_the_state_counts(parse):
         with pytest.raises(tenon.RunError, match="limit is 1000000"):
             model(ones)
         assert model(ones[:, :1]) == 500_001
+
+
+def test_the_scratch_of_a_sort_counts(parse):
+    graph = """g (float[n] x, int64[1] k) => (float[?] best, int64[?] places)
+        { best, places = TopK(x, k) }"""
+    model = tenon.compile(parse(graph))
+    values = np.arange(100_000, dtype=np.float32)
+    with tenon.Limits(memory=1.5e6), pytest.raises(tenon.RunError, match="for sorting"):
+        model(values, [2])
+    with tenon.Limits(memory=3e6):
+        assert model(values, [2])[1].tolist() == [99_999, 99_998]

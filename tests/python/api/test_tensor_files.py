@@ -88,6 +88,15 @@ def test_npy_agrees_with_numpy(array):
     assert_array_equal(np.load(io.BytesIO(written(".npy", {"x": array}))), array, strict=True)
 
 
+@pytest.mark.parametrize("name", TYPES)
+def test_numpy_reads_the_bytes_of_every_type(name):
+    array = example(name)
+    single, archive = (written(suffix, {"x": array}) for suffix in (".npy", ".npz"))
+    found = [np.load(io.BytesIO(single)), np.load(io.BytesIO(archive))["x"]]
+    for each in (*found, tensor_formats.parse(archive)[1]["x"]):
+        assert (each.shape, each.tobytes()) == (array.shape, array.tobytes())
+
+
 ENTRY = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
 
 
