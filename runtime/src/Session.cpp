@@ -121,7 +121,8 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
   for (size_t index = 0; index < tensors.size(); ++index)
     arguments[signature->inputArguments[index]] = {
         tensors[index].data ? tensors[index].data : noElements, tensors[index].shape};
-  state.bind(*signature, arguments);
+  budget.startCall();
+  state.bind(*signature, arguments, budget);
   signature->checkDims(arguments);
   outputs.resize(signature->entry.results.size());
   for (Output &output : outputs) {
@@ -131,7 +132,6 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
   for (size_t index = 0; index < buffers.size(); ++index)
     outputs[signature->outputResults[index]].buffer = buffers[index];
   message.clear();
-  budget.startCall();
   if (isProfiling)
     profile.start();
 

@@ -36,7 +36,8 @@ void State::start(Slot &slot, const Manifest::Port &port,
   slot.tensor.setBorrowed(shape, static_cast<const char *>(model.weights()) + *port.initialOffset);
 }
 
-void State::bind(const Signature &signature, std::span<TenonArgument> arguments) {
+void State::bind(const Signature &signature, std::span<TenonArgument> arguments,
+                 MemoryBudget &budget) {
   for (const Signature::StateArgument &use : signature.stateArguments) {
     const Manifest::Port &port = signature.entry.arguments[use.argument];
     Slot &slot = slots[use.tensor];
@@ -44,6 +45,10 @@ void State::bind(const Signature &signature, std::span<TenonArgument> arguments)
       if (!use.isReturned && !port.initialOffset)
         fail(TENON_BAD_INPUT, "the state '", port.name, "' has no value yet, and the entry '",
              signature.entry.name, "' only reads it; first run the entry that makes it");
+      if (int64_t bytes = slot.tensor.bytesOf(firstShapeOf(port, arguments));
+          !port.initialOffset && !budget.take(bytes))
+        fail(TENON_OUT_OF_MEMORY,
+             budget.describeShortage(bytes, join("the first value of '", port.name, "'")));
       start(slot, port, arguments);
     }
     if (!use.isExtended)

@@ -12,7 +12,7 @@ public:
   explicit State(const Model &model);
 
   /// Fills in the state's `arguments` for a call, after the caller's.
-  void bind(const Signature &signature, std::span<TenonArgument> arguments);
+  void bind(const Signature &signature, std::span<TenonArgument> arguments, MemoryBudget &budget);
   /// Makes room for a call to append up to `length`, and returns where the buffer `argument` lies.
   TenonArgument extend(const Signature &signature, size_t argument, int64_t length,
                        MemoryBudget &budget);

@@ -35,6 +35,7 @@ public:
   void makeWritable();
   /// Makes room for `length` positions along `axis`. The capacity grows geometrically.
   void reserve(int64_t axis, int64_t length);
+  int64_t bytesOf(std::span<const int64_t> shape) const;
   int64_t bytesToAppend(int64_t axis, int64_t length) const;
   /// `length` is within the capacity.
   void setLength(int64_t axis, int64_t length) { sizes[axis] = length; }
@@ -44,7 +45,6 @@ public:
   StateTensor gather(int64_t axis, std::span<const int64_t> positions) const;
 
 private:
-  int64_t bytesOf(std::span<const int64_t> shape) const;
   void allocate(std::span<const int64_t> shape, std::span<const int64_t> storedShape);
   void repack(std::span<const int64_t> storedShape);
   /// Copies the elements that `extents` spans, between memory of two shapes.

@@ -65,3 +65,13 @@ def test_the_scratch_of_a_sort_counts(parse):
         model(values, [2])
     with tenon.Limits(memory=3e6):
         assert model(values, [2])[1].tolist() == [99_999, 99_998]
+
+
+def test_the_first_value_of_the_state_counts(parse):
+    graph = """g (float[n, 1] x, float[n, 1024] old) => (float[n, 1] y, float[n, 1024] new)
+        { y = Neg(x)  new = Neg(old) }"""
+    model = tenon.compile(parse(graph), carry="new=old")
+    with tenon.Limits(memory=1e6):
+        with pytest.raises(tenon.RunError, match="4096000 bytes for the first value"):
+            model(np.ones((1000, 1), np.float32))
+        assert model([[1]]).tolist() == [[-1]]
