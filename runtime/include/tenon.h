@@ -257,7 +257,7 @@ TenonStatus *tenonSessionTruncateState(TenonSession *session, int64_t length);
 /// Makes row `i` of the state's batch a copy of its row `rows[i]`. The batch becomes `count`.
 TenonStatus *tenonSessionReorderState(TenonSession *session, const int64_t *rows, int64_t count);
 /// Copies the state tensor `index` out. `data` is the caller's, for `tenonOutputFree`, and `shape`
-/// is valid until the session is next used.
+/// is valid until the session is next used. State that has no value yet gives `TENON_BAD_INPUT`.
 TenonStatus *tenonSessionGetState(TenonSession *session, int64_t index, TenonTensor *value);
 /// Copies `value` in.
 TenonStatus *tenonSessionSetState(TenonSession *session, int64_t index, const TenonTensor *value);

@@ -63,14 +63,15 @@ public:
 
   Launch emit() {
     Dim bands = ceilDiv(rows, bandRows);
-    bool hasProducts = llvm::any_of(stages, [](Stage &stage) { return stage.product.has_value(); });
+    auto products = llvm::count_if(stages, [](Stage &stage) { return stage.product.has_value(); });
+    bool hasProducts = products > 0;
     Dim wanted = ceilDiv(itemsForThread * (task.workshop.threads - 1) + 1, max(batches, 1));
     Dim parts = hasProducts ? min(wanted, bands) : min(rows, max(wanted, bands));
     int64_t unit = hasProducts ? task.workshop.target.tileRows : 1;
 
     // Scores far below the largest, such as masked ones, would give subnormal weights to the
     // second product.
-    if (stages.front().product && stages.back().product)
+    if (products > 1)
       task.flushSubnormals();
     code.loop(task.begin, task.end, 1, [&](Val item) {
       Vals digits = digitsOf(item, {code.word(0), sizes.index(parts)});

@@ -8,6 +8,9 @@ namespace tenon::cpu {
 namespace {
 
 constexpr int64_t mostBlockPanels = blockColumns / panelWidth;
+/// With fewer in a turn of the loop, a core that issues four instructions a cycle spends too many
+/// of them on counting.
+constexpr int64_t turnProducts = 48;
 
 llvm::FunctionType *tileType(llvm::LLVMContext &context) {
   llvm::IRBuilder<> types(context);
@@ -25,6 +28,8 @@ struct TileShape {
   /// How many panels it prefetches from at once.
   int64_t fetchedPanels;
   bool multipliesBytes;
+  /// The steps of depth in a turn of its loop. Each turn prefetches once.
+  int64_t turnSteps = 1;
 };
 
 class Tile {
@@ -50,8 +55,13 @@ public:
       for (int64_t row : llvm::seq(shape.rows))
         runs.push_back(code.load(
             code.getPtrTy(), code.at(strip.rows, code.getPtrTy(), tap * target.tileRows + row)));
-      return code.loop(code.word(0), strip.depth, 1, before,
-                       [&](Val k, ArrayRef<Val> now) { return step(runs, k, now); });
+      auto turns = [&](Val begin, Val end, int64_t steps, ArrayRef<Val> start) {
+        return code.loop(begin, end, steps, start,
+                         [&](Val k, ArrayRef<Val> now) { return turn(runs, k, steps, now); });
+      };
+      Val whole = strip.depth & -shape.turnSteps;
+      Vals after = turns(code.word(0), whole, shape.turnSteps, before);
+      return shape.turnSteps == 1 ? after : turns(whole, strip.depth, 1, after);
     });
     const Val *next = state.begin();
     forEachSum([&](Val place) {
@@ -72,10 +82,20 @@ private:
   }
 
   /// `state` is the sums, and then the places in the panels and of the prefetch.
-  Vals step(ArrayRef<Val> runs, Val k, ArrayRef<Val> state) {
+  Vals turn(ArrayRef<Val> runs, Val k, int64_t steps, ArrayRef<Val> state) {
     Vals next(state.drop_back(2));
     Val panels = state[next.size()];
     Val prefetch = state.back();
+    for (int64_t offset : llvm::seq(steps))
+      step(runs, k + offset, code.atFloat(panels, code.word(offset * panelWidth)), next);
+    for (int64_t panel : llvm::seq(shape.fetchedPanels))
+      code.prefetch(code.at(prefetch, code.getInt8Ty(), prefetchStride * panel));
+    llvm::append_values(next, code.atFloat(panels, code.word(steps * panelWidth)),
+                        code.at(prefetch, code.getInt8Ty(), prefetchStep * steps));
+    return next;
+  }
+
+  void step(ArrayRef<Val> runs, Val k, Val panels, Vals &sums) {
     bool inHalves = shape.multipliesBytes && target.byteProducts.empty();
     for (int half : llvm::seq(inHalves ? 2 : 1)) {
       // A load for each half leaves the registers to the sums.
@@ -95,14 +115,9 @@ private:
       for (int64_t row : llvm::seq(shape.rows)) {
         Val left = load(word, code.atFloat(runs[row], k), false);
         for (int64_t column : llvm::seq(vectors))
-          next[row * vectors + column] = add(next[row * vectors + column], left, right[column]);
+          sums[row * vectors + column] = add(sums[row * vectors + column], left, right[column]);
       }
     }
-    for (int64_t panel : llvm::seq(shape.fetchedPanels))
-      code.prefetch(code.at(prefetch, code.getInt8Ty(), prefetchStride * panel));
-    llvm::append_values(next, code.atFloat(panels, code.word(panelWidth)),
-                        code.at(prefetch, code.getInt8Ty(), prefetchStep));
-    return next;
   }
 
   Val asVectorOf(Val words, unsigned bits) {
@@ -141,8 +156,9 @@ private:
 };
 
 llvm::Function *tileFunction(Workshop &workshop, const TileShape &shape) {
-  std::string name = format("tile.{0}.{1}x{2}.fetch{3}", shape.multipliesBytes ? "i8" : "f32",
-                            shape.rows, shape.panels * panelWidth, shape.fetchedPanels);
+  std::string name =
+      format("tile.{0}.{1}x{2}.steps{3}.fetch{4}", shape.multipliesBytes ? "i8" : "f32", shape.rows,
+             shape.panels * panelWidth, shape.turnSteps, shape.fetchedPanels);
   if (llvm::Function *function = workshop.module.getFunction(name))
     return function;
   llvm::FunctionType *type = tileType(workshop.module.getContext());
@@ -186,6 +202,19 @@ Val Tiles::choose(Val height, Val count, int64_t fetchedPanels) {
   return chosen;
 }
 
+Val Tiles::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels) {
+  const Target &target = workshop.target;
+  TileShape shape{target.tileRows, tilePanels, fetchedPanels, multipliesBytes};
+  if (multipliesBytes || partSizes(rows, shape.rows).front() != shape.rows)
+    return function;
+  Val whole = function.code().val(tileFunction(workshop, shape));
+  shape.turnSteps = llvm::bit_floor<uint64_t>(turnProducts * target.floatsInRegister /
+                                              (shape.rows * shape.panels * panelWidth));
+  // A longer step would skip lines.
+  return select(isEqual(function, whole) & (prefetchStep * shape.turnSteps <= panelRowBytes),
+                function.code().val(tileFunction(workshop, shape)), function);
+}
+
 void Tiles::emit(const Strip &strip, const Prefetch &prefetch) {
   Code &code = strip.sums.code();
   Val count = ceilQuotient(strip.width, panelWidth);
@@ -209,7 +238,7 @@ void Tiles::emit(const Strip &strip, const Prefetch &prefetch) {
       if (callsInStrip < blockPanels)
         function = select(areFew, choose(strip.height, across, blockPanels), function);
     }
-    code.CreateCall(tileType(code.getContext()), function,
+    code.CreateCall(tileType(code.getContext()), unrolled(function, step, prefetch.panels ? 1 : 0),
                     {strip.rows, strip.taps, strip.depth,
                      code.atFloat(strip.panels, panel * strip.panelStride), strip.panelStride,
                      code.atFloat(strip.sums, panel * panelWidth), strip.sumStride, strip.continues,

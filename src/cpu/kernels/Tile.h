@@ -51,6 +51,8 @@ public:
 
 private:
   Val choose(Val height, Val panels, int64_t fetchedPanels);
+  /// In place of the whole tile's `function`, one that takes several steps in a turn.
+  Val unrolled(Val function, Val prefetchStep, int64_t fetchedPanels);
 
   Workshop &workshop;
   Dim rows;
