@@ -86,6 +86,16 @@ def test_the_caller_keeps_its_subnormal_numbers(target):
     assert float32(1e-30) * float32(1e-10) > 0
 
 
+def test_subnormal_shares_are_flushed_after_a_norm_of_the_queries(target):
+    """Some CPUs take a hundred cycles for each operation on one."""
+    model = model_of("""(float[b, s, 8] x, float[b, 8, t] k, float[b, t, 8] v) => (y) {
+      q = LpNormalization(x) scores = MatMul(q, k) shares = Softmax(scores) y = MatMul(shares, v)
+    }""")
+    x, k, v = np.zeros((1, 30, 8), "f"), np.zeros((1, 8, 2), "f"), np.zeros((1, 2, 8), "f")
+    x[..., 0], k[0, 0, 1], v[0, 1] = 2, -95, 1e38
+    assert not tenon.compile(model, target=target)(x, k, v).any()
+
+
 def test_queries_keys_and_values_are_one_product(tmp_path, target):
     def heads(name, bias):
         return f"""{name}0 = MatMul(x, w{name}) {name}1 = {bias} {name}2 = Reshape({name}1, split)
