@@ -205,7 +205,8 @@ Val Tiles::choose(Val height, Val count, int64_t fetchedPanels) {
 Val Tiles::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels) {
   const Target &target = workshop.target;
   TileShape shape{target.tileRows, tilePanels, fetchedPanels, multipliesBytes};
-  if (multipliesBytes || partSizes(rows, shape.rows).front() != shape.rows)
+  // On AArch64, LLVM would spill the sums.
+  if (!target.isX86() || multipliesBytes || partSizes(rows, shape.rows).front() != shape.rows)
     return function;
   Val whole = function.code().val(tileFunction(workshop, shape));
   shape.turnSteps = llvm::bit_floor<uint64_t>(turnProducts * target.floatsInRegister /

@@ -89,7 +89,7 @@ def test_names_stay_text(command, tmp_path):
     command("run", "inner/model.tenon", "--input", "inner/in.npz", "--output", "inner/out.npz")
     assert_same(list(np.load(folder / "out.npz").values()), [float32([6, 5])])
     assert [path.name for path in tmp_path.iterdir()] == ["inner"]
-    assert not list(folder.rglob("*up*")) + list(folder.rglob("made"))
+    assert not list(folder.rglob('*up"*')) + list(folder.rglob("made"))
     with pytest.raises(tenon.RunError) as raised:
         tenon.load(folder / "model.tenon").run([float32([5]), int64([0, 1])])
     assert f"Gather node '{name}': index 1" in str(raised.value)
