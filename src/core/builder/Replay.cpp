@@ -66,8 +66,10 @@ private:
           });
         })
         .Case([&](DotOp op) {
-          return Tensors{dot(op.getMethod(), mapped(op.getExtents()),
-                             [&](Index k) { return run(op.getBody(), {}, k); })};
+          Tensor sum = dot(op.getMethod(), mapped(op.getExtents()),
+                           [&](Index k) { return run(op.getBody(), {}, k); });
+          valueOf(sum).getDefiningOp()->setDialectAttrs(op->getDialectAttrs());
+          return Tensors{sum};
         })
         .Default([](mlir::Operation *op) -> Tensors {
           fail<InternalError>("{0} is in a scalar body", op->getName());

@@ -22,7 +22,8 @@ Product::Product(GenerateOp kernel, Task &task)
       batch(body.merge(matrices.batch)), batches(product(matrices.batch.extents)),
       row(body.merge(matrices.rows)), rows(product(matrices.rows.extents)), code(task.code),
       target(task.workshop.target), threads(task.workshop.threads), kernel(kernel),
-      dot(dotOf(kernel)), tiles(task.workshop, rows, matrices.columns, dtypeOf(dot)),
+      dot(dotOf(kernel)),
+      tiles(task.workshop, rows, matrices.columns, multiplicationOf(dot, target)),
       right(dot, matrices, body, task.workshop),
       copiesPasses(dot.getMethod() == Method::Plain && !isa<GroupOp>(kernel->getParentOp())),
       wordElements(elementsInWord(dtypeOf(yieldedBy(dot.getBody())[1]))) {

@@ -7,6 +7,8 @@
 namespace tenon::cpu {
 namespace {
 
+using enum Multiplication;
+
 constexpr int64_t mostBlockPanels = blockColumns / panelWidth;
 /// With fewer in a turn of the loop, a core that issues four instructions a cycle spends too many
 /// of them on counting.
@@ -27,7 +29,7 @@ struct TileShape {
   int64_t panels;
   /// How many panels it prefetches from at once.
   int64_t fetchedPanels;
-  bool multipliesBytes;
+  Multiplication multiplication;
   /// The steps of depth in a turn of its loop. Each turn prefetches once.
   int64_t turnSteps = 1;
 };
@@ -37,7 +39,7 @@ public:
   Tile(llvm::Function *function, const Target &target, const TileShape &shape)
       : code(function, target), target(target), shape(shape),
         vectors(shape.panels * panelWidth / target.floatsInRegister),
-        word(shape.multipliesBytes ? code.getInt32Ty() : code.getFloatTy()),
+        word(shape.multiplication == Floats ? code.getFloatTy() : code.getInt32Ty()),
         vector(llvm::FixedVectorType::get(word, target.floatsInRegister)),
         strip{code.argument(0), code.argument(1), code.argument(2), code.argument(3),
               code.argument(4), code.argument(5), code.argument(6), code.argument(7)},
@@ -96,7 +98,7 @@ private:
   }
 
   void step(ArrayRef<Val> runs, Val k, Val panels, Vals &sums) {
-    bool inHalves = shape.multipliesBytes && target.byteProducts.empty();
+    bool inHalves = shape.multiplication == WidenedBytes;
     for (int half : llvm::seq(inHalves ? 2 : 1)) {
       // A load for each half leaves the registers to the sums.
       auto load = [&](llvm::Type *type, Val pointer, bool isSigned) {
@@ -135,10 +137,19 @@ private:
   }
 
   Val add(Val sums, Val left, Val right) {
-    if (!shape.multipliesBytes)
+    switch (shape.multiplication) {
+    case Floats:
       return fma(left, right, sums);
-    return target.byteProducts.empty() ? addPairProducts(sums, left, right)
-                                       : addByteProducts(sums, left, right);
+    case Bytes:
+      return addByteProducts(sums, left, right);
+    case BytePairs: {
+      Val pairs = sumByteProductPairs(left, right);
+      return addPairProducts(sums, pairs, pairs.like(1));
+    }
+    case WidenedBytes:
+      return addPairProducts(sums, left, right);
+    }
+    llvm_unreachable("no other multiplication");
   }
 
   Code code;
@@ -156,9 +167,10 @@ private:
 };
 
 llvm::Function *tileFunction(Workshop &workshop, const TileShape &shape) {
+  constexpr const char *names[] = {"f32", "i8", "i7", "i16"};
   std::string name =
-      format("tile.{0}.{1}x{2}.steps{3}.fetch{4}", shape.multipliesBytes ? "i8" : "f32", shape.rows,
-             shape.panels * panelWidth, shape.turnSteps, shape.fetchedPanels);
+      format("tile.{0}.{1}x{2}.steps{3}.fetch{4}", names[static_cast<int>(shape.multiplication)],
+             shape.rows, shape.panels * panelWidth, shape.turnSteps, shape.fetchedPanels);
   if (llvm::Function *function = workshop.module.getFunction(name))
     return function;
   llvm::FunctionType *type = tileType(workshop.module.getContext());
@@ -179,9 +191,17 @@ Sizes partSizes(Dim total, int64_t whole) {
 
 } // namespace
 
-Tiles::Tiles(Workshop &workshop, Dim rows, Dim columns, DType sums)
+Multiplication multiplicationOf(DotOp dot, const Target &target) {
+  if (isFloat(dtypeOf(dot)))
+    return Floats;
+  if (!target.byteProducts.empty())
+    return Bytes;
+  return target.isX86() && dot->hasAttr(sevenBitsAttribute) ? BytePairs : WidenedBytes;
+}
+
+Tiles::Tiles(Workshop &workshop, Dim rows, Dim columns, Multiplication multiplication)
     : workshop(workshop), rows(rows), panels(ceilDiv(columns, panelWidth)),
-      blockPanels(mostBlockPanels), multipliesBytes(!isFloat(sums)) {
+      blockPanels(mostBlockPanels), multiplication(multiplication) {
   // Blocks of about equal width leave no tile with too few sums to keep the pipes full.
   if (std::optional<int64_t> known = panels.constant(); known && *known > 0)
     blockPanels = ceilDiv(*known, ceilDiv(*known, mostBlockPanels)).offset();
@@ -195,7 +215,7 @@ Val Tiles::choose(Val height, Val count, int64_t fetchedPanels) {
   for (int64_t down : partSizes(rows, workshop.target.tileRows))
     for (int64_t across : partSizes(panels, tilePanels)) {
       Val function =
-          height.code().val(tileFunction(workshop, {down, across, fetchedPanels, multipliesBytes}));
+          height.code().val(tileFunction(workshop, {down, across, fetchedPanels, multiplication}));
       chosen = chosen ? select(isEqual(height, down) & isEqual(count, across), function, chosen)
                       : function;
     }
@@ -204,9 +224,10 @@ Val Tiles::choose(Val height, Val count, int64_t fetchedPanels) {
 
 Val Tiles::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels) {
   const Target &target = workshop.target;
-  TileShape shape{target.tileRows, tilePanels, fetchedPanels, multipliesBytes};
+  TileShape shape{target.tileRows, tilePanels, fetchedPanels, multiplication};
   // On AArch64, LLVM would spill the sums.
-  if (!target.isX86() || multipliesBytes || partSizes(rows, shape.rows).front() != shape.rows)
+  if (!target.isX86() || multiplication != Floats ||
+      partSizes(rows, shape.rows).front() != shape.rows)
     return function;
   Val whole = function.code().val(tileFunction(workshop, shape));
   shape.turnSteps = llvm::bit_floor<uint64_t>(turnProducts * target.floatsInRegister /

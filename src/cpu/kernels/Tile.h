@@ -38,12 +38,25 @@ struct Prefetch {
   Val strips;
 };
 
+/// How a tile multiplies a word of each operand.
+enum class Multiplication : uint8_t {
+  Floats,
+  /// Four bytes in one instruction.
+  Bytes,
+  /// Two bytes at a time into 16 bits, which is exact only for small ones.
+  BytePairs,
+  /// The even bytes and then the odd ones, as 16 bits.
+  WidenedBytes,
+};
+
+Multiplication multiplicationOf(DotOp dot, const Target &target);
+
 /// The innermost loops of every contraction: they add products to a tile of sums that stays in
 /// registers. Each shape of tile is one function, which all the kernels of a program share.
 class Tiles {
 public:
   /// For a result of `rows` by `columns`.
-  Tiles(Workshop &workshop, Dim rows, Dim columns, DType sums);
+  Tiles(Workshop &workshop, Dim rows, Dim columns, Multiplication multiplication);
 
   /// The columns of each block but the last.
   int64_t blockWidth() const;
@@ -59,7 +72,7 @@ private:
   Dim panels;
   int64_t blockPanels;
   int64_t tilePanels;
-  bool multipliesBytes;
+  Multiplication multiplication;
 };
 
 } // namespace tenon::cpu

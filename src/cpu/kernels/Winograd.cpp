@@ -28,7 +28,8 @@ public:
         side(dot.getMethod() == Method::Winograd2 ? 2 : 4), points((side + 2) * (side + 2)),
         channels(dot.getExtents()[2].offset()), filters(shape[3].offset()),
         grid{shape[0], ceilDiv(shape[1], side), ceilDiv(shape[2], side)},
-        tiles(workshop, product(grid), filters, DType::F32), stripRows(workshop.target.tileRows),
+        tiles(workshop, product(grid), filters, Multiplication::Floats),
+        stripRows(workshop.target.tileRows),
         pointWeights(ceilDiv(filters, panelWidth).offset() * panelWidth * channels) {}
 
   Launch emit() {

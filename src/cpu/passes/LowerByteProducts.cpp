@@ -113,6 +113,23 @@ std::optional<Centred> centredOf(mlir::Value value) {
                  isa<RefineOp>(op) ? zero : reshape(zero, Dims(shape.size(), 1)), isZeroByte};
 }
 
+/// Whether `bytes` is a constant from -64 to 64, as quantisers write with `reduce_range`.
+bool hasSevenBits(mlir::Value bytes) {
+  while (isa_and_nonnull<ReshapeOp, RefineOp, TransposeOp, BroadcastOp>(bytes.getDefiningOp()))
+    bytes = bytes.getDefiningOp()->getOperand(0);
+  std::optional<Array> values = constantOf(bytes);
+  return values && llvm::all_of(ArrayRef(values->data(), values->bytes()), [](auto byte) {
+           return std::abs(static_cast<int8_t>(byte)) <= 64;
+         });
+}
+
+Tensor byteDot(ArrayRef<Dim> extents, bool isSevenBit, function_ref<Tensors(Index)> factors) {
+  Tensor sum = dot(Method::Packed, extents, factors);
+  if (mlir::Operation *op = valueOf(sum).getDefiningOp(); isSevenBit)
+    op->setAttr(sevenBitsAttribute, mlir::UnitAttr::get(op->getContext()));
+  return sum;
+}
+
 /// `multiply` gives the sums for any right operand of the shape of `right`, or with one column.
 /// `depthAxes` are those of the right operand that it sums over.
 Tensor correct(const Centred &left, const Centred &right, ArrayRef<int64_t> depthAxes,
@@ -146,7 +163,7 @@ Tensor lower(MatmulOp op, const Centred &left, const Centred &right) {
   return correct(left, right, right.bytes.rank() - 2, [&](Tensor matrices) {
     Tensor panels = pack(matrices);
     return generateUnchecked(joined(shapeOf(op).drop_back(), matrices.dim(-1)), [&](Index index) {
-      return dot(Method::Packed, depth, [&](Index k) -> Tensors {
+      return byteDot(depth, hasSevenBits(valueOf(matrices)), [&](Index k) -> Tensors {
         return {rows.at(joined(index.drop_back(), k)),
                 loadPacked(panels, index.take_front(matrices.rank() - 2), k[0], index.back())};
       });
@@ -180,12 +197,13 @@ Tensor lower(ConvolutionOp op, const Centred &left, const Centred &right) {
   Dims high = low;
   high[rank - 2] = moreChannels;
   return correct(left, right, llvm::to_vector(llvm::seq(rank - 1)), [&](Tensor weights) {
+    bool isSevenBit = hasSevenBits(valueOf(weights));
     weights = pad(weights, low, high, scalar(0, DType::I8));
     Dims extents = weights.shape();
     Dim filters = extents.pop_back_val();
     Tensor panels = pack(reshape(weights, {product(extents), filters}));
     return generateUnchecked(joined(shapeOf(op).drop_back(), filters), [&](Index index) {
-      return dot(Method::Packed, extents, [&](Index k) -> Tensors {
+      return byteDot(extents, isSevenBit, [&](Index k) -> Tensors {
         Dims source = {index.front()};
         for (auto [axis, tap] : llvm::enumerate(k.drop_back()))
           source.push_back(index[axis + 1] * op.getStrides()[axis] + tap * op.getDilations()[axis]);

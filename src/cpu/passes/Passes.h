@@ -9,6 +9,9 @@ namespace tenon::cpu {
 /// The right operand of a contraction is stored as `[panel, depth, panelWidth]`, for every target.
 inline constexpr int64_t panelWidth = 16;
 
+/// Marks a `tn.dot` of bytes in which any two products sum to at most 16 bits.
+inline constexpr llvm::StringLiteral sevenBitsAttribute = "tn.seven_bits";
+
 /// Writes matrix products and convolutions as `tn.generate` around a `tn.dot`. Weights are packed
 /// into panels by ordinary ops, which a later pass precomputes.
 void lowerContractions(mlir::func::FuncOp function);

@@ -33,6 +33,17 @@ def test_a_product_with_weights(tmp_path, target, left, right, depth, columns):
     check_exact(model, runs, tmp_path, target)
 
 
+@pytest.mark.parametrize("largest", [64, 65])
+def test_weights_at_the_edge_of_seven_bits(tmp_path, target, left, right, largest):
+    """Two products of 255 and 64 fit in 16 bits, and two of 255 and 65 do not."""
+    middle = 128 * (right == np.uint8)
+    weights = (extremes(np.int8, 200, 83).clip(-largest, largest).astype(int) + middle).astype(
+        right
+    )
+    model = node_model("MatMulInteger", [Input("m", 200, dtype=left), weights])
+    check_exact(model, [[extremes(left, rows, 200)] for rows in (1, 20)], tmp_path, target)
+
+
 def test_a_product_of_two_inputs(tmp_path, target, left, right):
     model = node_model(
         "MatMulInteger", [Input("b", "m", "k", dtype=left), Input("b", "k", "n", dtype=right)]

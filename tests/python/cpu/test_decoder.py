@@ -10,6 +10,7 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
+from onnx_checks import model_of
 
 import tenon
 
@@ -125,6 +126,15 @@ def test_the_sums_of_a_tile_stay_in_registers(tmp_path, target, tile):
     for code in re.findall(r"^tile\.[\w.]+:.*?^\.Lfunc_end", assembly, re.DOTALL | re.MULTILINE):
         assert "vfmadd" in code
         assert not re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm", code)
+
+
+@pytest.mark.parametrize(("largest", "tile"), [(64, "i7"), (65, "i16")])
+def test_only_weights_of_seven_bits_are_not_widened(tmp_path, largest, tile):
+    text = "(uint8[m, 96] x) => (y) { sums = MatMulInteger(x, w) y = Cast<to = 1>(sums) }"
+    weights = np.resize(np.int8([-largest, 3, largest]), (96, 64))
+    onnx.save(model_of(text, w=weights), path := tmp_path / "model.onnx")
+    assembly = command("compile", path, "--emit=asm", "--target=x86-64-v3", "-o", "-")
+    assert set(re.findall(r"^tile\.(\w+)\.", assembly, re.MULTILINE)) == {tile}
 
 
 def test_the_same_model_gives_the_same_bytes(tmp_path):
