@@ -33,6 +33,8 @@ def _cell(result: Result | None) -> str:
 
 def _section(report: Report, size: str | None) -> Iterator[str]:
     results = {each.key: each for each in report.results if each.size == size}
+    if not results:
+        return
     order = {family.name: at for at, family in enumerate(FAMILIES)}
     names = sorted(dict.fromkeys(key[0] for key in results), key=lambda name: order.get(name, 0))
     routes = [each for each in (*ROUTES, "tf2onnx") if any(key[2] == each for key in results)]
@@ -43,8 +45,7 @@ def _section(report: Report, size: str | None) -> Iterator[str]:
         cells = [results.get((name, size, route)) for route in routes]
         largest = max((each.model_bytes or 0 for each in cells if each), default=0)
         rows.append([markdown.code(name), size_text(largest), *map(_cell, cells)])
-    if rows:
-        yield markdown.table(["Model", "Largest file", *routes], rows)
+    yield markdown.table(["Model", "Largest file", *routes], rows)
     known = [each for each in FAMILIES if size == "full" or (size and each.tiny is not None)]
     if missing := [each.name for each in known if each.name not in names]:
         yield f"Not run: {', '.join(missing)}."
