@@ -9,9 +9,7 @@ compiler=$(setting CMAKE_CXX_COMPILER)
 
 if ! "$compiler" -fsanitize=address,fuzzer -x c++ -o /dev/null - 2>/dev/null \
   <<<'extern "C" int LLVMFuzzerTestOneInput() { return 0; }'; then
-  root=()
-  [ "$(id -u)" = 0 ] || root=(sudo)
-  "${root[@]}" apt-get install -y -qq --no-install-recommends libclang-rt-22-dev >/dev/null || {
+  scripts/install-debian-packages.sh libclang-rt-22-dev || {
     echo "The sanitizers need clang's runtimes: libclang-rt-22-dev, or conda-forge's compiler-rt" >&2
     exit 1
   }
