@@ -107,11 +107,11 @@ sanitize fuzz: export ASAN_OPTIONS := allow_user_poisoning=0:detect_container_ov
 sanitize: export TSAN_OPTIONS := halt_on_error=1:allocator_may_return_null=1:die_after_fork=0
 
 sanitize: setup build/corpus/seeded build/sanitizers-configured
-	$(NINJA) -C address test-runtime test-differential $(FUZZERS:%=fuzz-%)
+	$(NINJA) -C build/address test-runtime test-differential $(FUZZERS:%=fuzz-%)
 	build/address/bin/test-runtime --gtest_brief=1
 	TENON_GUARD_PAGES=1 build/address/bin/test-differential --gtest_brief=1
 	$(foreach name,$(FUZZERS),build/address/bin/fuzz-$(name) -runs=0 build/corpus/$(name) &&) true
-	$(NINJA) -C thread test-runtime stress
+	$(NINJA) -C build/thread test-runtime stress
 	build/thread/bin/test-runtime --gtest_brief=1
 	build/bin/tenon-compile tests/stress/model.mlir -o build/thread/model.tenon
 	build/thread/bin/stress build/thread/model.tenon calls
@@ -119,7 +119,7 @@ sanitize: setup build/corpus/seeded build/sanitizers-configured
 
 FUZZ_FLAGS = -max_len=4096 -max_total_time=$(FUZZ_SECONDS) -timeout=120 -artifact_prefix=build/corpus/
 fuzz: setup .venv/installed-fuzz build/corpus/seeded build/sanitizers-configured
-	$(NINJA) -C address $(FUZZERS:%=fuzz-%)
+	$(NINJA) -C build/address $(FUZZERS:%=fuzz-%)
 	$(foreach name,$(FUZZERS),build/address/bin/fuzz-$(name) $(FUZZ_FLAGS) build/corpus/$(name) &&) true
 	$(PYTHON) tests/python/tensor_file_fuzz.py $(FUZZ_FLAGS) build/corpus/tensor-files
 	$(NINJA) test-differential
