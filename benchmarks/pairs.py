@@ -2,20 +2,25 @@
 
 import argparse
 import statistics
+import time
 from collections.abc import Callable, Sequence
 
-# Each of the usual rounds is cut into this many turns.
-TURNS = 6
+# For each of the usual rounds.
+FEWEST_TURNS = 10
 
 
 def compare(
-    ways: Sequence[Callable[[float], float]], options: argparse.Namespace
+    ways: Sequence[Callable[[], float]], options: argparse.Namespace
 ) -> tuple[float, list[float]]:
-    """The first way's time, and the ratio to it of each other way's: medians over short turns.
+    """The first way's time, and the ratio to it of each other way's: medians over many turns.
 
-    A way takes the seconds that it may run for, and returns the time of a call.
+    A way returns the time of one call, so that the calls of a turn see the same drift.
     """
-    seconds = options.seconds / (2 * TURNS)
-    turns = [[way(seconds) for way in ways] for _ in range(options.rounds * TURNS)]
-    ratios = zip(*([time / first for time in others] for first, *others in turns), strict=True)
+    for way in ways:
+        way()
+    end = time.perf_counter() + options.rounds * options.seconds * len(ways)
+    turns: list[list[float]] = []
+    while time.perf_counter() < end or len(turns) < options.rounds * FEWEST_TURNS:
+        turns.append([way() for way in ways])
+    ratios = zip(*([other / first for other in others] for first, *others in turns), strict=True)
     return statistics.median(turn[0] for turn in turns), [*map(statistics.median, ratios)]

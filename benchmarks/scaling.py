@@ -21,7 +21,7 @@ def report(options: argparse.Namespace) -> None:
                     closing(Worker(loader(engine, row.network, compilation, options, 1))) as one,
                     closing(Worker(loader(engine, row.network, compilation, options))) as several,
                 ):
-                    ways = [partial(worker.measure, row) for worker in (several, one)]
+                    ways = [partial(worker.time_call, row, row) for worker in (several, one)]
                     _, [gain] = compare(ways, options)
                 gains.append(f"{gain:.2f}")
         table.add(row.name, gains)

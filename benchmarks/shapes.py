@@ -29,8 +29,9 @@ def report(options: argparse.Namespace) -> None:
             closing(Worker(loader("tenon", row.network, for_one, options))) as fixed,
             closing(Worker(loader("tenon", row.network, for_all, options))) as dynamic,
         ):
-            ways = [(fixed, None), (dynamic, None), (dynamic, neighbour(row))]
+            ways = [(fixed, row), (dynamic, row), (dynamic, replace(row, shape=neighbour(row)))]
+            # Tenon's threads sleep after 2 ms.
             base, ratios = compare(
-                [partial(worker.measure, row, between=between) for worker, between in ways], options
+                [partial(worker.time_call, row, before, 0.003) for worker, before in ways], options
             )
         table.add(row.name, [f"{base * 1e3:.2f}", *(f"{ratio:.2f}" for ratio in ratios)])

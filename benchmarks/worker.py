@@ -1,18 +1,18 @@
 """An engine in a process of its own, because idle threads spin and would slow the others."""
 
+import functools
 import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import cache
-from benchmarks.catalog import NETWORKS, QuantizedEncoder, Row, Shape
+from benchmarks.catalog import NETWORKS, QuantizedEncoder, Row
 from benchmarks.engines import LEAST_CORRELATION, TOLERANCE, Run, error_of
 from tenon.cli.timing import time_calls
 
@@ -35,26 +35,31 @@ def _check(row: Row, got: NDArray[Any]) -> None:
         raise WrongAnswerError(f"it is off by {error:.1e} of the largest value")
 
 
-def _measure(load: Callable[[], Run], row: Row, seconds: float, between: Shape | None) -> float:
+@functools.cache
+def _call_at(row: Row) -> Callable[[], Any]:
+    return functools.partial(_loaded[0], NETWORKS[row.network].inputs(row.shape))
+
+
+def _time_round(row: Row, seconds: float) -> float:
+    call = _call_at(row)
+    _check(row, call()[0])
+    return statistics.median(time_calls(call, seconds))
+
+
+def _time_call(row: Row, before: Row) -> float:
+    call = _call_at(row)
+    _call_at(before)()
+    start = time.perf_counter()
+    outputs = call()
+    seconds = time.perf_counter() - start
+    _check(row, outputs[0])
+    return seconds
+
+
+def _with_engine(load: Callable[[], Run], work: Callable[[], float]) -> float:
     if not _loaded:
         _loaded.append(load())
-    network = NETWORKS[row.network]
-    call = partial(_loaded[0], network.inputs(row.shape))
-    _check(row, call()[0])
-    if between is None:
-        return statistics.median(time_calls(call, seconds))
-
-    other = network.inputs(between)
-    times: list[float] = []
-
-    def alternate() -> None:
-        _loaded[0](other)
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-
-    time_calls(alternate, seconds)
-    return statistics.median(times)
+    return work()
 
 
 def new_process() -> ProcessPoolExecutor:
@@ -66,10 +71,18 @@ class Worker:
         self._load = load
         self._process = new_process()
 
-    def measure(self, row: Row, seconds: float, between: Shape | None = None) -> float:
-        """The median time of a round. Each call follows an untimed one at the shape `between`."""
+    def measure(self, row: Row, seconds: float) -> float:
+        """The median time of a round."""
         time.sleep(SETTLING_SECONDS)
-        return self._process.submit(_measure, self._load, row, seconds, between).result()
+        return self._run(functools.partial(_time_round, row, seconds))
+
+    def time_call(self, row: Row, before: Row, settling: float = SETTLING_SECONDS) -> float:
+        """The time of one call, which follows an untimed one."""
+        time.sleep(settling)
+        return self._run(functools.partial(_time_call, row, before))
+
+    def _run(self, work: Callable[[], float]) -> float:
+        return self._process.submit(_with_engine, self._load, work).result()
 
     def close(self) -> None:
         self._process.shutdown()
