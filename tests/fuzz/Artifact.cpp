@@ -23,6 +23,11 @@ static void mendChecksums(std::string &bytes) {
   header.objectChecksum = checksumOf(header.object);
   header.headerChecksum = layout::checksumOf(header);
   std::memcpy(bytes.data(), &header, sizeof(header));
+  if (uint64_t end = header.weights.offset + header.weights.size;
+      end >= sizeof(header) && end <= bytes.size() - sizeof(uint64_t)) {
+    uint64_t checksum = checksumOf(header.weights);
+    std::memcpy(&bytes[end], &checksum, sizeof(checksum));
+  }
 }
 
 /// The input is the start of a file: the header and the manifest are all that is parsed.

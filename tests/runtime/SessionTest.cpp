@@ -190,6 +190,8 @@ TEST_F(SessionTest, ManyThreadsShareOneModel) {
 }
 
 TEST_F(SessionTest, SteadyStateTouchesNoNewPages) {
+  if (__has_feature(address_sanitizer))
+    GTEST_SKIP() << "ASan's allocator holds freed memory back";
   Call call(200'000);
   auto faultsAfter = [&](int calls) {
     while (calls--) {
