@@ -99,6 +99,9 @@ IMAGE = Input(1, 2, 5, 5)
         ("Einsum", [IMAGE], {"equation": "ij->i"}, "does not fit"),
         ("Cast", [IMAGE], {"to": 8}, "strings"),
         ("LSTM", [Input(3, 1, 2), floats(1, 8, 3), floats(1, 8, 2)], {}, "expected the shape"),
+        ("RNN", [Input(3, 1, 2), floats(1, 2, 2)], {"hidden_size": 2}, "input 2 is missing"),
+        ("GRU", [Input(3, 1, 2), floats(1, 6, 2), None], {"hidden_size": 2}, "input 2 is missing"),
+        ("QuantizeLinear", [IMAGE], {}, "input 1 is missing"),
     ],
 )
 def test_an_invalid_node_is_named_with_its_fault(op, arguments, attributes, words):

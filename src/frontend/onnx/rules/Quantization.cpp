@@ -27,15 +27,14 @@ Tensor spread(Tensor parameter, Tensor x, int64_t axis, int64_t blockSize = 0) {
   return slice(repeatEach(parameter, axis, blockSize), axis, 0, x.dim(axis));
 }
 
-Tensor parameterOf(const Node &node, size_t position) {
-  return spread(node.optional(position), node[0], node.integer("axis", 1),
-                node.integer("block_size", 0));
+Tensor spread(Tensor parameter, const Node &node) {
+  return spread(parameter, node[0], node.integer("axis", 1), node.integer("block_size", 0));
 }
 
 Tensor quantizeLinear(const Node &node) {
   check(!isNarrow(node[0].dtype()), "it cannot quantise {0}", node[0].dtype());
-  Tensor scale = decodeNarrow(parameterOf(node, 1));
-  Tensor zeroPoint = parameterOf(node, 2);
+  Tensor scale = decodeNarrow(spread(node[1], node));
+  Tensor zeroPoint = spread(node.optional(2), node);
   DType dtype = node.anyDType("output_dtype", zeroPoint ? zeroPoint.dtype() : DType::U8);
   check(!zeroPoint || zeroPoint.dtype() == dtype, "its zero point must have the result's type, {0}",
         dtype);
@@ -47,7 +46,7 @@ Tensor quantizeLinear(const Node &node) {
 
 Tensor dequantizeLinear(const Node &node) {
   DType scaleType = node[1].dtype();
-  return convert(dequantize(node[0], parameterOf(node, 1), parameterOf(node, 2)),
+  return convert(dequantize(node[0], spread(node[1], node), spread(node.optional(2), node)),
                  node.dtype("output_dtype", isNarrow(scaleType) ? DType::F32 : scaleType));
 }
 

@@ -65,9 +65,11 @@ struct Direction {
 
   /// This direction's part of an input that has one of `shape` for each direction.
   Tensor parameter(size_t position, ArrayRef<Dim> shape) const {
-    if (!node.optional(position))
-      return {};
     return widen(pick(withShape(node[position], joined(node[1].dim(0), shape)), 0, index));
+  }
+
+  Tensor optional(size_t position, ArrayRef<Dim> shape) const {
+    return node.optional(position) ? parameter(position, shape) : Tensor();
   }
 
   TensorFunction clipped(size_t which) const {
@@ -110,7 +112,7 @@ std::pair<Cell, Tensor> prepare(const Direction &direction, Kind kind, Multiplie
   const Node &node = direction.node;
   Dim hidden = direction.hidden;
   Dim width = hidden * static_cast<int64_t>(kind);
-  Tensor bias = direction.parameter(3, 2 * width);
+  Tensor bias = direction.optional(3, 2 * width);
   Tensors biases = splitEvenly(bias ? bias : full({2 * width}, 0, x.dtype()), 0, 2);
   Tensor inputs = multiplier(direction, 1, x.dim(2), width)(x);
   if (kind == Kind::Gru)
@@ -122,7 +124,7 @@ std::pair<Cell, Tensor> prepare(const Direction &direction, Kind kind, Multiplie
   if (kind == Kind::Plain)
     return {plainCell(recur, direction.clipped(0)), inputs};
   return {LstmCell{recur, direction.clipped(0), direction.clipped(1), direction.activations[2],
-                   direction.parameter(7, 3 * hidden), node.flag("input_forget")},
+                   direction.optional(7, 3 * hidden), node.flag("input_forget")},
           inputs};
 }
 
