@@ -15,6 +15,27 @@ nb::tuple limitsInForce() {
   return nb::steal<nb::tuple>(value);
 }
 
+void setLimitsInForce(const nb::list &limits) {
+  if (!nb::steal(PyContextVar_Set(variable.ptr(), nb::tuple(limits).ptr())))
+    throw nb::python_error();
+}
+
+nb::object enter(nb::object self) {
+  nb::list inForce(limitsInForce());
+  inForce.append(self);
+  setLimitsInForce(inForce);
+  return self;
+}
+
+/// In Python, a signal's handler could raise before this had run, and the limits would stay.
+void leave(nb::handle self, const nb::args &) {
+  // Generators may leave their blocks in any order.
+  nb::list inForce(limitsInForce());
+  if (nb::cast<int>(inForce.attr("count")(self)) > 0)
+    inForce.attr("remove")(self);
+  setLimitsInForce(inForce);
+}
+
 double secondsUntil(double deadline) {
   std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
   return deadline - now.count();
@@ -27,10 +48,12 @@ void CallLimits::define(nb::module_ &module) {
   module.attr("limits_in_force") = variable;
   nb::class_<CallLimits>(module, "CallLimits")
       .def(nb::init())
-      .def_rw("deadline", &CallLimits::deadline)
-      .def_rw("memory", &CallLimits::memory)
+      .def("__enter__", enter)
+      .def("__exit__", leave)
+      .def_rw("_deadline", &CallLimits::deadline)
+      .def_rw("_memory", &CallLimits::memory)
       .def_prop_rw(
-          "is_cancelled", [](const CallLimits &self) { return self.isCancelled; },
+          "_is_cancelled", [](const CallLimits &self) { return self.isCancelled; },
           &CallLimits::setCancelled);
 }
 

@@ -29,6 +29,15 @@ nb::object decode(std::string_view text) {
   throw nb::python_error();
 }
 
+/// Where NumPy refuses the size of an array, says which one it was. `message` takes the name.
+auto namingArray(const char *message, const char *name, auto makeArray) try {
+  return makeArray();
+} catch (const nb::python_error &error) {
+  if (!error.matches(PyExc_MemoryError) && !error.matches(PyExc_ValueError))
+    throw;
+  raise("RunError", nb::str(message).format(decode(name), error.value()));
+}
+
 /// `usualKind` names the class for all codes that have none of their own.
 void check(Status status, const char *usualKind) {
   if (!status)
@@ -107,7 +116,10 @@ public:
     check(runInterruptibly(position, inputs, outputs), "RunError");
     nb::list results;
     for (TenonTensor &output : outputs)
-      results.append(adoptOutput(output));
+      results.append(
+          namingArray("NumPy cannot hold output '{}': {}",
+                      tenonModelEntryOutput(model.get(), position, std::ssize(results))->name,
+                      [&] { return adoptOutput(output); }));
     return results;
   }
 
@@ -173,7 +185,8 @@ private:
     if (!isArray(value))
       value = nb::module_::import_("tenon._arrays")
                   .attr("to_array")(value, decode(port->name), numpyTypeOf(port->dtype));
-    TenonTensor tensor = borrowTensor(value);
+    TenonTensor tensor = namingArray("input '{}' is not contiguous, and cannot be copied: {}",
+                                     port->name, [&] { return borrowTensor(value); });
     if (!tensor.dtype)
       raise("InputError",
             nb::str("input '{}' must have type {}, but has {}")

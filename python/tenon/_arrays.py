@@ -80,14 +80,22 @@ def to_array(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
 def view_as_array(value: Any) -> Array:
     """Shares the memory of whatever offers DLPack, the buffer protocol or NumPy's interface."""
     if isinstance(value, np.ndarray):
-        if type(value) is not np.ndarray and np.ma.is_masked(value):
-            raise ValueError("its mask would be lost; pass its filled()")
+        _refuse_masks(value, 0)
         return np.asarray(value)
     if is_torch_tensor(value):
         return _from_torch(value)
     if hasattr(value, "__dlpack__") or type(value).__name__ == "PyCapsule":
         return _from_dlpack(value)
     return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+
+
+def _refuse_masks(value: Any, depth: int) -> None:
+    """Looks `depth` levels into lists."""
+    if depth > 0 and isinstance(value, (list, tuple)):
+        for item in value:
+            _refuse_masks(item, depth - 1)
+    elif hasattr(value, "mask") and np.ma.is_masked(value):
+        raise ValueError("its mask would be lost; pass its filled()")
 
 
 def to_torch(array: Array) -> Any:
@@ -122,6 +130,7 @@ def _from_dlpack(value: Any) -> Array:
 def _with_type(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
     """A float is rounded to a float type, as a literal is. No other number may change."""
     numbers = np.asarray(value)
+    _refuse_masks(value, numbers.ndim - 1)
     if numbers.dtype == dtype and dtype.kind != "f":
         return numbers
     # NumPy makes floats of integers that have floats beside them, or that no one type holds.
@@ -134,6 +143,11 @@ def _with_type(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
             if not isinstance(item, (int, float, np.integer, np.floating, np.bool_)):
                 raise InputError(f"input '{name}' must hold real numbers, not {item!r}")
     converted, fits = _convert(given, dtype) if is_exact else _convert_each(given, dtype)
+    if is_exact and numbers.dtype.kind == "f" and numbers.ndim:
+        rounded = (converted != numbers) & (numbers == np.floor(numbers))
+        if rounded.any():
+            given = np.asarray(value, object)
+            fits[rounded] &= [not isinstance(item, (int, np.integer)) for item in given[rounded]]
     if not np.all(fits):
         lost = given.flat[np.argmin(fits)]
         raise InputError(f"input '{name}' has type {type_name(dtype)}, which cannot hold {lost}")

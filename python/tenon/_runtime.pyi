@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import Self
 
 _Port = tuple[str, np.dtype[Any], tuple[int | str, ...], bool]
 
@@ -15,9 +16,11 @@ def measure_bandwidth(threads: int, /) -> float: ...
 def view_dlpack(value: object, /) -> NDArray[Any] | None: ...
 
 class CallLimits:
-    deadline: float
-    memory: int
-    is_cancelled: bool
+    _deadline: float
+    _memory: int
+    _is_cancelled: bool
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
 
 class Session:
     def run(self, values: Sequence[object], entry: int = 0) -> list[NDArray[Any]]: ...

@@ -11,7 +11,7 @@ MOST_BYTES = 2**63 - 1
 POLLING_SECONDS = 0.01
 
 
-class Limits:
+class Limits(_runtime.CallLimits):
     """Bounds the calls that are made inside a `with` block, of whatever models and sessions.
 
     `timeout` is in seconds from now, for all those calls together. `memory` is in bytes, for the
@@ -19,36 +19,25 @@ class Limits:
     """
 
     def __init__(self, *, timeout: float | None = None, memory: float | None = None) -> None:
-        self._native = _runtime.CallLimits()
+        super().__init__()
         if timeout is not None:
             if math.isnan(timeout):
                 raise ValueError("timeout must be a number of seconds, not nan")
-            self._native.deadline = time.monotonic() + timeout
+            self._deadline = time.monotonic() + timeout
         if memory is not None:
             if not memory >= 1:
                 raise ValueError(f"memory must be a positive number of bytes, not {memory}")
-            self._native.memory = int(min(memory, MOST_BYTES))
+            self._memory = int(min(memory, MOST_BYTES))
 
     def cancel(self) -> None:
         """Makes the calls under these limits raise `RunError`: the running ones, and all later."""
-        self._native.is_cancelled = True
-
-    def __enter__(self) -> "Limits":
-        _runtime.limits_in_force.set((*_runtime.limits_in_force.get(), self._native))
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        # Generators may leave their blocks in any order.
-        in_force = list(_runtime.limits_in_force.get())
-        if self._native in in_force:
-            in_force.remove(self._native)
-        _runtime.limits_in_force.set(tuple(in_force))
+        self._is_cancelled = True
 
 
 def check_limits() -> None:
     """For a call that waits for its turn."""
     for limits in _runtime.limits_in_force.get():
-        if limits.is_cancelled:
+        if limits._is_cancelled:
             raise RunError("the call was cancelled")
-        if limits.deadline <= time.monotonic():
+        if limits._deadline <= time.monotonic():
             raise DeadlineError("the call timed out while it waited for its turn")

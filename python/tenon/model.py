@@ -212,8 +212,7 @@ class _SharedSession:
         self._turn = lock_that_fork_awaits()
 
     def run(self, values: Sequence[Any], entry: int = 0) -> list[Array]:
-        while not self._turn.acquire(timeout=POLLING_SECONDS):
-            check_limits()
+        self._wait_for_turn()
         try:
             return self._native.run(values, entry)
         finally:
@@ -221,8 +220,15 @@ class _SharedSession:
 
     @contextmanager
     def taken(self) -> Iterator[_runtime.Session]:
-        with self._turn:
+        self._wait_for_turn()
+        try:
             yield self._native
+        finally:
+            self._turn.release()
+
+    def _wait_for_turn(self) -> None:
+        while not self._turn.acquire(timeout=POLLING_SECONDS):
+            check_limits()
 
 
 class Model(Entry, Stateful):
@@ -283,6 +289,8 @@ def load(
     `threads` defaults to the CPUs that the process may use. `copy_weights` puts the weights on
     private huge pages instead of mapping them. `verify_weights` compares their checksum.
     `allow_foreign` loads a model that this CPU cannot run, to be read or saved.
+
+    A file with over 16 MB of weights is mapped. Replace it by renaming, never by writing into it.
     """
     name = os.fsencode(path)
     if b"\0" in name:

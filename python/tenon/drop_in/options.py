@@ -88,11 +88,11 @@ class RunOptions:
     @property
     def terminate(self) -> bool:
         """While this is set, calls with these options fail, the running ones too."""
-        return self._limits._native.is_cancelled
+        return self._limits._is_cancelled
 
     @terminate.setter
     def terminate(self, value: bool) -> None:
-        self._limits._native.is_cancelled = bool(value)
+        self._limits._is_cancelled = bool(value)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value

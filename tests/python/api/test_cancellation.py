@@ -65,6 +65,19 @@ def test_a_timeout_stops_an_endless_loop(count):
     assert count(1_000_000) == 1_000_000
 
 
+def test_a_handler_that_raises_after_a_timeout_leaves_no_deadline_behind(count):
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGUSR1))
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        try:
+            count.run([FOREVER], timeout=0.3)
+        finally:
+            timer.join()
+    signal.signal(signal.SIGUSR1, previous)
+    assert count(3) == 3
+
+
 def test_a_deadline_holds_for_its_whole_block_and_no_longer(count):
     with tenon.Limits(timeout=0.02), tenon.Limits(timeout=600):
         with pytest.raises(TimeoutError):

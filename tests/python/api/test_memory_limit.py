@@ -75,3 +75,15 @@ def test_the_first_value_of_the_state_counts(parse):
         with pytest.raises(tenon.RunError, match="4096000 bytes for the first value"):
             model(np.ones((1000, 1), np.float32))
         assert model([[1]]).tolist() == [[-1]]
+
+
+def test_an_input_too_large_to_copy_is_named(affine):
+    huge = np.broadcast_to(np.float32(0), (2**47, 4))
+    with pytest.raises(tenon.RunError, match="input 'x' is not contiguous"):
+        affine(huge, huge)
+
+
+def test_an_output_too_large_for_numpy_is_named(parse):
+    model = tenon.compile(parse("g (int64[3] s) => (float[?, ?, ?] y) { y = ConstantOfShape(s) }"))
+    with pytest.raises(tenon.RunError, match="output 'y'"):
+        model([0, 2**40, 2**40])
