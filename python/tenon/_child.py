@@ -45,6 +45,9 @@ class Child(contextlib.AbstractContextManager["Child"]):
         stdout: BinaryIO | None = None,
         is_detached: bool = False,
     ) -> None:
+        for argument in arguments:
+            if "\0" in argument:
+                raise OptionError(f"{argument!r} has a null byte in it")
         self._arguments = arguments
         self._warn = warn
         self._progress = progress

@@ -13,6 +13,7 @@
 #include "transforms/Traversal.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace tenon::cpu {
 namespace {
@@ -67,14 +68,11 @@ public:
   Entry(Workshop &workshop, size_t position, WeightLayout &weights)
       : code(addEntry(workshop, position), workshop.target), context(code.argument(0)),
         kernels(workshop), weights(weights),
-        dims(code, declared, [this](Val overflows) { leaveIf(overflows, onOverflow); }) {
+        dims(code, declared, [this](Val overflows) { leaveIf(overflows, overflowExit()); }) {
     llvm::IRBuilderBase::InsertPointGuard place(code);
     declared.declare(workshop.threads, 1, mostThreads);
     dims.define(workshop.threads, context.threads());
-    onOverflow = llvm::BasicBlock::Create(code.getContext(), "overflow", code.function());
     onFailure = llvm::BasicBlock::Create(code.getContext(), "failure", code.function());
-    code.SetInsertPoint(onOverflow);
-    failWith(TENON_ABI_OUT_OF_MEMORY, "", Message("a size does not fit in 64 bits"));
     code.SetInsertPoint(onFailure);
     code.CreateRet(context.status());
   }
@@ -106,6 +104,18 @@ private:
     context.fail(status, code.val(textOf(code.module(), node, message)),
                  dims.emitAll(message.values));
     code.CreateBr(onFailure);
+  }
+
+  llvm::BasicBlock *overflowExit() {
+    llvm::BasicBlock *&exit = overflowExits[sizedFor];
+    if (!exit) {
+      llvm::IRBuilderBase::InsertPointGuard place(code);
+      exit = llvm::BasicBlock::Create(code.getContext(), "overflow", code.function());
+      code.SetInsertPoint(exit);
+      failWith(TENON_ABI_OUT_OF_MEMORY, sizedFor ? describe(sizedFor->getLoc()) : "",
+               Message("a size does not fit in 64 bits"));
+    }
+    return exit;
   }
 
   void readInputs(mlir::func::FuncOp function) {
@@ -158,6 +168,8 @@ private:
   }
 
   Vals reserveSlots(ArrayRef<Dim> sizes) {
+    // The slots serve many ops.
+    llvm::SaveAndRestore<mlir::Operation *> outer(sizedFor, nullptr);
     Vals offsets = {code.word(0)};
     for (Dim size : sizes)
       offsets.push_back(dims.add(offsets.back(), dims.emit(size)));
@@ -176,6 +188,7 @@ private:
 
     std::vector<Vals> slots(plan.chunks.size());
     for (mlir::Operation &op : block.without_terminator()) {
+      llvm::SaveAndRestore outer(sizedFor, &op);
       if (!isa<RequireOp, ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>(op))
         extendBuffers();
       if (fillsMemory(&op)) {
@@ -323,7 +336,9 @@ private:
   /// Only what holds before any requirement has been checked.
   Facts declared;
   CheckedDims dims;
-  llvm::BasicBlock *onOverflow;
+  /// The op that an overflow is blamed on, or null.
+  mlir::Operation *sizedFor = nullptr;
+  DenseMap<mlir::Operation *, llvm::BasicBlock *> overflowExits;
   llvm::BasicBlock *onFailure;
 
   Val weightsStart;

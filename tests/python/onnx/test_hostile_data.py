@@ -77,6 +77,25 @@ def test_extreme_indices_and_sizes(op, operands, settings):
     assert_same(model.run(valid), before, 0, 0)
 
 
+@pytest.mark.parametrize("op", ["Pad", "Reshape"])
+def test_an_overflow_names_its_node(op):
+    graph = f"(float[n] x, int64[2] s) => (y) {{ [culprit] y = {op}(x, s) }}"
+    with pytest.raises(tenon.RunError, match="'culprit': a size does not fit"):
+        tenon.compile(model_of(graph))(floats(3), int64([2**63 - 1] * 2))
+
+
+def test_unpooling_refuses_a_negative_index():
+    operands = [Input(1, 1, 2), Input(1, 1, 2, dtype=np.int64)]
+    model = tenon.compile(node_model("MaxUnpool", operands, kernel_shape=[2], strides=[2]))
+    with pytest.raises(tenon.RunError, match="an index is negative"):
+        model(floats(1, 1, 2), int64([[[0, -1]]]))
+
+
+def test_a_null_byte_in_an_option_is_refused():
+    with pytest.raises(tenon.OptionError, match="null byte"):
+        tenon.compile(model_of("(float[n] x) => (y) { y = Neg(x) }"), shape={"a\0b": [1]})
+
+
 def test_names_stay_text(command, tmp_path):
     name = '../up"; $(touch made) `touch made` {0} {} %n \\00\n@tenon_entry'
     model = model_of("(float[n] x, int64[2] i) => (y) { y = Gather(x, i) }")

@@ -52,7 +52,9 @@ Tensor maxUnpool(const Node &node) {
   if (Tensor given = node.optional(2))
     shape = bindAll(listOf(given, x.rank(), "sizes"));
   Tensor zeros = full(shape, 0, x.dtype());
-  return reshape(scatterElements(flatten(zeros), flatten(node[1]), flatten(x), 0, Combine::Replace),
+  Tensor positions = flatten(node[1]);
+  require(ge(bind(reduce(Function::Min, positions, 0)), 0), "an index is negative");
+  return reshape(scatterElements(flatten(zeros), positions, flatten(x), 0, Combine::Replace),
                  shape);
 }
 
