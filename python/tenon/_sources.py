@@ -99,8 +99,10 @@ def _written(source: WrittenSource, title: str) -> Iterator[list[str]]:
 
 
 def _path_flags(name: str) -> list[str]:
-    """Gives the compiler a model's path, even one that looks like an option."""
-    return [str(Path.cwd() / name), f"--display-name={name}"] if name.startswith("-") else [name]
+    """Gives the compiler a model's path, even one that looks like an option or a file of options."""
+    if name.startswith(("-", "@")):
+        return [str(Path.cwd() / name), f"--display-name={name}"]
+    return [name]
 
 
 def is_saved_program(source: Any) -> bool:

@@ -82,6 +82,9 @@ ArtifactFile::ArtifactFile(std::string_view bytes, std::shared_ptr<void> owner, 
     refuseAsDamaged("manifest");
   if (header.objectChecksum != layout::checksumOf(object))
     refuseAsDamaged("code");
+  // A download that sets the file's size first, and then stops, leaves zeros at the end.
+  if (weightsChecksum() == 0)
+    refuseAsDamaged("weights");
 }
 
 ArtifactFile ArtifactFile::map(const char *path) {
@@ -94,12 +97,14 @@ ArtifactFile ArtifactFile::map(const char *path) {
     fail(TENON_BAD_ARTIFACT, S_ISDIR(status.st_mode) ? "it is a folder" : "it is no regular file");
   size_t size = status.st_size;
   std::shared_ptr<char> pages = mapPages(size, file.number);
-  return {{pages.get(), size}, pages, /*isMapped=*/true};
+  ArtifactFile mapped({pages.get(), size}, pages, /*isMapped=*/true);
+  return mapped.isSmall() ? copy(mapped.bytes) : mapped;
 }
 
 ArtifactFile ArtifactFile::copy(std::string_view bytes) {
   std::shared_ptr<char> pages = mapPages(bytes.size(), -1);
   bytes.copy(pages.get(), bytes.size());
+  mprotect(pages.get(), bytes.size(), PROT_READ);
   return {{pages.get(), bytes.size()}, pages, /*isMapped=*/false};
 }
 
@@ -109,10 +114,14 @@ ArtifactFile ArtifactFile::borrow(std::string_view bytes) {
   return {bytes, nullptr, /*isMapped=*/false};
 }
 
-void ArtifactFile::verifyWeights() const {
+uint64_t ArtifactFile::weightsChecksum() const {
   uint64_t stored;
   std::memcpy(&stored, weights.data() + weights.size(), sizeof(stored));
-  if (stored != layout::checksumOf(weights))
+  return stored;
+}
+
+void ArtifactFile::verifyWeights() const {
+  if (weightsChecksum() != layout::checksumOf(weights))
     refuseAsDamaged("weights");
 }
 

@@ -9,9 +9,6 @@
 namespace tenon::runtime {
 namespace {
 
-/// A few milliseconds of reading. Larger weights stay untouched until a call needs them.
-constexpr size_t alwaysVerifiedBytes = size_t{16} << 20;
-
 /// More is surely a mistake, and kernels size their scratch memory by the number of threads.
 constexpr int64_t mostThreads = 4096;
 
@@ -57,10 +54,7 @@ std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
 EntryPoint::EntryPoint(const Manifest::Entry &entry, const StateTable &state, TenonEntry function)
     : signature(entry, state), function(function),
       description{entry.name.c_str(), std::ssize(signature.inputs.ports),
-
-                  std::ssize(signature.outputs.ports),
-
-                  entry.summary.c_str()} {}
+                  std::ssize(signature.outputs.ports), entry.summary.c_str()} {}
 
 Model::Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLinkedModel *linked)
     : file(std::move(source)), manifest(Manifest::parse(file.manifest)),
@@ -69,7 +63,8 @@ Model::Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLi
   for (const Manifest::Entry &entry : manifest.entries)
     entries.emplace_back(entry, state,
                          choice.obstacle.empty() ? code.findEntry(entries.size()) : nullptr);
-  if (options.verifyWeights || file.weights.size() <= alwaysVerifiedBytes)
+  // Large weights stay untouched until a call needs them.
+  if (options.verifyWeights || file.isSmall())
     file.verifyWeights();
   if (options.copyWeights)
     copiedWeights = copyWeights(file);

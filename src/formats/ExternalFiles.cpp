@@ -1,6 +1,7 @@
 #include "formats/ExternalFiles.h"
 
 #include "support/Error.h"
+#include "support/OutputFile.h"
 
 #include <filesystem>
 
@@ -54,6 +55,7 @@ const MappedFile &ExternalFiles::open(StringRef location) {
             real.parent_path() == fs::canonical(modelPath, error).parent_path(),
         "its external data '{0}' is a link that leads outside the model's folder, and is not read",
         location);
+  OutputFile::protect(real.native());
   try {
     return files.try_emplace(location, MappedFile::open(real.string())).first->second;
   } catch (const Error &reason) {

@@ -3,11 +3,13 @@
 #include "support/Error.h"
 
 #include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 
 #include <fcntl.h>
+#include <filesystem>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <utility>
@@ -21,17 +23,36 @@ static bool isReplaceable(StringRef path) {
   return fs::status(path, status) || (fs::is_regular_file(status) && status.getLinkCount() > 0);
 }
 
+/// Also where the last link leads to no file yet.
+static std::string pastLinks(std::filesystem::path path) {
+  constexpr int mostLinks = 40;
+  std::error_code ignored;
+  for (int link = 0; link < mostLinks && is_symlink(path, ignored); ++link)
+    path = path.parent_path() / read_symlink(path, ignored);
+  llvm::SmallString<256> resolved;
+  return fs::real_path(path.native(), resolved) ? path.native() : std::string(resolved);
+}
+
+static llvm::StringSet<> &protectedFiles() {
+  static llvm::StringSet<> paths;
+  return paths;
+}
+
+void OutputFile::protect(StringRef input) { protectedFiles().insert(input); }
+
 OutputFile::OutputFile(StringRef name) : path(name) {
-  if (path == "-" || !isReplaceable(path)) {
+  bool isStandard = path == "-" || path == "/dev/stdout";
+  if (isStandard || !isReplaceable(path)) {
     descriptor =
-        path == "-" ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
+        isStandard ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
     if (descriptor < 0)
       refuse(llvm::errnoAsErrorCode());
     return;
   }
 
-  llvm::SmallString<256> resolved;
-  destination = fs::real_path(path, resolved) ? path : std::string(resolved);
+  destination = pastLinks(path);
+  check(!protectedFiles().contains(destination),
+        "the output '{0}' would replace the model's weights; name another", path);
   // LLVM's `TempFile` would also replace each % in the folder's name.
   llvm::SmallString<256> unique, beside;
   do {

@@ -17,6 +17,9 @@ public:
   OutputFile &operator=(const OutputFile &) = delete;
   ~OutputFile();
 
+  /// From now on no output may replace this file, whose path has no links in it.
+  static void protect(StringRef input);
+
   void write(StringRef bytes);
   void finish();
 

@@ -17,6 +17,7 @@ from tenon.cli.model_options import (
     add_threads_argument,
     is_compiled,
     open_model,
+    protect_models,
 )
 from tenon.cli.profile import Profile
 from tenon.cli.timing import time_calls, time_onnxruntime
@@ -51,6 +52,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.against and not importlib.util.find_spec("onnxruntime"):
         raise UsageError("--against needs ONNX Runtime: pip install onnxruntime")
 
+    protect_models([arguments.model], arguments.trace)
     model = open_model(arguments)
     call = Call(arguments, model, make_up=True, with_state=bool(arguments.against))
     if call.note:

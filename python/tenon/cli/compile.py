@@ -13,6 +13,7 @@ from tenon.cli.model_options import (
     ask,
     emit,
     is_compiled,
+    protect_models,
 )
 from tenon.exporting import BYTECODE_SUFFIX, export_flags
 
@@ -101,9 +102,8 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError("an artifact is binary; give -o a file, or redirect the output")
     if output == "-" and arguments.emit == "refined" and sys.stdout.isatty():
         raise UsageError("a refined model has its weights in it; give -o a file")
-    for model in map(Path, models):
-        if output != "-" and model.exists() and Path(output).exists() and model.samefile(output):
-            raise UsageError(f"the output would replace the model '{model}'; name another with -o")
+    if output != "-":
+        protect_models(models, output)
 
     start = time.perf_counter()
     phases = {

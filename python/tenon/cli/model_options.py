@@ -1,6 +1,8 @@
 """The MODEL argument and the compiler's options, which the commands share."""
 
 import argparse
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -137,7 +139,7 @@ def emit(
         prepared_with_options(source, options, data_dir=arguments.data_dir) as model,
         StatusLine() as status,
     ):
-        flags = [*model.flags, "-o", path]
+        flags = [*model.flags, f"-o={path}"]
         run_compiler(flags, warn=status.warn, progress=status.progress, stdout=stdout)
     return status.seconds
 
@@ -157,10 +159,16 @@ def load_compiled(arguments: argparse.Namespace, threads: int | None, **options:
     return load(arguments.model, threads=threads, **options)
 
 
+def protect_models(models: Iterable[str], *outputs: str | None) -> None:
+    for model, output in itertools.product(map(Path, models), map(Path, filter(None, outputs))):
+        if model.exists() and output.exists() and model.samefile(output):
+            raise UsageError(f"the output would replace the model '{model}'; name another")
+
+
 def open_model(arguments: argparse.Namespace) -> Model:
     """Loads MODEL, after compiling it if need be."""
     if is_compiled(arguments.model):
-        return load_compiled(arguments, arguments.threads)
+        return load_compiled(arguments, arguments.threads, verify_weights=True)
     with memory_file("tenon-artifact") as artifact:
         emit(arguments, "artifact", artifact)
         return load(path_of(artifact), threads=arguments.threads)

@@ -15,6 +15,7 @@ from tenon.cli.model_options import (
     add_model_arguments,
     add_threads_argument,
     open_model,
+    protect_models,
 )
 from tenon.cli.tensor_files import read_arrays, write_arrays
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Tolerance
@@ -78,6 +79,7 @@ def add_tolerance_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    protect_models([arguments.model], arguments.output, arguments.save_state)
     model = open_model(arguments)
     # Someone who gives files has more likely forgotten an input than wants it made up.
     make_up = not arguments.input or bool(arguments.dim)

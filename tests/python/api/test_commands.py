@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import tenon
@@ -34,12 +35,27 @@ def test_compile_prints_a_stage(command, files):
     assert "[batch, 4]" in command("compile", files["affine"], "--emit", "core").stdout
 
 
-def test_compile_never_replaces_its_model(command, files):
+@pytest.mark.parametrize("words", ["compile -o", "run -o", "run --save-state", "bench --trace"])
+def test_no_output_replaces_the_model(command, files, words):
     shutil.copy(files["affine"], "model.onnx")
-    assert (
-        "replace the model"
-        in command("compile", "model.onnx", "-o", "./model.onnx", status=2).stderr
-    )
+    result = command(*words.split(), "./model.onnx", "model.onnx", status=2)
+    assert "replace the model" in result.stderr
+
+
+def test_no_output_replaces_the_weights(command, parse):
+    model = parse("g (float[4] x) => (float[4] y) { y = Mul(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(X[0], "w"))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    assert "model's weights" in command("compile", "m.onnx", "-o", "data", status=1).stderr
+    assert Path("data").read_bytes() == X[0].tobytes()
+
+
+def test_a_name_with_an_at_sign_is_no_file_of_options(command, files):
+    shutil.copy(files["affine"], "@model")
+    Path("model").write_text("--version")
+    Path("out").write_text("--version")
+    command("compile", "@model", "-o", "@out")
+    assert tenon.load("@out").inputs[0].name == "x"
 
 
 def test_a_failed_compile_names_the_op_and_writes_nothing(command, files):

@@ -2,6 +2,7 @@ import resource
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 
 import tenon
@@ -42,6 +43,23 @@ def test_a_truncated_file_is_refused(artifact, tmp_path):
         tenon.load(path)
 
 
+def test_large_weights_that_end_in_zeros_are_refused(parse, tmp_path):
+    model = parse("g (int64 i) => (float y) { y = Gather(table, i) }")
+    table = np.random.default_rng(0).random(5_000_000, np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    tenon.compile(model).save(path := tmp_path / "model.tenon")
+    path.write_bytes(path.read_bytes()[:-1000] + bytes(1000))
+    with pytest.raises(tenon.LoadError, match="damaged, in its weights"):
+        tenon.load(path)
+
+
+def test_a_small_model_outlives_a_write_into_its_file(affine, tmp_path):
+    affine.save(path := tmp_path / "model.tenon")
+    model = tenon.load(path)
+    path.write_bytes(b"")
+    assert model(ONES, ONES).tolist() == [[2, 4, 6, 8]]
+
+
 def test_a_source_model_is_no_artifact(files):
     with pytest.raises(tenon.LoadError, match="not a compiled Tenon model"):
         tenon.load(files["affine"])
@@ -66,3 +84,17 @@ def test_the_compiler_writes_into_any_folder_and_keeps_permissions(files, tmp_pa
     subprocess.run([COMPILER, files["affine"], "-o", output], check=True)
     assert tenon.load(output).inputs[0].name == "x"
     assert (list(output.parent.iterdir()), output.stat().st_mode & 0o777) == ([output], 0o600)
+
+
+def test_the_compiler_follows_a_link_to_no_file_yet(files, tmp_path):
+    (link := tmp_path / "link").symlink_to("model.tenon")
+    subprocess.run([COMPILER, files["affine"], "-o", link], check=True)
+    assert link.is_symlink() and tenon.load(tmp_path / "model.tenon").inputs[0].name == "x"
+
+
+def test_the_compiler_appends_to_its_standard_output(files, tmp_path):
+    (log := tmp_path / "log").write_text("earlier")
+    with log.open("a") as file:
+        line = [COMPILER, files["affine"], "--emit=summary", "-o", "/dev/stdout"]
+        subprocess.run(line, stdout=file, check=True)
+    assert log.read_text().startswith("earlier{")
