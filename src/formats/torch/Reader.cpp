@@ -146,10 +146,16 @@ std::string titleOf(mlir::Operation *op) {
 
 void checkStructure(mlir::Operation *op) {
   StringRef name = op->getName().stripDialect();
-  for (mlir::Region &region : op->getRegions())
-    check(isa<mlir::ModuleOp>(op) || (isa<FuncOp>(op) && region.empty()) ||
-              (region.hasOneBlock() && !region.front().empty()),
+  for (mlir::Region &region : op->getRegions()) {
+    if (isa<mlir::ModuleOp>(op) || (isa<FuncOp>(op) && region.empty()))
+      continue;
+    // MLIR takes any op that it does not know for a terminator.
+    check(region.hasOneBlock() && !region.front().empty() &&
+              region.front().back().getNumResults() == 0,
           "each of its regions must be one block, with a terminator");
+    check(!isa<FuncOp>(op) || isa<mlir::func::ReturnOp>(region.front().back()),
+          "its terminator must be 'return'");
+  }
   check(name != "operator" || op->getAttrOfType<mlir::StringAttr>("name"), "it has no name");
 }
 

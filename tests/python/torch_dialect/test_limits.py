@@ -36,6 +36,24 @@ def test_is_refused(body, words):
         tenon.compile(function(body))
 
 
+NEGATION = f"%y = torch.aten.neg %x : {TENSOR} -> {TENSOR}"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        NEGATION,
+        f"torch.prim.If.yield %x, %x : {TENSOR}, {TENSOR}",
+        f"""%c = torch.constant.bool true
+            %z = torch.prim.If %c -> ({TENSOR}) {{ {NEGATION} }} else {{ {NEGATION} }}
+            return %z : {TENSOR}""",
+    ],
+)
+def test_another_op_is_not_taken_for_the_terminator(ending):
+    with pytest.raises(tenon.CompileError, match="terminator"):
+        tenon.compile(f"func.func @main(%x: {TENSOR}) -> {TENSOR} {{ {ending} }}".encode())
+
+
 def test_brackets_in_strings_and_comments_and_aliases_at_any_length():
     aliases = "".join(f'#loc{n} = loc("((\\"((.py":{n}:0) // [[[\n' for n in range(5000))
     x = floats(3)
