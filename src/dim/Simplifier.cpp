@@ -95,13 +95,15 @@ Dim Facts::simplifyQuotient(Dim atom) const {
 }
 
 Dim Facts::simplifyExtreme(Dim atom) const {
+  // Each comparison is a proof, so their number must not grow as a square.
+  constexpr size_t mostRivals = 8;
   Dims kept(atom.operands());
   for (Dim member : atom.operands()) {
     auto beats = [&](Dim other) {
       return other != member &&
              isNonNegative(atom.kind() == Kind::Min ? member - other : other - member);
     };
-    if (llvm::any_of(kept, beats))
+    if (llvm::any_of(ArrayRef(kept).take_front(mostRivals), beats))
       llvm::erase(kept, member);
   }
   return kept.size() == atom.operands().size() ? atom : simplify(withOperands(atom, kept));
