@@ -12,6 +12,8 @@ set_target_properties(TenonRuntime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(TenonRuntime PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 # Such symbols could not be made local below.
 target_compile_options(TenonRuntime PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+# That check of UBSan's reads the bytes before a function, and compiled code can start a mapping.
+target_compile_options(TenonRuntime PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 set(system_libraries m pthread ${CMAKE_DL_LIBS})
 target_link_libraries(TenonRuntime PUBLIC TenonAbi PRIVATE ${system_libraries})
 

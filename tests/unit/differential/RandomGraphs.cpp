@@ -183,8 +183,8 @@ TEST(RandomGraphs, CompiledCodeAgreesWithTheInterpreter) {
     if (fault.empty())
       continue;
     Recipe recipe = reduced(Recipe::of(seed));
-    ADD_FAILURE() << "TENON_TEST_SEED=" << seed << " " << fault << "\nreduced: " << faultOf(recipe)
-                  << "\n"
+    ADD_FAILURE() << "TENON_TEST_COUNT=1 TENON_TEST_SEED=" << seed << " " << fault
+                  << "\nreduced: " << faultOf(recipe) << "\n"
                   << inChild([&] { return RandomProgram(recipe).text(); });
     if (--failuresLeft == 0)
       return;
