@@ -80,24 +80,34 @@ std::optional<Dim> apply(Function function, ArrayRef<Dim> x, DType result) {
   }
 }
 
-bool hasHugeNumber(Dim dim) {
-  constexpr uint64_t largestNumber = uint64_t{1} << 32;
-  auto isHuge = [](int64_t number) { return llvm::AbsoluteValue(number) > largestNumber; };
-  return isHuge(dim.offset()) ||
-         llvm::any_of(dim.terms(), [&](const Term &term) { return isHuge(term.coefficient); });
+bool hasNumberOver(Dim dim, uint64_t coefficient, uint64_t offset) {
+  return llvm::AbsoluteValue(dim.offset()) > offset ||
+         llvm::any_of(dim.terms(), [&](const Term &term) {
+           return llvm::AbsoluteValue(term.coefficient) > coefficient;
+         });
+}
+
+bool hasHugeNumber(Dim dim) { return hasNumberOver(dim, 1ULL << 32, 1ULL << 32); }
+
+bool mayExceed(Dim dim, DType dtype) {
+  Interval values = Builder::current().facts().range(dim);
+  int64_t bits = 8 * bytesOf(dtype);
+  return values.low < llvm::minIntN(bits) || values.high > llvm::maxIntN(bits);
 }
 
 /// Integers wrap and dims do not. Arithmetic on sizes is taken not to wrap, unless it has the huge
 /// numbers of a hash. A scalar body holds arithmetic on data too, so there it must be proved.
 bool mayWrap(MapOp op, ArrayRef<Dim> operands, Dim result) {
-  if (result.constant() || dtypeOf(op) == DType::Bool)
+  DType dtype = dtypeOf(op);
+  if (result.constant() || dtype == DType::Bool)
     return false;
   bool isHuge = hasHugeNumber(result) || llvm::any_of(operands, hasHugeNumber);
-  if (!isInScalarBody(op))
-    return isHuge && infoOf(op.getFunction()).domain == FunctionInfo::Domain::Number;
-  Interval values = Builder::current().facts().range(result);
-  int64_t bits = 8 * bytesOf(dtypeOf(op));
-  return isHuge || values.low < llvm::minIntN(bits) || values.high > llvm::maxIntN(bits);
+  if (isInScalarBody(op))
+    return isHuge || mayExceed(result, dtype);
+  // With such numbers, a size of two thousand leaves 32 bits.
+  if (dtype == DType::I32 && hasNumberOver(result, 1 << 20, 1 << 30) && mayExceed(result, dtype))
+    return true;
+  return isHuge && infoOf(op.getFunction()).domain == FunctionInfo::Domain::Number;
 }
 
 std::optional<Dims> carryMap(MapOp op, ArrayRef<Dims> operands) {

@@ -50,6 +50,18 @@ TEST_F(Examples, ArithmeticOnPositionsWraps) {
   expectAgreement(program, {{counting({2, 96})}, {counting({21, 96})}});
 }
 
+TEST_F(Examples, AHashOfASizeWrapsIn32Bits) {
+  Program program(inputsOf({{n}}), [&](auto) {
+    Tensor narrow = convert(fromDim(n), DType::I32);
+    return Tensors{narrow * 190253847, narrow + INT32_MAX,
+                   convert(fromDim(n) * 190253847, DType::I32)};
+  });
+  std::vector<Array> outputs = Compiled(program, runnableTargets().back()).run({counting({70})});
+  EXPECT_EQ(outputs[0].integer(0), static_cast<int32_t>(70U * 190253847U));
+  EXPECT_EQ(outputs[1].integer(0), INT32_MIN + 69);
+  EXPECT_EQ(outputs[2].integer(0), static_cast<int32_t>(70U * 190253847U));
+}
+
 TEST_F(Examples, ALoopUpdatesOneValueAndSwapsTwo) {
   Program program(inputsOf({{n}, {n}}), [&](auto x) {
     auto body = [&](ArrayRef<Tensor> now) {
