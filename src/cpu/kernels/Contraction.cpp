@@ -56,7 +56,8 @@ private:
     // Neighbouring items go to one thread. They share the larger operand, which is then read once.
     Val rows = body.index(product.rows);
     Val across = body.index(columnBlocks);
-    Val rowsLead = rows > body.index(product.matrices.columns);
+    // With one block across, either order is the same, and a fixed one makes its columns constants.
+    Val rowsLead = isEqual(across, 1) | (rows > body.index(product.matrices.columns));
     Vals digits = digitsOf(
         item, {code.word(0), select(rowsLead, down, across), select(rowsLead, across, down)});
     auto [first, end] =

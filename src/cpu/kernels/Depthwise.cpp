@@ -51,15 +51,18 @@ public:
     int64_t tile = chooseTile(length);
     Dim block = facts.proves(ge(channels, fewestBlocks * blockChannels)) ? blockChannels : channels;
     Dim spans = ceilDiv(length, tile * tilesInItem);
-    Dims extents = {ceilDiv(channels, block)};
-    llvm::append_range(extents, outer.extents);
+    // The batch leads, as no item then divides by it.
+    Dims extents = outer.extents;
+    size_t blockAxis = std::min<size_t>(extents.size(), 1);
+    extents.insert(extents.begin() + blockAxis, ceilDiv(channels, block));
     extents.push_back(spans);
 
     code.loop(task.begin, task.end, 1, [&](Val item) {
       Vals digits = digitsOf(item, body.emitAll(facts.simplify(extents)));
-      for (auto [index, digit] : llvm::zip(outer.indices, llvm::drop_begin(digits)))
+      firstChannel = digits[blockAxis] * body.index(block);
+      digits.erase(digits.begin() + blockAxis);
+      for (auto [index, digit] : llvm::zip(outer.indices, digits))
         body.setSymbol(index, digit);
-      firstChannel = digits.front() * body.index(block);
       endChannel = atMost(firstChannel + body.index(block), body.index(channels));
       auto [begin, end] = evenPart(body.index(length), tile, body.index(spans), digits.back());
       Val fits = body.index(length) >= tile;

@@ -133,6 +133,7 @@ void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn,
       next = select(isLast, upcoming,
                     code.at(panelsOf(currentBatch, firstColumn), code.getInt8Ty(),
                             quotient(locatePass(number + 1).offset, panelWidth) * lineBytes));
+    Prefetch prefetch = tiles.share(next, lineBytes, body.index(terms() * lineBytes), strips);
     Val panels = preparePass(pass, firstColumn, endColumn);
 
     code.loop(code.word(0), strips, 1, [&](Val strip) {
@@ -142,7 +143,7 @@ void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn,
       whenWide([&] {
         tiles.emit({pointers, code.word(passTaps), pass.depth, panels, body.index(panelStride),
                     sumsOf(top), sumStride, number > 0, bottom - top, endColumn - firstColumn},
-                   {next, lineBytes, body.index(terms() * lineBytes), strip, strips});
+                   strip, prefetch);
       });
       if (isThin)
         code.when(isThin, [&] {

@@ -237,7 +237,16 @@ Val Tiles::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels) {
                 function.code().val(tileFunction(workshop, shape)), function);
 }
 
-void Tiles::emit(const Strip &strip, const Prefetch &prefetch) {
+Prefetch Tiles::share(Val panels, int64_t lineBytes, Val panelBytes, Val strips) const {
+  // With calls enough, each takes a part of one panel, and otherwise a part of them all.
+  Val calls = atLeast(strips, 1) * (blockPanels / tilePanels);
+  Val areFew = calls < blockPanels;
+  return {
+      panels, panelBytes, areFew,
+      ceilQuotient(strips.like(lineBytes), select(areFew, calls, quotient(calls, blockPanels)))};
+}
+
+void Tiles::emit(const Strip &strip, Val number, const Prefetch &prefetch) {
   Code &code = strip.sums.code();
   Val count = ceilQuotient(strip.width, panelWidth);
   int64_t callsInStrip = blockPanels / tilePanels;
@@ -247,16 +256,13 @@ void Tiles::emit(const Strip &strip, const Prefetch &prefetch) {
     Val fetched = strip.panels;
     Val step = code.word(0);
     if (prefetch.panels) {
-      // With calls enough, each takes a part of one panel, and otherwise a part of them all.
-      Val calls = prefetch.strips * callsInStrip;
-      Val call = prefetch.strip * callsInStrip + quotient(panel, tilePanels);
-      Val areFew = calls < blockPanels;
-      Vals share = digitsOf(call, {code.word(0), code.word(blockPanels)});
-      step = ceilQuotient(code.word(prefetch.lineBytes),
-                          select(areFew, calls, quotient(calls, blockPanels)));
+      Val call = number * callsInStrip + quotient(panel, tilePanels);
+      Val areFew = prefetch.hasFewCalls;
+      Vals part = digitsOf(call, {code.word(0), code.word(blockPanels)});
+      step = prefetch.step;
       fetched = code.at(prefetch.panels, code.getInt8Ty(),
-                        select(areFew, code.word(0), share[1]) * prefetch.panelBytes +
-                            select(areFew, call, share[0]) * step * strip.depth * strip.taps);
+                        select(areFew, code.word(0), part[1]) * prefetch.panelBytes +
+                            select(areFew, call, part[0]) * step * strip.depth * strip.taps);
       if (callsInStrip < blockPanels)
         function = select(areFew, choose(strip.height, across, blockPanels), function);
     }

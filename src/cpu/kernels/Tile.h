@@ -31,11 +31,10 @@ struct Strip {
 struct Prefetch {
   /// Null for none.
   Val panels;
-  /// The bytes of each step of depth, and of each panel.
-  int64_t lineBytes;
   Val panelBytes;
-  Val strip;
-  Val strips;
+  /// Whether there are fewer calls of tiles than panels, and the bytes for each step of depth.
+  Val hasFewCalls;
+  Val step;
 };
 
 /// How a tile multiplies a word of each operand.
@@ -60,7 +59,9 @@ public:
 
   /// The columns of each block but the last.
   int64_t blockWidth() const;
-  void emit(const Strip &strip, const Prefetch &prefetch);
+  /// Shares `panels` out among `strips`. This divides, so it belongs outside the loop over them.
+  Prefetch share(Val panels, int64_t lineBytes, Val panelBytes, Val strips) const;
+  void emit(const Strip &strip, Val number, const Prefetch &prefetch);
 
 private:
   Val choose(Val height, Val panels, int64_t fetchedPanels);

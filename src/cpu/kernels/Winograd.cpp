@@ -122,6 +122,8 @@ private:
     code.loop(code.word(0), code.word(points), 1, [&](Val point) {
       Val next = select(point + 1 < points, panelsAt(point + 1, firstColumn),
                         panelsAt(code.word(0), upcomingColumn));
+      Prefetch prefetch =
+          tiles.share(next, panelRowBytes, code.word(channels * panelRowBytes), strips);
       code.loop(code.word(0), strips, 1, [&](Val strip) {
         Val first = strip * stripRows;
         for (int64_t row : llvm::seq(stripRows))
@@ -132,7 +134,7 @@ private:
                     code.atFloat(sums, point * sumStride + first * blockColumns),
                     code.word(blockColumns), code.val(code.getFalse()),
                     atMost(endTile - firstTile - first, stripRows), endColumn - firstColumn},
-                   {next, panelRowBytes, code.word(channels * panelRowBytes), strip, strips});
+                   strip, prefetch);
       });
     });
   }
