@@ -137,8 +137,9 @@ void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn,
     Val panels = preparePass(pass, firstColumn, endColumn);
 
     code.loop(code.word(0), strips, 1, [&](Val strip) {
-      Val top = firstRow + strip * target.tileRows;
-      Val bottom = atMost(top + target.tileRows, endRow);
+      auto [begin, end] = tiles.locateStrip(strip, endRow - firstRow);
+      Val top = firstRow + begin;
+      Val bottom = firstRow + end;
       emitPointers(top, bottom, pass);
       whenWide([&] {
         tiles.emit({pointers, code.word(passTaps), pass.depth, panels, body.index(panelStride),

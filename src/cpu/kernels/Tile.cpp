@@ -210,9 +210,29 @@ Tiles::Tiles(Workshop &workshop, Dim rows, Dim columns, Multiplication multiplic
 
 int64_t Tiles::blockWidth() const { return blockPanels * panelWidth; }
 
+std::pair<Val, Val> Tiles::locateStrip(Val number, Val count) const {
+  int64_t whole = workshop.target.tileRows;
+  auto edge = [&](Val strips) {
+    Val below = atLeast(count - strips * whole, 0);
+    Val isTooLow = (strips > 0) & (below > 0) & (below < lowestStrip());
+    return count - select(isTooLow, (below + whole) >> 1, below);
+  };
+  return {edge(number), edge(number + 1)};
+}
+
+Sizes Tiles::heights() const {
+  int64_t whole = workshop.target.tileRows;
+  Sizes sizes = partSizes(rows, whole);
+  if (sizes.size() == 2 && sizes.back() < lowestStrip()) {
+    int64_t both = whole + sizes.back();
+    llvm::append_values(sizes, both / 2, both - both / 2);
+  }
+  return sizes;
+}
+
 Val Tiles::choose(Val height, Val count, int64_t fetchedPanels) {
   Val chosen;
-  for (int64_t down : partSizes(rows, workshop.target.tileRows))
+  for (int64_t down : heights())
     for (int64_t across : partSizes(panels, tilePanels)) {
       Val function =
           height.code().val(tileFunction(workshop, {down, across, fetchedPanels, multiplication}));
@@ -226,8 +246,7 @@ Val Tiles::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels) {
   const Target &target = workshop.target;
   TileShape shape{target.tileRows, tilePanels, fetchedPanels, multiplication};
   // On AArch64, LLVM would spill the sums.
-  if (!target.isX86() || multiplication != Floats ||
-      partSizes(rows, shape.rows).front() != shape.rows)
+  if (!target.isX86() || multiplication != Floats || heights().front() != shape.rows)
     return function;
   Val whole = function.code().val(tileFunction(workshop, shape));
   shape.turnSteps = llvm::bit_floor<uint64_t>(turnProducts * target.floatsInRegister /

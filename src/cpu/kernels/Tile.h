@@ -59,11 +59,16 @@ public:
 
   /// The columns of each block but the last.
   int64_t blockWidth() const;
+  /// The first row of strip `number` among `count` rows, and its end.
+  std::pair<Val, Val> locateStrip(Val number, Val count) const;
   /// Shares `panels` out among `strips`. This divides, so it belongs outside the loop over them.
   Prefetch share(Val panels, int64_t lineBytes, Val panelBytes, Val strips) const;
   void emit(const Strip &strip, Val number, const Prefetch &prefetch);
 
 private:
+  /// A lower strip has too few sums to keep the pipes full, and takes rows from the one before.
+  int64_t lowestStrip() const { return 2 * workshop.target.tileRows / 3; }
+  Sizes heights() const;
   Val choose(Val height, Val panels, int64_t fetchedPanels);
   /// In place of the whole tile's `function`, one that takes several steps in a turn.
   Val unrolled(Val function, Val prefetchStep, int64_t fetchedPanels);

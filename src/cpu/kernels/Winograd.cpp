@@ -125,15 +125,15 @@ private:
       Prefetch prefetch =
           tiles.share(next, panelRowBytes, code.word(channels * panelRowBytes), strips);
       code.loop(code.word(0), strips, 1, [&](Val strip) {
-        Val first = strip * stripRows;
+        auto [first, end] = tiles.locateStrip(strip, endTile - firstTile);
         for (int64_t row : llvm::seq(stripRows))
           code.store(code.atFloat(inputs, point * inputStride + (first + row) * channels),
                      code.at(pointers, code.getPtrTy(), code.word(row)));
         tiles.emit({pointers, code.word(1), code.word(channels), panelsAt(point, firstColumn),
                     code.word(channels * panelWidth),
                     code.atFloat(sums, point * sumStride + first * blockColumns),
-                    code.word(blockColumns), code.val(code.getFalse()),
-                    atMost(endTile - firstTile - first, stripRows), endColumn - firstColumn},
+                    code.word(blockColumns), code.val(code.getFalse()), end - first,
+                    endColumn - firstColumn},
                    strip, prefetch);
       });
     });
