@@ -69,7 +69,8 @@ Vals BodyEmitter::vectorLoop(Dim index, Val begin, Val end, Dim extent, unsigned
       auto narrow = [&](Val x) {
         return code.val(code.CreateTrunc(x, x.typeWith(code.getInt32Ty())));
       };
-      mask = narrow(numbers) < narrow(end - start);
+      std::optional<int64_t> known = facts.simplify(mod(extent, count)).constant();
+      mask = narrow(numbers) < narrow(known ? code.word(*known) : end - start);
     }
     llvm::SaveAndRestore outer(lanes, Lanes{count, index, start, mask});
     symbols[index] = start + numbers;
