@@ -4,18 +4,19 @@
 
 namespace tenon::cpu {
 
-/// Transposes a square of vectors. Each round interleaves the two halves of the rows.
+/// Transposes a square of vectors. Each round swaps the corners of blocks twice as large as before,
+/// so that only the last rounds cross a register's 128-bit parts, which is slow.
 static Vals transposed(Vals rows) {
   Code &code = rows.front().code();
   int size = static_cast<int>(rows.size());
-  for (int round = 1; round < size; round *= 2) {
+  for (int block = 1; block < size; block *= 2) {
     Vals next;
     for (int row : llvm::seq(size)) {
       auto lanes = llvm::map_to_vector(llvm::seq(size), [&](int lane) {
-        return row % 2 * size / 2 + lane / 2 + lane % 2 * size;
+        return (lane & block ? size : 0) + (lane & ~block) + (row & block);
       });
       next.push_back(
-          code.val(code.CreateShuffleVector(rows[row / 2], rows[(row + size) / 2], lanes)));
+          code.val(code.CreateShuffleVector(rows[row & ~block], rows[row | block], lanes)));
     }
     rows = next;
   }
