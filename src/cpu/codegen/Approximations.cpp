@@ -16,6 +16,10 @@ constexpr double ln2High = 355.0 / 512;
 constexpr double ln2Low = std::numbers::ln2 - ln2High;
 constexpr int fractionBits = 23;
 constexpr int exponentBias = 127;
+/// Adding this rounds to an integer, which is then in the low bits.
+constexpr double shifter = 3 << (fractionBits - 1);
+/// An argument at which exp has overflowed.
+constexpr double infiniteExp = 89;
 
 Val polynomial(Val x, ArrayRef<double> coefficients) {
   Val sum = x.like(coefficients.front());
@@ -30,11 +34,9 @@ Val powerOfTwo(Val exponent) {
 
 /// `x * above(x^2) / below(x^2)`, for an odd function that rounds to 1 from `limit` on.
 Val saturatingRatio(Val x, double limit, ArrayRef<double> above, ArrayRef<double> below) {
-  Val magnitude = intrinsic(llvm::Intrinsic::fabs, x);
-  Val square = x * x;
-  Val ratio = magnitude * polynomial(square, above) / polynomial(square, below);
-  return intrinsic(llvm::Intrinsic::copysign,
-                   {select(magnitude >= limit, x.like(1), atMost(ratio, 1)), x});
+  // Past the limit, the ratio goes on in a straight line.
+  Val square = atMost(x * x, limit * limit);
+  return atLeast(atMost(x * polynomial(square, above) / polynomial(square, below), 1), -1);
 }
 
 /// Whether AVX-512's instruction for `x * 2^n` takes `x`.
@@ -42,23 +44,40 @@ bool hasScaling(Val x) {
   return x.lanes() == 16 && x.code().target().level == Target::Level::X86V4;
 }
 
+/// `factor * e^(x - n ln 2)`, where that power is within ln 2 / 2 of 0.
+Val expOfRemainder(Val x, Val n, double factor) {
+  SmallVector<double> coefficients = {
+      0.00138145599, 0.00836873581, 0.0416683899, 0.166665205, 0.499999934, 1, 1};
+  for (double &coefficient : coefficients)
+    coefficient *= factor;
+  return polynomial(fma(n, -ln2Low, fma(n, -ln2High, x)), coefficients);
+}
+
+/// With no subnormal result to give, one power of two will do. It is 2^(n - 1), as n may be 128.
+Val expWithoutSubnormals(Val x) {
+  // Here n is -126, and the bits of that power are those of 0.
+  constexpr double lowest = -87.3;
+  constexpr double biasedShifter = shifter + exponentBias - 1;
+  Val clamped = atMost(atLeast(x, lowest), infiniteExp);
+  Val shifted = fma(clamped, std::numbers::log2e, biasedShifter);
+  Val exponent = shifted.bitcast(x.code().getInt32Ty()) << fractionBits;
+  return expOfRemainder(clamped, shifted - biasedShifter, 2) *
+         exponent.bitcast(x.code().getFloatTy());
+}
+
 } // namespace
 
 Val approximateExp(Val x) {
-  // Past these the result is 0 or infinite.
+  if (x.code().flushesSubnormals && !hasScaling(x))
+    return expWithoutSubnormals(x);
+  // Below this the result is 0.
   constexpr double lowest = -104;
-  constexpr double highest = 89;
-  // Adding this rounds to an integer, which is then in the low bits.
-  constexpr double shifter = 3 << (fractionBits - 1);
   llvm::Type *integer = x.code().getInt32Ty();
 
-  // x = n ln 2 + r, with |r| <= ln 2 / 2.
-  Val clamped = atMost(hasScaling(x) ? x : atLeast(x, lowest), highest);
+  Val clamped = atMost(hasScaling(x) ? x : atLeast(x, lowest), infiniteExp);
   Val shifted = fma(clamped, std::numbers::log2e, shifter);
   Val n = shifted - shifter;
-  Val r = fma(n, -ln2Low, fma(n, -ln2High, clamped));
-  Val power =
-      polynomial(r, {0.00138145599, 0.00836873581, 0.0416683899, 0.166665205, 0.499999934, 1, 1});
+  Val power = expOfRemainder(clamped, n, 1);
 
   // An outright 0 spares masked attention scores an underflow, which some CPUs take a hundred
   // cycles for.

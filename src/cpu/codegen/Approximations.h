@@ -7,7 +7,7 @@
 
 namespace tenon::cpu {
 
-/// Within 1.5 units in the last place.
+/// Within 1.5 units in the last place. Where subnormals are flushed, it may be 0 below 2^-125.
 Val approximateExp(Val x);
 /// Within 2 units.
 Val approximateLog(Val x);

@@ -92,6 +92,9 @@ public:
             function_ref<Vals(Val, ArrayRef<Val>)> body);
   void loop(Val begin, Val end, int64_t step, function_ref<void(Val)> body);
 
+  /// Whether subnormal results are 0 in what is emitted from here on.
+  bool flushesSubnormals = false;
+
 private:
   llvm::BasicBlock *newBlock() { return llvm::BasicBlock::Create(getContext(), "", function()); }
 

@@ -73,6 +73,7 @@ Val flushToZero(Code &code) {
   // The bits FTZ of MXCSR and FZ of FPCR. The second also flushes operands.
   Val before = floatModes(code);
   setFloatModes(before | (code.target().isX86() ? 1 << 15 : 1 << 24));
+  code.flushesSubnormals = true;
   return before;
 }
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from cpu_checks import TARGETS
 from onnx_checks import check, float32, floats, int64, model_of
 
 import tenon
@@ -21,6 +22,16 @@ def test_a_softmax_of_scores_keeps_its_subnormal_shares():
     )
     got = tenon.compile(model)(float32([[1]]), float32([[0, -95]]))
     np.testing.assert_allclose(got, [[0, -95]], atol=1e-3)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("function", "start"), [("Erf", 4), ("Tanh", 9.1)])
+def test_a_function_that_levels_off_reaches_one(target, function, start):
+    """GELU multiplies a large negative number by 1 plus this."""
+    model = tenon.compile(model_of(f"(float[n] x) => (y) {{ y = {function}(x) }}"), target=target)
+    x = float32([*np.geomspace(start, 3e38, 100_000), np.inf])
+    np.testing.assert_array_equal(model(x), 1)
+    np.testing.assert_array_equal(model(-x), -1)
 
 
 def test_a_constant_that_fails_is_an_error_only_where_it_runs():

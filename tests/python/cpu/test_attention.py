@@ -96,6 +96,24 @@ def test_subnormal_shares_are_flushed_after_a_norm_of_the_queries(target):
     assert not tenon.compile(model, target=target)(x, k, v).any()
 
 
+def test_exp_is_as_accurate_where_subnormals_are_flushed(target):
+    model = model_of("""(float[b, s, 1] q, float[b, 1, t] k, float[b, t, 1] v) => (y) {
+      scores = MatMul(q, k) powers = Exp(scores) y = MatMul(powers, v)
+    }""")
+    compiled = tenon.compile(model, target=target)
+    assert compiled.summary["kernels"] == {"attention": 1}
+
+    def exp(x):
+        one = np.ones((1, 1, 1), "f")
+        return compiled(x.reshape(1, -1, 1), one, one).ravel()
+
+    x = np.linspace(-86.6, 88.72, 1_000_001, dtype="f")
+    exact = np.exp(x.astype(np.float64))
+    assert (np.abs(exp(x) - exact) <= 1.5 * np.spacing(exact.astype("f"))).all()
+    edges = float32([-np.inf, -3e38, -87.4, 0, 88.73, 3e38, np.inf, np.nan])
+    np.testing.assert_array_equal(exp(edges), [0, 0, 0, 1, np.inf, np.inf, np.inf, np.nan])
+
+
 def test_queries_keys_and_values_are_one_product(tmp_path, target):
     def heads(name, bias):
         return f"""{name}0 = MatMul(x, w{name}) {name}1 = {bias} {name}2 = Reshape({name}1, split)
