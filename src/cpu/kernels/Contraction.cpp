@@ -12,6 +12,11 @@ constexpr int64_t taskProducts = 1 << 17;
 constexpr int64_t plentyOfItems = 6;
 /// A lower block would spend its time fetching weights.
 constexpr int64_t fewestBlockRows = 18;
+/// With this many rows, a thread can read all of a right operand that stays in the shared cache. It
+/// then keeps to the rows that it has written itself, and waits for no other core's.
+constexpr int64_t fewestOwnRows = 72;
+/// Of such an operand: 8 MB.
+constexpr int64_t mostCachedWords = 1 << 21;
 
 class Contraction {
 public:
@@ -19,8 +24,11 @@ public:
       : task(workshop, "contraction"), code(task.code), product(kernel, task), body(product.body),
         columnBlocks(ceilDiv(product.matrices.columns, product.itemWidth())),
         rowBlocks(ceilDiv(product.rows, product.mostBlockRows())) {
-    // Where a few items do not share out evenly, there are more and lower blocks.
     Dim threads = workshop.threads;
+    ownsRows = min(product.rows - threads * fewestOwnRows,
+                   mostCachedWords - product.matrices.columns * product.terms());
+    rowBlocks = select(ownsRows, ceilDiv(rowBlocks, threads) * threads, rowBlocks);
+    // Where a few items do not share out evenly, there are more and lower blocks.
     Dim items = max(product.batches * rowBlocks * columnBlocks, 1);
     Dim isUneven = min(mod(items, threads), plentyOfItems * threads - items) - 1;
     Dim more =
@@ -57,7 +65,8 @@ private:
     Val rows = body.index(product.rows);
     Val across = body.index(columnBlocks);
     // With one block across, either order is the same, and a fixed one makes its columns constants.
-    Val rowsLead = isEqual(across, 1) | (rows > body.index(product.matrices.columns));
+    Val rowsLead = isEqual(across, 1) | (rows > body.index(product.matrices.columns)) |
+                   (body.index(ownsRows) >= 0);
     Vals digits = digitsOf(
         item, {code.word(0), select(rowsLead, down, across), select(rowsLead, across, down)});
     auto [first, end] =
@@ -72,6 +81,8 @@ private:
   BodyEmitter &body;
   Dim columnBlocks;
   Dim rowBlocks;
+  /// Not negative where the threads share out the rows, whatever the columns are.
+  Dim ownsRows;
   /// The value of `rowBlocks`.
   Val down;
 };
