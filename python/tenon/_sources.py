@@ -99,7 +99,7 @@ def _written(source: WrittenSource, title: str) -> Iterator[list[str]]:
 
 
 def _path_flags(name: str) -> list[str]:
-    """Gives the compiler a model's path, even one that looks like an option or a file of options."""
+    """Gives the compiler a model's path, even one that looks like an option or an option file."""
     if name.startswith(("-", "@")):
         return [str(Path.cwd() / name), f"--display-name={name}"]
     return [name]
