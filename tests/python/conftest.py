@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -14,6 +15,8 @@ def cache_of_the_tests(tmp_path_factory):
 
 
 def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and its children inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if target := os.environ.get("TENON_TEST_EMULATE"):
         from emulation import emulate_aarch64
 
