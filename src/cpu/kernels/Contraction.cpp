@@ -13,9 +13,10 @@ constexpr int64_t plentyOfItems = 6;
 /// A lower block would spend its time fetching weights.
 constexpr int64_t fewestBlockRows = 18;
 /// With this many rows, a thread can read all of a right operand that stays in the shared cache. It
-/// then keeps to the rows that it has written itself, and waits for no other core's.
+/// then keeps to the rows that it has written itself, and waits for no other core's. On Zen 3,
+/// starting from 24 rows gained nothing.
 constexpr int64_t fewestOwnRows = 72;
-/// Of such an operand: 8 MB.
+/// Of such an operand: 8 MB, a quarter of the cache that the cores of Zen 3 share.
 constexpr int64_t mostCachedWords = 1 << 21;
 
 class Contraction {
@@ -27,6 +28,8 @@ public:
     Dim threads = workshop.threads;
     ownsRows = min(product.rows - threads * fewestOwnRows,
                    mostCachedWords - product.matrices.columns * product.terms());
+    // A thread that is alone, or that has whole batches, has its own rows already.
+    ownsRows = min(ownsRows, mod(product.batches, threads) - 1);
     rowBlocks = select(ownsRows, ceilDiv(rowBlocks, threads) * threads, rowBlocks);
     // Where a few items do not share out evenly, there are more and lower blocks.
     Dim items = max(product.batches * rowBlocks * columnBlocks, 1);
