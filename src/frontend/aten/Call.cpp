@@ -1,5 +1,7 @@
 #include "frontend/aten/Call.h"
 
+#include "frontend/aten/Promotion.h"
+
 namespace tenon::aten {
 namespace {
 
@@ -45,7 +47,9 @@ Tensor Call::ranked(size_t position, int64_t rank) const {
 Tensor Call::scalar(size_t position, DType dtype, std::optional<double> otherwise) const {
   if (otherwise && !has(position))
     return tenon::scalar(*otherwise, dtype);
-  return convert(reshape((*this)[position], {}), dtype);
+  if (value(position).isNumber())
+    return checkedNumber(value(position), dtype);
+  return castTo(reshape((*this)[position], {}), dtype);
 }
 
 Tensors Call::optionalTensors(size_t position) const {

@@ -25,7 +25,7 @@ struct Call {
   Tensor optional(size_t position) const;
   /// A tensor that must have the rank `rank`.
   Tensor ranked(size_t position, int64_t rank) const;
-  /// A number or a tensor of one element, as a scalar of `dtype`.
+  /// A number or a tensor of one element, as a scalar of `dtype`. A number must fit.
   Tensor scalar(size_t position, DType dtype, std::optional<double> otherwise = {}) const;
   /// In which a `None` is absent.
   Tensors optionalTensors(size_t position) const;

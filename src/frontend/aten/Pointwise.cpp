@@ -32,7 +32,7 @@ Tensor timesArgument(Tensor x, const Call &call, size_t position) {
 
 Tensor floorDivide(Tensor a, Tensor b) {
   if (!isFloat(a.dtype()))
-    return (a - floorMod(a, b)) / b;
+    return floorQuotient(a, b);
   // The quotient of what the remainder leaves is a whole number, but for its rounding.
   Tensor remainder = map(Function::Rem, {a, b});
   Tensor quotient = (a - remainder) / b;

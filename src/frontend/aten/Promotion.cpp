@@ -1,9 +1,21 @@
 #include "frontend/aten/Promotion.h"
 
+#include "frontend/ops/Arithmetic.h"
+
 namespace tenon::aten {
 namespace {
 
 int kindOf(DType dtype) { return isFloat(dtype) ? 2 : isInteger(dtype) ? 1 : 0; }
+
+/// The lowest and the highest value of an integer type of less than 64 bits.
+std::pair<int64_t, int64_t> rangeOf(DType dtype) {
+  int64_t bits = 8 * bytesOf(dtype);
+  if (isSigned(dtype))
+    return {llvm::minIntN(bits), llvm::maxIntN(bits)};
+  return {0, llvm::maxUIntN(bits)};
+}
+
+bool isNarrowInteger(DType dtype) { return isInteger(dtype) && bytesOf(dtype) < 8; }
 
 } // namespace
 
@@ -29,7 +41,7 @@ DType resultType(ArrayRef<Value> operands) {
   for (const Value &operand : operands) {
     if (operand.isNone())
       continue;
-    DType dtype = operand.kind() == Value::Kind::Real ? DType::F32 : operand.dtype();
+    DType dtype = operand.kind() == Value::Kind::Real ? defaultFloat() : operand.dtype();
     std::optional<DType> &joint = classes[operand.isNumber() ? 2 : operand.alias().rank() == 0];
     joint = joint ? promoteTypes(*joint, dtype) : dtype;
   }
@@ -43,6 +55,38 @@ DType resultType(ArrayRef<Value> operands) {
 }
 
 bool canCast(DType from, DType to) { return kindOf(from) <= kindOf(to); }
+
+Tensor castTo(Tensor x, DType dtype) {
+  if (!isFloat(x.dtype()) || !isInteger(dtype) || bytesOf(dtype) > 2)
+    return convert(x, dtype);
+  x = widen(x);
+  return convert(convert(where(abs(x) < 0x1p31, x, 0), DType::I32), dtype);
+}
+
+Tensor checkedNumber(const Value &given, DType dtype) {
+  if (isNarrowInteger(dtype) && given.kind() == Value::Kind::Integer) {
+    auto [low, high] = rangeOf(dtype);
+    for (Condition fits : {ge(given.dim(), isSigned(dtype) ? low : -high), le(given.dim(), high)})
+      require(fits, "{} cannot be converted to {} without overflow", given.dim(),
+              format("{0}", dtype));
+  } else if (isInteger(dtype) && given.kind() == Value::Kind::Real) {
+    double number = given.tensor().uniformValue().value_or(0);
+    double beyond = std::ldexp(isSigned(dtype) ? 0.5 : 1, 8 * bytesOf(dtype));
+    check(number >= (isSigned(dtype) ? -beyond : 0) && number <= beyond - 1,
+          "{0} cannot be converted to {1} without overflow", given, dtype);
+  }
+  return convert(given.tensor(), dtype);
+}
+
+Tensor boundFor(const Value &given, DType dtype, bool isLower) {
+  if (!isNarrowInteger(dtype) || given.kind() != Value::Kind::Integer)
+    return computedAs(given, dtype);
+  auto [low, high] = rangeOf(dtype);
+  Dim bound = given.dim();
+  require(isLower ? le(bound, high) : ge(bound, low), "the bound {} is outside the range of {}",
+          bound, format("{0}", dtype));
+  return fromDim(simplify(isLower ? max(bound, low) : min(bound, high)), dtype);
+}
 
 Tensor computedAs(const Value &operand, DType dtype) {
   Tensor x = operand.tensor();

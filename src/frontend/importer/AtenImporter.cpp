@@ -4,6 +4,7 @@
 #include "core/ir/Blame.h"
 #include "formats/torch/Dialect.h"
 #include "frontend/aten/Control.h"
+#include "frontend/aten/Promotion.h"
 #include "frontend/aten/Rules.h"
 #include "frontend/importer/SourceNode.h"
 #include "support/Limits.h"
@@ -43,6 +44,23 @@ std::optional<int64_t> countOfItems(mlir::Operation *op) {
     if (nameOf(user) == "prim.ListUnpack")
       return user->getNumResults();
   return std::nullopt;
+}
+
+std::optional<DType> declaredType(mlir::Value name) {
+  std::optional<torch::Declaration> declared = torch::declarationOf(name.getType());
+  return declared ? dtypeNumbered(declared->element) : std::nullopt;
+}
+
+/// A tensor that an op has made since `start`, in the dtype that the file declares for it.
+aten::Value asDeclared(const aten::Value &result, mlir::Value name, int64_t start) {
+  std::optional<DType> dtype = declaredType(name);
+  if (!result.isTensor() || !dtype || *dtype == result.dtype())
+    return result;
+  const aten::Alias &x = result.alias();
+  check(x.storage->birth > start && aten::canCast(x.dtype(), *dtype),
+        "it gives {0}, and the file declares {1}", result, name.getType());
+  return aten::Alias(convert(x.read(), *dtype),
+                     x.layout ? x.layout->order(x.shape()) : std::nullopt);
 }
 
 Inferred inferredOf(const aten::Value &value) {
@@ -177,7 +195,8 @@ void AtenImporter::importOp(mlir::Operation *op) {
       return bindShape(op);
     operands = lookUp(op->getOperands());
     Handler handler = handlerOf(op);
-    define(op, handler ? (this->*handler)(op, operands) : applyRule(op, operands));
+    int64_t start = memory->tick();
+    define(op, handler ? (this->*handler)(op, operands) : applyRule(op, operands), start);
   } catch (const OpError &) {
     throw;
   } catch (const aten::Raised &) {
@@ -194,11 +213,21 @@ aten::Values AtenImporter::applyRule(mlir::Operation *op, aten::Values &operands
   aten::Call call{operands};
   call.declaredCount = countOfItems(op);
   call.draws = slots[drawsSlot];
-  if (op->getNumResults() > 0)
+  memory->defaultFloat = DType::F32;
+  if (op->getNumResults() > 0) {
     if (auto declared = torch::declarationOf(op->getResult(0).getType());
         declared && declared->sizes)
       call.declaredRank = declared->sizes->size();
-  return aten::apply(*rule, call);
+    // Only the type of a result tells what PyTorch's default dtype was.
+    if (std::optional<DType> dtype = declaredType(op->getResult(0)); dtype && isFloat(*dtype))
+      memory->defaultFloat = *dtype;
+  }
+  aten::Values results = aten::apply(*rule, call);
+  if (results.size() > 1 && nameOf(op).starts_with("aten."))
+    for (auto [name, result] : llvm::zip(op->getResults(), results))
+      check(!result.isNone() || name.use_empty() || !torch::declarationOf(name.getType()),
+            "its result {0} is not supported", name.getResultNumber());
+  return results;
 }
 
 aten::Values AtenImporter::lookUp(mlir::ValueRange sources) const {
@@ -219,7 +248,7 @@ void AtenImporter::define(mlir::Value name, const aten::Value &value) {
     (*inferences)[name] = inferredOf(value);
 }
 
-void AtenImporter::define(mlir::Operation *op, aten::Values results) {
+void AtenImporter::define(mlir::Operation *op, aten::Values results, int64_t start) {
   // A file may write the items of a list as results of their own.
   if (results.size() == 1 && results[0].isList() && op->getNumResults() > 0 &&
       torch::declarationOf(op->getResult(0).getType()))
@@ -227,6 +256,8 @@ void AtenImporter::define(mlir::Operation *op, aten::Values results) {
   check(op->getNumResults() == 0 || op->getNumResults() == results.size(),
         "it has {0} results, and the file names {1}", results.size(), op->getNumResults());
   for (auto [name, result] : llvm::zip(op->getResults(), results)) {
+    if (!name.use_empty())
+      result = asDeclared(result, name, start);
     define(name, result);
     if (result.isTensor() && !name.use_empty())
       compareWithDeclaration(op, name.getType(), result.alias());
@@ -242,9 +273,7 @@ void AtenImporter::compareWithDeclaration(mlir::Operation *op, mlir::Type type,
   auto fits = [](int64_t size, Dim dim) {
     return size < 0 || dim.constant().value_or(size) == size;
   };
-  hasContradiction =
-      (declared->sizes && !llvm::equal(*declared->sizes, inferred.shape(), fits)) ||
-      dtypeNumbered(declared->element).value_or(inferred.dtype()) != inferred.dtype();
+  hasContradiction = declared->sizes && !llvm::equal(*declared->sizes, inferred.shape(), fits);
   if (hasContradiction)
     reporter.warn(tenon::format("{0} gives {1}{2}; the type {3} that the file declares is ignored",
                                 describe(op->getLoc()), inferred.dtype(),

@@ -42,7 +42,7 @@ private:
   void importOp(mlir::Operation *op);
   aten::Values lookUp(mlir::ValueRange sources) const;
   void define(mlir::Value name, const aten::Value &value);
-  void define(mlir::Operation *op, aten::Values results);
+  void define(mlir::Operation *op, aten::Values results, int64_t start);
   void compareWithDeclaration(mlir::Operation *op, mlir::Type type, const aten::Alias &inferred);
   aten::Values applyRule(mlir::Operation *op, aten::Values &operands);
 

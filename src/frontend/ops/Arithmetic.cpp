@@ -1,5 +1,7 @@
 #include "frontend/ops/Arithmetic.h"
 
+#include <numbers>
+
 namespace tenon {
 namespace {
 
@@ -32,6 +34,26 @@ Tensor simplePower(Tensor x, double exponent) {
   if (exponent == 3)
     return square(x) * x;
   return exponent == 4 ? square(square(x)) : Tensor();
+}
+
+/// `e` and `m` of an f32 that is `2^e * m`, with `m` near 1. Where there are none, 0 and `x`.
+std::pair<Tensor, Tensor> splitPowerOfTwo(Tensor x) {
+  constexpr int fractionBits = 23;
+  constexpr int bitsOfRootOfHalf = 0x3f3504f3;
+  Tensor isSubnormal = x < 0x1p-126;
+  Tensor bits = bitcast(where(isSubnormal, x * (1 << fractionBits), x), DType::I32);
+  Tensor shift = shiftRight(bits - bitsOfRootOfHalf, fractionBits);
+  Tensor exponent = convert(where(isSubnormal, shift - fractionBits, shift), DType::F32);
+  Tensor isPlain = (x > 0) & (x < infinity);
+  return {where(isPlain, exponent, 0),
+          where(isPlain, bitcast(bits - shiftLeft(shift, fractionBits), DType::F32), x)};
+}
+
+/// Counts from the nearest power of `base`, whose exponent is from `least` to `most`.
+Tensor logarithmOfDoubles(Tensor x, double base, double least, double most) {
+  Tensor rough = log(x) / std::log(base);
+  Tensor whole = where(abs(rough) < infinity, clip(round(rough), least, most), 0);
+  return whole + log(x / map(Function::Pow, {base, whole})) / std::log(base);
 }
 
 } // namespace
@@ -67,6 +89,37 @@ Tensor floorMod(Tensor a, Tensor b) {
   return where(isZero, where(b < 0, -abs(remainder), abs(remainder)), result);
 }
 
+Tensor floorQuotient(Tensor a, Tensor b) {
+  // For sizes this form stays one expression. It would wrap near the ends of a type's range.
+  if (a.dtype() == DType::I64 && a.carried() && !a.constant() && b.carried())
+    return (a - floorMod(a, b)) / b;
+  Tensor quotient = a / b;
+  if (isUnsigned(a.dtype()))
+    return quotient;
+  return where(~equal(quotient * b, a) & ((a < 0) ^ (b < 0)), quotient - 1, quotient);
+}
+
+Tensor binaryLogarithm(Tensor x) {
+  if (x.dtype() == DType::F64)
+    return logarithmOfDoubles(x, 2, -1074, 1023);
+  return widened(x, [](Tensor wide) {
+    auto [exponent, fraction] = splitPowerOfTwo(wide);
+    return exponent + log(fraction) * std::numbers::log2e;
+  });
+}
+
+Tensor decimalLogarithm(Tensor x) {
+  if (x.dtype() == DType::F64)
+    return logarithmOfDoubles(x, 10, -307, 308);
+  return widened(x, [](Tensor wide) {
+    // log10(2) in two parts. The first has so few bits that its product is exact.
+    constexpr double high = 19728.0 / 65536;
+    constexpr double low = std::numbers::ln2 / std::numbers::ln10 - high;
+    auto [exponent, fraction] = splitPowerOfTwo(wide);
+    return exponent * high + (exponent * low + log(fraction) * std::numbers::log10e);
+  });
+}
+
 Tensor power(Tensor base, Tensor exponent) {
   if (std::optional<double> value = exponent.uniformValue())
     if (Tensor result = simplePower(widen(base), *value))
@@ -86,10 +139,15 @@ Tensor power(Tensor base, Tensor exponent) {
 Tensor power(Tensor base, double exponent) { return power(base, scalar(exponent, base.dtype())); }
 
 Tensor hypotenuse(Tensor a, Tensor b) {
-  Tensor larger = maximum(abs(a), abs(b));
-  Tensor length = larger * sqrt(1 + square(minimum(abs(a), abs(b)) / larger));
+  // A power of two keeps the squares in range and changes no digit, so 5 and 12 give just 13.
+  double limit = a.dtype() == DType::F64 ? 0x1p400 : 0x1p45;
+  Tensor larger = maximum(abs(widen(a)), abs(widen(b)));
+  Tensor one = scalar(1, larger.dtype());
+  Tensor scale =
+      where(larger > limit, 1 / (limit * limit), where(larger < 1 / limit, limit * limit, one));
+  Tensor length = sqrt(square(widen(a) * scale) + square(widen(b) * scale)) / scale;
   Tensor isInfinite = equal(abs(a), infinity) | equal(abs(b), infinity);
-  return where(isInfinite, infinity, where(equal(larger, 0), 0, length));
+  return convert(where(isInfinite, infinity, length), a.dtype());
 }
 
 Tensor logAddExp(Tensor a, Tensor b) {

@@ -38,6 +38,11 @@ Tensor scaled(Tensor x, double factor);
 Tensor sign(Tensor x);
 /// The remainder that has the sign of `b`.
 Tensor floorMod(Tensor a, Tensor b);
+/// The quotient of integers, rounded down.
+Tensor floorQuotient(Tensor a, Tensor b);
+/// Both give whole numbers for the powers of their base.
+Tensor binaryLogarithm(Tensor x);
+Tensor decimalLogarithm(Tensor x);
 /// Has the dtype of `base`. The exponent may have any.
 Tensor power(Tensor base, Tensor exponent);
 Tensor power(Tensor base, double exponent);

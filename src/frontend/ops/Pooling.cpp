@@ -77,7 +77,7 @@ Tensor maxPoolPositions(Tensor x, const Pool &pool, bool columnMajor) {
                                          llvm::to_vector(llvm::reverse(sizes)))
                                  : ravel(place, sizes);
       Tensor value = loadOr(last, source, lowest);
-      Tensor wins = holds(inside) & ((best[1] < 0) | (value > best[0]));
+      Tensor wins = holds(inside) & ((best[1] < 0) | (value > best[0]) | isNaN(value));
       return {where(wins, value, best[0]), where(wins, fromDim(position), best[1])};
     };
     return fold(product(taps), {lowest, fromDim(-1)}, visit)[1];

@@ -22,7 +22,7 @@ struct Pool {
 
 Tensor maxPool(Tensor x, const Pool &pool);
 /// The position of each maximum among the spatial positions of its channel, in row-major order or
-/// else in column-major order.
+/// else in column-major order. It is that of the first of the largest, or of the last NaN.
 Tensor maxPoolPositions(Tensor x, const Pool &pool, bool columnMajor);
 Tensor sumPool(Tensor x, const Pool &pool);
 Tensor averagePool(Tensor x, const Pool &pool, bool countPadding);

@@ -98,7 +98,10 @@ Tensor interpolate(Tensor x, int64_t axis, Tensor positions, const Scale &scale,
   return generate(replaced(x.shape(), axis, positions.dim(0)), [&](Index index) {
     return foldOver(Function::Add, taps, scalar(0, x.dtype()), [&](Index tap) {
       Dims entry{index[axis], tap[0]};
-      return weights.at(entry) * x.at(replaced(index, axis, bind(indices.at(entry))));
+      Tensor weight = weights.at(entry);
+      Tensor term = weight * x.at(replaced(index, axis, bind(indices.at(entry))));
+      // Some taps of a widened filter lie outside it, and must not bring in a NaN.
+      return sampling.antialias ? where(equal(weight, 0), 0, term) : term;
     });
   });
 }

@@ -88,10 +88,11 @@ Unique runsOf(Tensor x, int64_t axis) {
           cumulative(Function::Add, convert(isFirst, DType::I64), 0) - 1, ends - starts};
 }
 
-Unique unique(Tensor x, int64_t axis, bool sorted) {
-  Tensor keys = keysOf(mergeAxes(moveAxis(x, axis, 0), 1, x.rank()));
+Unique unique(Tensor x, int64_t axis, bool sorted, bool nansDiffer) {
+  Tensor rows = mergeAxes(moveAxis(x, axis, 0), 1, x.rank());
+  Tensor keys = keysOf(rows);
   Tensor order = sortRows(keys);
-  Unique found = runsOf(gather(keys, order, 0), 0);
+  Unique found = runsOf(gather(nansDiffer ? rows : keys, order, 0), 0);
   Dim count = found.counts.dim(0);
   Unique result{{},
                 gather(order, found.firstPositions, 0),

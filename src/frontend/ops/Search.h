@@ -26,6 +26,7 @@ struct Unique {
 /// One slice along `axis` for each run of equal ones.
 Unique runsOf(Tensor x, int64_t axis);
 /// The distinct slices along `axis`: sorted, or else in the order in which they are first found.
-Unique unique(Tensor x, int64_t axis, bool sorted);
+/// All NaNs are one value, unless `nansDiffer`.
+Unique unique(Tensor x, int64_t axis, bool sorted, bool nansDiffer = false);
 
 } // namespace tenon

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from seeds import seeds
-from torch_dialect.programs import assert_agrees, compile_program, random
+from torch_dialect.programs import Eager, assert_agrees, compile_program, random
 
 import tenon
 
@@ -209,3 +209,43 @@ def test_a_value_tensor_is_never_written_back():
     x = np.array([-1, 2], np.float32)
     assert model(x).tolist() == [0, 2]
     assert x.tolist() == [-1, 2]
+
+
+def random_offsets(aten, x, seed):
+    """The offsets along a chain of views, and of an empty slice at the end of each axis."""
+    choose, shape, offsets = randomness.Random(seed), torch.empty(3, 4, 5), []
+    for _ in range(6):
+        a, b = choose.randrange(shape.ndim), choose.randrange(shape.ndim)
+        views = [
+            ("transpose.int", a, b),
+            ("slice.Tensor", a, choose.randrange(4), None, choose.randrange(1, 5)),
+            ("unsqueeze", a),
+            ("reshape", [1, *shape.shape, 1]),
+            ("reshape", [shape.numel()]),
+            ("expand", [1, *shape.shape]),
+        ]
+        if shape.ndim > 1:
+            views += [("squeeze.dim", a), ("select.int", a, -1)][: 1 + (shape.shape[a] > 0)]
+        if a != b:
+            views.append(("diagonal", choose.randrange(-4, 5), a, b))
+        name, *arguments = choose.choice(views)
+        x, shape = aten(name, x, *arguments), Eager()(name, shape, *arguments)
+        ends = [aten("slice.Tensor", x, axis, 99) for axis in range(shape.ndim)]
+        offsets += [aten("sym_storage_offset", each) for each in (x, *ends)]
+    return offsets
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_views_have_pytorchs_offsets(seed):
+    def program(aten, x):
+        return [random_offsets(aten, x, chain) for chain in range(20 * seed, 20 * seed + 20)]
+
+    assert_agrees(program, (random(3, 4, 5),))
+
+
+def test_a_write_from_where_an_empty_slice_has_moved():
+    def program(aten, x):
+        past = aten("slice.Tensor", aten("slice.Tensor", x, 0, 0, 2, 3), 0, 1)
+        return aten("add_.Scalar", aten("as_strided", past, [2], [1]), 10)
+
+    assert_agrees(program, (random(5, 2),))

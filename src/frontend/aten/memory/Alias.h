@@ -122,6 +122,8 @@ public:
   bool isOuter(int64_t birth) const;
 
   const bool tracksLayouts;
+  /// `torch.get_default_dtype()`, as it was for the op that is being built.
+  DType defaultFloat = DType::F32;
 
 private:
   friend class Journal;

@@ -31,7 +31,7 @@ Layout Layout::dense(ArrayRef<Dim> shape, ArrayRef<int64_t> order) {
   for (int64_t depth = std::ssize(order) - 1; depth >= 0; --depth) {
     layout.strides[order[depth]] = count;
     (*layout.depths)[order[depth]] = depth;
-    count = count * shape[order[depth]];
+    count = shape[order[depth]] == Dim(0) ? count : count * shape[order[depth]];
   }
   return layout;
 }
@@ -63,6 +63,8 @@ Dim Layout::isDense(ArrayRef<Dim> shape, ArrayRef<int64_t> order) const {
 }
 
 Dim Layout::canView(ArrayRef<Dim> from, ArrayRef<Dim> to) const {
+  if (product(from) == Dim(0))
+    return 1;
   // Wherever an axis does not continue the one inside it, the new shape must have a boundary too.
   Dims inner = innerCounts(from);
   Dims boundaries = innerCounts(to);
@@ -87,10 +89,21 @@ Dim Layout::canView(ArrayRef<Dim> from, ArrayRef<Dim> to) const {
 Layout Layout::viewedAs(ArrayRef<Dim> from, ArrayRef<Dim> to) const {
   Layout result = dense(to, axisRange(0, std::ssize(to)));
   result.offset = offset;
-  Axes identity = axisRange(0, std::ssize(from));
-  if (isDense(from, identity) == Dim(1))
-    return result;
+  if (product(from) == Dim(0))
+    return from == to ? *this : result;
+  if (isDense(from, axisRange(0, std::ssize(from))) != Dim(1))
+    findStrides(result, from, to);
+  // No step is taken along an axis of size 1, but an empty slice of it moves the offset by one.
+  Dim span = strides.empty() ? 1 : strides.back();
+  for (int64_t axis = std::ssize(to) - 1; axis >= 0; --axis) {
+    if (to[axis] == Dim(1))
+      result.strides[axis] = span;
+    span = result.strides[axis] * to[axis];
+  }
+  return result;
+}
 
+void Layout::findStrides(Layout &result, ArrayRef<Dim> from, ArrayRef<Dim> to) const {
   Axes before = longAxes(from);
   Axes after = longAxes(to);
   if (llvm::equal(before, after, [&](int64_t a, int64_t b) { return from[a] == to[b]; })) {
@@ -101,10 +114,10 @@ Layout Layout::viewedAs(ArrayRef<Dim> from, ArrayRef<Dim> to) const {
       if (depths)
         (*result.depths)[axis] = (*depths)[old];
     }
-    return result;
+    return;
   }
 
-  if (order(from) != identity)
+  if (order(from) != axisRange(0, std::ssize(from)))
     result.depths.reset();
   // A step along a new axis is a multiple of one along the outermost old axis that it moves.
   Dims inner = innerCounts(from);
@@ -115,7 +128,6 @@ Layout Layout::viewedAs(ArrayRef<Dim> from, ArrayRef<Dim> to) const {
       stride = choose(moves, floorDiv(strides[axis] * skipped, max(inner[axis], 1)), stride);
     }
   }
-  return result;
 }
 
 } // namespace tenon::aten

@@ -13,7 +13,7 @@ struct Layout {
   /// the axes have no clear order.
   std::optional<Sizes> depths;
 
-  /// Without gaps. `order` lists the axes from the outermost.
+  /// Without gaps. `order` lists the axes from the outermost. An empty axis counts as one of 1.
   static Layout dense(ArrayRef<Dim> shape, ArrayRef<int64_t> order);
 
   /// The axes from the outermost, with those of size 1 where they disturb least.
@@ -24,6 +24,10 @@ struct Layout {
   Dim canView(ArrayRef<Dim> from, ArrayRef<Dim> to) const;
   /// That view's layout.
   Layout viewedAs(ArrayRef<Dim> from, ArrayRef<Dim> to) const;
+
+private:
+  /// Turns `result`, which is dense, into the view's layout on all axes that are longer than 1.
+  void findStrides(Layout &result, ArrayRef<Dim> from, ArrayRef<Dim> to) const;
 };
 
 /// 1 where `condition` holds, and 0 elsewhere.

@@ -29,6 +29,26 @@ View gathering(const Dims &shape, std::function<Dims(Index)> source, bool mayOve
   return {read, std::move(source), nullptr, mayOverlap};
 }
 
+void pickAxes(Layout &layout, ArrayRef<int64_t> axes) {
+  layout.strides = picked(layout.strides, axes);
+  if (layout.depths)
+    layout.depths = picked(*layout.depths, axes);
+}
+
+/// A view of all of `x`, in row-major order.
+Alias withSameElements(const Alias &x, const Dims &to, function_ref<void(Layout &)> rearrange) {
+  Dims from = x.shape();
+  if (from != to)
+    return x.viewed({[=](Tensor base) { return reshape(base, to); },
+                     [=](Index index) { return indexAfterReshape(index, to, from); },
+                     [=](Tensor view) { return reshape(view, from); }},
+                    rearrange);
+  Alias result = x;
+  if (result.layout)
+    rearrange(*result.layout);
+  return result;
+}
+
 /// `view` where `shares` is 1, and a copy of it where that is 0.
 Alias viewOrCopy(const Alias &view, std::optional<Dim> shares, const Axes &order) {
   if (shares == Dim(1) || !Memory::current().tracksLayouts)
@@ -60,14 +80,27 @@ int64_t realAxis(const Alias &x, int64_t axis) {
 } // namespace
 
 Alias viewAs(const Alias &x, ArrayRef<Dim> shape) {
-  Dims from = x.shape();
   Dims to = llvm::map_to_vector<4>(shape, simplify);
-  if (from == to)
-    return x;
-  return x.viewed({[=](Tensor base) { return reshape(base, to); },
-                   [=](Index index) { return indexAfterReshape(index, to, from); },
-                   [=](Tensor view) { return reshape(view, from); }},
-                  [&](Layout &layout) { layout = layout.viewedAs(from, to); });
+  return withSameElements(x, to, [&](Layout &layout) { layout = layout.viewedAs(x.shape(), to); });
+}
+
+Alias squeezed(const Alias &x, ArrayRef<int64_t> axes) {
+  Axes kept = axisRange(0, x.rank());
+  llvm::erase_if(kept, [&](int64_t axis) { return llvm::is_contained(axes, axis); });
+  return withSameElements(x, picked(x.shape(), kept),
+                          [&](Layout &layout) { pickAxes(layout, kept); });
+}
+
+Alias unsqueezed(const Alias &x, int64_t axis) {
+  axis = normalizeAxis(axis, x.rank() + 1);
+  Dims shape = x.shape();
+  shape.insert(shape.begin() + axis, 1);
+  return withSameElements(x, shape, [&](Layout &layout) {
+    Dim stride = axis == x.rank() ? 1 : shape[axis + 1] * layout.strides[axis];
+    layout.strides.insert(layout.strides.begin() + axis, stride);
+    if (layout.depths)
+      layout.depths->insert(layout.depths->begin() + axis, -1);
+  });
 }
 
 Alias reshaped(const Alias &x, ArrayRef<Dim> shape) {
@@ -93,8 +126,11 @@ Alias reshaped(const Alias &x, ArrayRef<Dim> shape) {
 }
 
 Alias contiguous(const Alias &x, ArrayRef<int64_t> order) {
-  return viewOrCopy(x, x.layout ? std::optional(x.layout->isDense(x.shape(), order)) : std::nullopt,
-                    Axes(order));
+  if (!x.layout)
+    return viewOrCopy(x, std::nullopt, Axes(order));
+  // All that is empty is contiguous.
+  bool isEmpty = llvm::is_sorted(order) && product(x.shape()) == Dim(0);
+  return viewOrCopy(x, isEmpty ? 1 : x.layout->isDense(x.shape(), order), Axes(order));
 }
 
 Alias permuted(const Alias &x, ArrayRef<int64_t> permutation) {
@@ -105,11 +141,7 @@ Alias permuted(const Alias &x, ArrayRef<int64_t> permutation) {
   return x.viewed({[=](Tensor base) { return transpose(base, order); },
                    [=](Index index) { return picked(Dims(index), inverse); },
                    [=](Tensor view) { return transpose(view, inverse); }},
-                  [&](Layout &layout) {
-                    layout.strides = picked(layout.strides, order);
-                    if (layout.depths)
-                      layout.depths = picked(*layout.depths, order);
-                  });
+                  [&](Layout &layout) { pickAxes(layout, order); });
 }
 
 Alias sliced(const Alias &x, int64_t axis, Dim start, Dim size, Dim step) {
@@ -130,13 +162,19 @@ Alias slicedAsInPython(const Alias &x, int64_t axis, Dim start, Dim end, Dim ste
   Dim size = x.shape()[realAxis(x, axis)];
   Dim first = placeOn(size, start);
   Dim length = simplify(ceilDiv(max(placeOn(size, end) - first, 0), step));
-  return sliced(x, axis, first, length, length == Dim(1) ? 1 : step);
+  if (length != Dim(1))
+    return sliced(x, axis, first, length, step);
+  // The step picks nothing here, but stays in the stride.
+  Alias result = sliced(x, axis, first, 1);
+  if (result.layout && !proves(gt(step, INT32_MAX)))
+    result.layout->strides[x.axis(axis)] = result.layout->strides[x.axis(axis)] * step;
+  return result;
 }
 
 Alias selected(const Alias &x, int64_t axis, Dim position) {
   axis = realAxis(x, axis);
   Dim place = checkedIndex(fromDim(position), x.shape()[axis]);
-  return viewAs(sliced(x, axis, place, 1), without(x.shape(), axis));
+  return squeezed(sliced(x, axis, place, 1), axis);
 }
 
 Alias expanded(const Alias &x, ArrayRef<Dim> shape) {
@@ -161,6 +199,9 @@ Alias expanded(const Alias &x, ArrayRef<Dim> shape) {
   return x.viewed({[=](Tensor base) { return broadcastTo(base, to); }, scaled, nullptr, true},
                   [&](Layout &layout) {
                     layout.strides = joined(Dims(added, 0), scaled(layout.strides));
+                    for (size_t axis = added; axis > 0 && !from.empty(); --axis)
+                      if (to[axis - 1] == Dim(1))
+                        layout.strides[axis - 1] = to[axis] * layout.strides[axis];
                     if (layout.depths)
                       layout.depths->insert(layout.depths->begin(), added, -1);
                   });
@@ -182,7 +223,9 @@ Alias diagonal(const Alias &x, Dim offset, int64_t rows, int64_t columns) {
   };
   return matrices.viewed(gathering(shape, source, false), [&](Layout &layout) {
     Dim across = layout.strides.pop_back_val();
-    layout.offset = layout.offset + row * layout.strides.back() + column * across;
+    // Unlike an empty slice, an empty diagonal stays where it is.
+    Dim distance = row * layout.strides.back() + column * across;
+    layout.offset = layout.offset + simplify(select(shape.back() - 1, distance, 0));
     layout.strides.back() = layout.strides.back() + across;
     layout.depths.reset();
   });

@@ -8,6 +8,10 @@ namespace tenon::aten {
 
 /// Always shares memory. `shape` has no -1.
 Alias viewAs(const Alias &x, ArrayRef<Dim> shape);
+/// Without `axes`, which are counted from the start and have size 1.
+Alias squeezed(const Alias &x, ArrayRef<int64_t> axes);
+/// With a new axis of size 1, which is `axis` of the result.
+Alias unsqueezed(const Alias &x, int64_t axis);
 /// Shares memory where PyTorch's `reshape` does.
 Alias reshaped(const Alias &x, ArrayRef<Dim> shape);
 /// Shares memory where `x` is dense in that `order` of its axes.

@@ -1,4 +1,5 @@
 #include "frontend/aten/Pointwise.h"
+#include "frontend/aten/Promotion.h"
 #include "frontend/ops/Activations.h"
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
@@ -26,6 +27,20 @@ Tensor geluAsAsked(ArrayRef<Tensor> x, const Call &call) {
   return approximation == "none" ? gelu(x[0]) : geluByTanh(x[0]);
 }
 
+Tensor hardTanh(ArrayRef<Tensor> x, const Call &call) {
+  auto bound = [&](size_t position, int64_t otherwise) {
+    Value given = call.has(position) ? call.value(position) : Value::ofInteger(otherwise);
+    return boundFor(given, x[0].dtype(), /*isLower=*/position == 1);
+  };
+  return clip(x[0], bound(1, -1), bound(2, 1));
+}
+
+/// The margin is rounded to the dtype of the input first.
+Tensor hardShrink(ArrayRef<Tensor> x, const Call &call) {
+  Tensor margin = call.scalar(1, floatTypeOf(call.value(0).dtype()), 0.5);
+  return where(abs(x[0]) <= widen(margin), 0, x[0]);
+}
+
 Values parametricRelu(const Call &call) {
   Tensor x = call[0];
   Tensor slopes = x.rank() < 2 ? reshape(call[1], {}) : alignAt(flatten(call[1]), 1, x.rank());
@@ -51,9 +66,7 @@ void addActivationRules(Rules &rules) {
               return exponentialBelowZero(x, alpha, 1) * scale;
             }));
 
-  rules.add("hardtanh", parameterized(Same, [](Tensor x, auto parameter) {
-              return clip(x, parameter(1, -1), parameter(2, 1));
-            }));
+  rules.add("hardtanh", pointwise(1, Same, hardTanh));
   rules.add("leaky_relu", parameterized(Float, [](Tensor x, auto parameter) {
               return leakyRelu(x, parameter(1, 0.01));
             }));
@@ -71,9 +84,7 @@ void addActivationRules(Rules &rules) {
               return where(x <= parameter(1, std::nullopt), parameter(2, std::nullopt), x);
             }));
 
-  rules.add("hardshrink", parameterized(Float, [](Tensor x, auto parameter) {
-              return where(abs(x) <= parameter(1, 0.5), 0, x);
-            }));
+  rules.add("hardshrink", pointwise(1, Float, hardShrink));
   rules.add("softshrink", parameterized(Float, [](Tensor x, auto parameter) {
               return x - clip(x, -parameter(1, 0.5), parameter(1, 0.5));
             }));

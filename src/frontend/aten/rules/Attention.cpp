@@ -17,16 +17,14 @@ struct Positions {
   size_t sharesHeads = SIZE_MAX;
 };
 
-/// Absent if every query sees every key.
-Tensor biasOf(const Call &call, const Positions &at) {
+/// Absent if there is no mask.
+Tensor biasOf(const Call &call, const Positions &at, Tensor isSeen) {
+  if (!call.has(at.mask))
+    return {};
   DType dtype = accumulatorOf(call[0].dtype());
-  Tensor bias = call.optional(at.mask);
-  if (bias)
-    bias = bias.dtype() == DType::Bool ? biasFrom(bias, -infinity, dtype) : convert(bias, dtype);
-  if (!call.flag(at.isCausal))
-    return bias;
-  Tensor isSeen = iota(call[1].dim(-2)) <= unsqueeze(iota(call[0].dim(-2)), 1);
-  return bias ? where(isSeen, bias, -infinity) : biasFrom(isSeen, -infinity, dtype);
+  Tensor bias = call[at.mask];
+  bias = bias.dtype() == DType::Bool ? biasFrom(bias, -infinity, dtype) : convert(bias, dtype);
+  return isSeen ? where(isSeen, bias, -infinity) : bias;
 }
 
 /// The result, and the logarithm of each softmax's divisor. All axes but the last two broadcast.
@@ -53,7 +51,14 @@ Values attention(const Call &call, const Positions &at) {
     return mergeAxes(broadcastTo(x, shape), 0, heads);
   };
 
-  AttentionOptions options{.bias = biasOf(call, at)};
+  Tensor isSeen;
+  if (call.flag(at.isCausal))
+    isSeen = iota(call[1].dim(-2)) <= unsqueeze(iota(call[0].dim(-2)), 1);
+  // A later key's score is replaced. Adding minus infinity to it would let a NaN through.
+  auto hideLater = [=](Tensor scores) {
+    return isSeen ? where(isSeen, scores, -infinity) : scores;
+  };
+  AttentionOptions options{.bias = biasOf(call, at, isSeen), .changeScores = hideLater};
   if (call.has(at.scale))
     options.scale = call.real(at.scale);
   if (options.bias && heads > 1)
@@ -64,7 +69,9 @@ Values attention(const Call &call, const Positions &at) {
     return squeeze(splitAxis(x, 0, ArrayRef(batch).take_front(heads)),
                    axisRange(0, heads + 3 - rank));
   };
-  return {restored(result.output), restored(squeeze(logSumExp(result.biased, -1), -1))};
+  Tensor logarithms = squeeze(logSumExp(hideLater(result.biased), -1), -1);
+  // A query that sees no key has 0.
+  return {restored(result.output), restored(where(equal(logarithms, -infinity), 0, logarithms))};
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 /// Copies, conversions and writes.
 
+#include "frontend/aten/Promotion.h"
 #include "frontend/aten/Rules.h"
 #include "frontend/aten/memory/Views.h"
 #include "frontend/ops/Shapes.h"
@@ -13,7 +14,7 @@ std::optional<int64_t> formatAt(const Call &call, size_t position) {
 }
 
 Alias copied(const Call &call, DType dtype, std::optional<int64_t> format) {
-  return {convert(call[0], dtype), orderOfFormat(format, call.alias(0))};
+  return {castTo(call[0], dtype), orderOfFormat(format, call.alias(0))};
 }
 
 /// `Tensor.to`, whose last two arguments are `copy` and the memory format.
@@ -41,7 +42,7 @@ Alias converted(const Call &call, DType dtype, size_t copyPosition) {
 /// `source` in the shape and dtype of `target`. Leading axes of size 1 may be left over.
 Tensor filling(const Alias &target, Tensor source) {
   source = squeeze(source, axisRange(0, source.rank() - target.rank()));
-  return broadcastTo(convert(source, target.dtype()), target.shape());
+  return broadcastTo(castTo(source, target.dtype()), target.shape());
 }
 
 /// `X_scatter(x, source, ...)` is a copy of `x` in which `X(x, ...)` is overwritten.
@@ -126,7 +127,9 @@ void addCopyRules(Rules &rules) {
   rules.add("atan2.out", writingToLast("aten.atan2", 2));
 
   add("copy fill.Tensor fill.Scalar", [](const Call &call) {
-    return Alias(filling(call.alias(0), call[1]), orderOfFormat({}, call.alias(0)));
+    const Alias &x = call.alias(0);
+    Tensor source = call.value(1).isNumber() ? call.scalar(1, x.dtype()) : call[1];
+    return Alias(filling(x, source), orderOfFormat({}, x));
   });
   add("zero", [](const Call &call) {
     const Alias &x = call.alias(0);

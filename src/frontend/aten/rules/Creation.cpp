@@ -11,31 +11,27 @@
 namespace tenon::aten {
 namespace {
 
-/// The value to fill with: a fixed one, or else the argument at `position`, which then moves on.
-Tensor fillValue(const Call &call, std::optional<double> fixed, size_t &position) {
-  return fixed ? scalar(*fixed, DType::F32) : reshape(call[position++], {});
+/// The value to fill with: a fixed one, or else the argument at `position`.
+Tensor fillValue(const Call &call, std::optional<double> fixed, size_t position, DType dtype) {
+  return fixed ? scalar(*fixed, dtype) : call.scalar(position, dtype);
 }
 
 /// Adds `name`, `name_like` and `new_name`.
 void addFilled(Rules &rules, StringRef name, StringRef overload, std::optional<double> fixed) {
+  size_t next = fixed ? 1 : 2;
   rules.add((name + overload).str(), Strides::Given, [=](const Call &call) {
-    size_t next = 1;
-    Tensor value = fillValue(call, fixed, next);
-    DType dtype = call.dtype(next, fixed ? DType::F32 : resultType(call.value(1)));
-    Tensor filled = broadcastTo(convert(value, dtype), call.dims(0));
+    DType dtype = call.dtype(next, fixed ? defaultFloat() : resultType(call.value(1)));
+    Tensor filled = broadcastTo(fillValue(call, fixed, 1, dtype), call.dims(0));
     return Alias(filled, orderOfFormat(call.integer(next + 4, 0), Value(filled).alias()));
   });
   rules.add(format("{0}_like", name), Strides::Given, [=](const Call &call) {
     const Alias &x = call.alias(0);
-    size_t next = 1;
-    Tensor value = fillValue(call, fixed, next);
-    return Alias(broadcastTo(convert(value, call.dtype(next, x.dtype())), x.shape()),
+    return Alias(broadcastTo(fillValue(call, fixed, 1, call.dtype(next, x.dtype())), x.shape()),
                  orderOfFormat(call.integer(next + 4, 1), x));
   });
   rules.add(format("new_{0}", name), Strides::Contiguous, [=](const Call &call) {
-    size_t next = 2;
-    Tensor value = fillValue(call, fixed, next);
-    return broadcastTo(convert(value, call.dtype(next, call.alias(0).dtype())), call.dims(1));
+    DType dtype = call.dtype(next + 1, call.alias(0).dtype());
+    return broadcastTo(fillValue(call, fixed, 2, dtype), call.dims(1));
   });
 }
 
@@ -53,7 +49,7 @@ Alias emptyStrided(ArrayRef<Dim> shape, ArrayRef<Dim> strides, DType dtype) {
 Tensor range(const Value &start, const Value &end, const Value &step, const Call &call,
              size_t dtypePosition) {
   bool isWhole = !isFloat(resultType({start, end, step}));
-  DType dtype = call.dtype(dtypePosition, isWhole ? DType::I64 : DType::F32);
+  DType dtype = call.dtype(dtypePosition, isWhole ? DType::I64 : defaultFloat());
   if (isWhole) {
     require(ne(step.dim(), 0), "a range cannot have a step of 0");
     Dim distance = end.dim() - start.dim();
@@ -65,12 +61,18 @@ Tensor range(const Value &start, const Value &end, const Value &step, const Call
   }
   auto real = [](const Value &x) { return convert(reshape(x.tensor(), {}), DType::F64); };
   Dim count = bindSize(convert(ceil((real(end) - real(start)) / real(step)), DType::I64));
-  return convert(real(start) + convert(iota(count), DType::F64) * real(step), dtype);
+  // Integers start from a whole number, and take whole steps.
+  auto kept = [&](const Value &x) {
+    return convert(real(x), isFloat(dtype) ? DType::F64 : DType::I64);
+  };
+  return convert(kept(start) + convert(iota(count), kept(step).dtype()) * kept(step), dtype);
 }
 
 Tensor evenlySpaced(const Call &call) {
-  Tensor start = call.scalar(0, DType::F64);
-  Tensor end = call.scalar(1, DType::F64);
+  DType dtype = call.dtype(3, defaultFloat());
+  DType ends = isFloat(dtype) ? DType::F64 : dtype;
+  Tensor start = convert(call.scalar(0, ends), DType::F64);
+  Tensor end = convert(call.scalar(1, ends), DType::F64);
   Dim count = call.dim(2);
   Tensor positions = convert(iota(count), DType::F64);
   Tensor last = fromDim(max(count - 1, 1), DType::F64);
@@ -78,7 +80,7 @@ Tensor evenlySpaced(const Call &call) {
   // Each half counts from its own end, so that both ends are exact.
   return convert(
       where(positions * 2 <= last, start + positions * step, end - (last - positions) * step),
-      call.dtype(3, DType::F32));
+      dtype);
 }
 
 /// The rows and the columns of a triangle's elements.
@@ -102,7 +104,8 @@ Tensor fromData(const Call &call) {
   Value first = call.value(0);
   while (first.isList() && !first.list().items.empty())
     first = Value(first.list().items.front());
-  return fromNested(call.value(0), call.dtype(1, first.isList() ? DType::F32 : resultType(first)));
+  return fromNested(call.value(0),
+                    call.dtype(1, first.isList() ? defaultFloat() : resultType(first)));
 }
 
 } // namespace
@@ -113,7 +116,7 @@ void addCreationRules(Rules &rules) {
   addFilled(rules, "empty", ".memory_format", 0);
   addFilled(rules, "full", "", std::nullopt);
   Rules::Build fromStrides = [](const Call &call) {
-    return emptyStrided(call.dims(0), call.dims(1), call.dtype(2, DType::F32));
+    return emptyStrided(call.dims(0), call.dims(1), call.dtype(2, defaultFloat()));
   };
   rules.add("empty_strided", {fromStrides, Strides::Given, true});
   Rules::Build likeFirst = [](const Call &call) {
@@ -121,7 +124,7 @@ void addCreationRules(Rules &rules) {
   };
   rules.add("new_empty_strided", {likeFirst, Strides::Given, true});
   rules.add("empty_permuted", Strides::Given, [](const Call &call) {
-    Tensor zeros = full(call.dims(0), 0, call.dtype(2, DType::F32));
+    Tensor zeros = full(call.dims(0), 0, call.dtype(2, defaultFloat()));
     Axes order = normalizeAxes(call.integers(1), zeros.rank());
     check(std::ssize(order) == zeros.rank(), "its layout must name each axis");
     return Alias(zeros, order);
@@ -130,7 +133,8 @@ void addCreationRules(Rules &rules) {
   auto add = [&](StringRef ops, Rules::Build build) {
     rules.add(ops, Strides::Contiguous, std::move(build));
   };
-  add("scalar_tensor", [](const Call &call) { return call.scalar(0, call.dtype(1, DType::F32)); });
+  add("scalar_tensor",
+      [](const Call &call) { return call.scalar(0, call.dtype(1, defaultFloat())); });
   add("tensor tensor.int tensor.float tensor.bool", fromData);
   add("arange", [](const Call &call) {
     return range(Value::ofInteger(0), call.value(0), Value::ofInteger(1), call, 1);
@@ -147,10 +151,10 @@ void addCreationRules(Rules &rules) {
   add("triu_indices", [](const Call &call) { return triangleIndices(call, "aten.triu"); });
   add("linspace", evenlySpaced);
   add("eye", [](const Call &call) {
-    return identityMatrix(call.dim(0), call.dim(0), call.dtype(1, DType::F32));
+    return identityMatrix(call.dim(0), call.dim(0), call.dtype(1, defaultFloat()));
   });
   add("eye.m", [](const Call &call) {
-    return identityMatrix(call.dim(0), call.dim(1), call.dtype(2, DType::F32));
+    return identityMatrix(call.dim(0), call.dim(1), call.dtype(2, defaultFloat()));
   });
 }
 

@@ -54,14 +54,17 @@ Tensor reduced(Tensor losses, Tensor count, const Call &call, size_t position) {
 /// The loss and the total weight, for the arguments `x, labels, weights, reduction, ignored`.
 Values likelihoodLoss(const Call &call) {
   bool isBatched = call[0].rank() > 1;
-  Tensor labels = isBatched ? call[1] : flatten(call[1]);
+  Tensor labels = convert(isBatched ? call[1] : flatten(call[1]), DType::I64);
   Tensor ignored = fromDim(call.dim(4, -100));
-  Tensor isNegative = flatten((convert(labels, DType::I64) < 0) & ~equal(labels, ignored));
+  Tensor isNegative = flatten((labels < 0) & ~equal(labels, ignored));
   require(eq(bind(reduce(Function::Max, isNegative, 0)), 0), "a label is negative");
   Losses each = negativeLogLikelihood(widen(isBatched ? call[0] : unsqueeze(call[0], 0)), labels,
                                       call.optional(2), ignored);
   Tensor total = sumAll(each.weights);
   Tensor loss = reduced(isBatched ? each.values : squeeze(each.values, 0), total, call, 3);
+  // PyTorch adds up no weights for a batch that it does not reduce.
+  if (isBatched && call.integer(3, 1) == 0)
+    total = scalar(0, total.dtype());
   return {convert(loss, call[0].dtype()), convert(total, call[0].dtype())};
 }
 

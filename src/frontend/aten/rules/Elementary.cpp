@@ -3,8 +3,6 @@
 #include "frontend/aten/Pointwise.h"
 #include "frontend/ops/Arithmetic.h"
 
-#include <numbers>
-
 namespace tenon::aten {
 namespace {
 
@@ -53,8 +51,8 @@ void addElementaryRules(Rules &rules) {
   rules.add("reciprocal", unary(Float, [](Tensor x) { return 1 / x; }));
   rules.add("prims.sqrt", *rules.find("aten.sqrt"));
   rules.add("rsqrt", unary(Float, [](Tensor x) { return 1 / sqrt(x); }));
-  rules.add("log2", unary(Float, [](Tensor x) { return log(x) / std::numbers::ln2; }));
-  rules.add("log10", unary(Float, [](Tensor x) { return log(x) / std::numbers::ln10; }));
+  rules.add("log2", unary(Float, binaryLogarithm));
+  rules.add("log10", unary(Float, decimalLogarithm));
   rules.add("exp2", unary(Float, [](Tensor x) { return map(Function::Pow, {2, x}); }));
   rules.add("nan_to_num", pointwise(1, Same, replaceNonFinite));
 }

@@ -168,7 +168,7 @@ void addWindow(Rules &rules, StringRef name, double a0, double a1, double a2 = 0
     rules.add(format("{0}_window{1}", name, hasFlag ? ".periodic" : ""), [=](const Call &call) {
       Tensor window = cosineWindow(call.dim(0), !hasFlag || call.flag(1), a0, a1, a2);
       return convert(where(holds(eq(call.dim(0), 1)), 1, window),
-                     call.dtype(hasFlag ? 2 : 1, DType::F32));
+                     call.dtype(hasFlag ? 2 : 1, defaultFloat()));
     });
 }
 

@@ -4,6 +4,7 @@
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Indexing.h"
 #include "frontend/ops/Shapes.h"
+#include "frontend/ops/Slicing.h"
 
 namespace tenon::aten {
 namespace {
@@ -66,7 +67,7 @@ Tensor scatter(Tensor x, Tensor indices, Tensor updates, int64_t axis, Combine c
   Tensor totals = onto(cleared, updates, Combine::Add);
   Tensor counts = maximum(
       onto(full(x.shape(), 0, x.dtype()), full(updates.shape(), 1, x.dtype()), Combine::Add), 1);
-  return (isFloat(x.dtype()) ? totals : totals - floorMod(totals, counts)) / counts;
+  return isFloat(x.dtype()) ? totals / counts : floorQuotient(totals, counts);
 }
 
 Tensor scatterAlong(const Call &call, Combine combine, bool includesSelf = true) {
@@ -100,8 +101,10 @@ Tensor scatterWhole(const Call &call, Tensor indices, Tensor source, Combine com
   return reshape(scatter(x, indices, source, axis, combine, includesSelf), call[0].shape());
 }
 
-/// The results after the first serve PyTorch's backward pass, and differ between its kernels.
-Values embeddingBags(const Call &call) {
+/// The bags, each index's bag, the bags' sizes, and the rows that have the largest values. As on a
+/// CPU, the last three are empty or zero where the mode needs none. `padding` is the row that is
+/// left out, or -1.
+Values embeddingBags(const Call &call, Dim padding, bool isForwardOnly) {
   enum : uint8_t { Sum, Mean, Max };
   int64_t mode = call.integer(4, Sum);
   check(mode >= Sum && mode <= Max, "there is no mode {0}", mode);
@@ -114,23 +117,45 @@ Values embeddingBags(const Call &call) {
   Tensor bags = apply("aten.searchsorted.Tensor",
                       {offsets, iota(indices.dim(0)), Value::ofBool(0), Value::ofBool(1)})
                     .tensor();
-  Tensor padding = fromDim(call.dim(8, -1));
-  Tensor places = unsqueeze(where(equal(indices, padding), 0, bags), 1);
+  Tensor places = unsqueeze(where(equal(indices, fromDim(padding)), 0, bags), 1);
   auto collected = [&](Tensor rows, double start, Combine combine) {
     Tensor totals = full({count + 2, rows.dim(1)}, start, rows.dtype());
-    return slice(scatterSlices(totals, places, rows, combine), 0, 1, count);
+    return scatterSlices(totals, places, rows, combine);
   };
+  auto ofBags = [&](Tensor totals) { return slice(totals, 0, 1, count); };
+  auto likeIndices = [&](Tensor x) { return convert(x, call[1].dtype()); };
+
   Tensor rows = widen(gather(table, indices, 0));
   if (call.has(6))
     rows = rows * widen(reshape(call[6], places.shape()));
-  Tensor sizes = collected(full(places.shape(), 1, DType::I64), 0, Combine::Add);
-  Tensor result = mode == Max ? where(sizes > 0, collected(rows, -infinity, Combine::Max), 0)
-                              : collected(rows, 0, Combine::Add);
-  if (mode == Mean)
-    result = result / convert(maximum(sizes, 1), result.dtype());
-  auto likeIndices = [&](Tensor x) { return convert(x, call[1].dtype()); };
+  if (mode == Sum) {
+    bool needsBags = table.dtype() == DType::F64 || padding != Dim(-1);
+    Tensor zeros = likeIndices(full(isForwardOnly ? offsets.dim(0) : count, 0, DType::I64));
+    return {convert(ofBags(collected(rows, 0, Combine::Add)), table.dtype()),
+            likeIndices(needsBags ? bags - 1 : iota(0)), zeros, zeros};
+  }
+
+  Tensor sizes = ofBags(collected(full(places.shape(), 1, DType::I64), 0, Combine::Add));
+  Tensor result;
+  Tensor sources = flatten(sizes);
+  if (mode == Mean) {
+    result = ofBags(collected(rows, 0, Combine::Add)) / convert(maximum(sizes, 1), rows.dtype());
+  } else {
+    Tensor largest = collected(rows, -infinity, Combine::Max);
+    result = where(sizes > 0, ofBags(largest), 0);
+    Tensor wins = equal(rows, gather(largest, flatten(places), 0)) | isNaN(rows);
+    Tensor positions = where(wins, unsqueeze(iota(indices.dim(0)), 1), largestSize);
+    Tensor firsts = ofBags(collected(positions, largestSize, Combine::Min));
+    sources = gather(padAxis(indices, 0, 0, 1), minimum(firsts, fromDim(indices.dim(0))), 0);
+  }
   return {convert(result, table.dtype()), likeIndices(bags - 1), likeIndices(flatten(sizes)),
-          likeIndices(flatten(sizes))};
+          likeIndices(sources)};
+}
+
+/// Here a negative padding row counts from the end.
+Values publicEmbeddingBags(const Call &call) {
+  Dim padding = call.has(8) ? checkedIndex(fromDim(call.dim(8)), call[0].dim(0)) : -1;
+  return embeddingBags(call, padding, /*isForwardOnly=*/true);
 }
 
 Tensor oneHot(const Call &call) {
@@ -147,8 +172,11 @@ void addGatherRules(Rules &rules) {
   using enum Combine;
   rules.add("embedding", Strides::Contiguous,
             [](const Call &call) { return gather(call.ranked(0, 2), indicesAt(call, 1), 0); });
-  rules.add("_embedding_bag _embedding_bag_forward_only embedding_bag embedding_bag.padding_idx",
-            Strides::Contiguous, embeddingBags);
+  rules.add("embedding_bag embedding_bag.padding_idx", Strides::Contiguous, publicEmbeddingBags);
+  for (bool isForwardOnly : {false, true})
+    rules.add(
+        isForwardOnly ? "_embedding_bag_forward_only" : "_embedding_bag", Strides::Contiguous,
+        [=](const Call &call) { return embeddingBags(call, call.dim(8, -1), isForwardOnly); });
   rules.add("index_select", Strides::Contiguous, selectSlices);
   rules.add("gather", Strides::Contiguous, gatherAlong);
   rules.add("one_hot", oneHot);

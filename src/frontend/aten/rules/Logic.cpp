@@ -14,17 +14,25 @@ Tensor isInfinite(Tensor x) {
 }
 
 Tensor isClose(ArrayRef<Tensor> x, const Call &call) {
-  Tensor a = toReal(x[0]);
+  Tensor a = widen(x[0]);
   Tensor b = toReal(x[1]);
-  Tensor distance = abs(a - b);
+  // The distance of integers is exact, though they may have more digits than a float.
+  Tensor distance =
+      isFloat(a.dtype())
+          ? abs(a - b)
+          : toReal(convert(maximum(a, x[1]), DType::U64) - convert(minimum(a, x[1]), DType::U64));
   Tensor isNear = distance <= call.real(3, 1e-8) + abs(b * call.real(2, 1e-5));
-  isNear = equal(a, b) | (isNear & (distance < infinity));
+  isNear = equal(x[0], x[1]) | (isNear & (distance < infinity));
   return call.flag(4) ? isNear | (isNaN(a) & isNaN(b)) : isNear;
 }
 
 Values choose(const Call &call) {
   DType dtype = resultType({call.value(1), call.value(2)});
-  return where(truthOf(call[0]), convert(call[1], dtype), convert(call[2], dtype));
+  auto side = [&](size_t position) {
+    return call.value(position).isNumber() ? call.scalar(position, dtype)
+                                           : convert(call[position], dtype);
+  };
+  return where(truthOf(call[0]), side(1), side(2));
 }
 
 Values fillWhere(const Call &call) {

@@ -43,12 +43,17 @@ Standardized standardized(Tensor x, ArrayRef<int64_t> axes, const Call &call, si
 }
 
 /// The statistics have the dtype of the parameters, where there are any.
-DType statisticsType(Tensor x, Tensor scale) { return (scale ? scale : x).dtype(); }
+DType statisticsType(const Call &call, std::initializer_list<size_t> parameters) {
+  for (size_t position : parameters)
+    if (call.value(position).isTensor())
+      return call.value(position).dtype();
+  return call.value(0).dtype();
+}
 
 Values layerNorm(const Call &call) {
   Tensor x = call[0];
   Standardized normal = standardized(x, normalizedAxes(call), call, 4);
-  DType dtype = statisticsType(x, call.optional(2));
+  DType dtype = statisticsType(call, {2, 3});
   return {convert(affine(normal.values, call.optional(2), call.optional(3)), x.dtype()),
           convert(normal.mean, dtype), convert(normal.inverseDeviation, dtype)};
 }
@@ -76,7 +81,7 @@ Values groupNorm(const Call &call, Dim groups, size_t scalePosition, size_t epsi
       splitAxis(x, 1, {groups, divideEvenly(x.dim(1), groups, "the number of channels")});
   Axes axes = axisRange(2, grouped.rank());
   Standardized normal = standardized(grouped, axes, call, epsilonPosition);
-  DType dtype = statisticsType(x, call.optional(scalePosition));
+  DType dtype = statisticsType(call, {scalePosition, scalePosition + 1});
   return {channelAffine(reshape(normal.values, x.shape()), call, scalePosition),
           convert(squeeze(normal.mean, axes), dtype),
           convert(squeeze(normal.inverseDeviation, axes), dtype)};
@@ -110,7 +115,7 @@ struct BatchNorm {
     if (!isPerItem)
       axes.insert(axes.begin(), 0);
     Standardized normal = standardized(x, axes, call, epsilonPosition);
-    DType dtype = statisticsType(call[0], call.optional(1));
+    DType dtype = statisticsType(call, {1, 2, 3});
     Values results{channelAffine(normal.values, call, 1), convert(flatten(normal.mean), dtype),
                    convert(flatten(normal.inverseDeviation), dtype), Value(), Value()};
     Dim count = 1;
@@ -149,7 +154,11 @@ Values weightNorm(const Call &call) {
   if (call.integer(2, 0) != -1)
     llvm::erase(axes, call.axis(2, 0));
   Tensor norms = norm(directions, axes, 2);
-  return {convert(directions * (widen(call[1]) / norms), call[0].dtype()), norms};
+  Tensor lengths = widen(call[1]);
+  Dims shape = lengths.count() == norms.count() ? lengths.shape() : norms.shape();
+  if (shape != norms.shape())
+    lengths = reshape(lengths, norms.shape());
+  return {convert(directions * (lengths / norms), call[0].dtype()), reshape(norms, shape)};
 }
 
 Values firstOf(Values results, size_t count) {

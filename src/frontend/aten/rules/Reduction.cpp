@@ -48,7 +48,7 @@ Function suited(Function function, DType dtype) {
 }
 
 Tensor total(Function function, const Call &call, const Over &over, size_t dtypePosition) {
-  Tensor x = convert(call[0], totalType(call, dtypePosition));
+  Tensor x = castTo(call[0], totalType(call, dtypePosition));
   return over.finish(widened(
       x, [&](Tensor wide) { return reduce(suited(function, x.dtype()), wide, over.axes); }));
 }
@@ -121,7 +121,7 @@ Tensor vectorOrMatrixNorm(const Call &call) {
 }
 
 Tensor running(Function function, const Call &call) {
-  Tensor x = convert(call[0], totalType(call, 2));
+  Tensor x = castTo(call[0], totalType(call, 2));
   int64_t axis = call.axis(1);
   return x.rank() == 0 ? x : cumulative(suited(function, x.dtype()), x, axis);
 }

@@ -23,25 +23,29 @@ Values sort(const Call &call, size_t axisPosition) {
   return ordered(call, call.axis(axisPosition, -1), call.flag(axisPosition + 1));
 }
 
-/// The values, the inverse and the counts. Along an axis there are always all three.
-Values partsOf(const Unique &found) { return {found.values, found.inverse, found.counts}; }
-
-/// For what was found among all elements. What is not asked for is empty.
-Values partsOf(const Unique &found, const Call &call, bool givesInverse, bool givesCounts) {
+/// The values, the inverse and the counts. What is not asked for is empty.
+Values partsOf(const Unique &found, ArrayRef<Dim> shape, bool givesInverse, bool givesCounts) {
   Tensor none = full(Dim(0), 0, DType::I64);
-  return {found.values, givesInverse ? reshape(found.inverse, call[0].shape()) : none,
+  return {found.values, givesInverse ? reshape(found.inverse, shape) : none,
           givesCounts ? found.counts : none};
 }
 
 Values distinct(const Call &call) {
-  return partsOf(unique(flatten(call[0]), 0, /*sorted=*/true), call, call.flag(2) || call.flag(3),
-                 call.flag(3));
+  Unique found = unique(flatten(call[0]), 0, /*sorted=*/true, /*nansDiffer=*/true);
+  return partsOf(found, call[0].shape(), call.flag(2), call.flag(3));
+}
+
+Values distinctSlices(const Call &call) {
+  Unique found = unique(call[0], call.integer(1), /*sorted=*/true, /*nansDiffer=*/true);
+  return {found.values, found.inverse, found.counts};
 }
 
 Values distinctInRuns(const Call &call) {
-  if (call.has(3))
-    return partsOf(runsOf(call[0], call.integer(3)));
-  return partsOf(runsOf(flatten(call[0]), 0), call, call.flag(1), call.flag(2));
+  // PyTorch takes a vector for one without an axis.
+  if (!call.has(3) || (call[0].rank() == 1 && call.integer(3) == 0))
+    return partsOf(runsOf(flatten(call[0]), 0), call[0].shape(), call.flag(1), call.flag(2));
+  Unique found = runsOf(call[0], call.integer(3));
+  return {found.values, found.inverse, found.counts};
 }
 
 Tensor firstCoordinates(const Call &call) {
@@ -80,9 +84,7 @@ void addSearchRules(Rules &rules) {
     return results;
   });
   rules.add("_unique2", distinct);
-  rules.add("unique_dim", Strides::Unknown, [](const Call &call) {
-    return partsOf(unique(call[0], call.integer(1), /*sorted=*/true));
-  });
+  rules.add("unique_dim", Strides::Unknown, distinctSlices);
 }
 
 } // namespace tenon::aten

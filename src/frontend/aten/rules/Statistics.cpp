@@ -41,7 +41,7 @@ Values median(Tensor x, int64_t axis, bool keepsAxis, bool skipsNaN) {
 
 Tensor medianOfAll(Tensor x, bool skipsNaN) {
   x = flatten(x);
-  x = padAxis(x, 0, 0, indicate(eq(x.dim(0), 0)), isFloat(x.dtype()) ? notANumber : 0);
+  x = padAxis(x, 0, 0, indicate(eq(x.dim(0), 0)), isFloat(x.dtype()) ? notANumber : -infinity);
   return median(x, 0, false, skipsNaN).front().tensor();
 }
 

@@ -70,12 +70,19 @@ Tensor filtered(const Call &call, int64_t rank, Filter filter, bool antialias) {
     else if (resized.scale && (filter == Filter::Linear || antialias))
       resized.scale = where(isSame, 1, resized.scale);
   }
-  return resize(call[0], axes,
-                {.filter = filter,
-                 .grid = alignsCorners ? Sampling::Grid::AlignCorners : Sampling::Grid::HalfPixel,
-                 .cubicCoefficient = antialias ? -0.5 : -0.75,
-                 .antialias = antialias,
-                 .excludeOutside = antialias});
+  Sampling sampling{.filter = filter,
+                    .grid =
+                        alignsCorners ? Sampling::Grid::AlignCorners : Sampling::Grid::HalfPixel,
+                    .cubicCoefficient = antialias ? -0.5 : -0.75,
+                    .antialias = antialias,
+                    .excludeOutside = antialias};
+  Tensor x = call[0];
+  if (x.dtype() != DType::U8)
+    return resize(x, axes, sampling);
+  // PyTorch resizes the width first, and rounds and clamps to bytes after each axis.
+  for (const ResizedAxis &resized : llvm::reverse(axes))
+    x = convert(resize(convert(x, DType::F32), resized, sampling) + 0.5, DType::U8);
+  return x;
 }
 
 } // namespace

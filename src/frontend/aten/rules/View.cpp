@@ -20,6 +20,8 @@ Alias flattened(const Call &call) {
   int64_t first = call.axis(1, 0);
   int64_t last = call.axis(2, -1);
   check(first <= last, "the first axis comes after the last");
+  if (x.rank() > 0 && first == last)
+    return x;
   return reshaped(x, x.rank() == 0 ? Dims{1} : mergeAxes(call[0], first, last + 1).shape());
 }
 
@@ -32,7 +34,7 @@ Alias unflattened(const Call &call) {
 }
 
 /// Rank is static, so where a size may or may not be 1, the file's rank decides and is checked.
-Alias squeezed(const Call &call, ArrayRef<int64_t> axes) {
+Alias withoutUnitAxes(const Call &call, ArrayRef<int64_t> axes) {
   const Alias &x = call.alias(0);
   if (x.rank() == 0)
     return x;
@@ -49,7 +51,11 @@ Alias squeezed(const Call &call, ArrayRef<int64_t> axes) {
       require(ne(shape[axis], 1),
               "axis {} of {} has size 1, so the rank would not be the one that was compiled", axis,
               shape);
-  return viewAs(x, squeeze(call[0], removed).shape());
+  for (int64_t axis : removed)
+    require(eq(shape[axis], 1),
+            "axis {} of {} is not of size 1, so the rank would not be the one that was compiled",
+            axis, shape);
+  return squeezed(x, removed);
 }
 
 Alias swapped(const Alias &x, int64_t a, int64_t b) {
@@ -206,12 +212,11 @@ void addViewRules(Rules &rules) {
     return apply("aten.unflatten.int",
                  {call.value(0), call.value(1), Value::ofDims({call.dim(2), -1})});
   });
-  add("unsqueeze", [](const Call &call) {
-    return viewAs(call.alias(0), unsqueeze(call[0], call.integer(1)).shape());
-  });
-  add("squeeze", [](const Call &call) { return squeezed(call, axisRange(0, call[0].rank())); });
+  add("unsqueeze", [](const Call &call) { return unsqueezed(call.alias(0), call.integer(1)); });
+  add("squeeze",
+      [](const Call &call) { return withoutUnitAxes(call, axisRange(0, call[0].rank())); });
   add("squeeze.dim squeeze.dims prims.squeeze",
-      [](const Call &call) { return squeezed(call, call.integers(1)); });
+      [](const Call &call) { return withoutUnitAxes(call, call.integers(1)); });
 
   add("permute", [](const Call &call) { return permuted(call.alias(0), call.integers(1)); });
   add("transpose.int swapaxes swapdims",
