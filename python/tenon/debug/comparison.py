@@ -14,6 +14,14 @@ HALF_TOLERANCES = {"float16": 2.0**-7, "bfloat16": 2.0**-4}
 # Attention masks add -10,000 or less to a score, which is far beyond any other.
 LEAST_MASK = 9000
 MASK_RATIO = 100
+# Up to one value in ten may be small by chance. Of normal values, that tenth ends at 1/8 of their
+# deviation. They have the scale of a value that is five times its end.
+CHANCE_SHARE = 10
+CHANCE_RATIO = 5
+# A scale is this many times its value. For f32 that makes the 1e-3 of ONNX's tests, and allows the
+# error of published language models, which is about 2e-4 of their logits' deviation.
+SLACK = 10
+HALF_SLACK = 2
 
 
 def describe(array: Array) -> str:
@@ -22,12 +30,18 @@ def describe(array: Array) -> str:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A float may be off by `atol` plus `rtol` times the largest finite expected value, since the
-    rounding of a sum follows its terms and not its result."""
+    """A float may be off by `atol` plus `rtol` times its scale.
+
+    The rounding of a sum follows its terms and not its result, so a value that is small by chance
+    has the scale of the others. One that is small by nature, as a score is beside coordinates, does
+    not. The two are told apart by their number: few values are small by chance.
+    """
 
     rtol: float | None = None
     """By default, it depends on the type."""
     atol: float = ABSOLUTE_TOLERANCE
+    is_quantised: bool = False
+    """All values then have the scale of the largest, from which the step between levels comes."""
 
     def excess(self, got: Array, want: Array) -> float:
         """The largest error, as a multiple of what is allowed."""
@@ -65,10 +79,14 @@ class Tolerance:
         if not is_float(want.dtype):
             return np.where(got == want, 0, np.inf)
         usual = HALF_TOLERANCES.get(want.dtype.name, RELATIVE_TOLERANCE)
+        slack = HALF_SLACK if want.dtype.name in HALF_TOLERANCES else SLACK
         if want.dtype not in (np.float32, np.float64):
             got, want = got.astype(np.float32), want.astype(np.float32)
-        allowed = self.atol + (usual if self.rtol is None else self.rtol) * _scale_of(want)
         with np.errstate(all="ignore"):
+            scale = _largest_of(want)
+            if not self.is_quantised:
+                scale = np.fmin(scale, slack * _sizes_of(want))
+            allowed = self.atol + (usual if self.rtol is None else self.rtol) * scale
             excesses = np.asarray(got - want)
             np.divide(np.abs(excesses, out=excesses), allowed, out=excesses)
         if not np.isfinite(excesses).all():
@@ -77,7 +95,17 @@ class Tolerance:
         return excesses
 
 
-def _scale_of(want: Array) -> float | Array:
+def _sizes_of(want: Array) -> Array:
+    """Each magnitude, or more for one that may be small by chance."""
+    sizes = np.abs(want)
+    others = sizes[(sizes > 0) & np.isfinite(sizes)]
+    if not (count := others.size // CHANCE_SHARE):
+        return np.asarray(sizes)
+    others.partition(count - 1)
+    return np.asarray(np.maximum(sizes, CHANCE_RATIO * others[count - 1]))
+
+
+def _largest_of(want: Array) -> float | Array:
     """The largest finite magnitude. That of masked scores holds only for them, or it would hide any
     error in the rest."""
     is_finite = np.isfinite(want)

@@ -82,7 +82,7 @@ class _Passage:
         self._announce = announce
         self._tolerance = Tolerance(options.criteria.rtol, options.criteria.atol)
         if subject.is_quantised and options.criteria.rtol is None:
-            self._tolerance = replace(self._tolerance, rtol=QUANTISED_TOLERANCE)
+            self._tolerance = replace(self._tolerance, rtol=QUANTISED_TOLERANCE, is_quantised=True)
 
     def run(self) -> None:
         self._result.status = "passed"
