@@ -21,6 +21,31 @@ static bool holdsOtherText(const std::string &path) {
            StringRef(firstLine).starts_with(mark));
 }
 
+/// Punctuation becomes `_`. Bytes outside ASCII are spelled in hex, so that such names stay apart.
+static std::string symbolFor(StringRef name) {
+  std::string symbol = "tenon_";
+  for (char letter : name)
+    if (llvm::isASCII(letter))
+      symbol += llvm::isAlnum(letter) ? letter : '_';
+    else
+      symbol += "x" + llvm::toHex(StringRef(&letter, 1));
+  return symbol;
+}
+
+/// A header of Tenon's beside `path` whose name gives the same symbol, or nothing.
+static std::string namesakeOf(StringRef path, StringRef symbol) {
+  namespace paths = llvm::sys::path;
+  std::error_code error;
+  StringRef folder = paths::has_parent_path(path) ? paths::parent_path(path) : ".";
+  for (llvm::sys::fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error))
+    if (const std::string &other = entry->path();
+        paths::extension(other) == ".h" && paths::stem(other) != paths::stem(path) &&
+        symbolFor(paths::stem(other)) == symbol && !holdsOtherText(other))
+      return other;
+  return "";
+}
+
 /// A name from the model must not end its comment, nor continue it.
 static std::string commentOn(StringRef kind, const Port &port) {
   std::string text =
@@ -42,9 +67,11 @@ CHeader::CHeader(StringRef objectPath) {
     fail<UsageError>("--emit object would overwrite '{0}', which Tenon did not write; "
                      "give -o another name",
                      path);
-  symbol = "tenon_";
-  for (char letter : llvm::sys::path::stem(objectPath))
-    symbol += llvm::isAlnum(letter) ? letter : '_';
+  symbol = symbolFor(llvm::sys::path::stem(objectPath));
+  // From static libraries, a linker would take either model for both.
+  if (std::string other = namesakeOf(path, symbol); !other.empty())
+    fail<UsageError>("'{0}' declares {1} already, and so would '{2}'; give -o another name", other,
+                     symbol, path);
 }
 
 std::string CHeader::textFor(const Artifact &artifact) const {
