@@ -4,38 +4,53 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/ADT/SmallString.h"
-#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
 
 LLD_HAS_DRIVER(elf)
 
 namespace tenon::cpu {
 
-static void checkFile(std::error_code problem, StringRef path) {
-  check(!problem, "cannot use the temporary file {0}: {1}", path, problem.message());
+static void checkFile(std::error_code problem) {
+  check(!problem, "cannot write the code to memory for the linker: {0}", problem.message());
 }
 
 static std::string link(ArrayRef<std::string> objects, ArrayRef<const char *> options) {
-  // lld reads and writes only files.
-  llvm::SmallString<128> folder;
-  checkFile(llvm::sys::fs::createUniqueDirectory("tenon", folder), folder);
-  llvm::scope_exit cleanUp([&] { (void)llvm::sys::fs::remove_directories(folder); });
+  // lld reads and writes only files. These are in memory, since code holds a model's small weights.
+  SmallVector<int> descriptors;
+  llvm::scope_exit cleanUp([&] { llvm::for_each(descriptors, close); });
+  auto own = [&](int descriptor) {
+    if (descriptor < 0)
+      checkFile(llvm::errnoAsErrorCode());
+    return descriptors.emplace_back(descriptor);
+  };
+  auto pathOf = [](int descriptor) { return tenon::format("/proc/self/fd/{0}", descriptor); };
+  auto checkStream = [](llvm::raw_fd_ostream &stream) {
+    std::error_code problem = stream.error();
+    stream.clear_error();
+    checkFile(problem);
+  };
 
-  std::string output = tenon::format("{0}/model", folder);
-  SmallVector<std::string> arguments = {"ld.lld", "--threads=1", "-o", output};
+  // It would make any other output in a folder, and then rename it.
+  SmallVector<std::string> arguments = {"ld.lld", "--threads=1", "-o", "-"};
+  int output = own(memfd_create("tenon-linked", MFD_CLOEXEC));
+  int standardOutput = dup(STDOUT_FILENO);
+  dup2(output, STDOUT_FILENO);
+  llvm::scope_exit restore([&] {
+    dup2(standardOutput, STDOUT_FILENO);
+    close(standardOutput);
+  });
+
   llvm::append_range(arguments, options);
-  for (auto [number, object] : llvm::enumerate(objects)) {
-    const std::string &path =
-        arguments.emplace_back(tenon::format("{0}/part{1}.o", folder, number));
-    std::error_code problem;
-    llvm::raw_fd_ostream file(path, problem);
-    checkFile(problem, path);
+  for (const std::string &object : objects) {
+    int descriptor = own(memfd_create("tenon-object", MFD_CLOEXEC));
+    arguments.push_back(pathOf(descriptor));
+    llvm::raw_fd_ostream file(descriptor, /*shouldClose=*/false, /*unbuffered=*/true);
     file << object;
-    file.close();
-    problem = file.error();
-    file.clear_error();
-    checkFile(problem, path);
+    checkStream(file);
   }
 
   std::string messages;
@@ -44,8 +59,10 @@ static std::string link(ArrayRef<std::string> objects, ArrayRef<const char *> op
       llvm::map_to_vector(arguments, [](const std::string &text) { return text.c_str(); });
   if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
     fail<InternalError>("linking failed: {0}", messages);
-  auto linked = llvm::MemoryBuffer::getFile(output);
-  checkFile(linked.getError(), output);
+  llvm::outs().flush();
+  checkStream(llvm::outs());
+  auto linked = llvm::MemoryBuffer::getFile(pathOf(output));
+  checkFile(linked.getError());
   return (*linked)->getBuffer().str();
 }
 

@@ -11,13 +11,15 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/Parallel.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/Threading.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/SplitModule.h"
 
+#include <atomic>
 #include <mutex>
+#include <thread>
 
 namespace tenon::cpu {
 namespace {
@@ -72,6 +74,25 @@ std::string generate(llvm::Module &module, const Target &target, llvm::CodeGenFi
   machine->addPassesToEmitFile(passes, stream, nullptr, type);
   passes.run(module);
   return std::string(bytes);
+}
+
+/// LLVM's own would end the process where a limit on memory or on threads lets none start.
+void forEachInParallel(llvm::MutableArrayRef<std::string> parts,
+                       llvm::function_ref<void(std::string &)> process) {
+  std::atomic<size_t> taken = 0;
+  auto work = [&] {
+    for (size_t part; (part = taken++) < parts.size();)
+      process(parts[part]);
+  };
+  size_t count =
+      std::min<size_t>(parts.size(), llvm::hardware_concurrency().compute_thread_count());
+  std::vector<std::jthread> helpers;
+  try {
+    while (helpers.size() + 1 < count)
+      helpers.emplace_back(work);
+  } catch (const std::system_error &) { // Those that have started do the rest.
+  }
+  work();
 }
 
 } // namespace
@@ -154,7 +175,7 @@ SmallVector<std::string> buildObjects(const Program &program) {
     }
     addPart(*part);
   });
-  llvm::parallelForEach(parts, [&](std::string &part) {
+  forEachInParallel(parts, [&](std::string &part) {
     llvm::LLVMContext context;
     auto own = llvm::cantFail(llvm::parseBitcodeFile({part, "model"}, context));
     part = generate(*own, program.target, llvm::CodeGenFileType::ObjectFile);
