@@ -31,7 +31,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="the best round's median counts")
     parser.add_argument("--seconds", type=float, default=2, help="the length of a round")
     parser.add_argument("--target", help="the CPU that Tenon compiles for")
-    parser.add_argument("--copy-weights", action="store_true", help="Tenon's load option")
+    parser.add_argument(
+        "--map-weights", dest="copy_weights", action="store_false", help="Tenon's load option"
+    )
     parser.add_argument(
         "--studies", nargs="*", choices=STUDIES, help="by default all, unless rows are named"
     )

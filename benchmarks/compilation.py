@@ -25,7 +25,7 @@ class Compilation:
     peak_bytes: int
     failure: str
 
-    def load(self, threads: int, copy_weights: bool = False) -> tenon.Model:
+    def load(self, threads: int, copy_weights: bool = True) -> tenon.Model:
         if self.failure:
             raise SystemExit(f"Tenon cannot compile the model: {self.failure}")
         return tenon.load(self.artifact, threads=threads, copy_weights=copy_weights)

@@ -43,7 +43,7 @@ class Rewinding:
         return session.run(self._inputs)
 
 
-def load_tenon(artifact: Path, threads: int, copy_weights: bool = False) -> Run:
+def load_tenon(artifact: Path, threads: int, copy_weights: bool = True) -> Run:
     model = tenon.load(artifact, threads=threads, copy_weights=copy_weights)
     return Rewinding(model) if model.state else model.run
 

@@ -6,14 +6,19 @@
 #include "driver/Summary.h"
 #include "linalg/Upstream.h"
 #include "support/CrashExcuse.h"
+#include "support/InputFiles.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Signals.h"
 
 #include <csignal>
 #include <iostream>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 using namespace tenon;
 namespace cl = llvm::cl;
@@ -23,9 +28,68 @@ namespace {
 constexpr int exitModelFault = 1;
 constexpr int exitUsage = 2;
 
+constexpr const char *outOfMemory = "there is not enough memory to compile the model";
+
 constexpr const char *overview =
     "Compiles a model to native code\n\n"
     "  A further entry point follows --and, with options of its own. Give -o with the last.\n";
+
+class Console final : public Reporter {
+public:
+  bool isJson = false;
+
+  void say(StringRef kind, StringRef message) const {
+    if (isJson)
+      send(llvm::json::Object{{"kind", kind}, {"message", asJsonText(message)}});
+    else
+      llvm::errs() << kind << ": " << message << '\n';
+  }
+
+  void warn(StringRef message) override { say("warning", message); }
+
+  void progress(StringRef phase, int64_t done, int64_t total) override {
+    current = phase.str();
+    if (isJson)
+      send(llvm::json::Object{
+          {"kind", "progress"}, {"phase", phase}, {"done", done}, {"total", total}});
+  }
+
+  /// Says where the compiler was when it met a bug in itself.
+  void sayWhere() const {
+    StringRef node = blamedNode();
+    say("bug",
+        tenon::format("in the phase '{0}'{1}{2}", current, node.empty() ? "" : ", at ", node));
+  }
+
+  /// The caller must not write over these. A path is in hex, since it need not be text.
+  void sayInputs() const {
+    if (isJson)
+      for (const auto &[path, role] : inputFiles())
+        send(llvm::json::Object{{"kind", "input"}, {"path", llvm::toHex(path)}, {"role", role}});
+  }
+
+  /// Returns `status`, which a caller that ignores SIGCHLD can learn in no other way.
+  int end(int status) const {
+    if (isJson)
+      send(llvm::json::Object{{"kind", "end"}, {"status", status}});
+    return status;
+  }
+
+  static void answer(llvm::json::Value value) {
+    send(llvm::json::Object{{"kind", "answer"}, {"answer", std::move(value)}});
+  }
+
+private:
+  static void send(llvm::json::Object line) {
+    llvm::errs() << format("{0}\n", llvm::json::Value(std::move(line)));
+  }
+
+  /// The last phase that was begun.
+  std::string current = "start";
+};
+
+/// Signal handlers need it too.
+Console console;
 
 struct Flags {
   cl::OptionCategory category{"Tenon options"};
@@ -81,10 +145,11 @@ struct Flags {
                         cl::callback([](const bool &) {
                           for (StringRef op : supportedAtenOps())
                             llvm::outs() << op << '\n';
-                          std::exit(0);
+                          std::exit(console.end(0));
                         }),
                         ours};
-  cl::opt<bool> json{"json", cl::desc("Report progress and errors as lines of JSON"), ours};
+  cl::opt<bool> json{
+      "json", cl::desc("Report to the calling process in lines of JSON, and end with it"), ours};
   cl::opt<bool> serve{"serve", cl::desc("Answer requests about the model, one line of JSON each"),
                       ours};
   cl::opt<bool> verifyEach{"verify-each", cl::desc("Verify the IR after every pass"), ours};
@@ -96,56 +161,56 @@ struct Flags {
                                      ours};
 };
 
-class Console final : public Reporter {
-public:
-  bool isJson = false;
-
-  void say(StringRef kind, StringRef message) const {
-    if (isJson)
-      send(llvm::json::Object{{"kind", kind}, {"message", asJsonText(message)}});
-    else
-      llvm::errs() << kind << ": " << message << '\n';
-  }
-
-  void warn(StringRef message) override { say("warning", message); }
-
-  void progress(StringRef phase, int64_t done, int64_t total) override {
-    current = phase.str();
-    if (isJson)
-      send(llvm::json::Object{
-          {"kind", "progress"}, {"phase", phase}, {"done", done}, {"total", total}});
-  }
-
-  /// Says where the compiler was when it met a bug in itself.
-  void sayWhere() const {
-    StringRef node = blamedNode();
-    say("bug",
-        tenon::format("in the phase '{0}'{1}{2}", current, node.empty() ? "" : ", at ", node));
-  }
-
-  static void answer(llvm::json::Value value) {
-    send(llvm::json::Object{{"kind", "answer"}, {"answer", std::move(value)}});
-  }
-
-private:
-  static void send(llvm::json::Object line) {
-    llvm::errs() << format("{0}\n", llvm::json::Value(std::move(line)));
-  }
-
-  /// The last phase that was begun.
-  std::string current = "start";
-};
-
 /// Ends the process, where that is no bug in Tenon and nothing can be thrown.
-[[noreturn]] void refuse(const Console &console, StringRef message) {
+[[noreturn]] void refuse(StringRef message) {
   llvm::sys::RunInterruptHandlers();
   console.say("error", message);
-  std::_Exit(exitModelFault);
+  std::_Exit(console.end(exitModelFault));
 }
 
-void serve(StringRef path, const CompileOptions &options, Console &console) {
+/// At a limit such as `ulimit -v`, any step can fail in any way: a stack cannot grow, say.
+bool isShortOfMemory() {
+  // More than a thread's stack, or than any step asks for without checking.
+  constexpr size_t margin = size_t{32} << 20;
+  void *room = mmap(nullptr, margin, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room != MAP_FAILED)
+    munmap(room, margin);
+  return room == MAP_FAILED;
+}
+
+/// Ends the process if what looks like a bug has another cause.
+void refuseIfExcused() {
+  if (isShortOfMemory())
+    refuse(outOfMemory);
+  if (std::string change = describeChangedInput(); !change.empty())
+    refuse(change);
+  if (!CrashExcuse::current().empty())
+    refuse(CrashExcuse::current());
+}
+
+/// The kernel's signal also comes when only the thread that started this process ends. The process
+/// then keeps its parent's id, and gets the signal again later.
+void endWithCaller() {
+  static const pid_t caller = getppid();
+  struct sigaction action{};
+  action.sa_flags = SA_RESTART;
+  action.sa_handler = [](int) {
+    if (getppid() == caller)
+      return;
+    llvm::sys::RunInterruptHandlers();
+    std::_Exit(EX_UNAVAILABLE);
+  };
+  sigaction(SIGRTMIN, &action, nullptr);
+  // The caller's thread may have had it blocked.
+  sigemptyset(&action.sa_mask);
+  sigprocmask(SIG_SETMASK, &action.sa_mask, nullptr);
+  prctl(PR_SET_PDEATHSIG, SIGRTMIN);
+}
+
+void serve(StringRef path, const CompileOptions &options) {
   console.progress("read", 0, 0);
   debug::Server server(path, options, console);
+  console.sayInputs();
   for (std::string line; std::getline(std::cin, line);) {
     llvm::Expected<llvm::json::Value> request = llvm::json::parse(line);
     if (!request)
@@ -173,28 +238,7 @@ CompileOptions optionsOf(Flags &flags) {
   return options;
 }
 
-} // namespace
-
-int main(int argc, char **argv) {
-  Console console;
-  // This comes before LLVM's handler, which prints the stack.
-  llvm::sys::AddSignalHandler(
-      [](void *cookie) {
-        if (!CrashExcuse::current().empty())
-          refuse(*static_cast<Console *>(cookie), CrashExcuse::current());
-      },
-      &console);
-  llvm::InitLLVM start(argc, argv);
-  llvm::install_bad_alloc_error_handler(
-      [](void *cookie, const char *, bool) {
-        StringRef excuse = CrashExcuse::current();
-        refuse(*static_cast<Console *>(cookie),
-               excuse.empty() ? "there is not enough memory to compile the model" : excuse);
-      },
-      &console);
-  // A write past the limit on file sizes then fails as one to a full disk does.
-  std::signal(SIGXFSZ, SIG_IGN);
-  llvm::setBugReportMsg("This is a bug in Tenon.\n");
+int run(int argc, char **argv) {
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
   std::vector<EntryModel> models;
@@ -212,16 +256,15 @@ int main(int argc, char **argv) {
 
   // The linker resets every flag of the process.
   std::string output = flags.output;
-  console.isJson = flags.json;
-  llvm::sys::AddSignalHandler([](void *cookie) { static_cast<Console *>(cookie)->sayWhere(); },
-                              &console);
   try {
-    if (flags.serve)
-      serve(flags.model, models.front().options, console);
-    else if (flags.printExport)
+    if (flags.serve) {
+      serve(flags.model, models.front().options);
+    } else if (flags.printExport) {
       linalg::printModule(flags.model, output);
-    else
+    } else {
       compileEntries(models, output, console);
+      console.sayInputs();
+    }
     return 0;
   } catch (const UsageError &error) {
     console.say("error", error.what());
@@ -229,9 +272,37 @@ int main(int argc, char **argv) {
   } catch (const Error &error) {
     console.say("error", error.what());
     return exitModelFault;
+  } catch (const std::bad_alloc &) {
+    refuse(outOfMemory);
   } catch (const std::exception &error) {
+    if (StringRef(error.what()).contains(std::strerror(ENOMEM)))
+      refuse(outOfMemory);
+    refuseIfExcused();
     console.sayWhere();
     console.say("error", error.what());
     return EX_SOFTWARE;
   }
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  console.isJson = llvm::is_contained(ArrayRef(argv, argc), StringRef("--json"));
+  if (console.isJson) {
+    endWithCaller();
+    // If the caller has ended already, this write ends the process.
+    console.progress("start", 0, 0);
+  }
+  // This comes before LLVM's handler, which prints the stack.
+  llvm::sys::AddSignalHandler([](void *) { refuseIfExcused(); }, nullptr);
+  llvm::InitLLVM start(argc, argv);
+  llvm::sys::AddSignalHandler([](void *) { console.sayWhere(); }, nullptr);
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) {
+    StringRef excuse = CrashExcuse::current();
+    refuse(excuse.empty() || isShortOfMemory() ? outOfMemory : excuse);
+  });
+  // A write past the limit on file sizes then fails as one to a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
+  llvm::setBugReportMsg("This is a bug in Tenon.\n");
+  return console.end(run(argc, argv));
 }

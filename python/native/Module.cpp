@@ -228,7 +228,7 @@ public:
     TenonLoadOptions options;
     tenonLoadOptionsInit(&options);
     options.threads = threads;
-    options.copyWeights = copyWeights;
+    options.mapWeights = !copyWeights;
     options.verifyWeights = verifyWeights;
     options.allowForeign = allowForeign;
     const char *name = path.c_str();
@@ -287,6 +287,8 @@ NB_MODULE(_runtime, module) {
   nb::set_leak_warnings(false);
 
   module.attr("version") = tenonVersion();
+  module.def("usable_cpus", tenonUsableCpus);
+  module.def("usable_memory", tenonUsableMemory);
   CallLimits::define(module);
   module.def("view_dlpack", viewDLPack);
   module.def("measure_flops", measureFlops, nb::call_guard<nb::gil_scoped_release>());

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tenon import _runtime
-from tenon._files import UNFINISHED_PREFIX, replacing
+from tenon._files import UNFINISHED_PREFIX, is_private, is_stored, private_folder, unfinished
 from tenon.errors import CompileWarning, LoadError, OptionError
 from tenon.model import Model, load
 
@@ -33,6 +33,9 @@ SETTLING_SECONDS = 2
 F_GET_SEALS = 1034
 CPU_FIELDS = re.compile(r"(vendor_id|cpu family|model|flags|Features|CPU implementer|CPU part)\s*:")
 
+# Entries hold weights, which other users must not read.
+OWNER_ONLY = 0o600
+
 Content = Path | bytes
 
 
@@ -43,24 +46,28 @@ def cache_home() -> Path:
 def load_or_compile(
     contents: Sequence[Content], options: object, compile: Callable[[], Model], threads: int | None
 ) -> Model:
-    """`contents` and `options` are all that `compile` depends on, but for the CPU and Tenon."""
+    """`contents` and `options` are all that `compile` depends on, but for the CPU and Tenon.
+
+    A model in memory is never cached: it may be there to keep its weights off the disk.
+    """
     from tenon._child import COMPILER
 
     limit = _size_limit()
-    if not limit or not COMPILER.exists():
-        return compile()
     # A checkout's compiler changes while its version stays.
-    contents = [COMPILER, *contents]
-    with contextlib.ExitStack() as locks:
+    files = [each for each in (COMPILER, *contents) if isinstance(each, Path) and is_stored(each)]
+    if not limit or len(files) <= len(contents):
+        return compile()
+    with contextlib.ExitStack() as stack:
         try:
-            folder = _folder()
-            stamps = stamps_of(contents)
-            digests = [_digest(content, folder) for content in contents]
+            # Whoever can write there can run code here.
+            folder = stack.enter_context(private_folder(_folder()))
+            stamps = stamps_of(files)
+            digests = [_digest(file, folder) for file in files]
             key = _hash(json.dumps([_runtime.version, _cpu(), digests, options]).encode())
             entry = folder / f"{key}.tenon"
             if model := _load(entry, threads):
                 return model
-            locks.enter_context(_lock(folder / f"{key[:2]}.lock"))
+            stack.enter_context(_lock(folder / f"{key[:2]}.lock"))
         except (OSError, RuntimeError) as error:
             _warn(error)
             return compile()
@@ -72,14 +79,14 @@ def load_or_compile(
         try:
             if size > limit:
                 raise OSError(f"it takes {size} bytes, and TENON_CACHE_SIZE allows {limit}")
-            if stamps_of(contents) == stamps:
+            if stamps_of(files) == stamps:
                 _trim(folder, limit - size)
-                model.save(entry)
+                with unfinished(entry, OWNER_ONLY) as file:
+                    file.write(model._native.contents())
                 _trim(folder, limit)
         except OSError as error:
             _warn(error)
-        # The file's pages are shared with other processes, and can be evicted.
-        return _load(entry, threads) or model
+        return model
 
 
 def _warn(error: Exception) -> None:
@@ -94,10 +101,7 @@ def _size_limit() -> int:
 
 
 def _folder() -> Path:
-    folder = Path(os.environ.get("TENON_CACHE_DIR") or cache_home() / "compiled").absolute()
-    # Whoever can write there can run code here.
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+    return Path(os.environ.get("TENON_CACHE_DIR") or cache_home() / "compiled").absolute()
 
 
 @functools.cache
@@ -117,14 +121,12 @@ def stamps_of(contents: Sequence[Content]) -> list[tuple[int, ...]]:
     return [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
 
 
-def _digest(content: Content, folder: Path) -> str:
+def _digest(content: Path, folder: Path) -> str:
     """That of a large file is remembered by its stamp, so that a later start need not read it."""
-    if not isinstance(content, Path):
-        return _hash(content)
     [stamp] = stamps_of([content])
     note = folder / f"{_hash(repr((os.uname().nodename, stamp)).encode())}.digest"
     with contextlib.suppress(OSError, ValueError):
-        if re.fullmatch("[0-9a-f]{64}", known := note.read_text()):
+        if is_private(note.stat()) and re.fullmatch("[0-9a-f]{64}", known := note.read_text()):
             note.touch()
             return known
     status = content.stat()
@@ -137,7 +139,7 @@ def _digest(content: Content, folder: Path) -> str:
         while block := file.read(1 << 20):
             digest.update(block)
     if is_remembered and stamps_of([content]) == [stamp]:
-        with contextlib.suppress(OSError), replacing(note) as written:
+        with contextlib.suppress(OSError), unfinished(note, OWNER_ONLY) as written:
             written.write(digest.hexdigest().encode())
     return digest.hexdigest()
 
@@ -159,10 +161,12 @@ def _watch_writes(descriptor: int) -> bool:
 
 
 def _load(entry: Path, threads: int | None) -> Model | None:
-    """None if it is missing or damaged."""
+    """None if it is missing or damaged, or another user may have written it."""
     try:
-        model = load(entry, threads=threads, verify_weights=True)
-    except LoadError:
+        if not is_private(entry.stat()):
+            return None
+        model = load(entry, threads=threads)
+    except (OSError, LoadError):
         return None
     with contextlib.suppress(OSError):
         # The kernel's own times for files are too coarse to order them.
@@ -173,7 +177,7 @@ def _load(entry: Path, threads: int | None) -> Model | None:
 @contextlib.contextmanager
 def _lock(path: Path) -> Iterator[None]:
     """It ends with its holder's process. Deleting its file would not be safe, so keys share 256."""
-    with path.open("ab") as file:
+    with os.fdopen(os.open(path, os.O_CREAT | os.O_WRONLY, OWNER_ONLY), "ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         try:
             yield

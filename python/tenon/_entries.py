@@ -70,4 +70,5 @@ def prepared_with_options(
             )
             whole.flags += ["--and"] * bool(whole.flags) + model.flags + own
             whole.files += model.files
+            whole.inputs |= model.inputs
         yield whole

@@ -1,15 +1,70 @@
-"""Files that are replaced in one step, and files that live in memory."""
+"""Files that are replaced in one step or must not be, private folders, and files in memory."""
 
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
+from tenon.errors import OptionError
+
 StrPath = str | os.PathLike[str]
+Inputs = dict[Path, str]
+"""Files that were read, with what messages call each, such as "the model"."""
 
 UNFINISHED_PREFIX = ".tenon-"
+
+
+def protect(inputs: Mapping[Path, str], *outputs: StrPath | None) -> None:
+    """Raises if one of `outputs` is one of `inputs`, by any name."""
+    for output in filter(None, outputs):
+        for path, role in inputs.items():
+            if is_same_file(path, output):
+                name = os.fsdecode(output)
+                raise OptionError(f"the output '{name}' would replace {role}; name another")
+
+
+def is_same_file(first: StrPath, second: StrPath) -> bool:
+    """A device or a pipe may be both read and written."""
+    try:
+        return Path(first).is_file() and Path(first).samefile(second)
+    except (OSError, ValueError):
+        return False
+
+
+def is_stored(path: Path) -> bool:
+    """Whether it is a file with a name, and so neither a pipe nor a file in memory."""
+    return path.is_file() and path.stat().st_nlink > 0
+
+
+def is_private(status: os.stat_result) -> bool:
+    """Whether only this user, and the one who may do anything, can write to it."""
+    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o022
+
+
+@contextlib.contextmanager
+def private_folder(path: Path) -> Iterator[Path]:
+    """Makes and gives `path` or, if others can write there, a folder of this user's inside it.
+
+    What it gives leads through a descriptor, so that nobody can put another folder in its place.
+    """
+    for each in reversed([each for each in (path, *path.parents) if not each.exists()]):
+        each.mkdir(mode=0o700, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+
+        def opened(folder: Path, flags: int = 0) -> Path:
+            descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY | flags)
+            stack.callback(os.close, descriptor)
+            return Path(f"/proc/self/fd/{descriptor}")
+
+        folder, own = opened(path), path / f"user-{os.geteuid()}"
+        if not is_private(folder.stat()):
+            with contextlib.suppress(FileExistsError):
+                own.mkdir(mode=0o700)
+            if not is_private((folder := opened(own, os.O_NOFOLLOW)).stat()):
+                raise PermissionError(f"other users can write to '{own}'")
+        yield folder
 
 
 @contextlib.contextmanager
@@ -22,7 +77,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             with Path(path).open("wb") as file:
                 yield file
         else:
-            with _unfinished(Path(os.path.realpath(path))) as file:
+            with unfinished(Path(os.path.realpath(path)), 0o666) as file:
                 if old:
                     with contextlib.suppress(OSError):
                         os.fchmod(file.fileno(), old.st_mode & 0o777)
@@ -39,13 +94,16 @@ def _status_of(path: StrPath) -> os.stat_result | None:
 
 
 @contextlib.contextmanager
-def _unfinished(destination: Path) -> Iterator[BinaryIO]:
-    """Where the file system allows it, the file has no name yet, so a kill leaves nothing."""
+def unfinished(destination: Path, mode: int) -> Iterator[BinaryIO]:
+    """Opens a file that becomes `destination` once it is whole.
+
+    Where the file system allows it, the file has no name yet, so a kill leaves nothing.
+    """
     temporary = destination.with_name(UNFINISHED_PREFIX + os.urandom(8).hex())
     try:
-        descriptor = os.open(destination.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+        descriptor = os.open(destination.parent, os.O_TMPFILE | os.O_WRONLY, mode)
     except OSError:
-        descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666)
+        descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode)
     try:
         with os.fdopen(descriptor, "wb") as file:
             yield file

@@ -55,4 +55,5 @@ def restore_model(artifact: Any, options: dict[str, Any]) -> "Model":
     with memory_file("tenon-artifact") as file:
         file.write(artifact)
         file.flush()
-        return load(path_of(file), verify_weights=True, **options)
+        # Nobody else has this file, so a copy would only take memory.
+        return load(path_of(file), **options | {"copy_weights": False})

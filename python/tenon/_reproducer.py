@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tenon._child import CompilerBug
+from tenon._files import is_stored
 from tenon.errors import InternalError
 
 # The compiler's options that `tenon reduce` takes too, and those that only `tenon compile` takes.
@@ -19,13 +20,17 @@ MODEL_OPTIONS = [
     "--disable",
     "--function",
     "--fake-weights",
+    "--quantize-weights",
 ]
 PHASE_OPTIONS = ["--carry", "--last-logits", "--compile-from", "--compile-to", "--emit"]
 
 
 @contextlib.contextmanager
 def saving_reproducer(files: Mapping[str, Path], data_dir: Path | None = None) -> Iterator[None]:
-    """`files` are what to copy, by the names to give them. The first is the model."""
+    """`files` are what to copy, by the names to give them. The first is the model.
+
+    There are none for a model in memory, which must stay off the disk.
+    """
     try:
         yield
     except CompilerBug as bug:
@@ -43,9 +48,9 @@ def _save(bug: CompilerBug, files: Mapping[str, Path], data_dir: Path | None) ->
     def given(options: list[str]) -> list[str]:
         return [flag for flag in bug.arguments[1:] if flag.partition("=")[0] in options]
 
-    sources = {name: path for name, path in files.items() if path.is_file()}
-    if next(iter(files)) not in sources:
-        raise OSError("the model is no file that can be read again")
+    sources = {name: path for name, path in files.items() if is_stored(path)}
+    if next(iter(files), None) not in sources:
+        raise OSError("the model is in memory; to get one, save it and compile the file")
     folder = Path(tempfile.mkdtemp(prefix="tenon-bug-"))
     for name, path in sources.items():
         shutil.copyfile(path, folder / name)

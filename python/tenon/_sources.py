@@ -6,14 +6,17 @@ import os
 import sys
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tenon._files import StrPath, memory_file, path_of
+from tenon._child import describe_memory_limit
+from tenon._files import Inputs, StrPath, memory_file, path_of
 from tenon._reproducer import saving_reproducer
+from tenon._trust import is_named_as_data, named_program
 from tenon.errors import CompileError, OptionError
 
 IN_MEMORY = "<model in memory>"
@@ -36,6 +39,8 @@ class WrittenSource(abc.ABC):
 class Prepared:
     flags: list[str]
     files: list[BinaryIO] = field(default_factory=list)
+    inputs: Inputs = field(default_factory=dict)
+    """What was read before the compiler started. Give it to the compiler, which adds the rest."""
 
 
 @contextlib.contextmanager
@@ -49,15 +54,8 @@ def prepared(
 ) -> Iterator[Prepared]:
     """The compiler's arguments for `source`, which hold while the block lasts."""
     title = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else IN_MEMORY
-    members = _archive_members(source)
-    is_program = bool(members & PROGRAM_MEMBERS)
-    # The compiler says what any other archive is.
-    if is_program or ("constants.pkl" in members and example_inputs is not None):
-        _import_torch(f"{title} is a PyTorch program")
-        from tenon.pytorch.export import load_program, load_script
-
-        load = load_program if is_program else load_script
-        source = load(bytes(source) if isinstance(source, BYTES) else Path(title), title)
+    inputs = {} if title == IN_MEMORY else {Path(os.path.realpath(title)): "the model"}
+    source = _loaded(source, title, example_inputs)
     if _is_for_export(source, example_inputs):
         from tenon.pytorch.export import export_program
         from tenon.pytorch.program import ProgramSource
@@ -71,18 +69,46 @@ def prepared(
     data = [] if data_dir is None else [f"--data-dir={os.fsdecode(data_dir)}"]
     if isinstance(source, WrittenSource):
         with _written(source, title) as flags:
-            yield Prepared(flags)
+            yield Prepared(flags, inputs=inputs)
     elif isinstance(source, (str, os.PathLike)):
         path = Path(title)
         with saving_reproducer({path.name: path}, Path(data_dir or path.parent)):
-            yield Prepared([*_path_flags(title), *data])
+            yield Prepared([*_path_flags(title), *data], inputs=inputs)
     else:
         with memory_file("tenon-source") as copy:
             copy.write(_bytes_of(source))
             copy.flush()
-            flags = [path_of(copy), f"--display-name={title}", *(data or ["--data-dir=."])]
-            with saving_reproducer({"model": Path(path_of(copy))}, Path(data_dir or ".")):
-                yield Prepared(flags, [copy])
+            with saving_reproducer({}):
+                yield Prepared([path_of(copy), f"--display-name={title}", *data], [copy])
+
+
+def _loaded(source: Any, title: str, example_inputs: Any) -> Any:
+    """The program or module in an archive of PyTorch's. The compiler says what any other is."""
+    members = _archive_members(source)
+    if members & PROGRAM_MEMBERS:
+        named_program(source, ".pt2", "a PyTorch program")
+    elif "constants.pkl" not in members or example_inputs is None:
+        return source
+    elif is_named_as_data(title):
+        named_program(source, ".pt", "a TorchScript module")
+    file = bytes(source) if isinstance(source, BYTES) else Path(title)
+    _check_archive(file, title)
+    _import_torch(f"{title} is a PyTorch program")
+    from tenon.pytorch.export import load_program, load_script
+
+    return (load_program if members & PROGRAM_MEMBERS else load_script)(file, title)
+
+
+def _check_archive(file: Path | bytes, title: str) -> None:
+    """PyTorch does not compare the checksums of an archive. It can be told to write them as 0."""
+    try:
+        with zipfile.ZipFile(BytesIO(file) if isinstance(file, bytes) else file) as archive:
+            for member in archive.infolist():
+                with archive.open(member) as contents:
+                    while member.CRC and contents.read(1 << 20):
+                        pass
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        raise CompileError(f"{title}: the file is damaged ({error}); copy it again") from None
 
 
 @contextlib.contextmanager
@@ -91,7 +117,8 @@ def _written(source: WrittenSource, title: str) -> Iterator[list[str]]:
         path = Path(folder) / "model.mlir"
         path.write_text(source.write(path.parent))
         try:
-            with saving_reproducer({each.name: each for each in (path, *path.parent.iterdir())}):
+            files = {each.name: each for each in (path, *path.parent.iterdir())}
+            with saving_reproducer({} if title == IN_MEMORY else files):
                 yield [str(path), f"--display-name={title}"]
         except CompileError as error:
             notes = [f"{op}: {note}" for op, note in source.notes.items() if op in str(error)]
@@ -103,11 +130,6 @@ def _path_flags(name: str) -> list[str]:
     if name.startswith(("-", "@")):
         return [str(Path.cwd() / name), f"--display-name={name}"]
     return [name]
-
-
-def is_saved_program(source: Any) -> bool:
-    """Whether `prepared` would give it to `torch.export.load`."""
-    return bool(_archive_members(source) & PROGRAM_MEMBERS)
 
 
 def _archive_members(source: Any) -> set[str]:
@@ -136,10 +158,14 @@ def _is_for_export(source: Any, example_inputs: Any) -> bool:
 def _import_torch(reason: str) -> None:
     try:
         import torch  # noqa: F401
-    except ImportError:
+    except ModuleNotFoundError:
         raise CompileError(
             f"{reason}, and reading it needs PyTorch: pip install 'tenon-compiler[torch]'"
         ) from None
+    except (ImportError, OSError, MemoryError) as error:
+        limit = describe_memory_limit()
+        cause = f"perhaps for lack of memory: {limit}" if limit else "for this reason"
+        raise CompileError(f"{reason}, and PyTorch does not load, {cause}\n  {error!r}") from None
 
 
 def _bytes_of(source: Any) -> bytes | bytearray | memoryview:

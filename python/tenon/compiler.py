@@ -8,7 +8,7 @@ from tenon._child import Progress, run_compiler
 from tenon._entries import prepared_with_options
 from tenon._files import StrPath, memory_file, path_of
 from tenon.errors import CompileWarning
-from tenon.model import Model, load
+from tenon.model import Model, load_fresh
 
 Shapes = Mapping[str, str | Sequence[int | str]]
 Carries = str | Iterable[str] | Mapping[str, str]
@@ -45,11 +45,12 @@ def compile(
     `shape` names or fixes the dims of inputs, as in `{"ids": ["batch", 128]}`; its keys may be
     glob patterns. `assume` states facts such as `"seq<=512"`, which each call then checks.
     `outputs` names the values to compute, and `target` the CPU. External data is read from
-    `data_dir`: by default the model's folder, or the current one for a model in memory. In an MLIR
+    `data_dir`: by default the model's folder, which a model in memory does not have. In an MLIR
     file, `function` picks the function, and `fake_weights` makes up weights that were stripped.
     `disable` names optimisations to leave out, such as `"winograd"`. `quantize_weights`, `"int8"`
-    or `"int4"`, rounds the weights of matrix products. `threads` and `copy_weights`
-    are as in `load`. `progress` is called with the phase, the steps done and their total.
+    or `"int4"`, rounds the weights of matrix products. `threads` is as in `load`, and
+    `copy_weights` moves the weights to huge pages. `progress` is called with the phase, the steps
+    done and their total.
 
     `carry` feeds outputs to inputs of the next call: `"auto"`, `"present.*=past.*"`, a list of
     those, or a dict from outputs to inputs. `last_logits` computes only the last position's logits.
@@ -71,13 +72,17 @@ def compile(
         try:
             arguments = [*model.flags, "-o", path_of(artifact)]
             files = [artifact, *model.files]
-            run_compiler(arguments, warn=messages.append, progress=progress, files=files)
+            run_compiler(
+                arguments, warn=messages.append, progress=progress, files=files, inputs=model.inputs
+            )
         finally:
             for message in messages:
                 warnings.warn(message, CompileWarning, stacklevel=2)
-        return load(
-            path_of(artifact), threads=threads, copy_weights=copy_weights, allow_foreign=True
+        loaded = load_fresh(
+            artifact, threads=threads, copy_weights=copy_weights, allow_foreign=True
         )
+    loaded._sources = model.inputs
+    return loaded
 
 
 def option_flags(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
 from tenon._child import Progress, run_compiler
-from tenon._files import StrPath, memory_file, path_of, replacing
+from tenon._files import Inputs, StrPath, memory_file, path_of, protect, replacing
 from tenon._sources import prepared
 from tenon.compiler import Shapes, option_flags
 from tenon.errors import CompileWarning, OptionError
@@ -19,8 +19,9 @@ BYTECODE_SUFFIX = ".mlirbc"
 class ExportedModule:
     """An MLIR module, with its weights. `str()` gives its text, and `bytes()` its bytecode."""
 
-    def __init__(self, bytecode: bytes) -> None:
+    def __init__(self, bytecode: bytes, sources: Inputs | None = None) -> None:
         self._bytecode = bytecode
+        self._sources = sources or {}
 
     def __bytes__(self) -> bytes:
         return self._bytecode
@@ -33,6 +34,7 @@ class ExportedModule:
 
     def save(self, path: StrPath) -> None:
         """Writes bytecode if `path` ends in `.mlirbc`, and text otherwise."""
+        protect(self._sources, path)
         content = self._bytecode if os.fsdecode(path).endswith(BYTECODE_SUFFIX) else self._text
         with replacing(path) as file:
             file.write(content)
@@ -81,11 +83,13 @@ def export(
     ) as model:
         try:
             flags = [*model.flags, *options]
-            bytecode = _output_of(flags, model.files, warn=messages.append, progress=progress)
+            bytecode = _output_of(
+                flags, model.files, warn=messages.append, progress=progress, inputs=model.inputs
+            )
         finally:
             for message in messages:
                 warnings.warn(message, CompileWarning, stacklevel=2)
-    return ExportedModule(bytecode)
+    return ExportedModule(bytecode, model.inputs)
 
 
 def export_flags(

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, SupportsIndex
+from typing import Any, BinaryIO, SupportsIndex
 
 import numpy as np
 
 from tenon import _runtime
 from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
 from tenon._containers import group, run_and_reshape, run_grouped, shape_positions, without_shapes
-from tenon._files import StrPath, replacing
+from tenon._files import Inputs, StrPath, path_of, protect, replacing
 from tenon._history import History
 from tenon._nesting import Nesting
 from tenon._processes import lock_that_fork_awaits, reduce_model
@@ -237,6 +237,7 @@ class Model(Entry, Stateful):
     def __init__(self, native: _runtime.Model, **load_options: Any) -> None:
         self._native = native
         self._load_options = load_options
+        self._sources: Inputs = {}
         self._described = _describe(native)
         self._history = History()
         self.state = [Port(*port) for port in native.state()]
@@ -264,6 +265,7 @@ class Model(Entry, Stateful):
 
     def save(self, path: StrPath) -> None:
         """Writes a `.tenon` file. One that is there is replaced in one step, or left as it was."""
+        protect(self._sources, path)
         with replacing(path) as file, self._native.contents() as contents:
             file.write(contents)
 
@@ -280,17 +282,18 @@ def load(
     path: StrPath,
     *,
     threads: int | None = None,
-    copy_weights: bool = False,
-    verify_weights: bool = False,
+    copy_weights: bool = True,
+    verify_weights: bool = True,
     allow_foreign: bool = False,
 ) -> Model:
     """Loads a `.tenon` file, which is native code and needs the trust given to a program.
 
-    `threads` defaults to the CPUs that the process may use. `copy_weights` puts the weights on
-    private huge pages instead of mapping them. `verify_weights` compares their checksum.
-    `allow_foreign` loads a model that this CPU cannot run, to be read or saved.
+    The file is read into memory and checked, so it may then be changed or deleted. `threads`
+    defaults to the CPUs that the process may use. `allow_foreign` loads a model that this CPU
+    cannot run, to be read or saved.
 
-    A file with over 16 MB of weights is mapped. Replace it by renaming, never by writing into it.
+    `copy_weights=False` maps weights of over 16 MB instead, so that processes share them. The file
+    must then not be written into. With that, `verify_weights=False` skips their checksum.
     """
     name = os.fsencode(path)
     if b"\0" in name:
@@ -298,3 +301,8 @@ def load(
     switches = bool(copy_weights), bool(verify_weights), bool(allow_foreign)
     native = _runtime.Model(name, threads or 0, *switches)
     return Model(native, threads=threads, copy_weights=copy_weights, allow_foreign=allow_foreign)
+
+
+def load_fresh(file: BinaryIO, *, copy_weights: bool = False, **options: Any) -> Model:
+    """Loads a file in memory that the compiler has just written, and that nobody else has."""
+    return load(path_of(file), copy_weights=copy_weights, verify_weights=False, **options)

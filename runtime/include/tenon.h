@@ -34,6 +34,10 @@ extern "C" {
 /// The runtime's version, such as "0.1.0".
 const char *tenonVersion(void);
 
+/// What the process may use, within the limits of its control groups: CPUs, and bytes.
+int64_t tenonUsableCpus(void);
+int64_t tenonUsableMemory(void);
+
 //===------------------------------------------------------------------------------------------===//
 // Status
 //===------------------------------------------------------------------------------------------===//
@@ -120,9 +124,9 @@ typedef struct TenonModel TenonModel;
 typedef struct TenonLoadOptions {
   /// Set by `tenonLoadOptionsInit`, so that later versions can add fields.
   int64_t size;
-  /// Copies the weights to huge pages, which are private to the process. Otherwise they are mapped.
+  /// Copies the weights to private huge pages even if they are linked, borrowed or to be mapped.
   bool copyWeights;
-  /// Reads all weights and compares their checksum. The rest of the file is always compared.
+  /// Compares the checksum of weights that are mapped. That of any others is always compared.
   bool verifyWeights;
   /// `tenonModelLoadBytes` makes no copy. The bytes must start on a multiple of 4096, and stay as
   /// they are until the model and its sessions are destroyed.
@@ -132,6 +136,9 @@ typedef struct TenonLoadOptions {
   /// The threads that work on a call, its caller included. 0 is one for each CPU that the process
   /// may use. Models with the same number share their workers. Results do not depend on it.
   int64_t threads;
+  /// Unless this is 0, `tenonModelLoad` maps weights of over 16 MB, so that processes share them.
+  /// The file may then be deleted or replaced by renaming, but must not be written into.
+  int64_t mapWeights;
 } TenonLoadOptions;
 
 /// Inline, so that the size is the one that the caller was built with.
@@ -140,8 +147,8 @@ static inline void tenonLoadOptionsInit(TenonLoadOptions *options) {
   options->size = sizeof(*options);
 }
 
-/// Loads a `.tenon` file, which is native code and needs the trust given to a program. The file
-/// may then be deleted or replaced, but not changed in place. `options` may be null.
+/// Loads a `.tenon` file, which is native code and needs the trust given to a program. It is read
+/// into memory and checked, so it may then be changed or deleted. `options` may be null.
 TenonStatus *tenonModelLoad(const char *path, const TenonLoadOptions *options, TenonModel **model);
 /// Loads the contents of a `.tenon` file. They are copied, unless `options` say to borrow them.
 TenonStatus *tenonModelLoadBytes(const void *bytes, int64_t size, const TenonLoadOptions *options,

@@ -43,7 +43,7 @@ void require(bool holds, const char *rule) {
 }
 
 // A later field could lie in padding at the end, where no size would show it.
-static_assert(offsetof(TenonLoadOptions, threads) + sizeof(int64_t) == sizeof(TenonLoadOptions));
+static_assert(offsetof(TenonLoadOptions, mapWeights) + sizeof(int64_t) == sizeof(TenonLoadOptions));
 static_assert(offsetof(TenonLimits, bytes) + sizeof(int64_t) == sizeof(TenonLimits));
 
 /// A larger `size` is what happened to be in the caller's memory.
@@ -69,7 +69,9 @@ template <typename Options> Options completed(const Options *given, const char *
 TenonModel *load(std::string_view name, auto open, const TenonLoadOptions *given,
                  const TenonLinkedModel *linked = nullptr) try {
   TenonLoadOptions options = completed(given, "tenonLoadOptionsInit");
-  return new TenonModel{std::make_shared<const Model>(open(options), options, linked)};
+  std::shared_ptr<ThreadPool> pool = poolOf(options.threads);
+  options.threads = pool->threads();
+  return new TenonModel{std::make_shared<const Model>(open(options, *pool), options, linked)};
 } catch (const Failure &failure) {
   fail(failure.code, "cannot load ", name, ": ", failure.message);
 }
@@ -103,6 +105,10 @@ TenonStatus *withState(TenonSession *session, auto use) {
 
 const char *tenonVersion() { return TENON_VERSION; }
 
+int64_t tenonUsableCpus() { return usableCpuCount(); }
+
+int64_t tenonUsableMemory() { return usableMemory(); }
+
 TenonStatusCode tenonStatusCode(const TenonStatus *status) {
   return status ? status->code : TENON_OK;
 }
@@ -122,7 +128,12 @@ TenonStatus *tenonModelLoad(const char *path, const TenonLoadOptions *options, T
   return attempt([&] {
     require(path && model, "tenonModelLoad needs a path and a place for the model");
     *model = nullptr;
-    *model = load(join("'", path, "'"), [&](auto &) { return ArtifactFile::map(path); }, options);
+    auto open = [&](const TenonLoadOptions &chosen, ThreadPool &pool) {
+      return chosen.mapWeights && !chosen.copyWeights
+                 ? ArtifactFile::map(path, chosen.verifyWeights)
+                 : ArtifactFile::read(path, pool);
+    };
+    *model = load(join("'", path, "'"), open, options);
   });
 }
 
@@ -133,8 +144,9 @@ TenonStatus *tenonModelLoadBytes(const void *bytes, int64_t size, const TenonLoa
             "tenonModelLoadBytes needs bytes, their number and a place for the model");
     *model = nullptr;
     std::string_view view(static_cast<const char *>(bytes), size);
-    auto open = [&](const TenonLoadOptions &chosen) {
-      return chosen.borrowBytes ? ArtifactFile::borrow(view) : ArtifactFile::copy(view);
+    auto open = [&](const TenonLoadOptions &chosen, ThreadPool &) {
+      return chosen.borrowBytes && !chosen.copyWeights ? ArtifactFile::borrow(view)
+                                                       : ArtifactFile::copy(view);
     };
     *model = load("the model in memory", open, options);
   });
@@ -146,7 +158,9 @@ TenonStatus *tenonModelLoadLinked(const TenonLinkedModel *linked, const TenonLoa
     require(linked && model, "tenonModelLoadLinked needs a linked model and a place for the model");
     *model = nullptr;
     std::string_view view(linked->bytes, linked->size);
-    auto open = [&](auto &) { return ArtifactFile::borrow(view); };
+    auto open = [&](const TenonLoadOptions &chosen, ThreadPool &) {
+      return chosen.copyWeights ? ArtifactFile::copy(view) : ArtifactFile::borrow(view);
+    };
     *model = load("the linked model", open, options, linked);
   });
 }

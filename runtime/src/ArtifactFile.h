@@ -6,31 +6,29 @@
 
 namespace tenon::runtime {
 
-/// The bytes of a `.tenon` file whose header, manifest and code are known to be whole.
+class ThreadPool;
+
+/// The bytes of a `.tenon` file that is known to be whole. Only `map` can leave out the weights.
 class ArtifactFile {
 public:
-  /// A small one is copied, so that it may then be overwritten.
-  static ArtifactFile map(const char *path);
+  /// Into private memory, so that nothing that later happens to the file matters.
+  static ArtifactFile read(const char *path, ThreadPool &pool);
+  /// Shares the file's pages. A small one is copied all the same.
+  static ArtifactFile map(const char *path, bool verifiesWeights);
   static ArtifactFile copy(std::string_view bytes);
   /// `bytes` must outlive the result.
   static ArtifactFile borrow(std::string_view bytes);
 
-  /// Whether the weights take only a few milliseconds to read.
-  bool isSmall() const { return weights.size() <= size_t{16} << 20; }
-  /// Reads all weights, and fails unless they are as written.
-  void verifyWeights() const;
-  /// Gives up the resident pages of a mapped file. They come back if they are read again.
-  void evict() const;
-
   std::string_view bytes, manifest, object, weights;
 
 private:
-  ArtifactFile(std::string_view bytes, std::shared_ptr<void> owner, bool isMapped);
+  ArtifactFile(std::string_view bytes, std::shared_ptr<void> owner);
 
-  uint64_t weightsChecksum() const;
+  uint64_t storedChecksum() const;
+  /// Fails unless that is the checksum that the weights were written with.
+  void compareWeights(uint64_t checksum) const;
 
   std::shared_ptr<void> owner;
-  bool isMapped;
 };
 
 } // namespace tenon::runtime

@@ -1,13 +1,14 @@
 #include "Host.h"
 
+#include "ControlGroups.h"
 #include "CpuFeatures.h"
 #include "Failure.h"
 #include "Manifest.h"
 
 #include <algorithm>
-#include <fstream>
 #include <sched.h>
 #include <thread>
+#include <unistd.h>
 
 namespace tenon::runtime {
 
@@ -37,23 +38,18 @@ CodeChoice chooseCode(const Manifest &manifest) {
       return {position, obstacle};
 }
 
-std::optional<int64_t> cpuQuota(const std::string &cgroups) {
-  // Without a quota version 2 says "max", which does not read as a number, and version 1 says -1.
-  int64_t quota = 0, period = 0;
-  if (!(std::ifstream(cgroups + "/cpu.max") >> quota >> period)) {
-    std::ifstream(cgroups + "/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream(cgroups + "/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
-}
-
 int64_t usableCpuCount() {
   cpu_set_t allowed;
   int64_t count = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
                       ? CPU_COUNT(&allowed)
                       : static_cast<int64_t>(std::thread::hardware_concurrency());
-  count = std::min(count, cpuQuota("/sys/fs/cgroup").value_or(count));
+  count = std::min(count, cpuQuota().value_or(count));
   return std::max<int64_t>(count, 1);
+}
+
+int64_t usableMemory() {
+  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::min(bytes, memoryQuota().value_or(bytes));
 }
 
 } // namespace tenon::runtime

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 namespace tenon::runtime {
@@ -18,10 +17,10 @@ struct CodeChoice {
 /// The last of the manifest's codes that this machine can run.
 CodeChoice chooseCode(const Manifest &manifest);
 
-/// The whole CPUs that the control groups mounted at `cgroups` allow, if they set a quota.
-std::optional<int64_t> cpuQuota(const std::string &cgroups);
-
-/// The CPUs that this process may use, within its container's quota.
+/// The CPUs that this process may use, within the quota of its control groups.
 int64_t usableCpuCount();
+
+/// The bytes that it may use: the machine's, or the limit of its control groups.
+int64_t usableMemory();
 
 } // namespace tenon::runtime

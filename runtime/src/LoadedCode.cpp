@@ -1,5 +1,6 @@
 #include "LoadedCode.h"
 
+#include "Block.h"
 #include "Failure.h"
 
 #include <cerrno>
@@ -13,6 +14,7 @@ namespace tenon::runtime {
 LoadedCode::LoadedCode(std::string_view object) : file(memfd_create("tenon-code", MFD_CLOEXEC)) {
   if (object.empty())
     fail(TENON_BAD_ARTIFACT, "it has no code: it was taken from a program that it is linked into");
+  int64_t size = std::ssize(object);
   while (!object.empty()) {
     ssize_t written = file.number < 0 ? -1 : write(file.number, object.data(), object.size());
     if (written < 0)
@@ -27,6 +29,9 @@ LoadedCode::LoadedCode(std::string_view object) : file(memfd_create("tenon-code"
     path.insert(0, "/.");
   }
   void *handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  // The loader does not say why a mapping failed.
+  if (!handle && !Block(size + hugePageBytes))
+    fail(TENON_OUT_OF_MEMORY, "there is not enough memory for its code: ", dlerror());
   if (!handle)
     fail(TENON_BAD_ARTIFACT, "the system refused its code: ", dlerror());
   library.reset(handle, dlclose);

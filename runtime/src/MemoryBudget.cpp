@@ -1,27 +1,16 @@
 #include "MemoryBudget.h"
 
 #include "Failure.h"
+#include "Host.h"
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
-#include <unistd.h>
 
 namespace tenon::runtime {
 namespace {
 
 /// The rest is left for the weights, the inputs and the program itself.
 constexpr int64_t usualPercent = 90;
-
-int64_t usableMemory() {
-  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  // Without a limit the first says "max", which does not read as a number.
-  for (const char *path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"})
-    if (int64_t allowed = 0; std::ifstream(path) >> allowed && allowed > 0)
-      bytes = std::min(bytes, allowed);
-  return bytes;
-}
 
 int64_t usualLimit() {
   // The guard of a static would stay locked in a child that is forked meanwhile.
@@ -73,7 +62,9 @@ std::string MemoryBudget::describeRefusal() const {
   if (!hasRefused)
     return "";
   return join(": the call has taken ", taken, " bytes, and its memory limit is ", limit(),
-              chosenLimit > 0 ? "" : join(" (", usualPercent, "% of the machine's memory)"));
+              chosenLimit > 0 ? ""
+                              : join(" (", usualPercent,
+                                     "% of the machine's memory, or of its control group's)"));
 }
 
 } // namespace tenon::runtime

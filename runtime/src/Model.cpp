@@ -2,8 +2,6 @@
 
 #include "Failure.h"
 
-#include <algorithm>
-#include <cstring>
 #include <system_error>
 
 namespace tenon::runtime {
@@ -23,22 +21,7 @@ LoadedCode loadCode(const Model &model, bool allowForeign, const TenonLinkedMode
   return LoadedCode(position == 0 ? model.file.object : model.manifest.codes[position].object);
 }
 
-Block copyWeights(const ArtifactFile &file) {
-  // Only a block of this size starts on a page boundary, as compiled code expects.
-  int64_t pages = (std::ssize(file.weights) + hugePageBytes - 1) / hugePageBytes;
-  Block copy(std::max<int64_t>(pages, 1) * hugePageBytes);
-  if (!copy)
-    fail(TENON_OUT_OF_MEMORY, "there is no memory to copy ", file.weights.size(),
-         " bytes of weights");
-  // In steps, so that the weights are never resident twice.
-  constexpr size_t step = 16 * hugePageBytes;
-  for (size_t offset = 0; offset < file.weights.size(); offset += step) {
-    std::string_view part = file.weights.substr(offset, step);
-    std::memcpy(copy.data() + offset, part.data(), part.size());
-    file.evict();
-  }
-  return copy;
-}
+} // namespace
 
 std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
   if (threads < 0 || threads > mostThreads)
@@ -46,10 +29,9 @@ std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
          threads);
   return ThreadPool::shared(threads ? threads : usableCpuCount());
 } catch (const std::system_error &error) {
-  fail(TENON_OUT_OF_MEMORY, "cannot start its threads: ", error.what());
+  fail(TENON_OUT_OF_MEMORY, "cannot start its threads: ", error.what(),
+       "; the process lacks memory, or may have no more threads");
 }
-
-} // namespace
 
 EntryPoint::EntryPoint(const Manifest::Entry &entry, const StateTable &state, TenonEntry function)
     : signature(entry, state), function(function),
@@ -63,15 +45,6 @@ Model::Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLi
   for (const Manifest::Entry &entry : manifest.entries)
     entries.emplace_back(entry, state,
                          choice.obstacle.empty() ? code.findEntry(entries.size()) : nullptr);
-  // Large weights stay untouched until a call needs them.
-  if (options.verifyWeights || file.isSmall())
-    file.verifyWeights();
-  if (options.copyWeights)
-    copiedWeights = copyWeights(file);
-}
-
-const void *Model::weights() const {
-  return copiedWeights ? static_cast<const void *>(copiedWeights.data()) : file.weights.data();
 }
 
 } // namespace tenon::runtime

@@ -18,12 +18,15 @@ struct EntryPoint {
   TenonEntryPoint description;
 };
 
+/// For `TenonLoadOptions::threads`.
+std::shared_ptr<ThreadPool> poolOf(int64_t threads);
+
 /// A loaded artifact. Nothing in it changes after loading.
 struct Model {
   /// The code is that of `linked`, or else that in `source`.
   Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLinkedModel *linked);
 
-  const void *weights() const;
+  const void *weights() const { return file.weights.data(); }
 
   ArtifactFile file;
   Manifest manifest;
@@ -32,7 +35,6 @@ struct Model {
   PortList statePorts;
   LoadedCode code;
   std::deque<EntryPoint> entries;
-  Block copiedWeights;
   std::shared_ptr<ThreadPool> pool;
 };
 

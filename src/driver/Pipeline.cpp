@@ -6,7 +6,6 @@
 #include "core/ir/Ops.h"
 #include "cpu/passes/Passes.h"
 #include "driver/Backend.h"
-#include "driver/PlantedFault.h"
 #include "driver/Snapshot.h"
 #include "driver/Summary.h"
 #include "linalg/Export.h"
@@ -115,8 +114,17 @@ public:
     if (!options.compileFrom.empty() && (!options.carries.empty() || options.lastLogits))
       fail<UsageError>("--carry and --last-logits apply at the import, which --compile-from skips; "
                        "give them with --compile-to");
+    if (!options.compileFrom.empty() &&
+        !(options.importing.shapes.empty() && options.importing.assumptions.empty() &&
+          options.importing.outputs.empty() && options.reading.function.empty()))
+      fail<UsageError>("--shape, --assume, --outputs and --function apply at the import, which "
+                       "--compile-from skips; give them with --compile-to");
     if (!options.compileFrom.empty())
       passesDone = passesIn(options.compileFrom, "--compile-from");
+    if (options.weightBits != WeightBits::All && passesDone >= passesIn("quantize-weights", ""))
+      fail<UsageError>("--quantize-weights applies before the phase '{0}' ends; give it with "
+                       "--compile-to",
+                       options.compileFrom);
     if (!options.compileTo.empty())
       passesWanted = passesIn(options.compileTo, "--compile-to");
     else if (options.product == Product::Core || options.product == Product::Linalg)
@@ -190,9 +198,8 @@ public:
     std::vector<cpu::Target> targets = targetsOf(options);
     runPasses(function);
     if (!options.compileTo.empty()) {
-      if (outputPath != "-")
-        writeSnapshotWeights(module, outputPath);
-      writeSnapshot(module, lastPhase(), summary.str(), outputPath);
+      writeSnapshot(module, lastPhase(), summary.str(), outputPath,
+                    /*withWeights=*/outputPath != "-");
     } else if (options.product == Product::Linalg) {
       exportLinalg(function);
     } else if (options.product <= Product::Kernels) {
@@ -232,13 +239,15 @@ private:
     begin("dump");
     writeSnapshot(
         module, lastPhase(), summary.str(),
-        tenon::format("{0}/{1,0+2}-{2}.mlir", options.dumpDirectory, passesDone, lastPhase()));
+        tenon::format("{0}/{1,0+2}-{2}.mlir", options.dumpDirectory, passesDone, lastPhase()),
+        /*withWeights=*/false);
   }
 
   void runPass(const Pass &pass, mlir::func::FuncOp function) {
     begin(pass.name);
     if (isEnabled(pass.name)) {
-      plantFault(function, pass.name);
+      if (beforePass)
+        beforePass(function, pass.name);
       pass.run(function);
     } else {
       pass.runDisabled(function);

@@ -20,6 +20,9 @@ struct Pass {
 /// Every pass, in order.
 ArrayRef<Pass> allPasses();
 
+/// Null in the compiler that is installed. The tests build another, in which it plants faults.
+inline void (*beforePass)(mlir::func::FuncOp function, StringRef pass) = nullptr;
+
 /// What can be disabled, in order. A model means the same without any of them.
 std::vector<StringRef> allOptimizations();
 

@@ -1,12 +1,14 @@
 #include "driver/Snapshot.h"
 
 #include "core/ir/Dialect.h"
+#include "support/InputFiles.h"
 #include "support/MappedFile.h"
 #include "support/OutputFile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/xxhash.h"
 
 namespace tenon {
 namespace {
@@ -16,13 +18,24 @@ constexpr int64_t formatVersion = 1;
 
 std::string weightsPathOf(StringRef path) { return path.str() + ".weights"; }
 
-void readWeights(StringRef path, ArrayRef<int64_t> sizes, bool areFake, WeightTable &table) {
+int64_t checksumOf(const WeightTable &weights) {
+  std::vector<uint64_t> parts;
+  for (int64_t position : llvm::seq(weights.size()))
+    parts.push_back(
+        llvm::xxh3_64bits(StringRef(weights[position].data(), weights[position].bytes())));
+  return static_cast<int64_t>(llvm::xxh3_64bits(
+      StringRef(reinterpret_cast<const char *>(parts.data()), parts.size() * sizeof(uint64_t))));
+}
+
+void readWeights(StringRef path, ArrayRef<int64_t> sizes, mlir::IntegerAttr checksum, bool areFake,
+                 WeightTable &table) {
   if (sizes.empty() || (areFake && !llvm::sys::fs::exists(path))) {
     for (int64_t bytes : sizes)
       table.add(Array::zeros(DType::U8, bytes));
     return;
   }
   try {
+    noteInput(path, "the model's weights");
     MappedFile file = MappedFile::open(path);
     StringRef rest = file.bytes;
     for (int64_t bytes : sizes) {
@@ -30,6 +43,8 @@ void readWeights(StringRef path, ArrayRef<int64_t> sizes, bool areFake, WeightTa
       table.add(Array::borrow(DType::U8, bytes, rest.data(), file.owner));
       rest = rest.drop_front(bytes);
     }
+    check(!checksum || checksum.getValue().getSExtValue() == checksumOf(table),
+          "it is damaged, or belongs to another model");
   } catch (const Error &error) {
     fail("its weights, {0}: {1}; --fake-weights compiles with zeros", path, error.what());
   }
@@ -42,6 +57,7 @@ Snapshot parseSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRCon
     if (problem.empty())
       problem = format("{0}: {1}", describe(diagnostic.getLocation()), diagnostic.str());
   });
+  noteInput(path, "the model");
   std::string text = MappedFile::open(path).bytes.str();
   check(StringRef(text).contains(headerAttribute),
         "it is not a file that --compile-to or --dump-ir wrote");
@@ -59,41 +75,46 @@ Snapshot parseSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRCon
   check(phase && summary && sizes && llvm::hasSingleElement(module->getOps<mlir::func::FuncOp>()),
         "it must hold one function, and a whole {0}", headerAttribute);
   module.get()->removeAttr(headerAttribute);
-  readWeights(weightsPathOf(path), sizes.asArrayRef(), options.fakesWeights, weightsOf(&context));
+  readWeights(weightsPathOf(path), sizes.asArrayRef(),
+              header.getAs<mlir::IntegerAttr>("weights_checksum"), options.fakesWeights,
+              weightsOf(&context));
   return {std::move(module), phase.str(), summary.str()};
 }
 
 } // namespace
 
-void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, StringRef path) {
-  const WeightTable &weights = weightsOf(module.getContext());
-  auto sizes = llvm::map_to_vector(llvm::seq(weights.size()),
-                                   [&](int64_t position) { return weights[position].bytes(); });
-  mlir::Builder builder(module.getContext());
-  module->setAttr(headerAttribute, builder.getDictionaryAttr(
-                                       {{"version", builder.getI64IntegerAttr(formatVersion)},
-                                        {"phase", builder.getStringAttr(phase)},
-                                        {"summary", builder.getStringAttr(summary)},
-                                        {"weight_bytes", builder.getDenseI64ArrayAttr(sizes)}}));
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope());
-  module->removeAttr(headerAttribute);
-
-  OutputFile file(path);
-  file.write(text + '\n');
-  file.finish();
-}
-
-void writeSnapshotWeights(mlir::ModuleOp module, StringRef path) {
-  const WeightTable &weights = weightsOf(module.getContext());
-  if (weights.size() == 0)
-    return;
+static void writeWeights(const WeightTable &weights, StringRef path) {
   OutputFile file(weightsPathOf(path));
   for (int64_t position : llvm::seq(weights.size())) {
     const Array &weight = weights[position];
     file.write({weight.data(), static_cast<size_t>(weight.bytes())});
   }
+  file.finish();
+}
+
+void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, StringRef path,
+                   bool withWeights) {
+  OutputFile file(path);
+  const WeightTable &weights = weightsOf(module.getContext());
+  auto sizes = llvm::map_to_vector(llvm::seq(weights.size()),
+                                   [&](int64_t position) { return weights[position].bytes(); });
+  mlir::Builder builder(module.getContext());
+  mlir::NamedAttrList header;
+  header.set("version", builder.getI64IntegerAttr(formatVersion));
+  header.set("phase", builder.getStringAttr(phase));
+  header.set("summary", builder.getStringAttr(summary));
+  header.set("weight_bytes", builder.getDenseI64ArrayAttr(sizes));
+  if (withWeights && weights.size() > 0) {
+    header.set("weights_checksum", builder.getI64IntegerAttr(checksumOf(weights)));
+    writeWeights(weights, path);
+  }
+  module->setAttr(headerAttribute, header.getDictionary(module.getContext()));
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope());
+  module->removeAttr(headerAttribute);
+
+  file.write(text + '\n');
   file.finish();
 }
 

@@ -14,10 +14,9 @@ struct Snapshot {
   std::string summary;
 };
 
-void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, StringRef path);
-
-/// Writes the weights of the snapshot at `path` beside it.
-void writeSnapshotWeights(mlir::ModuleOp module, StringRef path);
+/// The weights go beside `path`.
+void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, StringRef path,
+                   bool withWeights);
 
 /// `context` must hold no weights yet.
 Snapshot readSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRContext &context);

@@ -1,7 +1,10 @@
 #include "formats/ExternalFiles.h"
 
 #include "support/Error.h"
-#include "support/OutputFile.h"
+#include "support/InputFiles.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SHA1.h"
 
 #include <filesystem>
 
@@ -31,10 +34,11 @@ bool isBlobOf(const fs::path &file, fs::path folder) {
 
 ExternalFiles::ExternalFiles(StringRef modelPath, StringRef dataDirectory)
     : modelPath(modelPath), directory(dataDirectory) {
-  if (directory.empty())
-    directory = fs::path(this->modelPath).parent_path();
-  if (directory.empty())
-    directory = ".";
+  // A model in memory, or in a pipe, has no folder.
+  std::error_code error;
+  if (directory.empty() && fs::is_regular_file(fs::canonical(this->modelPath, error), error))
+    directory =
+        fs::path(this->modelPath).has_parent_path() ? fs::path(this->modelPath).parent_path() : ".";
 }
 
 const MappedFile &ExternalFiles::open(StringRef location) {
@@ -44,6 +48,12 @@ const MappedFile &ExternalFiles::open(StringRef location) {
   fs::path relative = fs::path(location.str()).lexically_normal();
   check(relative.is_relative() && *relative.begin() != "..",
         "its external data '{0}' is outside the model's folder, and is not read", location);
+
+  check(!directory.empty(),
+        "its external data '{0}' is not read, since the model is in memory and has no folder; give "
+        "the model's path, or name the folder with data_dir, --data-dir or the session option "
+        "session.model_external_initializers_file_folder_path",
+        location);
 
   std::error_code error;
   fs::path real = fs::canonical(directory / relative, error);
@@ -55,12 +65,25 @@ const MappedFile &ExternalFiles::open(StringRef location) {
             real.parent_path() == fs::canonical(modelPath, error).parent_path(),
         "its external data '{0}' is a link that leads outside the model's folder, and is not read",
         location);
-  OutputFile::protect(real.native());
+  noteInput(real.native(), "the model's weights");
   try {
     return files.try_emplace(location, MappedFile::open(real.string())).first->second;
   } catch (const Error &reason) {
     fail("its external data file '{0}': {1}", location, reason.what());
   }
+}
+
+void ExternalFiles::verify(StringRef location, StringRef part, StringRef checksum) {
+  auto digestOf = [](StringRef bytes) {
+    return llvm::toHex(llvm::SHA1::hash(llvm::arrayRefFromStringRef(bytes)));
+  };
+  std::string &digest = digests[location];
+  if (digest.empty())
+    digest = digestOf(open(location).bytes);
+  check(checksum.equals_insensitive(digest) || checksum.equals_insensitive(digestOf(part)),
+        "its external data file '{0}' is damaged or belongs to another model: its checksum is not "
+        "the one that the model gives",
+        location);
 }
 
 } // namespace tenon

@@ -13,11 +13,14 @@ public:
   ExternalFiles(StringRef modelPath, StringRef dataDirectory);
 
   const MappedFile &open(StringRef location);
+  /// Fails unless `checksum` is the SHA-1, in hex, of the file or of that `part` of it.
+  void verify(StringRef location, StringRef part, StringRef checksum);
 
 private:
   std::string modelPath;
   std::string directory;
   llvm::StringMap<MappedFile> files;
+  llvm::StringMap<std::string> digests;
 };
 
 } // namespace tenon

@@ -7,6 +7,7 @@
 #include "formats/torch/Reader.h"
 #include "formats/torch/Writer.h"
 #include "support/Error.h"
+#include "support/InputFiles.h"
 
 namespace tenon {
 
@@ -22,9 +23,12 @@ Array arrayOf(torch::WeightAttr weight, const WeightTable &weights) {
 
 Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext &context) {
   try {
+    noteInput(path, "the model");
     MappedFile file = MappedFile::open(path);
     switch (kindOfFile(file.bytes)) {
     case FileKind::Onnx: {
+      if (!options.function.empty())
+        fail<UsageError>("--function picks a function of an MLIR file, and this model is ONNX");
       onnx::TensorLoader loader(file, path, options.dataDirectory);
       return onnx::buildSource(onnx::decodeModel(file.bytes), loader, context);
     }

@@ -1,9 +1,9 @@
 #include "support/OutputFile.h"
 
 #include "support/Error.h"
+#include "support/InputFiles.h"
 
 #include "llvm/ADT/SmallString.h"
-#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
@@ -33,13 +33,6 @@ static std::string pastLinks(std::filesystem::path path) {
   return fs::real_path(path.native(), resolved) ? path.native() : std::string(resolved);
 }
 
-static llvm::StringSet<> &protectedFiles() {
-  static llvm::StringSet<> paths;
-  return paths;
-}
-
-void OutputFile::protect(StringRef input) { protectedFiles().insert(input); }
-
 OutputFile::OutputFile(StringRef name) : path(name) {
   bool isStandard = path == "-" || path == "/dev/stdout";
   if (isStandard || !isReplaceable(path)) {
@@ -50,9 +43,8 @@ OutputFile::OutputFile(StringRef name) : path(name) {
     return;
   }
 
+  protectInputs(path);
   destination = pastLinks(path);
-  check(!protectedFiles().contains(destination),
-        "the output '{0}' would replace the model's weights; name another", path);
   // LLVM's `TempFile` would also replace each % in the folder's name.
   llvm::SmallString<256> unique, beside;
   do {
@@ -90,6 +82,8 @@ void OutputFile::write(StringRef bytes) {
 }
 
 void OutputFile::finish() {
+  if (std::string change = describeChangedInput(); !change.empty())
+    fail("{0}", change);
   if (temporary.empty())
     return;
   // After a power cut the name could lead to an empty file. Only an old one is worth the wait.

@@ -17,9 +17,6 @@ public:
   OutputFile &operator=(const OutputFile &) = delete;
   ~OutputFile();
 
-  /// From now on no output may replace this file, whose path has no links in it.
-  static void protect(StringRef input);
-
   void write(StringRef bytes);
   void finish();
 

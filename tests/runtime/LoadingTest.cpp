@@ -1,7 +1,7 @@
 // Where a model comes from, and which of its codes runs.
 
+#include "ControlGroups.h"
 #include "Fixture.h"
-#include "Host.h"
 
 #include <cstdlib>
 #include <fstream>
@@ -90,17 +90,47 @@ TEST_F(LoadingTest, AForeignModelCanBeReadButNotRun) {
   EXPECT_EQ(tenonModelInputCount(model), 3);
 }
 
-TEST_F(LoadingTest, TheCpuQuotaIsThatOfEitherVersionOfControlGroups) {
-  auto quotaWith = [&](const char *name, const char *text) {
+class ControlGroupsTest : public RuntimeTest {
+protected:
+  void put(const std::string &name, const std::string &text) {
+    std::filesystem::create_directories((folder / name).parent_path());
     std::ofstream(folder / name) << text;
-    return runtime::cpuQuota(folder);
-  };
-  std::filesystem::create_directory(folder / "cpu");
-  EXPECT_EQ(quotaWith("cpu.max", "300000 100000\n"), 3);
-  EXPECT_EQ(quotaWith("cpu.max", "max 100000\n"), std::nullopt);
-  EXPECT_EQ(quotaWith("cpu/cpu.cfs_period_us", "100000\n"), std::nullopt);
-  EXPECT_EQ(quotaWith("cpu/cpu.cfs_quota_us", "-1\n"), std::nullopt);
-  EXPECT_EQ(quotaWith("cpu/cpu.cfs_quota_us", "250000\n"), 2);
+  }
+
+  std::string mount(const std::string &root, const std::string &at, const std::string &kind) {
+    return "30 23 0:26 " + root + " " + (folder / at).string() + " rw shared:4 - " + kind + "\n";
+  }
+};
+
+TEST_F(ControlGroupsTest, TheTightestLimitAboveTheProcessHolds) {
+  put("mountinfo", mount("/", "all\\040groups", "cgroup2 cgroup2 rw"));
+  put("cgroup", "0::/a.slice/b:c.service\n");
+  put("all groups/a.slice/b:c.service/cpu.max", "max 100000\n");
+  put("all groups/a.slice/b:c.service/memory.max", "max\n");
+  put("all groups/other.slice/memory.max", "5\n");
+  EXPECT_EQ(runtime::cpuQuota(folder), std::nullopt);
+  EXPECT_EQ(runtime::memoryQuota(folder), std::nullopt);
+  put("all groups/cpu.max", "800000 100000\n");
+  put("all groups/a.slice/cpu.max", "350000 100000\n");
+  put("all groups/a.slice/memory.max", "9000\n");
+  put("all groups/a.slice/b:c.service/memory.max", "7000\n");
+  EXPECT_EQ(runtime::cpuQuota(folder), 3);
+  EXPECT_EQ(runtime::memoryQuota(folder), 7000);
+}
+
+TEST_F(ControlGroupsTest, TheFirstVersionHasATreeForEachController) {
+  put("mountinfo", mount("/", "cpuset", "cgroup cgroup rw,cpuset") +
+                       mount("/docker/1", "cpu,cpuacct", "cgroup cgroup rw,cpu,cpuacct") +
+                       mount("/", "memory", "cgroup cgroup rw,memory"));
+  put("cgroup", "3:cpuset:/docker/1/other\n2:cpu,cpuacct:/docker/1/job\n1:memory:/slurm/job\n");
+  put("cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  put("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  put("cpu,cpuacct/job/cpu.cfs_quota_us", "250000\n");
+  put("cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
+  put("memory/slurm/memory.limit_in_bytes", "4096\n");
+  put("memory/slurm/job/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(runtime::cpuQuota(folder), 2);
+  EXPECT_EQ(runtime::memoryQuota(folder), 4096);
 }
 
 } // namespace

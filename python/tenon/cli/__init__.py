@@ -16,6 +16,15 @@ BUG = 70
 
 # What keeps the report of a bug within a screen.
 MOST_FRAMES = 5
+# What Python and its libraries say at a limit such as `ulimit -v`, in place of a `MemoryError`.
+SIGNS_OF_NO_MEMORY = (
+    "annot allocate memory",
+    "can't allocate memory",
+    "can't start new thread",
+    "failed to map segment",
+    "cannot map zero-fill pages",
+    "bad_alloc",
+)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -39,8 +48,11 @@ def _report(message: object, status: int) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    # A server may hand this on, and the status of every child would then read as 0.
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
+        arguments = _parser().parse_args(argv)
         arguments.execute(arguments)
         sys.stdout.flush()
     except (UsageError, tenon.OptionError) as error:
@@ -60,7 +72,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report(message, MODEL_AT_FAULT)
     except MemoryError as error:
         return _report(f"out of memory: {error}", MODEL_AT_FAULT)
-    except Exception:
+    except Exception as error:
+        if any(sign in str(error) for sign in SIGNS_OF_NO_MEMORY):
+            return _report(f"out of memory: {error}", MODEL_AT_FAULT)
         traceback.print_exc(limit=-MOST_FRAMES, chain=False)
         return _report("this is a bug in Tenon", BUG)
     return 0

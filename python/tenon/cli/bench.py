@@ -4,10 +4,12 @@ import argparse
 import importlib.util
 import math
 import sys
+from contextlib import ExitStack
 
 import numpy as np
 
 from tenon._arrays import Array
+from tenon._files import protect
 from tenon.cli.calls import Call, add_entry_argument
 from tenon.cli.console import StatusLine, UsageError, table, time_text
 from tenon.cli.inputs import add_input_arguments
@@ -17,11 +19,12 @@ from tenon.cli.model_options import (
     add_threads_argument,
     is_compiled,
     open_model,
-    protect_models,
 )
 from tenon.cli.profile import Profile
+from tenon.cli.tensor_files import files_of
 from tenon.cli.timing import time_calls, time_onnxruntime
 from tenon.debug.comparison import Tolerance
+from tenon.debug.guard import Guard
 from tenon.errors import Error
 from tenon.model import Model
 
@@ -52,8 +55,8 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.against and not importlib.util.find_spec("onnxruntime"):
         raise UsageError("--against needs ONNX Runtime: pip install onnxruntime")
 
-    protect_models([arguments.model], arguments.trace)
-    model = open_model(arguments)
+    protect(files_of(arguments.input, "--input"), arguments.trace)
+    model = open_model(arguments, arguments.trace)
     call = Call(arguments, model, make_up=True, with_state=bool(arguments.against))
     if call.note:
         print(call.note, file=sys.stderr)
@@ -90,9 +93,17 @@ def _time_rival(
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     names = [port.name for port in model.outputs]
-    work = (arguments.model, names, inputs, model.threads, arguments.seconds)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    work = (arguments.model, names, inputs, model.threads, arguments.seconds, arguments.data_dir)
+    others = set(multiprocessing.active_children())
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        ExitStack() as guards,
+    ):
         try:
-            return process.submit(time_onnxruntime, *work).result()
+            outcome = pool.submit(time_onnxruntime, *work)
+            for child in set(multiprocessing.active_children()) - others:
+                assert child.pid
+                guards.enter_context(Guard(child.pid))
+            return outcome.result()
         except BrokenExecutor:
             raise Error(f"ONNX Runtime crashed on '{arguments.model}'") from None

@@ -6,14 +6,16 @@ import time
 from pathlib import Path
 
 from tenon._entries import NAME
+from tenon._files import protect
+from tenon._trust import is_named_as_data, named_program
 from tenon.cli.console import UsageError, size_text, table, time_text
 from tenon.cli.model_options import (
     add_decoder_arguments,
     add_model_arguments,
     ask,
+    compiler_flags,
     emit,
     is_compiled,
-    protect_models,
 )
 from tenon.exporting import BYTECODE_SUFFIX, export_flags
 
@@ -93,6 +95,7 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError("several models go into one artifact or object file; name it with -o")
     for each in models:
         if Path(each).is_file() and is_compiled(each):
+            named_program(each, ".tenon", "a compiled model")
             raise UsageError(f"'{Path(each)}' is already compiled; use it with 'tenon run'")
     if arguments.compile_to and arguments.emit != "artifact":
         raise UsageError("--compile-to and --emit both say where to stop; give one of them")
@@ -103,7 +106,9 @@ def execute(arguments: argparse.Namespace) -> None:
     if output == "-" and arguments.emit == "refined" and sys.stdout.isatty():
         raise UsageError("a refined model has its weights in it; give -o a file")
     if output != "-":
-        protect_models(models, output)
+        protect(dict.fromkeys(map(Path, models), "the model"), output)
+    if suffix == ".tenon" and is_named_as_data(output):
+        raise UsageError(f"a compiled model is not loaded from '{output}'; give -o a .tenon file")
 
     start = time.perf_counter()
     phases = {
@@ -116,6 +121,9 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.emit == "refined":
         if flags or arguments.timings or arguments.outputs:
             raise UsageError("--emit refined runs no passes, and keeps the model's outputs")
+        if changes := compiler_flags(arguments, "--carry", "--last-logits", "--quantize-weights"):
+            option = changes[0].partition("=")[0]
+            raise UsageError(f"--emit refined keeps the model's meaning, so {option} cannot apply")
         ask(arguments, "refine", path=output)
     elif (timings := emit(arguments, arguments.emit, output, *flags)) and arguments.timings:
         total = sum(timings.values())

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tenon._arrays import Array, dtype_named
 from tenon._sources import prepared
+from tenon._trust import named_program
 from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import add_model_arguments, compiler_flags, is_compiled
@@ -26,6 +27,8 @@ from tenon.model import Port, quoted
 ENGINES = ["tenon", "onnxruntime", "iree", "openvino"]
 REFERENCES = ["onnxruntime", "torch", "interpreter", "tenon"]
 USUAL_TIMEOUT = 600
+# The compiler's options that are for the engine under test alone.
+ENGINE_OPTIONS = ("--target", "--disable", "--quantize-weights")
 
 
 def add_debug_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,6 +69,7 @@ def _seconds(text: str) -> float:
 @contextlib.contextmanager
 def open_graph(arguments: argparse.Namespace, model: str) -> Iterator[Graph]:
     if is_compiled(model) and Path(model).exists():
+        named_program(model, ".tenon", "a compiled model")
         raise UsageError(f"'{model}' is already compiled; give the model that it was made from")
     if Path(model).is_fifo():
         raise UsageError(f"'{model}' is read several times, so it cannot be a pipe")
@@ -79,7 +83,7 @@ def open_graph(arguments: argparse.Namespace, model: str) -> Iterator[Graph]:
 
 @contextlib.contextmanager
 def open_experiment(arguments: argparse.Namespace, status: StatusLine) -> Iterator[Experiment]:
-    flags = compiler_flags(arguments, "--target", "--disable")
+    flags = compiler_flags(arguments, *ENGINE_OPTIONS)
     if flags and arguments.engine != "tenon":
         raise UsageError(f"{flags[0].partition('=')[0]} is for the engine tenon")
     if arguments.engine_flag and arguments.engine != "iree":

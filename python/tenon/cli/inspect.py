@@ -44,10 +44,12 @@ def execute(arguments: argparse.Namespace) -> None:
         return _explain(arguments)
     if is_compiled(arguments.model):
         entries = load_compiled(
-            arguments, threads=1, verify_weights=True, allow_foreign=True
+            arguments, threads=1, copy_weights=False, allow_foreign=True
         ).entries
         summary = find_entry(entries, arguments.entry).summary
     else:
+        if arguments.entry not in (None, "main"):
+            raise UsageError(f"the model has no entry point '{arguments.entry}'; it has 'main'")
         with memory_file("tenon-summary") as file:
             emit(arguments, "summary", file)
             file.seek(0)

@@ -1,18 +1,17 @@
 """The MODEL argument and the compiler's options, which the commands share."""
 
 import argparse
-import itertools
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from tenon._child import run_compiler, serve
 from tenon._entries import prepared_with_options
-from tenon._files import memory_file, path_of
+from tenon._files import Inputs, memory_file, protect
 from tenon._sources import prepared
+from tenon._trust import named_program
 from tenon.cli.console import StatusLine, UsageError
 from tenon.compiler import WEIGHT_WIDTHS, decoder_flags, option_flags, quantization_flags
-from tenon.model import ARTIFACT_MAGIC, Model, load
+from tenon.model import ARTIFACT_MAGIC, Model, load, load_fresh
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
@@ -129,7 +128,11 @@ def compiler_flags(arguments: argparse.Namespace, *only: str) -> list[str]:
 
 
 def emit(
-    arguments: argparse.Namespace, kind: str, output: str | BinaryIO, *more: str
+    arguments: argparse.Namespace,
+    kind: str,
+    output: str | BinaryIO,
+    *more: str,
+    inputs: Inputs | None = None,
 ) -> dict[str, float]:
     """Compiles MODEL as far as `kind`, into a path or an open file. Returns each phase's time."""
     path, stdout = (output, None) if isinstance(output, str) else ("-", output)
@@ -140,7 +143,9 @@ def emit(
         StatusLine() as status,
     ):
         flags = [*model.flags, f"-o={path}"]
-        run_compiler(flags, warn=status.warn, progress=status.progress, stdout=stdout)
+        run_compiler(
+            flags, warn=status.warn, progress=status.progress, stdout=stdout, inputs=inputs
+        )
     return status.seconds
 
 
@@ -156,19 +161,18 @@ def load_compiled(arguments: argparse.Namespace, threads: int | None, **options:
     if flags := compiler_flags(arguments) + (["--data-dir"] if arguments.data_dir else []):
         option = flags[0].partition("=")[0]
         raise UsageError(f"'{arguments.model}' is already compiled, so {option} cannot apply")
-    return load(arguments.model, threads=threads, **options)
+    return load(
+        named_program(arguments.model, ".tenon", "a compiled model"), threads=threads, **options
+    )
 
 
-def protect_models(models: Iterable[str], *outputs: str | None) -> None:
-    for model, output in itertools.product(map(Path, models), map(Path, filter(None, outputs))):
-        if model.exists() and output.exists() and model.samefile(output):
-            raise UsageError(f"the output would replace the model '{model}'; name another")
-
-
-def open_model(arguments: argparse.Namespace) -> Model:
-    """Loads MODEL, after compiling it if need be."""
+def open_model(arguments: argparse.Namespace, *outputs: str | None) -> Model:
+    """Loads MODEL, after compiling it if need be. None of its files may be among `outputs`."""
+    inputs = {Path(arguments.model): "the model"}
+    protect(inputs, *outputs)
     if is_compiled(arguments.model):
-        return load_compiled(arguments, arguments.threads, verify_weights=True)
+        return load_compiled(arguments, arguments.threads)
     with memory_file("tenon-artifact") as artifact:
-        emit(arguments, "artifact", artifact)
-        return load(path_of(artifact), threads=arguments.threads)
+        emit(arguments, "artifact", artifact, inputs=inputs)
+        protect(inputs, *outputs)
+        return load_fresh(artifact, threads=arguments.threads)

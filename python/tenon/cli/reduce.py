@@ -8,16 +8,17 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tenon._files import replacing
+from tenon._files import Inputs, protect, replacing
 from tenon.cli.console import StatusLine, UsageError, printable, size_text, table
 from tenon.cli.debug_options import (
+    ENGINE_OPTIONS,
     USUAL_TIMEOUT,
     add_debug_arguments,
     open_experiment,
     starting_parts,
 )
 from tenon.cli.model_options import compiler_flags
-from tenon.cli.tensor_files import write_arrays
+from tenon.cli.tensor_files import files_of, write_arrays
 from tenon.debug.command import fill_in, run_command
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE
 from tenon.debug.diagnosis import Diagnosis
@@ -51,6 +52,8 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError("--check needs {} where the command takes the model")
     if arguments.check and arguments.engine != "tenon":
         raise UsageError("--check and --engine both say what fails; give one of them")
+    if arguments.check and (flags := compiler_flags(arguments, *ENGINE_OPTIONS)):
+        raise UsageError(f"{flags[0].partition('=')[0]} is for the engine, which --check replaces")
     with StatusLine() as status, open_experiment(arguments, status) as experiment:
         result = Result(arguments, experiment)
         trials = Trials(arguments, experiment, status)
@@ -146,11 +149,7 @@ class Result:
         self._reference = self._beside(
             ".reference" + (".npz" if is_recorded else experiment.graph.suffix)
         )
-        sources = [arguments.model, arguments.reference or "", *arguments.input]
-        kept = {Path(source).resolve() for source in sources}
-        for path in (self._model, self._inputs, self._script, self._reference):
-            if path.resolve() in kept:
-                raise UsageError(f"the result would replace '{path}'; name another with -o")
+        protect(self._sources(), self._model, self._inputs, self._script, self._reference)
         if self._script == self._model:
             raise UsageError(f"the command goes to '{self._script}'; name another with -o")
         self._saved: tuple[Part, str] | None = None
@@ -179,6 +178,16 @@ class Result:
             f"Its inputs are in {self._inputs}, and {self._script} shows the failure:\n  {command}"
         )
 
+    def _sources(self) -> Inputs:
+        arguments, reference = self._arguments, self._experiment.reference
+        files = {Path(arguments.model): "the model", **self._experiment.graph.sources}
+        if not isinstance(reference, Recording):
+            files = dict.fromkeys(reference.graph.sources, "the reference") | files
+        files |= files_of([arguments.reference or ""], "--reference")
+        with contextlib.suppress(ValueError):
+            files |= files_of(shlex.split(arguments.check or ""), "--check")
+        return files | files_of(arguments.input, "--input")
+
     def _beside(self, ending: str) -> Path:
         return self._model.with_name(self._model.stem + ending)
 
@@ -203,7 +212,7 @@ class Result:
         words += [f"--engine-flag={flag}" for flag in arguments.engine_flag]
         words += [f"--reference={reference}"] * bool(reference)
         words += self._experiment.graph.statements_on(part)
-        words += compiler_flags(arguments, "--target", "--disable")
+        words += compiler_flags(arguments, *ENGINE_OPTIONS)
         for name, usual in (
             ("rtol", None),
             ("atol", ABSOLUTE_TOLERANCE),

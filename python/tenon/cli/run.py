@@ -2,25 +2,27 @@
 
 import argparse
 import contextlib
+import os
 import sys
 
 import numpy as np
 
 from tenon._arrays import Array, type_name
+from tenon._files import is_same_file, protect
 from tenon.cli.calls import Call, add_entry_argument
-from tenon.cli.console import StatusLine, shape_text, table
+from tenon.cli.console import StatusLine, UsageError, shape_text, table
 from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import (
     add_decoder_arguments,
     add_model_arguments,
     add_threads_argument,
     open_model,
-    protect_models,
 )
-from tenon.cli.tensor_files import read_arrays, write_arrays
+from tenon.cli.tensor_files import check_format, files_of, read_arrays, read_file, write_arrays
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Tolerance
 from tenon.errors import Error, InputError
 from tenon.limits import Limits
+from tenon.model import Model
 
 PREVIEW_VALUES = 6
 
@@ -41,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--memory",
         type=_positive,
         metavar="GB",
-        help="what the call may allocate (default: 90%% of the machine's memory)",
+        help="what the call may allocate (default: 90%% of what the process may use)",
     )
     parser.add_argument(
         "--save-state", metavar="FILE", help="save the state as .npz, which --input reads"
@@ -67,7 +69,7 @@ def add_tolerance_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rtol",
         type=float,
-        help="the error allowed, as a share of the largest expected value "
+        help="the error allowed, as a share of a value's scale "
         f"(default: {RELATIVE_TOLERANCE}, and more for 16-bit floats)",
     )
     parser.add_argument(
@@ -79,8 +81,8 @@ def add_tolerance_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    protect_models([arguments.model], arguments.output, arguments.save_state)
-    model = open_model(arguments)
+    model = open_model(arguments, arguments.output, arguments.save_state)
+    _check_outputs(arguments, model)
     # Someone who gives files has more likely forgotten an input than wants it made up.
     make_up = not arguments.input or bool(arguments.dim)
     call = Call(arguments, model, make_up)
@@ -105,6 +107,22 @@ def execute(arguments: argparse.Namespace) -> None:
         raise Error("\n".join(f"output {fault}" for fault in faults))
     if expected:
         print(f"{len(expected)} of {len(outputs)} outputs were compared, and match")
+
+
+def _check_outputs(arguments: argparse.Namespace, model: Model) -> None:
+    output, state = arguments.output, arguments.save_state
+    inputs = files_of(arguments.input, "--input")
+    protect(inputs, output)
+    protect(files_of(arguments.expect, "--expect"), output, state)
+    # A file of nothing but state is there to be read and written by each call in turn.
+    if state and any(is_same_file(path, state) for path in inputs):
+        arrays = read_file(state)
+        if not (isinstance(arrays, dict) and arrays.keys() <= {port.name for port in model.state}):
+            protect(inputs, state)
+    if output and state and os.path.realpath(output) == os.path.realpath(state) != os.devnull:
+        raise UsageError("--output and --save-state name the same file")
+    for path in filter(None, (output, state)):
+        check_format(path)
 
 
 def _row(name: str, array: Array) -> list[str]:

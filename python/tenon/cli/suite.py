@@ -3,19 +3,20 @@
 import argparse
 import contextlib
 import math
-import os
 import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tenon._files import replacing
+from tenon import _runtime
+from tenon._files import protect, replacing
 from tenon.cli.console import UsageError, printable, table
 from tenon.cli.model_options import add_threads_argument
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE
 from tenon.errors import Error
 from tenon.suite import cache
 from tenon.suite.baseline import Changes, changes_since
+from tenon.suite.folders import files_for
 from tenon.suite.processes import Limits
 from tenon.suite.report import markdown, outline, page, terminal
 from tenon.suite.results import STAGES, Criteria, Report, load_report, merge_reports
@@ -52,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("how to run it").add_argument
     tolerance, limit = _number(float, False), _number(float, True)
-    add("--rtol", type=tolerance, help="of the largest expected value (default: 1e-4 for f32)")
+    add("--rtol", type=tolerance, help="of a value's scale (default: 1e-4 for f32)")
     add("--atol", type=tolerance, help=f"default: {ABSOLUTE_TOLERANCE}")
     add("-j", "--jobs", type=_number(int, True), default=1, metavar="N", help="models at once")
     add("--timeout", type=limit, metavar="SECONDS", help=f"for a model (default: {USUAL_SECONDS})")
@@ -105,15 +106,7 @@ def execute(arguments: argparse.Namespace) -> None:
         return
     # A mistake here must not come to light only after a long run.
     baseline = load_report(arguments.baseline) if arguments.baseline else None
-    for path in map(Path, filter(None, (arguments.json, arguments.markdown, arguments.html))):
-        if path.is_dir() or not path.parent.is_dir():
-            raise UsageError(f"cannot write '{path}': it is a folder, or its folder is missing")
-    if (
-        baseline
-        and arguments.json
-        and Path(arguments.json).resolve() == Path(arguments.baseline).resolve()
-    ):
-        raise UsageError("--json would replace the baseline; name another file")
+    _check_outputs(arguments)
 
     report = merge_reports(arguments.merge) if arguments.merge else _run(arguments)
     changes = changes_since(baseline, report) if baseline else None
@@ -125,6 +118,22 @@ def execute(arguments: argparse.Namespace) -> None:
                 file.write(render(report, changes).encode())
     print(terminal.render(report, changes), flush=True)
     _judge(report, changes)
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    paths = [*map(Path, filter(None, (arguments.json, arguments.markdown, arguments.html)))]
+    for path in paths:
+        if path.is_dir() or not path.parent.is_dir():
+            raise UsageError(f"cannot write '{path}': it is a folder, or its folder is missing")
+    files = [path.resolve() for path in paths if not _is_stream(path)]
+    if len(set(files)) < len(files):
+        raise UsageError("two reports would go to the same file")
+    protect({Path(arguments.baseline or ""): "the baseline"}, *paths)
+    protect(dict.fromkeys(map(Path, arguments.merge or ()), "a report to merge"), *paths)
+    if not arguments.merge and any(map(Path.is_file, paths)):
+        for subject in select(arguments.names, arguments.route or ["onnx"], arguments.full):
+            if isinstance(subject.source, Path):
+                protect(files_for(subject.source), *paths)
 
 
 def _subjects(arguments: argparse.Namespace) -> list[Subject]:
@@ -139,7 +148,7 @@ def _run(arguments: argparse.Namespace) -> Report:
     subjects = _subjects(arguments)
     atol = ABSOLUTE_TOLERANCE if arguments.atol is None else arguments.atol
     criteria = Criteria(arguments.until or STAGES[-1], arguments.rtol, atol)
-    threads = arguments.threads or max(len(os.sched_getaffinity(0)) // arguments.jobs, 1)
+    threads = arguments.threads or max(_runtime.usable_cpus() // arguments.jobs, 1)
     shards = ["{}/{}".format(*arguments.shard)] if arguments.shard else []
     report = Report(criteria, [environment(threads)], shards)
     if (arguments.resume or arguments.retry) and Path(arguments.json).exists():
@@ -175,7 +184,7 @@ def _is_stream(path: Path) -> bool:
 
 
 def _limits(arguments: argparse.Namespace) -> Limits:
-    whole = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    whole = _runtime.usable_memory()
     share = USUAL_MEMORY_SHARE * whole / arguments.jobs
     memory = arguments.memory * 1e9 if arguments.memory else share
     return Limits(arguments.timeout or USUAL_SECONDS, int(min(memory, whole)))

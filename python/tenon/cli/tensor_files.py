@@ -7,10 +7,29 @@ import numpy as np
 
 from tenon import tensor_formats
 from tenon._arrays import EXTENDED_NAMES, Array
-from tenon._files import replacing
+from tenon._files import Inputs, replacing
 from tenon.cli.console import UsageError
 from tenon.errors import InputError
 from tenon.model import Port, quoted
+
+SUFFIXES = (".npz", ".safetensors", ".npy", ".pb")
+
+
+def files_of(sources: Sequence[str], option: str) -> Inputs:
+    """Every file that one of `sources`, as `FILE` or `NAME=FILE`, may stand for."""
+    paths = [
+        source[at:]
+        for source in sources
+        for at in range(len(source))
+        if not at or source[at - 1] == "="
+    ]
+    return dict.fromkeys(map(Path, paths), f"a file of {option}")
+
+
+def check_format(path: str) -> None:
+    """One without a suffix, such as a pipe, gets `.npz`."""
+    if Path(path).suffix not in ("", *SUFFIXES):
+        raise UsageError(f"cannot write arrays as '{path}'; the formats are {', '.join(SUFFIXES)}")
 
 
 def read_arrays(sources: Sequence[str], ports: Sequence[Port], role: str) -> dict[str, Array]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 from tenon._arrays import Array
 from tenon._child import Progress
+from tenon.drop_in.options import DATA_FOLDER_ENTRY
 from tenon.errors import Error
 
 FEWEST_CALLS = 3
@@ -39,7 +40,12 @@ def time_calls(
 
 
 def time_onnxruntime(
-    path: str, names: list[str], inputs: Mapping[str, Array], threads: int, seconds: float
+    path: str,
+    names: list[str],
+    inputs: Mapping[str, Array],
+    threads: int,
+    seconds: float,
+    data_dir: str | None = None,
 ) -> tuple[list[Array], list[float]]:
     """The outputs called `names`, and the times. Run it in a process that then ends."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -48,6 +54,8 @@ def time_onnxruntime(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
+    if data_dir:
+        options.add_session_config_entry(DATA_FOLDER_ENTRY, data_dir)
     try:
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         return session.run(names, inputs), time_calls(lambda: session.run(names, inputs), seconds)

@@ -7,7 +7,8 @@ import subprocess
 import tempfile
 
 from tenon.debug.failure import Failure
-from tenon.debug.worker import ENVIRONMENT, describe_status, stop_group
+from tenon.debug.guard import Guard
+from tenon.debug.worker import ENVIRONMENT, describe_status
 from tenon.errors import Error
 
 # What a shell ends with for a program that is missing, or is not executable.
@@ -49,12 +50,14 @@ def run_command(line: str, timeout: float, match: str | None) -> Failure | None:
             env=os.environ | ENVIRONMENT,
             start_new_session=True,
         )
+        guard = Guard(process.pid)
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
             return Failure("hang", f"the command has not ended after {timeout:g} s")
         finally:
-            stop_group(process)
+            guard.stop_group()
+            process.wait()
         log.seek(0)
         text = log.read().decode(errors="replace")
     if match and match in text:

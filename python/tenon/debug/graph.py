@@ -12,6 +12,7 @@ import numpy as np
 
 from tenon._arrays import Array, dtype_named, type_name
 from tenon._child import serve
+from tenon._files import Inputs
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,10 @@ class Graph(contextlib.ExitStack):
         super().__init__()
         self.flags = [*flags, *statements]
         self._statements = statements
+        self.sources: Inputs = {}
         with contextlib.ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tenon-")))
-            self.server = stack.enter_context(serve(self.flags))
+            self.server = stack.enter_context(serve(self.flags, inputs=self.sources))
             listing = self.server.ask("list")
             self.push(stack.pop_all())
         self.suffix: str = listing["suffix"]

@@ -18,7 +18,7 @@ from tenon._files import memory_file, path_of
 from tenon.debug.eager import load_eager
 from tenon.debug.graph import load_array, store_array
 from tenon.errors import CompileError, RunError
-from tenon.model import load
+from tenon.model import load_fresh
 
 Run = Callable[[Mapping[str, Array]], Sequence[Any]]
 """Gives a result for each output, and writes to the inputs if the model does."""
@@ -37,7 +37,7 @@ ONNXRUNTIME_LEVELS = {
 def load_tenon(file: str, flags: Sequence[str]) -> Run:
     with memory_file("tenon-artifact") as artifact:
         run_compiler([file, "-o", path_of(artifact), *flags], files=[artifact])
-        model = load(path_of(artifact))
+        model = load_fresh(artifact)
     return lambda inputs: model.session().run(list(inputs.values()))
 
 

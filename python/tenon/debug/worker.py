@@ -17,6 +17,7 @@ import numpy as np
 
 from tenon._arrays import Array, is_torch_tensor, to_array
 from tenon.debug.failure import Failure, Kind
+from tenon.debug.guard import Guard
 from tenon.debug.runners import LOADERS, Run
 from tenon.errors import Error, InternalError, OptionError
 
@@ -30,13 +31,6 @@ START = (
 )
 
 
-def stop_group(process: "subprocess.Popen[bytes]") -> None:
-    """Ends a process that has a session of its own, and whatever that has started."""
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-
-
 class Worker:
     """The caller's end. It starts a process when it has none."""
 
@@ -44,7 +38,7 @@ class Worker:
         self._timeout = timeout
         self._environment = {**os.environ, **ENVIRONMENT, "TMPDIR": folder}
         self._log = Path(folder, f"worker{id(self)}.log")
-        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._running: tuple[subprocess.Popen[bytes], Connection, Guard] | None = None
 
     @property
     def is_running(self) -> bool:
@@ -52,7 +46,7 @@ class Worker:
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Calls a method of the process's `_Host`."""
-        process, connection = self._running = self._running or self._start()
+        process, connection, _ = self._running = self._running or self._start()
         self._log.write_bytes(b"")
         try:
             connection.send((method, arguments))
@@ -71,11 +65,13 @@ class Worker:
 
     def stop(self) -> None:
         if self._running:
-            stop_group(self._running[0])
-            self._running[1].close()
+            process, connection, guard = self._running
+            guard.stop_group()
+            process.wait()
+            connection.close()
         self._running = None
 
-    def _start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
+    def _start(self) -> tuple["subprocess.Popen[bytes]", Connection, Guard]:
         ours, theirs = Pipe()
         with theirs, self._log.open("ab") as log:
             process = subprocess.Popen(
@@ -87,10 +83,11 @@ class Worker:
                 env=self._environment,
                 start_new_session=True,
             )
+        guard = Guard(process.pid)
         # The time that Python takes to start must not count as the engine's.
         with contextlib.suppress(EOFError):
             ours.recv()
-        return process, ours
+        return process, ours, guard
 
 
 def _send(connection: Connection, result: Any) -> None:

@@ -15,7 +15,7 @@ from tenon.limits import POLLING_SECONDS, check_limits
 Result = TypeVar("Result")
 
 # Each call that runs at once keeps an arena. With two, one slow callback holds up no others.
-WORKERS = max(len(os.sched_getaffinity(0)), 2)
+WORKERS = max(_runtime.usable_cpus(), 2)
 
 _pool: ThreadPoolExecutor
 

@@ -1,5 +1,6 @@
 """Options and providers. Those that only tune ONNX Runtime are accepted, and change nothing."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,13 @@ from tenon.limits import Limits
 
 PROVIDER = "CPUExecutionProvider"
 WARNING_SEVERITY = 2
+DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+# Entries that ask for what Tenon cannot do, with the value that does so, and what it asks for.
+REFUSED_ENTRIES = {
+    "session.load_model_format": ("ORT", "read ONNX Runtime's own format"),
+    "session.disable_cpu_ep_fallback": ("1", "keep work off the CPU"),
+    "ep.context_enable": ("1", "write a model for a provider; use 'tenon compile'"),
+}
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -75,6 +83,11 @@ class SessionOptions:
     def add_external_initializers(self, names: Sequence[str], values: object) -> NoReturn:
         self.add_initializer(", ".join(names), values)
 
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: object, lengths: object
+    ) -> NoReturn:
+        self.add_initializer(", ".join(names), buffers)
+
 
 @dataclass(slots=True)
 class RunOptions:
@@ -94,11 +107,24 @@ class RunOptions:
     def terminate(self, value: bool) -> None:
         self._limits._is_cancelled = bool(value)
 
+    def add_active_adapter(self, adapter: object) -> NoReturn:
+        raise OptionError("Tenon has no adapters; give their weights as inputs of the call")
+
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
+
+
+def check_options(options: SessionOptions) -> None:
+    for key, (value, request) in REFUSED_ENTRIES.items():
+        if options._entries.get(key) == value:
+            raise OptionError(f"'{key}' is '{value}', and Tenon cannot {request}")
+    if path := os.fsdecode(options.optimized_model_filepath):
+        usual = "ORT" if path.lower().endswith(".ort") else "ONNX"
+        if (options._entries.get("session.save_model_format") or usual) == "ORT":
+            raise OptionError(f"Tenon cannot write '{path}' in ONNX Runtime's own format")
 
 
 def _entry(entries: dict[str, str], key: str) -> str:

@@ -12,10 +12,17 @@ import numpy as np
 
 from tenon._cache import Content
 from tenon._containers import Group, group
-from tenon._files import StrPath, replacing
+from tenon._files import StrPath, is_same_file, protect, replacing
 from tenon.drop_in import background
 from tenon.drop_in.description import Declared, Description, ModelMetadata, NodeArg
-from tenon.drop_in.options import PROVIDER, RunOptions, SessionOptions, check_providers
+from tenon.drop_in.options import (
+    DATA_FOLDER_ENTRY,
+    PROVIDER,
+    RunOptions,
+    SessionOptions,
+    check_options,
+    check_providers,
+)
 from tenon.drop_in.profile import Profile
 from tenon.drop_in.source import Source, open_other
 from tenon.drop_in.values import IOBinding, OrtValue, type_of, unwrapped
@@ -26,8 +33,6 @@ from tenon.model import Model, quoted
 Feed = Mapping[str, Any]
 Names = Sequence[str] | None
 
-DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
-
 
 class MissingInputError(InputError, ValueError):
     """ONNX Runtime raises a `ValueError` for this."""
@@ -36,7 +41,8 @@ class MissingInputError(InputError, ValueError):
 class InferenceSession:
     """Runs an ONNX model as `onnxruntime.InferenceSession` does, after compiling it once.
 
-    The compiled model is kept on disk, under `TENON_CACHE_DIR`. A `.tenon` file's path works too.
+    What is compiled from a path is kept on disk, under `TENON_CACHE_DIR`. A `.tenon` file's path
+    works too.
     """
 
     def __init__(
@@ -51,24 +57,33 @@ class InferenceSession:
             raise TypeError(f"give a path or bytes, not {type(path_or_bytes).__name__}")
         check_providers(providers, provider_options)
         self._options = options = copy.deepcopy(sess_options) or SessionOptions()
+        check_options(options)
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
 
+        data_dir = options._entries.get(DATA_FOLDER_ENTRY) or None
+
         with self._timing("session_initialization"):
             self._variants = None
+            self._fixed: list[tuple[str, int, int]] = []
             with contextlib.suppress(OSError, ValueError):
-                read = Source(source, options._entries.get(DATA_FOLDER_ENTRY))
+                read = Source(source, data_dir)
                 self._variants, description = Variants(read, options), read.description
             if self._variants:
                 self._usual = self._variants.usual()
+                sources = dict.fromkeys(read.external_files or (), "the model's weights")
             else:
-                self._usual = open_other(source, max(options.intra_op_num_threads, 0) or None)
-                description = _describe_ports(self._usual)
+                threads = max(options.intra_op_num_threads, 0) or None
+                self._usual = open_other(source, data_dir, threads)
+                description, sources = _describe_ports(self._usual), self._usual._sources
+                self._fixed = _fix_dims(description.inputs, options._sizes_by_name)
         self._description = description
         self._positions = {each.name: at for at, each in enumerate(description.outputs)}
         self._names = {each.name for each in description.inputs}
-        if options.optimized_model_filepath:
-            _copy(source, options.optimized_model_filepath)
+        path = options.optimized_model_filepath
+        if path and not (isinstance(source, Path) and is_same_file(source, path)):
+            protect(sources, path)
+            _copy(source, path)
 
     def run(
         self, output_names: Names, input_feed: Feed, run_options: RunOptions | None = None
@@ -192,6 +207,11 @@ class InferenceSession:
             feed = self._completed(feed)
             model = self._variants.for_feed(feed) if self._variants else model
         assert model
+        for name, axis, size in self._fixed:
+            if (given := np.shape(feed[name])[axis : axis + 1]) and given != (size,):
+                raise InputError(
+                    f"axis {axis} of input '{name}' is {given[0]}, and the options fix it at {size}"
+                )
         try:
             return model.run(feed)
         except InputError:
@@ -227,6 +247,17 @@ def _describe_ports(model: Model) -> Description:
         [*map(_declared_by, group(ports))] for ports in (model.inputs, model.outputs)
     )
     return Description(inputs, [], outputs, ModelMetadata(), [])
+
+
+def _fix_dims(inputs: list[Declared], sizes: Mapping[str, int]) -> list[tuple[str, int, int]]:
+    """For a model that was compiled without `sizes`. Returns each input, axis and size to check."""
+    fixed = []
+    for each in inputs:
+        for axis, dim in enumerate(each.shape):
+            if isinstance(dim, str) and dim in sizes:
+                each.shape[axis] = sizes[dim]
+                fixed.append((each.name, axis, sizes[dim]))
+    return fixed
 
 
 def _merged(declared: NodeArg, inferred: NodeArg, input_dims: set[int | str | None]) -> NodeArg:

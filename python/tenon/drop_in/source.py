@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tenon._cache import Content, stamps_of
+from tenon._files import is_stored
+from tenon._trust import named_program
 from tenon.drop_in.description import describe
 from tenon.errors import CompileError
 from tenon.model import ARTIFACT_MAGIC, Model, load
@@ -21,7 +23,7 @@ def view(content: Content) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
 
 
-def open_other(content: Content, threads: int | None) -> Model:
+def open_other(content: Content, data_dir: str | None, threads: int | None) -> Model:
     """A compiled model, or another kind of source, or what the compiler will say is neither."""
     from tenon.compiler import compile
 
@@ -30,28 +32,8 @@ def open_other(content: Content, threads: int | None) -> Model:
     except (OSError, ValueError):
         is_artifact = False
     if is_artifact:
-        return load(_named(content, ".tenon", "a compiled model"), threads=threads)
-    refuse_hidden_program(content)
-    return compile(content, threads=threads)
-
-
-def refuse_hidden_program(content: Content) -> None:
-    """One file can be both an ONNX model and an archive."""
-    from tenon._sources import is_saved_program
-
-    if is_saved_program(content):
-        _named(content, ".pt2", "a PyTorch program")
-
-
-def _named(content: Content, suffix: str, kind: str) -> Path:
-    """Callers take an ONNX file for data, so what can run code must say so by its name."""
-    if isinstance(content, Path) and content.suffix == suffix:
-        return content
-    title = f"'{content}'" if isinstance(content, Path) else "the model in memory"
-    raise CompileError(
-        f"{title} is {kind}, which can run any code; "
-        f"if you trust it, give the path of a file whose name ends in {suffix}"
-    )
+        return load(named_program(content, ".tenon", "a compiled model"), threads=threads)
+    return compile(content, data_dir=data_dir, threads=threads)
 
 
 class Source:
@@ -60,8 +42,10 @@ class Source:
     def __init__(self, content: Content, data_dir: str | None) -> None:
         self._content = content = content.absolute() if isinstance(content, Path) else content
         self._stamp = _stamps([content])
-        self.data_dir = content.parent if isinstance(content, Path) else Path(data_dir or ".")
-        self.data_dir = self.data_dir.absolute()
+        self.data_dir = Path(data_dir).absolute() if data_dir else None
+        """Where external data may lie. A model in memory has no such folder of its own."""
+        if not data_dir and isinstance(content, Path) and is_stored(content):
+            self.data_dir = content.parent
         data = view(content)
         self.description = described = describe(data)
         # A copy costs as much memory as the weights, so it is only for those that expect variants.
@@ -97,6 +81,8 @@ class Source:
 
         The cache needs them without starting the compiler, whose rule is in ExternalFiles.cpp.
         """
+        if self.data_dir is None:
+            return None if self.description.external_files else []
         folder = Path(os.path.realpath(self.data_dir))
         beside = self._content.resolve().parent if isinstance(self._content, Path) else folder
         allowed = [folder, *_blob_folders(folder)]

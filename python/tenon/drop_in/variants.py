@@ -19,7 +19,7 @@ from tenon._cache import Content, load_or_compile
 from tenon.drop_in.background import wait_for, within_limits
 from tenon.drop_in.description import Declared, without_initializers
 from tenon.drop_in.options import SessionOptions, shows_warnings
-from tenon.drop_in.source import Source, refuse_hidden_program, view
+from tenon.drop_in.source import Source, view
 from tenon.errors import CompileError, CompileWarning
 from tenon.model import Model
 
@@ -149,7 +149,6 @@ class Variants:
 
         if variant.overridden:
             content = without_initializers(view(content), variant.overridden)
-        refuse_hidden_program(content)
         shapes, data_dir = self._shapes(variant), self._source.data_dir
         with contextlib.ExitStack() as stack:
             if not shows_warnings(self._options):

@@ -1,5 +1,6 @@
 """Finds the test data that lies beside a user's ONNX file."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tenon._files import Inputs
 from tenon._sources import prepared
 from tenon.debug.engines import Engine
 from tenon.debug.examples import make_examples
 from tenon.debug.graph import Graph
+from tenon.drop_in.description import describe
+from tenon.drop_in.source import view
 from tenon.errors import InputError
 from tenon.model import quoted
 from tenon.suite.samples import Sample, Specimen, shapes_title
@@ -31,6 +35,15 @@ def read_specimen(file: Path) -> Specimen:
     ] or _made_up(file)
     sources = {"ONNX Runtime" if each.expected is None else "test data" for each in samples}
     return Specimen(file, samples, " and ".join(sorted(sources)))
+
+
+def files_for(file: Path) -> Inputs:
+    """The model, and all that may be read for it."""
+    data = [*file.parent.glob("*.npz"), *file.parent.glob("test_data_set_*/*.pb")]
+    weights: list[Path] = []
+    with contextlib.suppress(OSError, ValueError):
+        weights = [file.parent / name for name in describe(view(file)).external_files]
+    return dict.fromkeys(data, "test data") | dict.fromkeys([file, *weights], "a model")
 
 
 def _test_data_sets(

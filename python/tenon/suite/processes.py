@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from tenon.cli.console import size_text
+from tenon.debug.guard import Guard
 from tenon.suite.results import Result
 
 POLL_SECONDS = 0.1
@@ -69,6 +70,8 @@ class _Process:
             fork = multiprocessing.get_context("fork")
             self._process = fork.Process(target=self._work, args=(job, theirs))
             self._process.start()
+        assert self._process.pid
+        self._guard = Guard(self._process.pid)
 
     def poll(self) -> Result | None:
         """The result, once there is one."""
@@ -91,8 +94,7 @@ class _Process:
 
     def close(self) -> None:
         self._process.kill()
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid or 0, signal.SIGKILL)
+        self._guard.stop_group()
         self._process.join()
         self._process.close()
         self.connection.close()
@@ -110,9 +112,11 @@ class _Process:
         connection.send((job.result, True))
 
     def _describe_crash(self, status: int) -> str:
-        cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+        ending = f"crashed ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
+        if status == -signal.SIGKILL:
+            ending = "was killed, perhaps for lack of memory"
         lines = self._log.read_text(errors="replace").splitlines()[-LAST_LOG_LINES:]
-        return "\n".join([f"the process crashed ({cause})", *lines])
+        return "\n".join([f"the process {ending}", *lines])
 
 
 def _memory_of(process: str) -> int:

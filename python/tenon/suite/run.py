@@ -1,5 +1,6 @@
 """Runs the subjects, and says how to repeat each."""
 
+import dataclasses
 import functools
 import platform
 import shlex
@@ -7,6 +8,7 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 
 import tenon
+from tenon._files import private_folder
 from tenon.suite import cache
 from tenon.suite.preload import preload
 from tenon.suite.processes import Job, Limits, run_jobs
@@ -19,14 +21,16 @@ def run_subjects(
     subjects: Sequence[Subject], options: Options, jobs: int, limits: Limits, flags: Sequence[str]
 ) -> Generator[Result, None, None]:
     """`flags` are what each command needs to repeat the conditions of this run."""
+    if not all(isinstance(each.source, Path) for each in subjects):
+        # Exports are unpickled, so whoever can write there can run code here.
+        with private_folder(options.cache) as folder:
+            options = dataclasses.replace(options, cache=folder.resolve())
     to_export = [
         each
         for each in subjects
         if not isinstance(each.source, Path)
         and (options.is_fresh or not cache.folder_of(each, options.cache).exists())
     ]
-    if to_export:
-        options.cache.mkdir(parents=True, exist_ok=True)
     preload(subjects, to_export)
 
     def job_for(subject: Subject) -> Job:

@@ -136,12 +136,14 @@ Array TensorLoader::loadSparse(const TensorProto &tensor, DType dtype) {
 }
 
 Array TensorLoader::loadExternal(const TensorProto &tensor, DType dtype) {
-  StringRef location;
+  StringRef location, checksum;
   uint64_t offset = 0;
   uint64_t length = 0;
   for (auto [key, value] : tensor.externalData) {
     if (key == "location")
       location = value;
+    else if (key == "checksum")
+      checksum = value;
     else if (key == "offset" || key == "length")
       check(!value.getAsInteger(10, key == "offset" ? offset : length),
             "the {0} of its external data, '{1}', is not a number", key, value);
@@ -153,6 +155,9 @@ Array TensorLoader::loadExternal(const TensorProto &tensor, DType dtype) {
         "its external data file '{0}' is incomplete: it has {1} bytes, and the tensor takes {2} "
         "from byte {3}",
         location, file.bytes.size(), length, offset);
+  // The specification asks for SHA-1, which has 40 digits. No other kind can be compared.
+  if (checksum.size() == 40)
+    externalFiles.verify(location, file.bytes.substr(offset, length), checksum);
   return fromBytes(tensor, dtype, file.bytes.substr(offset, length), file.owner);
 }
 

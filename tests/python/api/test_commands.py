@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import tenon
@@ -33,21 +32,6 @@ def test_compile_writes_beside_the_model(command, files):
 
 def test_compile_prints_a_stage(command, files):
     assert "[batch, 4]" in command("compile", files["affine"], "--emit", "core").stdout
-
-
-@pytest.mark.parametrize("words", ["compile -o", "run -o", "run --save-state", "bench --trace"])
-def test_no_output_replaces_the_model(command, files, words):
-    shutil.copy(files["affine"], "model.onnx")
-    result = command(*words.split(), "./model.onnx", "model.onnx", status=2)
-    assert "replace the model" in result.stderr
-
-
-def test_no_output_replaces_the_weights(command, parse):
-    model = parse("g (float[4] x) => (float[4] y) { y = Mul(x, w) }")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(X[0], "w"))
-    onnx.save(model, "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
-    assert "model's weights" in command("compile", "m.onnx", "-o", "data", status=1).stderr
-    assert Path("data").read_bytes() == X[0].tobytes()
 
 
 def test_a_name_with_an_at_sign_is_no_file_of_options(command, files):

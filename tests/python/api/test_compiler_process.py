@@ -32,8 +32,9 @@ def compiler(tmp_path, monkeypatch):
         ("sys.exit(1)", tenon.CompileError, "^the cause$", 1),
         ("sys.exit(2)", tenon.OptionError, "^the cause$", 2),
         ("sys.exit(70)", tenon.InternalError, "bug in Tenon\n  the cause\n  stray", 70),
-        ("os.kill(os.getpid(), signal.SIGTERM)", tenon.InternalError, "crashed", 70),
-        ("os.kill(os.getpid(), signal.SIGKILL)", tenon.InternalError, "memory", 70),
+        ("os.kill(os.getpid(), signal.SIGSEGV)", tenon.InternalError, "crashed", 70),
+        ("os.kill(os.getpid(), signal.SIGTERM)", tenon.CompileError, "was ended", 1),
+        ("os.kill(os.getpid(), signal.SIGKILL)", tenon.CompileError, "memory", 1),
     ],
 )
 def test_each_ending_has_its_error_and_exit_status(compiler, capsys, ending, kind, words, status):

@@ -1,5 +1,6 @@
 import resource
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,7 +13,7 @@ ONES = np.ones((1, 4), np.float32)
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"threads": 3, "copy_weights": True, "verify_weights": True}]
+    "options", [{}, {"threads": 3, "copy_weights": False, "verify_weights": False}]
 )
 def test_a_saved_model_loads_as_it_was(affine, artifact, options):
     model = tenon.load(artifact, **options)
@@ -43,14 +44,44 @@ def test_a_truncated_file_is_refused(artifact, tmp_path):
         tenon.load(path)
 
 
-def test_large_weights_that_end_in_zeros_are_refused(parse, tmp_path):
-    model = parse("g (int64 i) => (float y) { y = Gather(table, i) }")
+@pytest.fixture(scope="module")
+def large(parse):
+    """A table of 20 MB, and the model that looks values up in it."""
+    model = parse("g (int64[n] i) => (float[n] y) { y = Gather(table, i) }")
     table = np.random.default_rng(0).random(5_000_000, np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
-    tenon.compile(model).save(path := tmp_path / "model.tenon")
-    path.write_bytes(path.read_bytes()[:-1000] + bytes(1000))
+    return table, tenon.compile(model)
+
+
+@pytest.mark.parametrize("position", [100_000, 2 << 20, 9_000_000, -9, -1])
+@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 5}, {"copy_weights": False}])
+def test_one_damaged_bit_in_large_weights_is_refused(large, tmp_path, position, options):
+    contents = bytearray(large[1]._native.contents())
+    contents[position] ^= 1
+    (path := tmp_path / "model.tenon").write_bytes(contents)
     with pytest.raises(tenon.LoadError, match="damaged, in its weights"):
-        tenon.load(path)
+        tenon.load(path, **options)
+    path.unlink()
+
+
+@pytest.mark.parametrize("size", [0, 21_000_000])
+def test_a_large_model_outlives_a_write_into_its_file(large, tmp_path, size):
+    table, compiled = large
+    compiled.save(path := tmp_path / "model.tenon")
+    model, session = tenon.load(path, threads=3), tenon.InferenceSession(path)
+    path.write_bytes(bytes(size))
+    every = np.arange(table.size)
+    assert np.array_equal(model(every), table)
+    assert np.array_equal(session.run(None, {"i": every})[0], table)
+
+
+def test_weights_are_mapped_only_on_request(large, tmp_path):
+    table, compiled = large
+    compiled.save(path := tmp_path / "model.tenon")
+    for is_copied in (True, False):
+        model = tenon.load(path, copy_weights=is_copied)
+        assert (str(path) in Path("/proc/self/maps").read_text()) != is_copied
+        assert model([4_999_999]) == table[-1]
 
 
 def test_a_small_model_outlives_a_write_into_its_file(affine, tmp_path):

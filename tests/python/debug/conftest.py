@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from tenon import _child
 from tenon.cli import main
 
 
@@ -17,3 +18,20 @@ def command(command, capfd):
         return result
 
     return run
+
+
+@pytest.fixture
+def plant(monkeypatch, tmp_path_factory):
+    """Compiles with a fault from now on; see `tests/faults/PlantedFault.cpp`."""
+
+    def install(fault):
+        faulty = _child.COMPILER.resolve().with_name("tenon-compile-faulty")
+        monkeypatch.setattr(_child, "COMPILER", faulty)
+        # For the processes of engines and scripts.
+        folder = tmp_path_factory.mktemp("faulty")
+        choice = f"import tenon._child; tenon._child.COMPILER = {str(faulty)!r}"
+        (folder / "sitecustomize.py").write_text(choice)
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=":")
+        monkeypatch.setenv("TENON_TEST_FAULT", fault)
+
+    return install

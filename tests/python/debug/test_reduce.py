@@ -39,8 +39,8 @@ def run_script(path="model-reduced.sh"):
     )
 
 
-def test_a_mismatch_comes_down_to_its_node_and_small_weights(command, monkeypatch):
-    monkeypatch.setenv("TENON_TEST_FAULT", "wrong:apply-requirements:product4")
+def test_a_mismatch_comes_down_to_its_node_and_small_weights(command, plant):
+    plant("wrong:apply-requirements:product4")
     command("reduce", save(network()))
     small = result()
     assert nodes_in(small) == ["product4"]
@@ -102,8 +102,8 @@ def test_a_subgraph_keeps_what_it_takes_from_outside(command):
 
 
 @pytest.mark.parametrize("kind", ["crash", "hang"])
-def test_a_crash_or_a_hang_is_reduced(command, monkeypatch, kind):
-    monkeypatch.setenv("TENON_TEST_FAULT", f"{kind}:fuse:second")
+def test_a_crash_or_a_hang_is_reduced(command, plant, kind):
+    plant(f"{kind}:fuse:second")
     graph = "f (float[2] x) => (float[2] z) { y = Neg(x)  [second] z = Exp(y) }"
     timeout = "3" if kind == "hang" else "60"
     assert f"this {kind}" in command("reduce", save(parse(graph)), "--timeout", timeout).stdout
@@ -156,7 +156,7 @@ def test_an_interrupt_leaves_the_best_result_so_far(command):
         (["--check", "false"], 2, "needs {}"),
         (["--check", "echo no {}; false", "--match", "yes"], 1, "not in the failed command"),
         (["--check", "no-such-program {}"], 1, "not found"),
-        (["-o", "model.onnx"], 2, "would replace 'model.onnx'"),
+        (["-o", "model.onnx"], 2, "would replace the model"),
     ],
 )
 def test_mistakes_are_explained(command, arguments, status, words):
@@ -179,8 +179,10 @@ def test_failures_are_the_same_apart_from_places_and_sizes():
 
 
 @pytest.mark.parametrize("kind", ["crash", "throw"])
-def test_a_bug_takes_a_few_lines_and_leaves_a_reproducer(command, monkeypatch, tmp_path, kind):
-    monkeypatch.setenv("TENON_TEST_FAULT", f"{kind}:fuse:leaky2")
+def test_a_bug_takes_a_few_lines_and_leaves_a_reproducer(
+    command, plant, monkeypatch, tmp_path, kind
+):
+    plant(f"{kind}:fuse:leaky2")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     report = command("compile", save(network()), "--assume", "seq<=9", status=70).stderr
     assert len(report.splitlines()) < 12
@@ -191,14 +193,18 @@ def test_a_bug_takes_a_few_lines_and_leaves_a_reproducer(command, monkeypatch, t
     assert "'leaky2'" in command(*repeat, status=70).stderr
 
 
-def test_a_model_in_memory_is_saved_for_the_report(monkeypatch, tmp_path):
-    monkeypatch.setenv("TENON_TEST_FAULT", "throw:fuse:leaky2")
+def test_a_model_in_memory_is_not_saved_for_the_report(plant, monkeypatch, tmp_path):
+    plant("throw:fuse:leaky2")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with pytest.raises(tenon.InternalError, match="a planted fault") as error:
+    with pytest.raises(tenon.InternalError, match=r"a planted fault\n.*the model is in memory"):
         tenon.compile(network())
-    assert (
-        onnx.load(re.search(r"tenon compile (\S+)", str(error.value))[1], "protobuf") == network()
-    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_installed_compiler_plants_no_fault(monkeypatch):
+    monkeypatch.setenv("TENON_TEST_FAULT", "wrong:fuse:")
+    model = tenon.compile(parse("f (float[1] x) => (float[1] y) { y = Neg(x) }"))
+    assert model([20]).tolist() == [-20]
 
 
 def test_a_name_is_not_put_where_the_shell_would_run_it(command):

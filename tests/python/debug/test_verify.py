@@ -51,15 +51,15 @@ def test_it_names_the_wrong_node_and_where_its_error_is(command, model):
 
 
 @pytest.mark.parametrize("optimization", ["simplify-ops", "fuse"])
-def test_it_names_the_optimisation_at_fault(command, model, monkeypatch, optimization):
-    monkeypatch.setenv("TENON_TEST_FAULT", f"wrong:{optimization}:squash2")
+def test_it_names_the_optimisation_at_fault(command, model, plant, optimization):
+    plant(f"wrong:{optimization}:squash2")
     report = command("verify", model, "--dim", "batch=1", "--dim", "seq=2", status=1).stdout
     assert BLAME + "Tanh node 'squash2'" in report
     assert f"The optimisation at fault is '{optimization}'" in report
 
 
-def test_watching_inner_values_hides_no_fault(command, model, monkeypatch):
-    monkeypatch.setenv("TENON_TEST_FAULT", "hidden:fuse:leaky3")
+def test_watching_inner_values_hides_no_fault(command, model, plant):
+    plant("hidden:fuse:leaky3")
     report = command("verify", model, status=1).stdout
     assert "wrong together:\n  LeakyRelu node 'leaky3'\n  Add node 'sum3'\n  result" in report
     assert "The optimisation at fault is 'fuse'" in report
@@ -123,8 +123,8 @@ def test_the_optional_engines_run(command, engine):
     assert command("verify", "model.onnx", "--engine", engine).stdout.count("match: ") == 3
 
 
-def test_aten_text_is_compared_with_eager_pytorch(command, monkeypatch):
-    monkeypatch.setenv("TENON_TEST_FAULT", "wrong:apply-requirements:aten.gelu")
+def test_aten_text_is_compared_with_eager_pytorch(command, plant):
+    plant("wrong:apply-requirements:aten.gelu")
     report = command("verify", aten(), status=1).stdout
     assert "Comparing tenon with torch" in report
     assert BLAME + "aten.gelu at model.mlir:18" in report

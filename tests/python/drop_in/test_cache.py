@@ -182,6 +182,33 @@ def test_what_was_used_longest_ago_makes_room(cache, save, compiles, monkeypatch
     assert (factor_of(paths[3]), len(compiles)) == (3, 4)
 
 
+def test_a_model_in_memory_is_not_cached(cache, save):
+    model = onnx.load(save(2)).SerializeToString()
+    assert (factor_of(model), cache.exists()) == (2, False)
+
+
+def test_a_folder_that_others_can_write_to_gets_a_private_one(cache, save, compiles):
+    cache.mkdir()
+    cache.chmod(0o777)
+    assert [factor_of(path := save(2)), factor_of(path), len(compiles)] == [2, 2, 1]
+    [own] = cache.iterdir()
+    assert {each.stat().st_mode & 0o077 for each in (own, *own.iterdir())} == {0}
+    [entry] = own.glob("*.tenon")
+    entry.chmod(0o666)
+    assert (factor_of(path), len(compiles), entry.stat().st_mode & 0o777) == (2, 2, 0o600)
+    own.chmod(0o777)
+    with pytest.warns(tenon.CompileWarning, match="other users can write"):
+        assert (factor_of(path), len(compiles)) == (2, 3)
+
+
+def test_the_options_name_the_folder_of_the_weights(cache, save):
+    base, options = save(2), tenon.SessionOptions()
+    key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(key, str(save(3, "tuned").parent))
+    factors = [factor_of(base), factor_of(base, options), factor_of(base.read_bytes(), options)]
+    assert factors == [2, 3, 3]
+
+
 def test_a_cache_that_cannot_serve_is_done_without(cache, save, monkeypatch):
     path = save(2)
     cache.write_text("a file in the way")

@@ -49,9 +49,26 @@ def test_a_decomposed_program(net):
     assert_agrees(tenon.compile(program), net, *CALLS)
 
 
-def test_a_saved_program_by_path_and_as_bytes(net, saved):
-    for source in (saved, saved.read_bytes()):
-        assert_agrees(tenon.compile(source), net, *CALLS)
+def test_a_saved_program_is_loaded_only_under_its_own_name(net, saved, tmp_path):
+    assert_agrees(tenon.compile(saved), net, *CALLS)
+    (hidden := tmp_path / "model.onnx").write_bytes(saved.read_bytes())
+    for source in (hidden, saved.read_bytes(), {"first": hidden}):
+        with pytest.raises(tenon.CompileError, match="can run any code"):
+            tenon.compile(source)
+    with pytest.raises(tenon.CompileError, match="can run any code"):
+        tenon.export(hidden)
+    for name in ("compile", "run", "bench", "inspect", "verify", "reduce"):
+        assert main([name, str(hidden)]) == 1
+
+
+def test_a_saved_program_with_damaged_weights_is_refused(net, saved, tmp_path):
+    weight = max(net.parameters(), key=torch.numel).detach().numpy().tobytes()
+    assert weight in saved.read_bytes()
+    (path := tmp_path / "bad.pt2").write_bytes(
+        saved.read_bytes().replace(weight, bytes(len(weight)))
+    )
+    with pytest.raises(tenon.CompileError, match="damaged"):
+        tenon.compile(path)
 
 
 def test_the_commands_take_a_saved_program(net, saved, tmp_path):

@@ -28,7 +28,7 @@ def test_a_crash_fails_one_job_at_its_stage():
 
     crashed, after = run(crash, succeed)
     assert (crashed.status, crashed.stage, after.status) == ("failed", "run", "passed")
-    assert crashed.error == "the process crashed (Killed)\nlast words"
+    assert crashed.error == "the process was killed, perhaps for lack of memory\nlast words"
 
 
 def test_a_hang_is_ended_with_what_it_started():

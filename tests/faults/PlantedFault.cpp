@@ -1,12 +1,19 @@
-#include "driver/PlantedFault.h"
+/// Makes `tenon-compile-faulty`, for the tests of `tenon verify` and `tenon reduce`. If
+/// `TENON_TEST_FAULT` is `KIND:PASS:NODE`, then PASS goes wrong at a node whose description has
+/// NODE:
+///
+/// - `wrong` scales the node's result by 1.05, and `hidden` does so unless that is an output.
+/// - `throw`, `crash` and `hang` stop the compiler.
 
 #include "core/builder/Builder.h"
+#include "driver/Pipeline.h"
 #include "interpreter/Interpreter.h"
 
 #include <csignal>
 #include <unistd.h>
 
 namespace tenon {
+namespace {
 
 void plantFault(mlir::func::FuncOp function, StringRef pass) {
   SmallVector<StringRef, 3> parts;
@@ -34,10 +41,14 @@ void plantFault(mlir::func::FuncOp function, StringRef pass) {
   if (kind == "crash")
     std::raise(SIGSEGV);
   if (kind == "hang")
-    pause();
+    for (;;)
+      pause();
   Tensor scaled = builder.refine(tensorOf(result) * 1.05, shapeOf(result));
   for (mlir::OpOperand *use : users)
     use->set(valueOf(scaled));
 }
 
+[[maybe_unused]] const bool isInstalled = (beforePass = plantFault);
+
+} // namespace
 } // namespace tenon
