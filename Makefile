@@ -9,6 +9,8 @@
 
 JOBS ?= $(shell nproc)
 PYTHON := .venv/bin/python
+# The environment of the examples. Another one gets only their packages, and shares the build.
+VENV := .venv
 # The programs of the MLIR installation that build/ was configured with.
 LLVM_BIN = $(shell sed -n 's/^CMAKE_PREFIX_PATH:[A-Z]*=//p' build/CMakeCache.txt)/bin
 NINJA = $(shell sed -n 's/^CMAKE_MAKE_PROGRAM:[A-Z]*=//p' build/CMakeCache.txt) -C build -j $(JOBS)
@@ -21,11 +23,11 @@ export CI := true
 setup: build/configured
 	$(NINJA)
 
-demo: setup .venv/installed-demo
-	$(PYTHON) examples/embed_sentences.py
+demo: setup $(VENV)/installed-demo
+	$(VENV)/bin/python examples/embed_sentences.py $(ARGS)
 
-chat transcribe: setup .venv/installed-examples
-	$(PYTHON) examples/$@.py $(ARGS)
+chat transcribe: setup $(VENV)/installed-examples
+	$(VENV)/bin/python examples/$@.py $(ARGS)
 
 test: setup .venv/installed-test
 	$(NINJA) check-unit
@@ -49,6 +51,12 @@ format: build/configured .venv/installed-lint
 
 docs: build/configured
 	$(PYTHON) scripts/dialect_reference.py --llvm-bin $(LLVM_BIN)
+
+.PHONY: constraints
+constraints: build/configured
+	.venv/bin/uv pip compile pyproject.toml --all-extras --universal --python-version 3.10 --quiet \
+	  --no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt \
+	  $(or $(ARGS),--upgrade)
 
 bench: setup .venv/installed-bench
 	$(PYTHON) -m benchmarks $(ARGS)
@@ -149,7 +157,8 @@ models: setup .venv/installed-suite
 	  --json build/models.json $(ARGS); status=$$?; \
 	  $(PYTHON) scripts/models_page.py build/models.json && exit $$status
 
-build/configured: scripts/configure.sh CMakePresets.json pyproject.toml $(if $(wildcard $(PYTHON)),,.venv)
+build/configured: scripts/configure.sh CMakePresets.json pyproject.toml constraints.txt \
+  $(if $(wildcard $(PYTHON)),,.venv)
 	scripts/configure.sh
 	@touch $@
 
@@ -159,3 +168,10 @@ build/configured: scripts/configure.sh CMakePresets.json pyproject.toml $(if $(w
 .venv/installed-%: build/configured
 	scripts/install-python-packages.sh $*
 	@touch $@
+
+ifneq ($(VENV),.venv)
+$(VENV)/installed-%: build/configured
+	$(PYTHON) -m venv $(VENV)
+	scripts/install-python-packages.sh $* $(VENV)
+	@touch $@
+endif

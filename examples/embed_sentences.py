@@ -1,6 +1,8 @@
 """Compiles a sentence encoder once, and runs it on batches of different sizes and lengths."""
 
+import argparse
 import statistics
+import sys
 import time
 import timeit
 from collections.abc import Callable
@@ -36,17 +38,32 @@ BATCHES = [
 Tokenize = Callable[[str], list[int]]
 
 
-def fetch_model() -> tuple[str | bytes, Tokenize]:
+def read_tokenizer(path: str) -> Tokenize:
+    tokenizer = Tokenizer.from_file(path)
+    # From tokenizers 1.0 on, only a compiled tokenizer encodes. transformers needs an older one.
+    if hasattr(tokenizer, "compile"):
+        tokenizer = tokenizer.compile()
+
+    def tokenize(sentence: str) -> list[int]:
+        encoding = tokenizer.encode(sentence)
+        # The file asks for padding to a fixed length.
+        return list(encoding.ids[: sum(encoding.attention_mask)])
+
+    return tokenize
+
+
+def fetch_model(may_fall_back: bool = True) -> tuple[str | bytes, Tokenize]:
     print(f"Fetching {REPOSITORY}", flush=True)
     try:
-        path = hf_hub_download(REPOSITORY, "onnx/model.onnx")
-        tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+        model = hf_hub_download(REPOSITORY, "onnx/model.onnx")
+        tokenizer = hf_hub_download(REPOSITORY, "tokenizer.json")
     except Exception as error:
+        if not may_fall_back:
+            sys.exit(f"error: cannot fetch {REPOSITORY}: {error}")
         print(f"Hugging Face cannot be reached ({type(error).__name__}).")
         print("Using a small generated transformer: untrained, it only notices shared words.")
         return small_transformer.build(), small_transformer.tokenize
-    tokenizer.no_padding()
-    return path, lambda sentence: list(tokenizer.encode(sentence).ids)
+    return model, read_tokenizer(tokenizer)
 
 
 def pad(rows: list[list[int]]) -> dict[str, NDArray[Any]]:
@@ -69,7 +86,9 @@ def median_seconds(model: tenon.Model, inputs: dict[str, NDArray[Any]]) -> float
 
 
 def main() -> None:
-    source, tokenize = fetch_model()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-fallback", action="store_true", help="fail without the real model")
+    source, tokenize = fetch_model(may_fall_back=not parser.parse_args().no_fallback)
     start = time.perf_counter()
     model = tenon.compile(source, shape={"*": ["batch", "seq"]})
     print(f"Compiled in {time.perf_counter() - start:.1f} s")

@@ -52,11 +52,12 @@ def main() -> None:
     parser.add_argument("input", type=Path, help="a text file with one sentence on each line")
     parser.add_argument("output", type=Path, help="a folder for the Parquet files")
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--fallback", action="store_true", help="offline, use an untrained model")
     arguments = parser.parse_args()
     if not arguments.input.is_file():
         parser.error(f"'{arguments.input}' is no file")
 
-    source, tokenize = fetch_model()
+    source, tokenize = fetch_model(may_fall_back=arguments.fallback)
     # Ray gives each worker one core.
     model = tenon.compile(source, shape={"*": ["batch", "seq"]}, threads=1)
     with tempfile.TemporaryDirectory() as home:

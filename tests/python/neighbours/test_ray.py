@@ -18,7 +18,7 @@ def test_ray_data_embeds_as_onnxruntime_does(tmp_path, monkeypatch):
     (tmp_path / "in.txt").write_text("\n".join(lines))
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     example = [sys.executable, EXAMPLES / "embed_with_ray.py", "in.txt", "out", "--workers=2"]
-    subprocess.run(example, cwd=tmp_path, env=offline, check=True, timeout=600)
+    subprocess.run([*example, "--fallback"], cwd=tmp_path, env=offline, check=True, timeout=600)
 
     rows = parquet.read_table(tmp_path / "out").to_pylist()
     assert sorted(row["text"] for row in rows) == sorted(lines)
