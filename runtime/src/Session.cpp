@@ -101,6 +101,8 @@ Session::Session(std::shared_ptr<const Model> loaded)
   extendState = [](TenonContext *context, int64_t argument, int64_t length) {
     of(context).extend(argument, length);
   };
+  saveState = [](TenonContext *context, int64_t argument, const int64_t *starts, int64_t count,
+                 int64_t length) { of(context).save(argument, std::span(starts, count), length); };
 }
 
 void Session::run(int64_t position, std::span<const TenonTensor> tensors,
@@ -219,7 +221,19 @@ void Session::extend(int64_t argument, int64_t length) noexcept {
   }
 }
 
+void Session::save(int64_t argument, std::span<const int64_t> starts, int64_t length) noexcept {
+  try {
+    state.save(*signature, argument, starts, length, budget);
+  } catch (const std::bad_alloc &) {
+    stop(TENON_ABI_OUT_OF_MEMORY, [&] {
+      return join("out of memory: cannot keep the elements that the call overwrites in the state '",
+                  signature->entry.arguments[argument].name, "'", budget.describeRefusal());
+    });
+  }
+}
+
 void Session::abandonCall(int64_t code) {
+  state.undo();
   for (Output &output : outputs)
     output.drop();
   if (code == TENON_ABI_CANCELLED)

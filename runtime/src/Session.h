@@ -45,6 +45,7 @@ private:
   /// Sets the status unless it is set. Only the thread that did so goes on to `describe`.
   void stop(int64_t code, auto describe) noexcept;
   void extend(int64_t argument, int64_t length) noexcept;
+  void save(int64_t argument, std::span<const int64_t> starts, int64_t length) noexcept;
   void checkResults(std::span<const TenonTensor> tensors);
   void checkRoom(std::span<TenonTensor> results);
   void commitWrites(std::span<const TenonTensor> tensors);

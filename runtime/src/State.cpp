@@ -38,6 +38,7 @@ void State::start(Slot &slot, const Manifest::Port &port,
 
 void State::bind(const Signature &signature, std::span<TenonArgument> arguments,
                  MemoryBudget &budget) {
+  overwritten.clear();
   for (const Signature::StateArgument &use : signature.stateArguments) {
     const Manifest::Port &port = signature.entry.arguments[use.argument];
     Slot &slot = slots[use.tensor];
@@ -68,6 +69,15 @@ TenonArgument State::extend(const Signature &signature, size_t argument, int64_t
   slot.tensor.reserve(axis, length);
   slot.nextLength = length;
   return {slot.tensor.data(), slot.tensor.storedShape().data()};
+}
+
+void State::save(const Signature &signature, size_t argument, std::span<const int64_t> starts,
+                 int64_t length, MemoryBudget &budget) {
+  int64_t elementBytes = tenonDTypeBytes(signature.entry.arguments[argument].dtype);
+  if (!budget.take(UndoLog::bytesToSave(elementBytes, std::ssize(starts), length)))
+    throw std::bad_alloc();
+  overwritten.save(slots[signature.stateOfArgument[argument]].tensor.makeWritable(), elementBytes,
+                   starts, length);
 }
 
 void State::commit(const Signature &signature, size_t result, std::span<const int64_t> shape,

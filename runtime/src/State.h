@@ -3,6 +3,7 @@
 #include "MemoryBudget.h"
 #include "Model.h"
 #include "StateTensor.h"
+#include "UndoLog.h"
 
 namespace tenon::runtime {
 
@@ -16,6 +17,11 @@ public:
   /// Makes room for a call to append up to `length`, and returns where the buffer `argument` lies.
   TenonArgument extend(const Signature &signature, size_t argument, int64_t length,
                        MemoryBudget &budget);
+  /// Keeps the elements of `argument` that the call is about to overwrite: see `saveState`.
+  void save(const Signature &signature, size_t argument, std::span<const int64_t> starts,
+            int64_t length, MemoryBudget &budget);
+  /// Puts back what a call that has failed has overwritten.
+  void undo() noexcept { overwritten.restore(); }
   /// Takes `result` of a call that has succeeded. One that was written in place has no `value`.
   void commit(const Signature &signature, size_t result, std::span<const int64_t> shape,
               OwnedOutput value) noexcept;
@@ -42,6 +48,7 @@ private:
 
   const Model &model;
   std::vector<Slot> slots;
+  UndoLog overwritten;
 };
 
 } // namespace tenon::runtime

@@ -71,9 +71,10 @@ void StateTensor::makeDense() {
     repack(sizes);
 }
 
-void StateTensor::makeWritable() {
+std::byte *StateTensor::makeWritable() {
   if (!output && elements != block.data())
     setCopy(std::vector(sizes), elements);
+  return output ? static_cast<std::byte *>(output.get()) : block.data();
 }
 
 void StateTensor::reserve(int64_t axis, int64_t length) {

@@ -32,7 +32,7 @@ public:
   void adopt(std::span<const int64_t> shape, OwnedOutput dense) noexcept;
 
   void makeDense();
-  void makeWritable();
+  std::byte *makeWritable();
   /// Makes room for `length` positions along `axis`. The capacity grows geometrically.
   void reserve(int64_t axis, int64_t length);
   int64_t bytesOf(std::span<const int64_t> shape) const;

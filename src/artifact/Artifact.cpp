@@ -97,9 +97,21 @@ bool needsSecondVersion(const Artifact &artifact) {
   });
 }
 
+/// Whether the code calls `saveState`, which came with the third version of the interface.
+bool overwritesState(const Artifact &artifact) {
+  auto overwrites = [](const auto &entry) {
+    return llvm::any_of(entry.outputs, [&](const Port &port) {
+      return port.isInPlace && !port.isUnchanged && port.writes &&
+             !entry.inputs[*port.writes].appendAxis;
+    });
+  };
+  return overwrites(artifact) || llvm::any_of(artifact.furtherEntries, overwrites);
+}
+
 layout::Header headerOf(const Artifact &artifact, const std::string &manifest) {
   uint32_t version = needsSecondVersion(artifact) ? 2 : 1;
-  layout::Header header{layout::magic, version, version, {TENON_VERSION}};
+  uint32_t abiVersion = overwritesState(artifact) ? 3 : version;
+  layout::Header header{layout::magic, version, abiVersion, {TENON_VERSION}};
   header.manifest = {sizeof(header), manifest.size()};
   header.object = {sizeof(header) + manifest.size(), artifact.object.size()};
   header.weights = {

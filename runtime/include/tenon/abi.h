@@ -13,7 +13,7 @@ extern "C" {
 #endif
 
 /// A runtime runs code of its own version and of every earlier one.
-#define TENON_ABI_VERSION 2
+#define TENON_ABI_VERSION 3
 
 /// The `TenonEntry` that a compiled object exports. Further ones have 1, 2 and so on appended.
 #define TENON_ENTRY_SYMBOL "tenon_entry"
@@ -121,6 +121,12 @@ struct TenonContext {
   /// Since version 2. Gives the buffer `input` room for `length` positions along its append axis,
   /// and then fills in `inputs[input]`, with the capacity as that axis. Sets `status` if it fails.
   void (*extendState)(TenonContext *context, int64_t input, int64_t length);
+
+  /// Since version 3. Comes before a kernel overwrites elements of the state `input`: `length` of
+  /// them from each of the `count` row-major positions `starts`. If the call fails, the runtime
+  /// puts their values back. Sets `status` if it fails.
+  void (*saveState)(TenonContext *context, int64_t input, const int64_t *starts, int64_t count,
+                    int64_t length);
 };
 
 /// Runs the model, and returns `status`.

@@ -1,6 +1,8 @@
 /// Builds a scalar body again at another index. Going through the builder gives the symbols that
 /// the body defines new names, and folds what the new index decides.
 
+#include "core/builder/Replay.h"
+
 #include "core/builder/Carry.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -24,8 +26,9 @@ public:
     return mapped(yieldedBy(region));
   }
 
-private:
   Dim mapped(Dim dim) const { return substitute(dim, symbols); }
+
+private:
   Dims mapped(ArrayRef<Dim> dims) const {
     return llvm::map_to_vector<4>(dims, [&](Dim dim) { return mapped(dim); });
   }
@@ -83,5 +86,12 @@ private:
 } // namespace
 
 Tensor GenerateOp::buildElement(Index index) { return Replay().run(getBody(), {}, index).front(); }
+
+Dim buildWrittenPosition(UpdateOp update, Index index) {
+  Replay replay;
+  replay.run(update.getBody(), tensorOf(update.getTarget()), index);
+  auto write = cast<WriteOp>(update.getBody().front().back());
+  return replay.mapped(linearize(write.getIndex(), shapeOf(update)));
+}
 
 } // namespace tenon

@@ -61,6 +61,11 @@ void Context::extendState(int64_t input, Val length) {
   call(offsetof(TenonContext, extendState), code.getVoidTy(), {code.word(input), length});
 }
 
+void Context::saveState(int64_t input, Val starts, Val count, Val length) {
+  call(offsetof(TenonContext, saveState), code.getVoidTy(),
+       {code.word(input), starts, count, length});
+}
+
 Val Context::reserve(Val chunk, Val bytes) {
   return call(offsetof(TenonContext, reserve), code.getPtrTy(), {chunk, bytes});
 }

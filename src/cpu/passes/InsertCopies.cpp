@@ -1,4 +1,6 @@
 #include "core/builder/Builder.h"
+#include "core/builder/Replay.h"
+#include "cpu/passes/Body.h"
 #include "cpu/passes/Ownership.h"
 #include "cpu/passes/Passes.h"
 #include "transforms/State.h"
@@ -88,7 +90,7 @@ bool onlyOverwrites(mlir::func::FuncOp function, UpdateOp update, mlir::BlockArg
 
 /// The uses by which `returned` comes from the state that it replaces, if all can work in the
 /// state's own memory: appends, which nothing can see before they are done, and the writes to a
-/// static cache. Any other change is made to a copy, so that a failed call leaves no trace of it.
+/// static cache. Any other change is made to a copy.
 SmallVector<mlir::OpOperand *> usesInPlace(mlir::func::FuncOp function, mlir::OpOperand &returned) {
   auto state = dyn_cast<mlir::BlockArgument>(storageOf(returned.get()));
   if (!state || !isState(state) ||
@@ -107,6 +109,35 @@ SmallVector<mlir::OpOperand *> usesInPlace(mlir::func::FuncOp function, mlir::Op
   return uses;
 }
 
+/// Whether the steps along the last axis of `update` write neighbouring elements.
+bool writesRuns(UpdateOp update) {
+  Dims indices = symbolsIn(update.getBody().getArguments());
+  auto write = cast<WriteOp>(update.getBody().front().back());
+  Dim position = simplify(linearize(write.getIndex(), shapeOf(update)));
+  if (indices.empty() || strideIn(position, indices.back()) != Dim(1))
+    return false;
+  DenseMap<mlir::Operation *, size_t> depths = loopDepthsIn(update);
+  return llvm::none_of(update.getOps<BindOp>(), [&](BindOp op) {
+    return position.mentions(symbolOf(op)) && depths[op] == indices.size();
+  });
+}
+
+/// See `overwrittenAttribute`.
+void listOverwritten(Builder &builder, UpdateOp update) {
+  builder.moveBefore(update);
+  Dims shape(update.getSteps());
+  if (writesRuns(update))
+    shape.back() = simplify(min(shape.back(), 1));
+  Tensor starts = generateUnchecked(
+      shape, [&](Index index) { return fromDim(buildWrittenPosition(update, index)); });
+  auto kernel = valueOf(starts).getDefiningOp<GenerateOp>();
+  kernel->setAttr(overwrittenAttribute, builder.ops().getUnitAttr());
+  // The new elements are not needed here.
+  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(kernel.getBody().front())))
+    if (op.getNumResults() > 0 && op.use_empty())
+      op.erase();
+}
+
 } // namespace
 
 void insertCopies(mlir::func::FuncOp function) {
@@ -120,6 +151,9 @@ void insertCopies(mlir::func::FuncOp function) {
       continue;
     for (mlir::OpOperand &use :
          op->getOpOperands().take_front(tensorsIn(op->getOperands()).size())) {
+      if (inPlace.contains(&use) && isa<UpdateOp>(op) &&
+          !bufferOf(cast<mlir::BlockArgument>(storageOf(use.get()))))
+        listOverwritten(builder, cast<UpdateOp>(op));
       if (inPlace.contains(&use) || canTake(use, taken))
         continue;
       builder.moveBefore(op);

@@ -9,6 +9,10 @@
 
 namespace tenon::cpu {
 
+/// On the kernel just before a `tn.update` of a static cache. It lists where the runs of elements
+/// that the update overwrites start, so that the runtime can save them. The runs are equally long.
+inline constexpr llvm::StringLiteral overwrittenAttribute = "tn.overwritten";
+
 /// Whether the result of `op` lies in the memory of its first operand.
 inline bool sharesMemory(mlir::Operation *op) {
   return isa_and_nonnull<ReshapeOp, RefineOp, UpdateOp>(op);

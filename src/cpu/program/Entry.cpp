@@ -240,6 +240,16 @@ private:
         .Case([&](WhileOp op) { emitWhile(op); })
         .Default(
             [](mlir::Operation *op) { fail<InternalError>("{0} is no kernel", op->getName()); });
+    if (op->hasAttr(overwrittenAttribute))
+      saveState(op->getResult(0), cast<UpdateOp>(op->getNextNode()));
+  }
+
+  void saveState(mlir::Value starts, UpdateOp update) {
+    Dim length = shapeOf(starts) == update.getSteps() ? 1 : update.getSteps().back();
+    Vals sizes = dims.emitAll({product(shapeOf(starts)), length});
+    context.saveState(cast<mlir::BlockArgument>(storageOf(update)).getArgNumber(), memoryOf(starts),
+                      sizes[0], sizes[1]);
+    leaveIfFailed();
   }
 
   void launch(mlir::Operation *kernel) {

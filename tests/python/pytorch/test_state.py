@@ -126,7 +126,7 @@ def test_a_static_cache_is_written_in_place(is_functional):
         assert_agrees(model, reference, step(0, 1, 2), step(3))
         with pytest.raises(tenon.RunError):
             model(*step(4, 16))
-        assert_agrees(model, reference, step(4, 5), step(1))
+        assert_agrees(model, reference, step(5, 6), step(1))
         model.reset()
 
 

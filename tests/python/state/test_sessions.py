@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from onnx_checks import onnx_runtime
 from state.test_carry import noise, parsed, updates
 
 import tenon
@@ -87,3 +88,53 @@ def test_a_failed_call_does_not_advance_state_that_is_made_from_itself(first, se
     with pytest.raises(tenon.RunError):
         model([7], ones, double)
     assert model([0], ones, double).tolist() == [[4 if update == "replaced" else 6] * 4]
+
+
+@pytest.mark.parametrize(
+    ("write", "places", "values"),
+    [
+        ("ScatterND(h, places, x)", [[2], [0], [2]], (3, 5)),
+        ("ScatterND(h, places, x)", [[2, 1], [0, 4], [2, 1]], (3,)),
+        ("ScatterElements(h, places, x)", [[3, 0, 1, 1, 2], [0, 0, 2, 1, 3]], (2, 5)),
+        ("ScatterElements<axis = 1>(h, places, x)", [[4, 1], [0, 3], [2, 2]], (3, 2)),
+    ],
+)
+@pytest.mark.parametrize("failure", ["index", "place", "deadline", "memory"])
+def test_a_failed_call_leaves_no_trace_in_a_static_cache(write, places, values, failure):
+    shape = ", ".join(["n", *map(str, values[1:])])
+    source = parsed(f"""(int64[n, {len(places[0])}] places, float[{shape}] x, int64 at, int64 turns,
+                         int64[1] size, float[4, 5] h) => (float[?] y, float[4, 5] new_h)
+        <bool yes = {{1}}> {{
+        once = {write}
+        negated = Neg(x)
+        new_h = {write.replace("(h", "(once").replace("x)", "negated)")}
+        row = Gather(new_h, at)
+        first = ReduceSum<keepdims = 0>(row)
+        last = Loop(turns, yes, first) <body = turn (int64 i, bool on, float a) => (bool go, float b)
+            {{ go = Identity(on)
+               b = Cos(a) }}>
+        y = Expand(last, size)
+    }}""")
+    model = tenon.compile(source, carry="new_h=h")
+    assert updates(model) == {"h": "written in place"}
+    good = {"places": np.int64(places), "x": noise(*values), "at": 0, "turns": 1, "size": [1]}
+    outside = np.int64(places)
+    outside[-1, -1] = 9
+    wrong, limits = {
+        "index": ({"at": 4}, {}),
+        "place": ({"places": outside}, {}),
+        "deadline": ({"turns": 2**62}, {"timeout": 0.05}),
+        "memory": ({"size": [10**7]}, {"memory": 10**6}),
+    }[failure]
+    before = noise(4, 5)
+    model.set_state({"h": before})
+    with pytest.raises(tenon.RunError), tenon.Limits(**limits):
+        model.run(good | wrong)
+    np.testing.assert_array_equal(model.get_state()["h"], before)
+
+    model.run(good)
+    feed = {name: np.asarray(value) for name, value in good.items()} | {"h": before}
+    [after] = onnx_runtime(source).run(["new_h"], feed)
+    with pytest.raises(tenon.RunError), tenon.Limits(**limits):
+        model.run(good | wrong | {"x": good["x"] + 1})
+    np.testing.assert_array_equal(model.get_state()["h"], after)
