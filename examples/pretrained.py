@@ -22,7 +22,10 @@ def load(name: str, kind: str, quantize_weights: str | None = None) -> tenon.Mod
     is_kept = not Path(name).exists()
     if is_kept and path.exists():
         try:
-            return tenon.load(path)
+            # One that an earlier Tenon has compiled lacks the generation config.
+            model = tenon.load(path)
+            if "generation" in model.entries["decoder"].summary:
+                return model
         except tenon.LoadError as error:
             print(error, file=sys.stderr)
 

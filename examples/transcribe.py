@@ -53,14 +53,8 @@ def main() -> None:
     for start in range(0, len(samples), extract.n_samples):
         piece = samples[start : start + extract.n_samples]
         features = extract(piece, sampling_rate=extract.sampling_rate, return_tensors="np")
-        [tokens] = tenon.generate(
-            model,
-            prompt,
-            inputs={"input_features": features["input_features"]},
-            max_new_tokens=settings.max_length - len(prompt),
-            end_tokens=settings.eos_token_id,
-            banned_tokens=settings.suppress_tokens,
-        )
+        inputs = {"input_features": features["input_features"]}
+        [tokens] = tenon.generate(model, prompt, inputs=inputs, return_timestamps=False)
         print(
             processor.decode(
                 tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False

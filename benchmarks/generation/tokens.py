@@ -65,6 +65,8 @@ def _compare(name: str, options: argparse.Namespace) -> tuple[int, float, str]:
         source = dict(extract(speech.speak(rate), sampling_rate=rate, return_tensors="np"))
     module = kind.from_pretrained(repository, dtype=torch.float32)
     wanted = _eager(module, prompt, source)
+    # Plain greedy tokens, which do not stop at an end.
+    module.generation_config = transformers.GenerationConfig()
 
     if source:
         model = compile_generator(module, threads=options.threads, target=options.target)

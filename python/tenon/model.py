@@ -14,7 +14,7 @@ from tenon import _runtime
 from tenon._arrays import Array, is_torch_tensor, to_torch, type_name
 from tenon._containers import group, run_and_reshape, run_grouped, shape_positions, without_shapes
 from tenon._files import Inputs, StrPath, path_of, protect, replacing
-from tenon._history import History
+from tenon._history import Decoding, History
 from tenon._nesting import Nesting
 from tenon._processes import lock_that_fork_awaits, reduce_model
 from tenon._state import Stateful
@@ -135,6 +135,7 @@ class _Description:
     outputs: list[Port]
     summary: str
     nesting: Nesting | None
+    decoding: Decoding
 
 
 def _describe(native: _runtime.Model) -> list[_Description]:
@@ -142,10 +143,10 @@ def _describe(native: _runtime.Model) -> list[_Description]:
     for position, (name, *ports) in enumerate(native.entries()):
         inputs, outputs = ([Port(*port) for port in side] for side in ports)
         summary = native.summary(position)
-        call = json.loads(summary).get("call")
-        entries.append(
-            _Description(position, name, inputs, outputs, summary, call and Nesting(call))
-        )
+        fields = json.loads(summary)
+        nesting = Nesting(fields["call"]) if "call" in fields else None
+        decoding = Decoding.of(name, inputs, outputs, fields.get("state", ()))
+        entries.append(_Description(position, name, inputs, outputs, summary, nesting, decoding))
     return entries
 
 
@@ -172,14 +173,16 @@ class Entry(_Runner):
 
 
 def _run_and_note(
-    native: _runtime.Session,
+    native: "_runtime.Session | _SharedSession",
     history: History,
     entries: Sequence[_Description],
     values: Sequence[Any],
     entry: int = 0,
 ) -> list[Array]:
+    decoding = entries[entry].decoding
+    history.prepare_call(decoding)
     results = native.run(values, entry)
-    history.called.add(entries[entry].name)
+    history.note_call(decoding, values)
     return results
 
 
@@ -193,6 +196,7 @@ class Session(Entry, Stateful):
             run = partial(_run_and_note, native, self._history, model._described)
         super().__init__(run, model._described[0])
         self._native = native
+        self._model = model
         self.state = model.state
         self.entries = {each.name: Entry(run, each) for each in model._described}
 
@@ -242,7 +246,9 @@ class Model(Entry, Stateful):
         self._history = History()
         self.state = [Port(*port) for port in native.state()]
         self._shared = _SharedSession(native.session()) if self.state and self.target else None
-        run = (self._shared or native).run
+        run: Callable[..., list[Array]] = native.run
+        if self._shared:
+            run = partial(_run_and_note, self._shared, self._history, self._described)
         super().__init__(run, self._described[0])
         self.entries = {each.name: Entry(run, each) for each in self._described}
 

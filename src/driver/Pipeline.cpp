@@ -144,6 +144,7 @@ public:
 
     Census census = takeCensus(source);
     summary.addCensus(census);
+    summary.addGeneration(*source.module);
     if (options.carries.empty())
       summary.addCall(*source.module);
     if (options.product == Product::Summary && !census.unsupported.empty()) {

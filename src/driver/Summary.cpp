@@ -131,6 +131,11 @@ void Summary::addCall(mlir::ModuleOp source) {
       fields["call"] = std::move(*call);
 }
 
+void Summary::addGeneration(mlir::ModuleOp source) {
+  if (auto text = source->getAttrOfType<mlir::StringAttr>("tenon.generation"))
+    fields["generation"] = asJsonText(text.getValue());
+}
+
 void Summary::addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all) {
   json::Array inputs, state, made, outputs;
   std::vector<json::Object> described;

@@ -22,6 +22,8 @@ public:
   void addCensus(const Census &census);
   /// Hands on the JSON in which the PyTorch bridge says how arguments and results are nested.
   void addCall(mlir::ModuleOp source);
+  /// The text that an export has left for `tenon.generate`, such as the generation config.
+  void addGeneration(mlir::ModuleOp source);
   void addCore(mlir::func::FuncOp function);
   void addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all);
   void addProgram(mlir::func::FuncOp function, const Artifact &artifact, Dim arenaBytes);

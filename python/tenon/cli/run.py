@@ -100,7 +100,9 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.output:
         write_arrays(arguments.output, outputs)
     if arguments.save_state:
-        write_arrays(arguments.save_state, call.session.get_state())
+        state = call.session.get_state()
+        names = [port.name for port in call.session.state if port.name in state]
+        write_arrays(arguments.save_state, {name: state[name] for name in names})
     print(table(_row(name, array) for name, array in outputs.items()))
 
     if faults := Tolerance(arguments.rtol, arguments.atol).mismatches(outputs, expected):

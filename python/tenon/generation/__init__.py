@@ -1,18 +1,18 @@
 """`tenon.generate`."""
 
-import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array
-from tenon.errors import OptionError
 from tenon.generation.batches import Batch, padded
-from tenon.generation.conversation import Conversation, given_inputs
-from tenon.generation.masks import Past
+from tenon.generation.feeders import Request
+from tenon.generation.inputs import given_inputs
 from tenon.generation.roles import assign_roles
-from tenon.generation.sampling import Sampler
+from tenon.generation.scoring import Scorer
+from tenon.generation.settings import read_config, settings_of
+from tenon.generation.steps import Steps
+from tenon.generation.transcript import Transcript
 from tenon.model import Entry, Model, Session
 
 
@@ -20,7 +20,7 @@ def generate(
     model: Model | Session,
     prompt: Any,
     *,
-    max_new_tokens: int = 64,
+    max_new_tokens: int | None = None,
     temperature: float | None = None,
     top_k: int | None = None,
     top_p: float | None = None,
@@ -33,12 +33,17 @@ def generate(
     encoder: Entry | None = None,
     past_length: int | None = None,
     stream: bool = False,
+    generation_config: Any = None,
+    **settings: Any,
 ) -> Any:
     """Returns the tokens that follow `prompt`: a list, or a list of lists for a batch of prompts.
 
-    It is greedy unless `temperature`, `top_k` or `top_p` is given. A row ends with one of
-    `end_tokens`, which is returned too, and never has one of `banned_tokens`. With `stream` it
-    returns an iterator of tokens or, for a batch, of lists that have None for rows that have ended.
+    It follows the generation config of a model from `compile_generator`, or `generation_config` in
+    its place. The arguments override that, and `settings` are more of its fields, such as
+    `repetition_penalty` or `num_beams`. Without a config it gives up to 64 tokens, and is greedy
+    unless `temperature`, `top_k` or `top_p` is given. A row ends with one of `end_tokens`, which is
+    returned too, and never has one of `banned_tokens`. With `stream` it returns an iterator of
+    tokens or, for a batch, of lists that have None for rows that have ended.
 
     Prompts of different lengths are padded on the left; give `attention_mask` for those that are
     padded already. `inputs` are those of the encoder, and any that the decoder needs besides the
@@ -53,48 +58,43 @@ def generate(
             f"generate takes a compiled model or a session, not {type(model).__name__}; "
             "make one with tenon.compile(source, carry='auto')"
         )
-    if operator.index(max_new_tokens) < 0:
-        raise OptionError(f"max_new_tokens must not be negative, and is {max_new_tokens}")
-    sampler = Sampler(temperature, top_k, top_p, seed, _tokens_in(banned_tokens, "banned_tokens"))
-    ends = set(_tokens_in(end_tokens, "end_tokens"))
-
     session = model.session() if isinstance(model, Model) and model.state else model
-    own_encoder, prefill, decode = assign_roles(list(session.entries.values()))
-    encoder = encoder or own_encoder
+    session._history.settle()
+    roles = assign_roles(session, encoder)
+
+    named = {
+        "max_new_tokens": max_new_tokens,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "end_tokens": end_tokens,
+        "banned_tokens": banned_tokens,
+    }
+    arguments = settings | {name: value for name, value in named.items() if value is not None}
+    own_config = roles.decode.notes.get("config", {})
+    config = own_config if generation_config is None else read_config(generation_config)
+    chosen = settings_of(config, arguments)
+    scorer = Scorer(chosen, are_bans_explicit=banned_tokens is not None)
+
     inputs = inputs or {}
-    given = given_inputs(inputs, encoder, (prefill, decode), pad_token)
-
+    given = given_inputs(inputs, roles, pad_token)
     batch = padded(prompt, "the prompt", pad_token, on_left=True)
-    if encoder or "input_ids" in given:
+    if roles.encoder or "input_ids" in given:
         batch = _for_each_source(batch, inputs)
-    past = Past(session._history, prefill, decode)
-    length = past.length(past_length, session.length)
-    mask = past.mask_with(batch, attention_mask, length)
-    conversation = Conversation(prefill, decode, given, mask, length, session._history)
-    if encoder:
-        conversation.encode(encoder)
-    if not max_new_tokens and isinstance(model, Session):
-        conversation.feed(batch.tokens)
+    transcript = Transcript(roles, batch, attention_mask, past_length)
+    is_kept = isinstance(model, Session) and bool(model.state)
+    request = Request(roles, given, transcript, is_kept, needs_tokens=bool(scorer.readers))
+    steps = Steps(request, chosen, scorer, seed)
+    if steps.is_empty and isinstance(model, Session):
+        steps.take_prompt()
 
-    steps = _steps(conversation, batch.tokens, sampler, ends, max_new_tokens)
     if stream:
-        return (step[0] for step in steps) if batch.is_single else steps
-    columns = list(steps)
-    rows = [[step[row] for step in columns if step[row] is not None] for row in range(len(mask))]
+        return (step[0] for step in steps.run(True)) if batch.is_single else steps.run(True)
+    columns = list(steps.run(False))
+    rows = [
+        [step[at] for step in columns if step[at] is not None] for at in range(transcript.batch)
+    ]
     return rows[0] if batch.is_single else rows
-
-
-def _tokens_in(given: Any, name: str) -> list[int]:
-    values = given.tolist() if hasattr(given, "tolist") else given
-    if values is None:
-        return []
-    is_several = isinstance(values, Iterable) and not isinstance(values, (str, bytes))
-    try:
-        return [operator.index(token) for token in (values if is_several else [values])]
-    except TypeError:
-        raise OptionError(
-            f"{name} must be an integer or several, not {given!r}; a tokenizer turns text into them"
-        ) from None
 
 
 def _for_each_source(batch: Batch, inputs: Mapping[str, Any]) -> Batch:
@@ -108,18 +108,3 @@ def _for_each_source(batch: Batch, inputs: Mapping[str, Any]) -> Batch:
         return batch
     count = max(counts)
     return Batch(batch.tokens.repeat(count, 0), batch.mask.repeat(count, 0), is_single=False)
-
-
-def _steps(
-    conversation: Conversation, tokens: Array, sampler: Sampler, ends: set[int], count: int
-) -> Iterator[list[int | None]]:
-    is_running = [True] * len(tokens)
-    for _ in range(count):
-        ended = [row for row, runs in enumerate(is_running) if not runs]
-        chosen = sampler(conversation.feed(tokens, ended))
-        step = [token if runs else None for token, runs in zip(chosen, is_running, strict=True)]
-        is_running = [token is not None and token not in ends for token in step]
-        yield step
-        if not any(is_running):
-            return
-        tokens = np.array(chosen)[:, None]

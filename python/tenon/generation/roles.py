@@ -1,11 +1,13 @@
 """Tells by their usual names what a generative model's entry points, inputs and outputs are for."""
 
+import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from tenon.errors import InputError
-from tenon.model import Entry, Port, quoted
+from tenon.model import Entry, Model, Port, Session, quoted
 
 _PAST = re.compile(r"past(?:_key_values)?(?![a-z])(.*)")
 _PRESENT = re.compile(r"(?:presents?|past)(?:_key_values)?(?![a-z])(.*)")
@@ -45,6 +47,15 @@ class Decoder:
     """Whether the state tells how many tokens it holds."""
     pads_on_right: bool
     """Whether it reads only the number of ones in a row of its mask."""
+    notes: dict[str, Any]
+    """What `export_generator` has found out about the model."""
+
+    @property
+    def skips_left_padding(self) -> bool:
+        """Without `position_ids`, a model may count its positions from the cache's start."""
+        if not self.mask or self.pads_on_right:
+            return False
+        return bool(self.notes.get("skips_left_padding", self.positions))
 
     @property
     def reads_cache(self) -> bool:
@@ -62,7 +73,7 @@ class Decoder:
         return self.step_inputs != {self.tokens.name}
 
     @staticmethod
-    def of(entry: Entry) -> "Decoder":
+    def of(entry: Entry, summary: dict[str, Any]) -> "Decoder":
         inputs = entry.inputs
         tokens = _first_of(inputs, "decoder_input_ids", "input_ids") or next(
             (port for port in inputs if port.dtype.kind in "iu" and len(port.shape) == 2), None
@@ -81,7 +92,6 @@ class Decoder:
             )
         prefix = "decoder_" if tokens.name == "decoder_input_ids" else ""
         past = past_inputs(entry)
-        summary = entry.summary
         # A name with '#' is Tenon's own, such as the count of random numbers.
         state = [each for each in summary.get("state", ()) if each["name"][:1] != "#"]
         return Decoder(
@@ -95,11 +105,42 @@ class Decoder:
             keeps_state=any("update" in each for each in state),
             appends=any("append_axis" in each for each in state),
             pads_on_right="com.microsoft.GroupQueryAttention" in summary.get("source_ops", ()),
+            notes=json.loads(summary.get("generation", "{}")),
         )
 
 
-def assign_roles(entries: Sequence[Entry]) -> tuple[Entry | None, Decoder, Decoder]:
-    """The encoder if there is one, the decoder for the prompt, and the one for each later token."""
+@dataclass(frozen=True)
+class Roles:
+    owner: Model | Session
+    """Whose entry points these are. It is a model only if that has no state."""
+    encoder: Entry | None
+    prefill: Decoder
+    """The decoder for the prompt."""
+    decode: Decoder
+    """The one for each later token."""
+    summaries: dict[str, dict[str, Any]]
+
+    @property
+    def decoders(self) -> tuple[Decoder, Decoder]:
+        return self.prefill, self.decode
+
+    @property
+    def inputs(self) -> dict[str, Port]:
+        entries = [self.encoder, self.prefill.entry, self.decode.entry]
+        return {port.name: port for entry in entries if entry for port in entry.inputs}
+
+    def in_new_session(self) -> "Roles":
+        if isinstance(self.owner, Model):
+            return self
+        session = self.owner._model.session()
+        same = {entry: session.entries[name] for name, entry in self.owner.entries.items()}
+        prefill, decode = (replace(each, entry=same[each.entry]) for each in self.decoders)
+        encoder = self.encoder and same.get(self.encoder, self.encoder)
+        return Roles(session, encoder, prefill, decode, self.summaries)
+
+
+def assign_roles(owner: Model | Session, encoder: Entry | None) -> Roles:
+    entries = list(owner.entries.values())
     has_logits = [entry for entry in entries if _first_of(entry.outputs, "logits")]
     decoders = has_logits or [entry for entry in entries if "encode" not in entry.name]
     encoders = [entry for entry in entries if entry not in decoders]
@@ -108,8 +149,9 @@ def assign_roles(entries: Sequence[Entry]) -> tuple[Entry | None, Decoder, Decod
             "to generate, a model needs one or two entry points with the output 'logits', and at "
             f"most one without; it has {quoted(entry.name for entry in entries)}"
         )
+    summaries = {entry.name: entry.summary for entry in entries}
     ordered = sorted(
-        map(Decoder.of, decoders),
+        (Decoder.of(entry, summaries[entry.name]) for entry in decoders),
         key=lambda each: (each.reads_cache, "prefill" not in each.entry.name),
     )
-    return encoders[0] if encoders else None, ordered[0], ordered[-1]
+    return Roles(owner, encoder or next(iter(encoders), None), ordered[0], ordered[-1], summaries)

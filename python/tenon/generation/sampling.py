@@ -1,74 +1,108 @@
-"""Picks the next token from a row of logits."""
+"""Picks the next token from a row of scores."""
 
 import math
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tenon._arrays import Array
-from tenon.errors import OptionError, RunError
+from tenon.errors import RunError
+from tenon.generation.settings import Settings
+
+# transformers takes the entropy for `top_h` over this many tokens.
+TOP_H_TOKENS = 100
 
 
 class Sampler:
-    """Divides by the temperature, then keeps the top k, then the top p, as transformers does."""
+    """Divides by the temperature, and then narrows the tokens down in transformers' order."""
 
-    def __init__(
-        self,
-        temperature: float | None,
-        top_k: int | None,
-        top_p: float | None,
-        seed: Any,
-        banned: Sequence[int],
-    ) -> None:
-        if temperature is None:
-            temperature = 0 if top_k is None and top_p is None else 1
-        if not 0 <= temperature < math.inf:
-            raise OptionError(f"temperature must be 0 or a positive number, not {temperature}")
-        if top_k is not None and operator.index(top_k) < 1:
-            raise OptionError(f"top_k must be at least 1, not {top_k}")
-        if top_p is not None and not 0 < top_p <= 1:
-            raise OptionError(f"top_p must be above 0 and at most 1, not {top_p}")
-        self._temperature, self._top_k, self._top_p = temperature, top_k, top_p or 1
+    def __init__(self, settings: Settings, seed: Any) -> None:
+        self._settings = settings
         self._random = np.random.default_rng(seed)
-        self._banned = np.array(banned, np.int64)
+        filters = (
+            (_nucleus, settings.top_p, 1),
+            (_near_the_best, settings.min_p, 0),
+            (_typical, settings.typical_p, 1),
+            (_above_epsilon, settings.epsilon_cutoff % 1, 0),
+            (_above_eta, settings.eta_cutoff % 1, 0),
+        )
+        self._filters: list[tuple[Callable[[Array, float], Array], float]] = [
+            (keep, value) for keep, value, off in filters if value != off
+        ]
 
-    def __call__(self, logits: Array) -> list[int]:
-        """A token for each row of `logits`, which it may change."""
-        if logits.dtype.itemsize < 4:
-            logits = logits.astype(np.float32)
-        if self._banned.size:
-            if not 0 <= self._banned.min() <= self._banned.max() < logits.shape[1]:
-                raise OptionError(f"banned_tokens must be from 0 to {logits.shape[1] - 1}")
-            logits[:, self._banned] = -np.inf
-        tokens = []
-        for row in logits:
-            best = int(row.argmax())
-            if not math.isfinite(row[best]):
-                raise RunError(f"no token can be chosen, as the best logit is {row[best]}")
-            tokens.append(self._draw(row, row[best]) if self._temperature else best)
-        return tokens
+    def __call__(self, scores: Array) -> int:
+        best = int(scores.argmax())
+        if not math.isfinite(scores[best]):
+            raise RunError(f"no token can be chosen, as the best logit is {scores[best]}")
+        return self._draw(scores, scores[best]) if self._settings.do_sample else best
 
-    def _draw(self, logits: Array, largest: float) -> int:
-        tokens = None
-        if self._top_k is not None and self._top_k < len(logits):
-            tokens = np.flatnonzero(logits >= np.partition(logits, -self._top_k)[-self._top_k])
-            logits = logits[tokens]
-        with np.errstate(over="ignore"):
-            weights = np.exp((logits - largest) / max(self._temperature, 1e-30))
-        if self._top_p < 1:
-            kept = self._nucleus(weights)
+    def skip(self) -> None:
+        """So that the other rows' numbers do not depend on when one has ended."""
+        if self._settings.do_sample:
+            self._random.random()
+
+    def _draw(self, scores: Array, largest: float) -> int:
+        settings, tokens = self._settings, None
+        if settings.top_h is not None:
+            tokens = np.argsort(-scores)[:TOP_H_TOKENS]
+            tokens = tokens[_low_in_entropy(self._weigh(scores[tokens], largest), settings.top_h)]
+            scores = scores[tokens]
+        if settings.top_k is not None and settings.top_k < len(scores):
+            kept = np.flatnonzero(scores >= np.partition(scores, -settings.top_k)[-settings.top_k])
+            tokens, scores = kept if tokens is None else tokens[kept], scores[kept]
+        weights = self._weigh(scores, largest)
+        for keep, value in self._filters:
+            kept = keep(weights, value)
             tokens, weights = kept if tokens is None else tokens[kept], weights[kept]
         sums = weights.cumsum(dtype=np.float64)
         position = int(sums.searchsorted(self._random.random() * sums[-1], "right"))
         return position if tokens is None else int(tokens[position])
 
-    def _nucleus(self, weights: Array) -> Array:
-        """The fewest positions that hold `top_p` of the weight, the heaviest first."""
-        total = float(weights.sum())
-        # All that are lighter than this weigh too little together to be needed, so are not sorted.
-        heavy = np.flatnonzero(weights >= min((1 - self._top_p) * total / len(weights), 1))
-        heavy = heavy[np.argsort(-weights[heavy])]
-        sums = weights[heavy].cumsum(dtype=np.float64)
-        return heavy[: int(sums.searchsorted(self._top_p * total)) + 1]
+    def _weigh(self, scores: Array, largest: float) -> Array:
+        with np.errstate(over="ignore"):
+            weights: Array = np.exp((scores - largest) / max(self._settings.temperature, 1e-30))
+        return weights
+
+
+def _surprises(weights: Array) -> tuple[Array, Array]:
+    """The probabilities, and their negative logarithms, which are large but finite for 0."""
+    shares = weights / weights.sum(dtype=np.float64)
+    return shares, -np.log(np.maximum(shares, np.finfo(shares.dtype).tiny))
+
+
+def _low_in_entropy(descending: Array, share: float) -> Array:
+    sums = np.multiply(*_surprises(descending)).cumsum()
+    return np.arange(max(1, int(sums.searchsorted(share * sums[-1], "right"))))
+
+
+def _nucleus(weights: Array, share: float) -> Array:
+    """The fewest positions that hold `share` of the weight, the heaviest first."""
+    total = float(weights.sum())
+    # All that are lighter than this weigh too little together to be needed, so are not sorted.
+    heavy = np.flatnonzero(weights >= min((1 - share) * total / len(weights), 1))
+    heavy = heavy[np.argsort(-weights[heavy])]
+    sums = weights[heavy].cumsum(dtype=np.float64)
+    return heavy[: int(sums.searchsorted(share * total)) + 1]
+
+
+def _near_the_best(weights: Array, share: float) -> Array:
+    return np.flatnonzero(weights >= share * weights.max())
+
+
+def _typical(weights: Array, share: float) -> Array:
+    """Those whose surprise is nearest to the entropy, until they hold `share` of the weight."""
+    shares, surprises = _surprises(weights)
+    distances = np.abs(surprises - shares @ surprises)
+    order = np.argsort(distances)
+    last = min(int(shares[order].cumsum().searchsorted(share)), len(order) - 1)
+    return np.flatnonzero(distances <= distances[order[last]])
+
+
+def _above_epsilon(weights: Array, epsilon: float) -> Array:
+    return np.flatnonzero(weights >= min(epsilon * weights.sum(), weights.max()))
+
+
+def _above_eta(weights: Array, eta: float) -> Array:
+    shares, surprises = _surprises(weights)
+    return _above_epsilon(weights, min(eta, math.sqrt(eta) * math.exp(-(shares @ surprises))))

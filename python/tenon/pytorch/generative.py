@@ -4,19 +4,24 @@ The exports are plain ones: they take a cache, and return it concatenated.
 """
 
 import inspect
+import json
 from typing import Any
 
 import torch
 import transformers
 
 from tenon.compiler import compile
+from tenon.generation.settings import read_config
 from tenon.model import Model
 from tenon.pytorch.export import export_program
+from tenon.pytorch.rotary import describe_rotation, stateless_rotation
 
 # No two are equal or 1, which an exporter might take for a rule.
 BATCH, LENGTH, PAST, SOURCE = 2, 3, 5, 7
 DYNAMIC = torch.export.Dim.DYNAMIC
 TOKENS = {0: DYNAMIC, 1: DYNAMIC}
+# The share of the largest logit by which two orders of f32 sums may differ.
+ROUNDING = 1e-5
 
 Layers = list[dict[str, Any]]
 
@@ -161,11 +166,40 @@ def _export_both(model: Any) -> dict[str, Any]:
     }
 
 
+def _skips_left_padding(model: Any, decoder: Any) -> bool:
+    # Such layers scale their queries by the place in the cache, which a short trial cannot show.
+    if any(getattr(module, "attn_temperature_tuning", False) for module in model.modules()):
+        return False
+    inputs = {node.name: node for node in decoder.graph.find_nodes(op="placeholder")}
+    if "position_ids" in inputs and inputs["position_ids"].users:
+        return True
+    if model.config.is_encoder_decoder:
+        return hasattr(model.config, "relative_attention_num_buckets")
+    # It may find the positions from the mask, or need only their differences.
+    tokens = torch.arange(PAST + LENGTH)[None] % model.get_input_embeddings().num_embeddings
+    mask = (torch.arange(PAST + LENGTH)[None] >= PAST).long()
+    padded = call_with_cache(model, None, input_ids=tokens, attention_mask=mask)[0][0, -1]
+    alone = call_with_cache(model, None, input_ids=tokens[:, PAST:])[0][0, -1]
+    return bool((padded - alone).abs().max() <= ROUNDING * alone.abs().max())
+
+
 def export_generator(model: Any) -> dict[str, Any]:
-    """The entry point `decoder` and, for a model such as T5, BART or Whisper, `encoder`."""
-    with torch.no_grad():
+    """The entry point `decoder` and, for a model such as T5, BART or Whisper, `encoder`.
+
+    The first also tells `tenon.generate` the model's generation config, and how it finds positions.
+    """
+    with torch.no_grad(), stateless_rotation(model):
         model.eval()
-        return _export_both(model) if model.config.is_encoder_decoder else _export_decoder(model)
+        export = _export_both if model.config.is_encoder_decoder else _export_decoder
+        programs = export(model)
+        notes = {
+            "config": read_config(getattr(model, "generation_config", None) or {}),
+            "rotation": describe_rotation(model),
+            "skips_left_padding": _skips_left_padding(model, programs["decoder"]),
+        }
+    # As text, since the compiler's JSON has no infinity. `torch.export.save` keeps this entry.
+    programs["decoder"].graph_module.meta.setdefault("custom", {})["generation"] = json.dumps(notes)
+    return programs
 
 
 def compile_generator(model: Any, **options: Any) -> Model:

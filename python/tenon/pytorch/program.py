@@ -32,6 +32,9 @@ class ProgramSource(WrittenSource):
         self._values: dict[str, Any] = {}
         self._outputs: dict[str, Value] = {}
         self.notes = self._graph.notes
+        self._writer.generation = self._program.graph_module.meta.get("custom", {}).get(
+            "generation"
+        )
 
     def write(self, folder: Path) -> str:
         program = self._program

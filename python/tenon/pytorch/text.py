@@ -49,6 +49,8 @@ class Writer:
         # A list of values within a line stands for their types.
         self._lines: list[Sequence[str | Sequence[Value]]] = []
         self._numbers = itertools.count()
+        # What `export_generator` has noted for `tenon.generate`.
+        self.generation: str | None = None
         self._constants: dict[tuple[str, str], Value] = {}
         self._arguments: list[tuple[Value, str]] = []
         self._weights: dict[Hashable, tuple[Value, Any]] = {}
@@ -146,6 +148,7 @@ class Writer:
         )
         attributes = f"tenon.weights = {{{entries}}}"
         attributes += f", tenon.call = {quoted(call)}" if call else ""
+        attributes += f", tenon.generation = {quoted(self.generation)}" if self.generation else ""
         arguments = ", ".join(
             f"{value}: {self._type(value)} {labels}" for value, labels in self._arguments
         )

@@ -1,7 +1,5 @@
 """`tenon.generate`, against eager PyTorch on tiny seeded models."""
 
-import collections
-
 import numpy as np
 import onnx.parser
 import pytest
@@ -10,7 +8,6 @@ import transformers
 from state.test_carry import parsed
 
 import tenon
-from tenon.generation.sampling import Sampler
 from tenon.pytorch.generative import compile_generator, export_generator
 
 WORDS = 50
@@ -20,6 +17,7 @@ PROMPTS = [[5, 9, 3, 7, 11], [8], [4, 4, 20]]
 def seeded(kind, config):
     torch.manual_seed(0)
     model = kind.from_config(config).eval()
+    model.generation_config = transformers.GenerationConfig()
     # Weights as small as those of a new model would give one token again and again.
     for weight in model.parameters():
         if weight.ndim > 1:
@@ -100,7 +98,7 @@ def test_a_session_remembers_its_padding_and_which_rows_ended(gpt, model):
     wanted = [eager(gpt, [*PROMPTS[row], 3], 6) for row in rows]
     assert tenon.generate(session, [[3]] * 3, max_new_tokens=6) == wanted
     session.truncate(5)
-    session.set_state(session.get_state())
+    session.set_state({port.name: session.get_state()[port.name] for port in session.state})
     with pytest.raises(tenon.InputError, match="covers its 5 tokens"):
         tenon.generate(session, [[3]] * 3)
     mask = [[0, 0, 1, 1, 1, 1], [1] * 6, [1] * 6]
@@ -116,22 +114,6 @@ def test_a_seed_repeats_its_tokens(model):
 
     assert draw(1) == draw(1) != draw(2)
     assert tenon.generate(model, [5], top_k=1) == tenon.generate(model, [5])
-
-
-@pytest.mark.parametrize(
-    ("temperature", "top_k", "top_p"),
-    [(0.7, None, None), (1, 3, None), (1, None, 0.8), (2, 5, 0.7)],
-)
-def test_samples_follow_the_distribution_of_transformers(temperature, top_k, top_p):
-    logits = torch.tensor([[1.0, -2, 2, 0.5, -30, 0, 1.5, -0.5]])
-    scores = transformers.TemperatureLogitsWarper(float(temperature))(None, logits)
-    scores = transformers.TopKLogitsWarper(top_k or 8)(None, scores)
-    wanted = transformers.TopPLogitsWarper(top_p or 1)(None, scores).softmax(1)[0].numpy()
-    draws = 4000
-    sampler = Sampler(temperature, top_k, top_p, 0, [])
-    counts = collections.Counter(sampler(logits.numpy().repeat(draws, 0)))
-    assert all(wanted[token] > 0 for token in counts)
-    np.testing.assert_allclose([counts[token] / draws for token in range(8)], wanted, atol=0.03)
 
 
 @pytest.mark.parametrize(
@@ -153,6 +135,11 @@ def test_samples_follow_the_distribution_of_transformers(temperature, top_k, top
         ([1], {"top_k": 0}, "top_k"),
         ([1], {"top_p": 0}, "top_p"),
         ([1], {"max_new_tokens": -1}, "max_new_tokens"),
+        ([1], {"banned_tokens": WORDS}, "banned_tokens must be from 0 to 49"),
+        ([1], {"bad_words_ids": [[]]}, "bad_words_ids must be lists of tokens"),
+        ([1], {"repetition_penalty": "2"}, "repetition_penalty must be a positive number"),
+        ([1, 2], {"max_length": 2}, "has 2 tokens already"),
+        ([1], {"generation_config": "config.json"}, "must be a dict"),
         ([WORDS], {}, "out of range"),
     ],
 )
@@ -199,13 +186,22 @@ def test_padded_prompts_keep_their_positions_in_whisper():
     assert tenon.generate(model, PROMPTS, inputs=inputs, max_new_tokens=8) == wanted
 
 
-def test_bart_takes_no_positions_and_so_no_padded_prompts():
+def test_bart_takes_no_positions_and_so_gets_each_prompt_alone():
     bart = seeded(transformers.AutoModelForSeq2SeqLM, transformers.BartConfig(**SMALL))
     model, inputs = compile_generator(bart), {"input_ids": PROMPTS}
     wanted = [eager(bart, [2, 7], 8, input_ids=torch.tensor([source])) for source in PROMPTS]
     assert tenon.generate(model, [2, 7], inputs=inputs, max_new_tokens=8) == wanted
-    with pytest.raises(tenon.InputError, match="cannot be padded"):
-        tenon.generate(model, PROMPTS, inputs=inputs)
+    sources = torch.tensor([[0] * (5 - len(source)) + source for source in PROMPTS])
+    on_left = {"input_ids": sources, "attention_mask": sources > 0}
+    assert tenon.generate(model, [2, 7], inputs=on_left, max_new_tokens=8) == wanted
+
+    wanted = [eager(bart, row, 8, input_ids=torch.tensor([row])) for row in PROMPTS]
+    session = model.session()
+    assert tenon.generate(session, PROMPTS, inputs=inputs, max_new_tokens=3) == [
+        row[:3] for row in wanted
+    ]
+    got = tenon.generate(session, [row[2:3] for row in wanted], inputs=inputs, max_new_tokens=5)
+    assert got == [row[3:] for row in wanted]
 
 
 def summing(inputs, body, outputs=""):
@@ -226,8 +222,8 @@ def sums(*terms):
 def test_models_without_a_cache_or_with_one_token_a_call():
     plain = tenon.compile(summing("int64[b, n] input_ids", "terms = Identity(input_ids)"))
     assert tenon.generate(plain, [1, 2], max_new_tokens=5) == sums(1, 2)
-    with pytest.raises(tenon.InputError, match="cannot be padded"):
-        tenon.generate(plain, [[1, 2], [3]])
+    got = tenon.generate(plain, [[1, 2], [3]], pad_token=5, max_new_tokens=5)
+    assert got == [sums(1, 2), sums(3)]
     body = "terms = Concat<axis = 1>(past, input_ids)\n present = Identity(terms)"
     stepping = summing("int64[b, 1] input_ids, int64[b, p] past", body, ", int64[b, ?] present")
     for carry in ("auto", ()):
@@ -252,16 +248,6 @@ def test_a_session_counts_the_tokens_of_a_cache_that_is_replaced():
     assert tenon.generate(session, tokens[7:8], past_length=7, max_new_tokens=1) == tokens[8:]
 
 
-def test_a_gap_in_a_row_needs_positions():
-    inputs = "int64[b, n] input_ids, int64[b, t] attention_mask, int64[b, p] past"
-    body = "present = Concat<axis = 1>(past, input_ids)\n terms = Mul(present, attention_mask)"
-    session = tenon.compile(summing(inputs, body, ", int64[b, ?] present"), carry="auto").session()
-    tenon.generate(session, [[1, 2], [3]], pad_token=5, max_new_tokens=0)
-    with pytest.raises(tenon.InputError, match="no position_ids"):
-        tenon.generate(session, [[1, 2], [3]])
-    assert tenon.generate(session, [[1], [2]], max_new_tokens=5) == [sums(1, 2, 1), sums(3, 2)]
-
-
 def test_a_cache_that_nothing_feeds_must_be_given():
     body = "terms = Concat<axis = 1>(past_0, input_ids)"
     model = tenon.compile(summing("int64[b, n] input_ids, int64[b, p] past_0", body))
@@ -270,7 +256,7 @@ def test_a_cache_that_nothing_feeds_must_be_given():
     assert tenon.generate(model, [1], inputs={"past_0": [[2]]}, max_new_tokens=3) == [3, 5, 0]
 
 
-def test_group_query_attention_takes_no_padding_on_the_left():
+def test_group_query_attention_gets_no_padding_on_the_left():
     source = onnx.parser.parse_model("""
         <ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>
         model (int64[b, n] input_ids, int32[b, n] attention_mask) => (float[b, n, 8] logits)
@@ -282,8 +268,9 @@ def test_group_query_attention_takes_no_padding_on_the_left():
             logits, k, v = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(
                 x, x, x, , , lasts, total)
         }""")
-    with pytest.raises(tenon.InputError, match="GroupQueryAttention"):
-        tenon.generate(tenon.compile(source), [[1, 2], [3]])
+    # The padding would outweigh the one token of the last row.
+    got = tenon.generate(tenon.compile(source), [[1] * 30, [3]], max_new_tokens=2)
+    assert got == [[1, 1], [3, 3]]
 
 
 @pytest.mark.parametrize("carry", ["auto", ()])

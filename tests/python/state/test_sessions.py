@@ -110,7 +110,8 @@ def test_a_failed_call_leaves_no_trace_in_a_static_cache(write, places, values, 
         new_h = {write.replace("(h", "(once").replace("x)", "negated)")}
         row = Gather(new_h, at)
         first = ReduceSum<keepdims = 0>(row)
-        last = Loop(turns, yes, first) <body = turn (int64 i, bool on, float a) => (bool go, float b)
+        last = Loop(turns, yes, first)
+            <body = turn (int64 i, bool on, float a) => (bool go, float b)
             {{ go = Identity(on)
                b = Cos(a) }}>
         y = Expand(last, size)

@@ -1,0 +1,122 @@
+"""Takes the rows of a batch out of its state without their padding, and puts them back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenon._arrays import Array
+from tenon.errors import InputError
+from tenon.generation.roles import Roles
+from tenon.model import Port
+
+State = dict[str, Array]
+
+
+def inseparable(name: str) -> InputError:
+    return InputError(
+        f"the rows need different positions, and cannot be kept apart in the state '{name}'; "
+        "rows of different lengths, or that end at different times, need a session each"
+    )
+
+
+@dataclass(frozen=True)
+class Axes:
+    name: str
+    batch: int | None
+    length: int | None
+    """The axis that has a position for each token, or for each of the last."""
+
+    @staticmethod
+    def of(port: Port, roles: Roles, grows: bool, length: int | None = None) -> "Axes":
+        rows = roles.decode.tokens.shape[0]
+        dims = {
+            at: dim for at, dim in enumerate(port.shape) if isinstance(dim, str) and at != length
+        }
+        named = [at for at, dim in dims.items() if dim == rows or "batch" in dim.lower()]
+        batch = next(iter(named or dims), None) if isinstance(rows, str) else None
+        if length is None and grows:
+            length = next((at for at in reversed(dims) if at != batch), None)
+        return Axes(port.name, batch, length)
+
+    def take(self, value: Array, row: int, mask: Array) -> Array:
+        """`mask` is that of the whole batch."""
+        if self.batch is None:
+            return value
+        if value.shape[self.batch] % len(mask):
+            raise InputError(
+                f"the state '{self.name}' holds a batch of {value.shape[self.batch]}, and the "
+                f"prompt has {len(mask)}; reset the session to start at another size"
+            )
+        value = np.split(value, len(mask), self.batch)[row]
+        if self.length is None or mask[row].all():
+            return value
+        size = value.shape[self.length]
+        if size == mask.shape[1]:
+            return value.compress(mask[row] != 0, self.length)
+        if size > mask.shape[1] or not mask[row, mask.shape[1] - size :].all():
+            raise inseparable(self.name)
+        return value
+
+    def join(self, rows: Sequence[Array], mask: Array) -> Array:
+        if self.batch is None:
+            return rows[-1]
+        if self.length is not None:
+            sizes = [row.shape[self.length] for row in rows]
+            if sizes == np.count_nonzero(mask, 1).tolist():
+                rows = [_spread(*each, self.length) for each in zip(rows, mask, strict=True)]
+            elif not mask[:, -sizes[0] :].all():
+                raise inseparable(self.name)
+        if len({row.shape for row in rows}) > 1:
+            raise inseparable(self.name)
+        return np.concatenate(rows, self.batch)
+
+
+def _spread(value: Array, mask: Array, axis: int) -> Array:
+    spread = np.zeros((*value.shape[:axis], len(mask), *value.shape[axis + 1 :]), value.dtype)
+    spread[(slice(None),) * axis + (np.flatnonzero(mask),)] = value
+    return spread
+
+
+class Layout:
+    """Where the batch and the tokens lie in each tensor of a model's state."""
+
+    def __init__(self, roles: Roles) -> None:
+        updates = {
+            each["name"]: each
+            for decoder in roles.decoders
+            for each in roles.summaries[decoder.entry.name].get("state", ())
+            # A name with '#' is Tenon's own, such as the count of random numbers.
+            if each.get("update", "unchanged") != "unchanged" and each["name"][:1] != "#"
+        }
+        self._axes = {
+            port.name: Axes.of(
+                port, roles, port.name in updates, updates.get(port.name, {}).get("append_axis")
+            )
+            for port in roles.owner.state
+        }
+        is_own = roles.encoder in roles.owner.entries.values()
+        made = roles.summaries[roles.encoder.name] if roles.encoder and is_own else {}
+        self._encoded = {each["name"] for each in made.get("state_made", ())}
+        # State of a fixed size takes in padding for good.
+        self.recurrent = [name for name in updates if self._axes[name].length is None]
+        self.inseparable = [
+            name
+            for name, each in updates.items()
+            if self._axes[name].batch is None or each["update"] == "written in place"
+        ]
+
+    def take(self, state: Mapping[str, Array], row: int, mask: Array) -> State:
+        return {
+            name: axes.take(state[name], row, mask)
+            for name, axes in self._axes.items()
+            if name in state
+        }
+
+    def start(self, state: Mapping[str, Array], row: int, mask: Array) -> State:
+        """What a new session for `row` needs: no empty tensors, and none that the encoder makes."""
+        kept = {name: each for name, each in state.items() if each.size}
+        return self.take({name: kept[name] for name in kept.keys() - self._encoded}, row, mask)
+
+    def join(self, rows: Sequence[State], mask: Array) -> State:
+        return {name: self._axes[name].join([row[name] for row in rows], mask) for name in rows[0]}

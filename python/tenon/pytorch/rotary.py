@@ -1,0 +1,67 @@
+"""The rotary embeddings of transformers whose frequencies depend on the length of the text.
+
+They keep the frequencies in a buffer, and choose them with Python's `if`. For an export they become
+functions of the positions alone.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import torch
+import transformers
+from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+
+def _limits_of(module: Any) -> dict[str | None, int]:
+    """By the type of layer, if the module tells them apart: the most tokens without a change."""
+    kinds = getattr(module, "rope_type", None)
+    limits = {}
+    for layer, kind in (kinds if isinstance(kinds, dict) else {None: kinds}).items():
+        if kind == "longrope":
+            parameters = module.config.rope_parameters
+            limits[layer] = parameters.get(layer, parameters)["original_max_position_embeddings"]
+        elif kind == "dynamic":
+            limits[layer] = module.config.max_position_embeddings
+    return limits
+
+
+def describe_rotation(model: Any) -> dict[str, Any] | None:
+    """The fields of `tenon.generation.rotation.Rotation`."""
+    limits = [limit for module in model.modules() for limit in _limits_of(module).values()]
+    if not limits:
+        return None
+    # Such a model drops its cache in a method of its own.
+    usual = transformers.GenerationMixin.prepare_inputs_for_generation
+    recomputes = getattr(type(model), usual.__name__, usual) is not usual and (
+        {getattr(model.config, "original_max_position_embeddings", None)} == set(limits)
+    )
+    return {"limit": min(limits), "recomputes": recomputes}
+
+
+def _frequencies(module: Any, layer: str | None, limit: int, length: Any) -> Any:
+    kind = module.rope_type[layer] if layer else module.rope_type
+    compute = partial(ROPE_INIT_FUNCTIONS[kind], module.config, layer_type=layer)
+    if kind == "dynamic":
+        return compute(seq_len=length)[0]
+    return torch.where(length > limit, compute(seq_len=limit + 1)[0], compute(seq_len=limit)[0])
+
+
+def _forward(module: Any, x: Any, position_ids: Any, *more: Any, **named: Any) -> Any:
+    fixed = copy.copy(module)
+    for layer, limit in _limits_of(module).items():
+        frequencies = _frequencies(module, layer, limit, position_ids.max() + 1)
+        vars(fixed)[f"{layer}_inv_freq" if layer else "inv_freq"] = frequencies
+        vars(fixed)["rope_type"] = fixed.rope_type | {layer: "default"} if layer else "default"
+    return type(module).forward(fixed, x, position_ids, *more, **named)
+
+
+@contextmanager
+def stateless_rotation(model: Any) -> Iterator[None]:
+    with ExitStack() as stack:
+        for module in filter(_limits_of, model.modules()):
+            stack.enter_context(mock.patch.object(module, "forward", partial(_forward, module)))
+        yield
