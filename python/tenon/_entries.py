@@ -65,7 +65,7 @@ def prepared_with_options(
                     example_inputs=examples.get(name),
                     dynamic_shapes=dims.get(name),
                     data_dir=data_dir,
-                    keeps_outputs=not any(flag.startswith("--outputs=") for flag in own),
+                    options=own,
                 )
             )
             whole.flags += ["--and"] * bool(whole.flags) + model.flags + own

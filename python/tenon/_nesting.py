@@ -1,6 +1,7 @@
 """Nested arguments and results, as a PyTorch module has them. This needs no torch.
 
 A node of the description is a port, a constant that was fixed on export, or a container.
+A constant that is `required` cannot be left out, and one that is `exact` tells 1 from 1.0 and True.
 """
 
 import collections
@@ -22,13 +23,17 @@ def qualified_name(kind: type) -> str:
 class Nesting:
     def __init__(self, description: Mapping[str, Any]) -> None:
         self._parameters: dict[str, Node] = dict(description["parameters"])
+        self._positional: list[str] = description.get("positional", list(self._parameters))
         self._result: Node | None = description.get("result")
 
     def flatten(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """The values of the model's inputs, in order."""
-        given = dict(zip(self._parameters, positional, strict=False))
-        if len(given) < len(positional):
+        given = dict(zip(self._positional, positional, strict=False))
+        if len(positional) > len(self._parameters):
             raise self._refusal(f"{len(positional)} arguments were given")
+        if len(positional) > len(given):
+            names = ", ".join(f"'{name}'" for name in self._parameters if name not in given)
+            raise self._refusal(f"{names} must be given by name, as on export")
         for name, value in named.items():
             if name in given:
                 raise self._refusal(f"'{name}' was given both by position and by name")
@@ -41,6 +46,11 @@ class Nesting:
                 _flatten(node, given[name], name, leaves)
             elif "constant" not in node:
                 raise self._refusal(f"no value was given for '{name}'")
+            elif "required" in node:
+                raise InputError(
+                    f"'{name}' was fixed at {json.loads(node['constant'])!r} on export, which may "
+                    "not be its default, so it must be given"
+                )
         return leaves
 
     def _refusal(self, fault: str) -> InputError:
@@ -58,7 +68,8 @@ def _flatten(node: Node, value: Any, path: str, leaves: list[Any]) -> None:
     elif "constant" in node:
         fixed = json.loads(node["constant"])
         is_plain = value is None or isinstance(value, (int, float, str))
-        if not is_plain or (value != fixed and json.dumps(value) != node["constant"]):
+        is_equal = is_plain and "exact" not in node and value == fixed
+        if not (is_equal or (is_plain and json.dumps(value) == node["constant"])):
             shown = repr(value) if is_plain else f"a {type(value).__name__}"
             raise InputError(f"'{path}' was fixed at {fixed!r} on export, but is {shown}")
     else:

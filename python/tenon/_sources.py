@@ -7,7 +7,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
@@ -50,19 +50,21 @@ def prepared(
     example_inputs: Any = None,
     dynamic_shapes: Any = None,
     data_dir: StrPath | None = None,
-    keeps_outputs: bool = True,
+    options: Sequence[str] = (),
 ) -> Iterator[Prepared]:
-    """The compiler's arguments for `source`, which hold while the block lasts."""
+    """The compiler's arguments for `source`, which hold while the block lasts.
+
+    `options` are the further flags that the compiler will get, some of which shape an export.
+    """
     title = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else IN_MEMORY
     inputs = {} if title == IN_MEMORY else {Path(os.path.realpath(title)): "the model"}
     source = _loaded(source, title, example_inputs)
     if _is_for_export(source, example_inputs):
-        from tenon.pytorch.export import export_program
-        from tenon.pytorch.program import ProgramSource
+        from tenon.pytorch.export import source_of
 
-        source = ProgramSource(
-            export_program(source, example_inputs, dynamic_shapes), keeps_outputs
-        )
+        shapes = [flag.partition("=")[2] for flag in options if flag.startswith("--shape=")]
+        keeps_outputs = not any(flag.startswith("--outputs=") for flag in options)
+        source = source_of(source, example_inputs, dynamic_shapes, shapes, keeps_outputs)
     elif example_inputs is not None or dynamic_shapes is not None:
         raise OptionError("example_inputs and dynamic_shapes are for PyTorch modules; use shape")
 

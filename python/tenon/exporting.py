@@ -79,7 +79,7 @@ def export(
         example_inputs=example_inputs,
         dynamic_shapes=dynamic_shapes,
         data_dir=data_dir,
-        keeps_outputs=not outputs,
+        options=options,
     ) as model:
         try:
             flags = [*model.flags, *options]

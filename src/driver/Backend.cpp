@@ -11,9 +11,21 @@
 
 namespace tenon {
 
+/// Whether several branches have weights, which may well be the same ones, packed again.
+static bool hasWeightsInBranches(mlir::func::FuncOp function) {
+  auto hasWeights = [](mlir::Region &branch) {
+    return llvm::any_of(branch.getOps(), llvm::IsaPred<WeightOp, PrecomputeOp>);
+  };
+  return llvm::any_of(function.getOps<IfOp>(), [&](IfOp op) {
+    return hasWeights(op.getThen()) &&
+           (hasWeights(op.getOtherwise()) || !op.getOtherwise().getOps<IfOp>().empty());
+  });
+}
+
 static Artifact emitEntries(ArrayRef<CompiledEntry> entries, std::vector<cpu::Program> &programs) {
   Artifact artifact;
-  cpu::WeightLayout weights(artifact, /*comparesContents=*/entries.size() > 1);
+  cpu::WeightLayout weights(artifact, /*comparesContents=*/entries.size() > 1 ||
+                                          hasWeightsInBranches(entries.front().function));
   std::vector<EntryPoint> described;
   Dims arenaBytes;
   for (auto [position, entry] : llvm::enumerate(entries)) {

@@ -1,7 +1,7 @@
 """`torch.compile(model, backend="tenon")`."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,14 @@ from torch._functorch.aot_autograd import aot_module_simplified
 import tenon
 from tenon._arrays import Array, to_torch
 from tenon._sources import WrittenSource
-from tenon.errors import Error, OptionError
+from tenon.errors import OptionError
 from tenon.pytorch import ops, scalars
+from tenon.pytorch.changes import stamp_of
+from tenon.pytorch.gradients import compile_without_gradients
 from tenon.pytorch.graph import GraphWriter, example_of
 from tenon.pytorch.inputs import Inputs, expression_of, number_in
 from tenon.pytorch.text import TENSOR, Value, Writer
+from tenon.pytorch.views import split_off_views
 
 OPTIONS = ("freeze", "threads", "target")
 
@@ -29,30 +32,15 @@ def compile_graph(
         raise OptionError(f"there is no option '{unknown[0]}'; there are {', '.join(OPTIONS)}")
     # Decomposed here, an op's assumptions about sizes become guards and not run-time errors.
     table = torch._decomp.core_aten_decompositions()
-    with torch.no_grad():
-        forward = aot_module_simplified(
+    return compile_without_gradients(
+        module,
+        lambda: aot_module_simplified(
             module,
             example_inputs,
             fw_compiler=lambda graph, _: _CompiledGraph(graph, **settings),
             decompositions={op: table[op] for op in table if not ops.has_rule(op)},
-        )
-
-    def call(*arguments: Any) -> Any:
-        return _WithoutGradient.apply(forward, *arguments)
-
-    return call if torch.is_grad_enabled() else forward
-
-
-class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
-    """Makes a backward pass fail, where it would otherwise leave out this graph's gradients."""
-
-    @staticmethod
-    def forward(_context: Any, function: Callable[..., Any], *arguments: Any) -> Any:
-        return tuple(function(*arguments))
-
-    @staticmethod
-    def backward(_context: Any, *_gradients: Any) -> Any:
-        raise Error("Tenon compiles for inference, and computes no gradients")
+        ),
+    )
 
 
 def _order_of(node: Any) -> list[int] | None:
@@ -80,6 +68,7 @@ class _CompiledGraph:
 
     def __init__(self, module: Any, freeze: bool = False, **options: Any) -> None:
         self._module = module
+        self._take_views = split_off_views(module)
         self._freezes = freeze
         self._options = options
         self._models: dict[Any, tuple[_GraphSource, tenon.Model]] = {}
@@ -89,12 +78,13 @@ class _CompiledGraph:
     def __call__(self, arguments: list[Any]) -> list[Any]:
         source, model = self._model_for(arguments)
         results = iter(model.run([arguments[position] for position in source.passed]))
-        return [
+        bases = [
             (_laid_out(next(results), order) if each.kind == TENSOR else next(results).item())
             if isinstance(each, Value)
             else each
             for each, order in zip(source.results, self._orders, strict=True)
         ]
+        return list(self._take_views.forward(*bases))
 
     def _model_for(self, arguments: Sequence[Any]) -> tuple["_GraphSource", tenon.Model]:
         frozen = {
@@ -119,16 +109,13 @@ class _GraphSource(WrittenSource):
         self.notes = {}
         self._module = module
         self._frozen = frozen
-        self._versions = self._current_versions()
+        self._stamps = self._current_stamps()
 
-    def _current_versions(self) -> list[tuple[int, int]]:
-        return [
-            (each.data_ptr(), 0 if each.is_inference() else each._version)
-            for each in self._frozen.values()
-        ]
+    def _current_stamps(self) -> list[Hashable]:
+        return [stamp_of(each) for each in self._frozen.values()]
 
     def is_stale(self) -> bool:
-        return self._current_versions() != self._versions
+        return self._current_stamps() != self._stamps
 
     def write(self, folder: Path) -> str:
         writer = Writer()

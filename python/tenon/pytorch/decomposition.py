@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import LocalSource
+from torch._prims_common import is_contiguous_or_false
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils import _pytree as pytree
@@ -19,7 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tenon.pytorch import ops
 from tenon.pytorch.ops import SYMBOLIC
 from tenon.pytorch.scalars import Expressions, python_text
-from tenon.pytorch.text import Value, Writer
+from tenon.pytorch.text import TENSOR, Value, Writer
 
 aten = torch.ops.aten
 
@@ -30,12 +31,25 @@ class NoDecomposition(Exception):
     """The message says what is missing, unless that is the op itself."""
 
 
+class _NeedsStrides(BaseException):
+    """No `Exception`, so that it passes through decompositions."""
+
+
 def write_decomposed(
     writer: Writer, op: Any, values: Mapping[str, Any], examples: Mapping[str, Any], result: Any
 ) -> Any:
     """`values` and `examples` are the op's arguments by name, and `result` is its fake result."""
-    tracer = _Tracer(writer, str(op))
-    with writer.attempt(), torch.inference_mode(), tracer.fake_mode, enable_python_dispatcher():
+    with torch.inference_mode(), torch.autocast("cpu", enabled=False), enable_python_dispatcher():
+        try:
+            return _write(_Tracer(writer, str(op), False), op, values, examples, result)
+        except _NeedsStrides:
+            return _write(_Tracer(writer, str(op), True), op, values, examples, result)
+
+
+def _write(
+    tracer: "_Tracer", op: Any, values: Mapping[str, Any], examples: Mapping[str, Any], result: Any
+) -> Any:
+    with tracer.writer.attempt(), tracer.fake_mode:
         stand_ins = {
             name: tracer.stand_in(name, value, examples[name]) for name, value in values.items()
         }
@@ -44,8 +58,15 @@ def write_decomposed(
         traced = tracer.expand(op, args, {name: stand_ins[name] for name in named})
         if _types_of(traced) != _types_of(result):
             raise NoDecomposition("its decomposition gives another type than the op")
+        if not op._can_decompose() and not any(each.alias_info for each in op._schema.returns):
+            traced = tracer.apart(traced, stand_ins)
         tracer.write_checks()
+        tracer.write_back()
         return pytree.tree_map(tracer.value_of, traced)
+
+
+def _storage_of(example: Any) -> int | None:
+    return example.untyped_storage()._cdata if torch.is_tensor(example) else None
 
 
 def _types_of(result: Any) -> list[Any]:
@@ -54,6 +75,9 @@ def _types_of(result: Any) -> list[Any]:
 
 
 def _decompositions(op: Any) -> Iterator[Callable[..., Any]]:
+    if op is aten.ravel.default:
+        # PyTorch's own would see that the stand-in is contiguous, and never copy.
+        yield lambda x: aten.contiguous.default(x).view(-1)
     if op._can_decompose():
         yield op.decompose
     if (functional := ops.functional_form(op)) and torch.Tag.inplace_view not in op.tags:
@@ -67,11 +91,18 @@ def _decompositions(op: Any) -> Iterator[Callable[..., Any]]:
 
 
 class _Tracer(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, writer: Writer, title: str) -> None:
+    def __init__(self, writer: Writer, title: str, has_strides: bool) -> None:
+        """With `has_strides`, each value has the layout of its stand-in, as `as_strided` needs."""
         super().__init__()
+        self._has_strides = has_strides
+        # Each argument's stand-in and value, where the decomposition works on a copy.
+        self._copied: list[tuple[Any, Value]] = []
+        # Storages: those that are written, and those whose layout is not the value's.
+        self._written: set[int | None] = set()
+        self._unlike: set[int | None] = set()
         self._shapes = ShapeEnv(duck_shape=False)
         self.fake_mode = FakeTensorMode(shape_env=self._shapes, allow_non_fake_inputs=True)
-        self._writer = writer
+        self.writer = writer
         self._title = title
         self._expressions = Expressions(writer)
         # Each tensor is kept, so that no other gets its id.
@@ -93,6 +124,9 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
                 for axis, size in enumerate(example.shape)
             ]
             example = torch.empty(shape, dtype=example.dtype)
+            if self._has_strides:
+                self._copied.append((example, value))
+                value = self._laid_out(value)
         else:
             example = self._symbol(name, example, is_size=False)
         return self._bind(example, value)
@@ -143,7 +177,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         if real is None:
             raise NoDecomposition("its decomposition makes a tensor without an op")
         with torch.utils._python_dispatch._disable_current_modes():
-            return self._writer.weight("constant", real)
+            return self.writer.weight("constant", real)
 
     def write_checks(self) -> None:
         deferred = [
@@ -156,7 +190,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
                 text = python_text(check.expr)
                 shown = re.sub(r"\w+", lambda word: self._labels.get(word[0], word[0]), text)
                 message = f"PyTorch's decomposition of {self._title} requires {shown}"
-                self._writer.require(self._expressions.evaluate(text), message)
+                self.writer.require(self._expressions.evaluate(text), message)
 
     def __torch_dispatch__(
         self, op: Any, _types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -166,23 +200,48 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
             return op(*args, **kwargs)
         if not ops.has_rule(op):
             return self.expand(op, args, kwargs)
-        if "as_strided" in str(op):
-            self._lay_out(args[0])
+        if "as_strided" in str(op) and not self._has_strides:
+            raise _NeedsStrides
+        if "as_strided" in str(op) and _storage_of(args[0]) in self._unlike:
+            raise NoDecomposition("its decomposition depends on strides")
         operands, named = pytree.tree_map(self.value_of, (args, kwargs))
         result = op(*args, **kwargs)
-        values = ops.write_op(self._writer, op, operands, named, result)
+        values = ops.write_op(self.writer, op, operands, named, result)
+        self._written |= set(map(_storage_of, ops.written_by(op, args, kwargs)))
+        given = {_storage_of(each) for each in pytree.tree_leaves((args, kwargs))}
         for example, value in zip(*map(pytree.tree_leaves, (result, values)), strict=True):
+            if self._has_strides and torch.is_tensor(example) and _storage_of(example) not in given:
+                if is_contiguous_or_false(example):
+                    value = self._laid_out(value)
+                else:
+                    self._unlike.add(_storage_of(example))
             self._bind(example, value)
         self.write_checks()
         return result
 
-    def _lay_out(self, tensor: Any) -> None:
-        """Gives the value the strides of its stand-in, from which those of a view were made."""
-        if not tensor.is_contiguous() or tensor.storage_offset() != 0:
-            raise NoDecomposition("its decomposition depends on strides")
-        layout = {"memory_format": torch.contiguous_format}
-        value = self.value_of(tensor)
-        self._bind(tensor, ops.write_op(self._writer, aten.clone.default, [value], layout, tensor))
+    def _laid_out(self, value: Value) -> Value:
+        return self.writer.apply("aten.clone", [value, torch.contiguous_format], TENSOR)
+
+    def apart(self, results: Any, arguments: Any) -> Any:
+        """Copies each result that shares memory, where the op's own has new memory."""
+        taken = set(map(_storage_of, pytree.tree_leaves(arguments)))
+
+        def own(tensor: Any) -> Any:
+            with self:
+                tensor = tensor.clone() if _storage_of(tensor) in taken else tensor
+            taken.add(_storage_of(tensor))
+            return tensor
+
+        return pytree.tree_map_only(torch.Tensor, own, results)
+
+    def write_back(self) -> None:
+        """Makes the writes to the copies of arguments reach the arguments."""
+        for example, value in self._copied:
+            if _storage_of(example) in self._written:
+                ops.write_op(
+                    self.writer, aten.copy_.default, [value, self.value_of(example)], {}, example
+                )
+            self._values[id(example)] = example, value
 
     def expand(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         is_inner = bool(self._open)
@@ -194,7 +253,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
             for decomposition in _decompositions(op):
                 before = dict(self._values), self._expressions.copy(), set(self._checked)
                 try:
-                    with self._writer.attempt(), self:
+                    with self.writer.attempt(), self:
                         result = decomposition(*args, **kwargs)
                     if result is not NotImplemented:
                         return result

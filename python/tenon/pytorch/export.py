@@ -1,16 +1,22 @@
 """Gets an `ExportedProgram` from a module, a function, a TorchScript module or a `.pt2` file."""
 
 import contextlib
+import inspect
 import io
 import logging
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from tenon.errors import CompileError, OptionError
+from tenon.pytorch import examples
+from tenon.pytorch.branches import Variant, trace_variants
+from tenon.pytorch.program import ProgramSource
+from tenon.pytorch.python_state import refusing_python_state
+from tenon.pytorch.signature import signature_of
 
 OWN_FOLDERS = (Path(torch.__file__).parent, Path(__file__).parent.parent)
 SCRIPTED = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
@@ -50,28 +56,50 @@ def _not_loaded(title: str, cause: BaseException) -> CompileError:
     return CompileError(f"{title}: torch {torch.__version__} cannot load it: {reason}")
 
 
-def export_program(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Any:
-    """`example_inputs` is a tuple of positional arguments, a dict of named ones, or one tensor."""
+def source_of(
+    model: Any, example_inputs: Any, dynamic_shapes: Any, shapes: Sequence[str], keeps_outputs: bool
+) -> ProgramSource:
+    """`shapes` are the values of the `--shape` options."""
     if isinstance(model, torch.export.ExportedProgram):
         if example_inputs is not None or dynamic_shapes is not None:
             raise OptionError("an exported program takes no example_inputs or dynamic_shapes")
-        return model
+        return ProgramSource([Variant(model)], signature_of(model), keeps_outputs)
     if example_inputs is None:
         raise OptionError(
             f"a {type(model).__name__} must be exported, which needs example inputs: "
             "tenon.compile(model, (x, y), dynamic_shapes=...)"
         )
-    if isinstance(example_inputs, dict):
-        args, kwargs = (), example_inputs
-    else:
-        is_sequence = isinstance(example_inputs, (tuple, list))
-        args, kwargs = tuple(example_inputs) if is_sequence else (example_inputs,), {}
     if isinstance(model, SCRIPTED):
-        return _convert_script(model, args, kwargs, dynamic_shapes)
+        variants = trace_variants(lambda: _convert_script(model, example_inputs, dynamic_shapes))
+        return ProgramSource(variants, None, keeps_outputs)
     module = _as_module(model)
+    with refusing_python_state(module, examples.arguments_of(example_inputs)):
+        variants = trace_variants(
+            lambda: export_program(module, example_inputs, dynamic_shapes, shapes)
+        )
+    return ProgramSource(variants, inspect.signature(module.forward), keeps_outputs)
+
+
+def export_program(
+    model: Any, example_inputs: Any, dynamic_shapes: Any, shapes: Sequence[str] = ()
+) -> Any:
+    """One trace of a module or a function, in which every dynamic size counts as 2 or more."""
+    module = _as_module(model)
+    args, kwargs = examples.arguments_of(example_inputs)
     try:
+        if isinstance(
+            dynamic_shapes, (torch.export.ShapesCollection, torch.export.AdditionalInputs)
+        ):
+            # The first knows the examples by their identity.
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
+        kwargs = examples.in_order_of(inspect.signature(module.forward), kwargs)
+        arguments = examples.separated((args, kwargs))
+        if shapes:
+            arguments, dynamic_shapes = examples.with_shapes(
+                module, arguments, dynamic_shapes, shapes
+            )
         with _keeping_lengths_dynamic() if dynamic_shapes else contextlib.nullcontext():
-            return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+            return torch.export.export(module, *arguments, dynamic_shapes=dynamic_shapes)
     except Exception as error:
         message = f"torch.export fails{_users_line(error)}: {_first_paragraph(error)}"
         raise CompileError(message) from error
@@ -97,9 +125,10 @@ def _as_module(model: Any) -> Any:
     return module
 
 
-def _convert_script(model: Any, args: tuple[Any, ...], kwargs: Any, dynamic_shapes: Any) -> Any:
+def _convert_script(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Any:
     from torch._export.converter import TS2EPConverter
 
+    args, kwargs = examples.separated(examples.arguments_of(example_inputs))
     if dynamic_shapes is not None or kwargs:
         raise OptionError(
             "a TorchScript module takes its example inputs as a tuple, and no dynamic_shapes: "

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,18 @@ def example_of(node: Any) -> Any:
     return node.meta.get("val")
 
 
+def nodes_of(program: Any) -> Iterator[Any]:
+    """With those of its branches and loops."""
+    for module in program.graph_module.modules():
+        yield from module.graph.nodes
+
+
 def _place_of(node: Any) -> tuple[str, int] | None:
     """The innermost line of the node's stack that is not PyTorch's own."""
     for file, line in reversed(FRAME.findall(node.meta.get("stack_trace") or "")):
-        if not file.startswith("<eval_with_key>") and not Path(file).is_relative_to(TORCH_FOLDER):
+        # A saved program has the folders of the machine that exported it.
+        is_torch = Path(file).is_relative_to(TORCH_FOLDER) or "-packages/torch/" in file
+        if not file.startswith("<eval_with_key>") and not is_torch:
             return file, int(line)
     return None
 
@@ -131,17 +139,11 @@ class GraphWriter:
     def _write_branches(
         self, condition: Any, then: Any, otherwise: Any, operands: Sequence[Any]
     ) -> list[Value]:
-        writer = self._writer
-        results = [writer.value(ops.kind_of(each)) for each in _examples_returned_by(then)]
-        head = f"{names(results)} = " if results else ""
-        writer.line(f"{head}torch.prim.If {self._truth(condition)} -> (", results, ") {")
-        for branch, end in ((then, "} else {"), (otherwise, f"}} {writer.location}")):
-            given = self._write_results(branch, operands)
-            writer.statement(
-                [], f"torch.prim.If.yield {names(given)}", " : " if given else "", given
-            )
-            writer.line(end)
-        return results
+        return self._writer.branches(
+            self._truth(condition),
+            lambda: self._write_results(then, operands),
+            lambda: self._write_results(otherwise, operands),
+        )
 
     def _write_loop(
         self, test: Any, body: Any, carried: Sequence[Any], captured: Sequence[Any]
@@ -163,7 +165,3 @@ class GraphWriter:
         writer.statement([], head, following, ")")
         writer.statement([], "} : (", [limit, enters, *initial], ") -> (", results, ")")
         return results
-
-
-def _examples_returned_by(module: Any) -> Any:
-    return map_arg(module.graph.output_node().args[0], example_of)

@@ -96,19 +96,19 @@ class Inputs:
         for expression, key in self._derived:
             self._solve(expression, key)
         for expression, key in self._derived:
-            self._require(f"{key} == {python_text(expression)}")
+            self.require(f"{key} == {python_text(expression)}")
         minimums = {str(symbol): bounds.lower for symbol, bounds in ranges.items()}
         derived = derived_minimums(guards, self._symbols, minimums)
         for symbol, bounds in ranges.items():
             if str(symbol) in self._labels:
                 if bounds.lower > USUAL_MINIMUM and str(symbol) not in derived:
-                    self._require(f"{symbol} >= {bounds.lower}")
+                    self.require(f"{symbol} >= {bounds.lower}")
                 if bounds.upper < 2**63 - 2:
-                    self._require(f"{symbol} <= {bounds.upper}")
+                    self.require(f"{symbol} <= {bounds.upper}")
         for guard in guards:
             # Tenon copies strided inputs, so no layout is assumed.
             if not re.search(r"\.(stride|storage_offset)\(\)", guard):
-                self._require(guard)
+                self.require(guard)
 
     def _solve(self, expression: Any, key: str) -> None:
         """Defines `n` from a dim such as `2*n + 1`, where no dim is `n` itself."""
@@ -120,7 +120,7 @@ class Inputs:
                 text = f"({key} - {offset})" if offset else key
                 self._define(symbol, f"({text} // {factor})" if factor != 1 else text)
 
-    def _require(self, condition: str) -> None:
+    def require(self, condition: str) -> None:
         shown = self._shown(condition)
         self._writer.location = "loc(unknown)"
         try:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from tenon._child import run_compiler
 from tenon._files import memory_file
@@ -117,6 +118,12 @@ def _is_written(op: Any, parameter: Any, given: Mapping[str, Any]) -> bool:
         return bool(given.get("training") or given.get("use_input_stats"))
     is_declared = parameter.alias_info and parameter.alias_info.is_write
     return bool(is_declared) and torch.Tag.inplace_view not in op.tags
+
+
+def written_by(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    given = bind_arguments(op, args, kwargs)
+    written = [given[each.name] for each in op._schema.arguments if _is_written(op, each, given)]
+    return list(pytree.tree_leaves(written))
 
 
 def _check_layout(tensor: Value) -> None:

@@ -1,8 +1,9 @@
 """Writes an `ExportedProgram` as a module of the torch dialect."""
 
+import inspect
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +13,30 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from tenon._nesting import Node
 from tenon._sources import WrittenSource
 from tenon.errors import CompileError
-from tenon.pytorch import nesting, ops, scalars
+from tenon.pytorch import defaults, nesting, ops, scalars
+from tenon.pytorch.autocast import with_casts
+from tenon.pytorch.branches import Variant
 from tenon.pytorch.graph import GraphWriter, example_of
 from tenon.pytorch.inputs import Inputs
+from tenon.pytorch.signature import describe_call
 from tenon.pytorch.text import TENSOR, Value, Writer
 
 WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
 
 class ProgramSource(WrittenSource):
-    def __init__(self, program: Any, keeps_outputs: bool = True) -> None:
-        self._program = _without_autocast(program)
+    def __init__(
+        self, variants: Sequence[Variant], signature: inspect.Signature | None, keeps_outputs: bool
+    ) -> None:
+        self._variants = [Variant(with_casts(each.program), each.conditions) for each in variants]
+        self._program = self._variants[0].program
+        self._signature = signature
         self._keeps_outputs = keeps_outputs
         self._writer = Writer()
-        expressions = scalars.Expressions(self._writer)
-        self._inputs = Inputs(self._writer, expressions)
-        self._graph = GraphWriter(self._writer, expressions)
-        self._nodes = {node.name: node for node in self._program.graph.find_nodes(op="placeholder")}
-        self._values: dict[str, Any] = {}
+        self._expressions = scalars.Expressions(self._writer)
+        self._inputs = Inputs(self._writer, self._expressions)
+        self._graph = GraphWriter(self._writer, self._expressions)
+        self._arguments: list[Any] = []
         self._outputs: dict[str, Value] = {}
         self.notes = self._graph.notes
         self._writer.generation = self._program.graph_module.meta.get("custom", {}).get(
@@ -38,18 +45,20 @@ class ProgramSource(WrittenSource):
 
     def write(self, folder: Path) -> str:
         program = self._program
-        parameters = self._add_inputs()
+        self._writer.default_dtype = defaults.default_dtype_of(program)
+        call = self._add_inputs()
         self._inputs.check(program.range_constraints, getattr(program, "_guards_code", ()))
-        self._add_weights()
-        arguments = [self._values[name] for name in self._nodes]
-        returned = iter(self._write_back(self._graph.write(program.graph_module, arguments)))
+        if self._variants[-1].conditions:
+            self._inputs.require(" or ".join(c for each in self._variants for c in each.conditions))
+        returned = iter(self._write_variants(*self._variants))
         result = nesting.describe(
             program.call_spec.out_spec, lambda path: self._add_output(path, next(returned))
         )
-        call = {"parameters": parameters} | ({"result": result} if self._keeps_outputs else {})
+        call |= {"result": result} if self._keeps_outputs else {}
         return self._writer.finish(self._outputs, json.dumps(call), folder)
 
-    def _add_inputs(self) -> list[tuple[str, Node]]:
+    def _add_inputs(self) -> dict[str, Any]:
+        nodes = {node.name: node for node in self._program.graph.find_nodes(op="placeholder")}
         specs = self._program.graph_signature.input_specs
         leaves = enumerate(spec.arg for spec in specs if spec.kind == InputKind.USER_INPUT)
         positional, named = self._program.call_spec.in_spec.children()
@@ -60,38 +69,59 @@ class ProgramSource(WrittenSource):
         def add(path: nesting.Path) -> Node:
             position, argument = next(leaves)
             if isinstance(argument, ConstantArgument):
-                self._values[argument.name] = argument.value
-                return nesting.constant(argument.value)
+                self._arguments.append(argument.value)
+                is_exact = defaults.depends_on_type(self._program, argument.value)
+                return nesting.constant(argument.value) | ({"exact": True} if is_exact else {})
             name = nesting.port_name(path, self._inputs.names)
-            example = example_of(self._nodes[argument.name])
+            example = example_of(nodes[argument.name])
             if not isinstance(example, (torch.Tensor, *ops.SYMBOLIC)):
                 raise CompileError(f"input '{name}' is neither a tensor nor a number")
-            self._values[argument.name] = self._inputs.add(name, example, _sources(path, position))
+            self._arguments.append(self._inputs.add(name, example, _sources(path, position)))
             return {"port": len(self._inputs.names) - 1}
 
         trees = [*positional.children(), *named.children()]
-        return [
+        parameters = [
             (name, nesting.describe(tree, add, (name,)))
             for name, tree in zip(names, trees, strict=True)
         ]
+        return describe_call(parameters, positional.num_children, self._signature)
 
-    def _add_weights(self) -> None:
-        tensors = {**self._program.state_dict, **self._program.constants}
-        written = {spec.target for spec in self._program.graph_signature.output_specs}
-        for spec in self._program.graph_signature.input_specs:
-            name = spec.arg.name
-            if spec.kind in WEIGHTS:
-                is_used = self._nodes[name].users or spec.target in written
-                value = self._writer.weight(spec.target, tensors[spec.target]) if is_used else None
-                self._values[name] = value
-            elif spec.kind != InputKind.USER_INPUT:
+    def _write_variants(self, first: Variant, *others: Variant) -> list[Any]:
+        """Returns the results. The variants agree on those that are constants."""
+        if not others:
+            return self._write_program(first.program)
+        results: list[Any] = []
+
+        def branch(*variants: Variant) -> list[Value]:
+            results[:] = self._write_variants(*variants)
+            return [each for each in results if isinstance(each, Value)]
+
+        holds = self._expressions.evaluate(" or ".join(first.conditions))
+        chosen = iter(self._writer.branches(holds, lambda: branch(first), lambda: branch(*others)))
+        return [next(chosen) if isinstance(each, Value) else each for each in results]
+
+    def _write_program(self, program: Any) -> list[Any]:
+        signature = program.graph_signature
+        tensors = {**program.state_dict, **program.constants}
+        written = {spec.target for spec in signature.output_specs}
+        nodes, arguments = program.graph.find_nodes(op="placeholder"), iter(self._arguments)
+        values = {}
+        for spec, node in zip(signature.input_specs, nodes, strict=True):
+            if spec.kind == InputKind.USER_INPUT:
+                values[node.name] = next(arguments)
+            elif spec.kind not in WEIGHTS:
                 kind = spec.kind.name.lower().replace("_", " ")
-                raise CompileError(f"the program takes the {kind} '{name}', which is not supported")
+                raise CompileError(
+                    f"the program takes the {kind} '{node.name}', which is not supported"
+                )
+            elif node.users or spec.target in written:
+                values[node.name] = self._writer.weight(spec.target, tensors[spec.target])
+        returned = self._graph.write(program.graph_module, [values.get(n.name) for n in nodes])
+        return self._write_back(signature, values, returned)
 
-    def _write_back(self, returned: Any) -> list[Any]:
+    def _write_back(self, signature: Any, values: dict[str, Any], returned: Any) -> list[Any]:
         """A functional program returns what the model writes. Returns the other results."""
-        signature = self._program.graph_signature
-        targets = {spec.target: self._values[spec.arg.name] for spec in signature.input_specs}
+        targets = {spec.target: values.get(spec.arg.name) for spec in signature.input_specs}
         pairs = list(zip(signature.output_specs, returned, strict=True))
         if any(spec.kind != OutputKind.USER_OUTPUT for spec, _ in pairs):
             # A result may be a view of the value that a write is about to replace.
@@ -99,7 +129,7 @@ class ProgramSource(WrittenSource):
         for spec, value in pairs:
             if spec.kind.name.endswith("_MUTATION"):
                 is_input = spec.kind == OutputKind.USER_INPUT_MUTATION
-                target = (self._values if is_input else targets)[spec.target]
+                target = (values if is_input else targets)[spec.target]
                 ops.write_op(self._writer, ops.aten.copy_.default, [target, value], {}, None)
             elif spec.kind != OutputKind.USER_OUTPUT:
                 raise CompileError("the program computes gradients; export it for inference")
@@ -133,12 +163,3 @@ def _sources(path: nesting.Path, position: int) -> Iterator[str]:
     members = "".join(f".{key}" if str(key).isidentifier() else f"[{key!r}]" for key in keys)
     yield from (start + rest for start in starts for rest in {items, members})
     yield f"L['flat_args'][{position}]"
-
-
-def _without_autocast(program: Any) -> Any:
-    """Tracing again turns an active autocast region into plain casts."""
-    for module in program.graph_module.modules():
-        for node in module.graph.nodes:
-            if node.target is torch.ops.higher_order.wrap_with_autocast and node.args[2]:
-                return program.run_decompositions({})
-    return program

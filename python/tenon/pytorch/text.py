@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,7 @@ class Writer:
     def __init__(self) -> None:
         self.location = "loc(unknown)"
         self.has_writes = False
+        self.default_dtype = torch.get_default_dtype()
         # A list of values within a line stands for their types.
         self._lines: list[Sequence[str | Sequence[Value]]] = []
         self._numbers = itertools.count()
@@ -76,6 +77,18 @@ class Writer:
     def require(self, condition: Any, message: str) -> None:
         if condition is not True:
             self.statement([], f"torch.runtime.assert {self.operand(condition)}, {quoted(message)}")
+
+    def branches(self, condition: Value, *bodies: Callable[[], Sequence[Value]]) -> list[Value]:
+        """Each of the two `bodies` writes a branch, and returns its results."""
+        start = len(self._lines)
+        for body, end in zip(bodies, ("} else {", f"}} {self.location}"), strict=True):
+            given = body()
+            self.statement([], f"torch.prim.If.yield {names(given)}", " : " if given else "", given)
+            self.line(end)
+        results = [self.value(each.kind) for each in given]
+        head = f"{names(results)} = " if results else ""
+        self._lines.insert(start, (f"{head}torch.prim.If {condition} -> (", results, ") {"))
+        return results
 
     def operand(self, given: Any) -> Value:
         """`given` is a value, a constant, or a list of these."""
@@ -147,6 +160,9 @@ class Writer:
             for number, offset in enumerate(offsets)
         )
         attributes = f"tenon.weights = {{{entries}}}"
+        attributes += (
+            f", tenon.default_type = !torch.vtensor{spelling.declaration([], self.default_dtype)}"
+        )
         attributes += f", tenon.call = {quoted(call)}" if call else ""
         attributes += f", tenon.generation = {quoted(self.generation)}" if self.generation else ""
         arguments = ", ".join(

@@ -9,9 +9,11 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/AffineMap.h"
+#include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace tenon::torch {
@@ -50,6 +52,19 @@ mlir::OwningOpRef<mlir::ModuleOp> parse(std::unique_ptr<llvm::MemoryBuffer> buff
   if (StringRef(problem).contains("unknown attribute code"))
     problem += "; this bytecode is from a newer MLIR, so print the module as text";
   throw PlacedError(problem.empty() ? name + ": it is no valid MLIR" : problem);
+}
+
+/// Locations reach artifacts and exports, which must not show their author's folders.
+void dropFolders(mlir::ModuleOp module) {
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement([](mlir::FileLineColRange place) -> mlir::Attribute {
+    // This style knows both separators.
+    StringRef name =
+        llvm::sys::path::filename(place.getFilename(), llvm::sys::path::Style::windows);
+    return mlir::FileLineColLoc::get(place.getContext(), name, place.getStartLine(),
+                                     place.getStartColumn());
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/false, /*replaceLocs=*/true);
 }
 
 void checkSize(mlir::Operation *op, int64_t depth, int64_t &count) {
@@ -229,6 +244,7 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
 
   int64_t count = 0;
   checkSize(*source.module, 0, count);
+  dropFolders(*source.module);
 
   const llvm::StringMap<StringRef> noResources;
   WeightLoader loader(source, path, options, text ? text->resources : noResources);

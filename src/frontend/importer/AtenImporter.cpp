@@ -51,6 +51,14 @@ std::optional<DType> declaredType(mlir::Value name) {
   return declared ? dtypeNumbered(declared->element) : std::nullopt;
 }
 
+/// The Python package declares no types of results, and names PyTorch's default dtype instead.
+DType defaultFloatOf(const Source &source) {
+  auto named = source.module.get()->getAttrOfType<mlir::TypeAttr>("tenon.default_type");
+  auto declared = named ? torch::declarationOf(named.getValue()) : std::nullopt;
+  std::optional<DType> dtype = declared ? dtypeNumbered(declared->element) : std::nullopt;
+  return dtype && isFloat(*dtype) ? *dtype : DType::F32;
+}
+
 /// A tensor that an op has made since `start`, in the dtype that the file declares for it.
 aten::Value asDeclared(const aten::Value &result, mlir::Value name, int64_t start) {
   std::optional<DType> dtype = declaredType(name);
@@ -213,12 +221,12 @@ aten::Values AtenImporter::applyRule(mlir::Operation *op, aten::Values &operands
   aten::Call call{operands};
   call.declaredCount = countOfItems(op);
   call.draws = slots[drawsSlot];
-  memory->defaultFloat = DType::F32;
+  memory->defaultFloat = defaultFloatOf(source);
   if (op->getNumResults() > 0) {
     if (auto declared = torch::declarationOf(op->getResult(0).getType());
         declared && declared->sizes)
       call.declaredRank = declared->sizes->size();
-    // Only the type of a result tells what PyTorch's default dtype was.
+    // In torch-mlir's files, only the type of a result tells what the default dtype was.
     if (std::optional<DType> dtype = declaredType(op->getResult(0)); dtype && isFloat(*dtype))
       memory->defaultFloat = *dtype;
   }

@@ -3,6 +3,7 @@
 #include "dim/Parser.h"
 #include "formats/ElementType.h"
 #include "formats/torch/Dialect.h"
+#include "frontend/importer/AtenImporter.h"
 #include "support/Limits.h"
 
 #include "llvm/Support/GlobPattern.h"
@@ -16,6 +17,14 @@ constexpr llvm::StringLiteral placeholders[] = {"", "?", "*", "-1", "None"};
 constexpr llvm::StringLiteral sequenceParts[] = {"#elements", "#counts", "#shapes", "#ranks"};
 constexpr llvm::StringLiteral shapePart = "#shape";
 constexpr llvm::StringLiteral presencePart = "#present";
+
+/// These write an ONNX graph by running the model on examples.
+constexpr llvm::StringLiteral tracers[] = {"pytorch", "tf2onnx"};
+
+bool wasTraced(mlir::func::FuncOp function) {
+  auto producer = function->getAttrOfType<mlir::StringAttr>("torch.onnx_meta.producer_name");
+  return (producer && llvm::is_contained(tracers, producer.getValue())) || isAtenFunction(function);
+}
 
 Dim anonymousDim(StringRef input, size_t axis) {
   return Dim::symbol(tenon::format("{0}.{1}", input, axis));
@@ -63,7 +72,8 @@ void blameOption(const std::string &origin, function_ref<void()> apply) {
 
 } // namespace
 
-Signature::Signature(mlir::func::FuncOp function, const ImportOptions &options) {
+Signature::Signature(mlir::func::FuncOp function, const ImportOptions &options)
+    : isTrace(!options.shapes.empty() && wasTraced(function)) {
   for (unsigned position : llvm::seq(function.getNumArguments())) {
     try {
       addInput(function, position);
@@ -182,6 +192,14 @@ void Signature::applyShape(size_t position, ArrayRef<std::optional<Dim>> dims,
       dim = anonymousDim(port.name, axis);
       statements.push_back({eq(dim, *given), origin});
     }
+    if (Dim fixed = port.shape[axis]; isTrace && fixed.constant() && dim != fixed) {
+      std::string reason = tenon::format(
+          "axis {0} of '{1}' was exported with the fixed size {2}; export it as dynamic to use "
+          "other sizes",
+          axis, port.name, fixed);
+      check(!dim.constant(), "{0}", reason);
+      statements.push_back({eq(dim, fixed), origin, reason});
+    }
     if (port.shape[axis].isSymbol())
       renamed.try_emplace(port.shape[axis], dim);
     port.shape[axis] = dim;
@@ -206,8 +224,11 @@ Values Signature::enter(Builder &builder) const {
         mlir::NameLoc::get(mlir::StringAttr::get(builder.context(), statement.origin)));
     blameOption(statement.origin, [&] {
       std::string text = tenon::format("{0}", statement.condition);
-      require(statement.condition, "{} does not hold: its sides are {} and {}", StringRef(text),
-              statement.condition.left, statement.condition.right);
+      if (statement.reason.empty())
+        require(statement.condition, "{} does not hold: its sides are {} and {}", StringRef(text),
+                statement.condition.left, statement.condition.right);
+      else
+        require(statement.condition, "{}", StringRef(statement.reason));
     });
   }
 

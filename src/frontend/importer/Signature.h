@@ -27,6 +27,8 @@ private:
     Condition condition;
     /// The option that made it.
     std::string origin;
+    /// Why it must hold, unless the user has said so.
+    std::string reason;
   };
 
   /// How the ports of an argument make it up.
@@ -44,6 +46,8 @@ private:
                   Substitution &renamed);
   void checkNames(const Statement &statement) const;
 
+  /// Whether the function may hold the fixed sizes of its inputs as plain numbers.
+  bool isTrace;
   std::vector<Layout> layouts;
   std::vector<Input> ports;
   /// For each port, whether neither the file nor the user has given its rank.

@@ -59,3 +59,58 @@ def test_a_backward_pass_is_refused(compiles):
     assert_same(result, module(x))
     with pytest.raises(tenon.Error, match="inference"):
         result.sum().backward()
+
+
+def mapped(module, folder):
+    torch.save(module.state_dict(), folder / "weights.pt")
+    module.load_state_dict(torch.load(folder / "weights.pt", mmap=True), assign=True)
+
+
+@pytest.mark.parametrize("is_mapped", [False, True])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_frozen_parameters_follow_writes_without_a_version(compiles, mode, is_mapped, tmp_path):
+    with mode():
+        module, call = torch.nn.Linear(4, 300), (torch.randn(3, 4),)
+        if is_mapped:
+            mapped(module, tmp_path)
+        compiled = torch.compile(module, backend="tenon", options={"freeze": True})
+        assert_agrees(compiled, module, call, call)
+        module.weight.data.neg_()
+        assert_agrees(compiled, module, call, call)
+        module.load_state_dict(torch.nn.Linear(4, 300).state_dict())
+        assert_agrees(compiled, module, call, call)
+    assert len(compiles) == 3
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_results_that_share_memory_stay_views(compiles, requires_grad):
+    def function(x):
+        hidden = (x * 2).T
+        return hidden, hidden[x.shape[1] // 2], hidden[:, :2][1:], x[0], x + 1
+
+    for wrapped in (function, torch.compile(function, backend="tenon", dynamic=True)):
+        x = torch.arange(20.0).view(4, 5).clone().requires_grad_(requires_grad) * 1
+        results = wrapped(x)
+        for position, result in enumerate(results[1:]):
+            result.add_(position + 1)
+        if wrapped is function:
+            expected = x, results
+    torch.testing.assert_close((x, results), expected, check_stride=True)
+
+
+def test_results_and_written_arguments_have_eagers_gradient_flags(compiles):
+    layer = torch.nn.Linear(3, 3)
+
+    def function(x, total):
+        with torch.no_grad():
+            frozen = layer(x)
+        total += layer(x)
+        return frozen, layer(x), layer(x).detach(), x + 1
+
+    total = torch.zeros(2, 3)
+    results = torch.compile(function, backend="tenon")(torch.ones(2, 3), total)
+    assert [each.requires_grad for each in results] == [False, True, False, False]
+    layer(results[0]).sum().backward()
+    with pytest.raises(tenon.Error, match="inference"):
+        total.sum().backward()
+    assert torch.is_grad_enabled()

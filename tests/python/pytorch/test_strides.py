@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from pytorch.eager import check
+from pytorch.eager import assert_agrees, check
 
 import tenon
 
@@ -51,7 +51,14 @@ def through_a_list(x):
     return parts[0] + parts[1]
 
 
-@pytest.mark.parametrize("program", [through_a_format, through_a_dtype])
+def through_a_ravel(x):
+    y = x * 2
+    y.ravel().add_(1)
+    y[:, 0].ravel().add_(10)
+    return y
+
+
+@pytest.mark.parametrize("program", [through_a_format, through_a_dtype, through_a_ravel])
 def test_a_write_arrives(program):
     check(program, (torch.randn(2, 3),), (torch.randn(4, 5),))
 
@@ -69,3 +76,16 @@ def test_torch_compile_gives_the_strides_that_it_promised():
     x = torch.randn(3, 4)
     got = torch.compile(program, backend="tenon")(x)
     torch.testing.assert_close(got, program(x), check_stride=True)
+
+
+@pytest.mark.parametrize("wrap", [False, True])
+def test_a_decomposed_write_by_strides_reaches_every_view(wrap):
+    def program(x, y):
+        scores = x * 2
+        flat = scores.view(-1)
+        scores[1:, 1:].T.fill_diagonal_(-1).add_(1)
+        y.fill_diagonal_(7, wrap=wrap)
+        return flat + 1
+
+    call = torch.randn(4, 4), torch.randn(7, 3)
+    assert_agrees(tenon.compile(program, call), program, call)

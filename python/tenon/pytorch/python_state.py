@@ -1,0 +1,86 @@
+"""Refuses a module whose result depends on what earlier calls have left in Python.
+
+A trace holds an attribute or one of Python's random numbers as it was then. Most modules that
+change these only keep a cache or a record, so two eager calls decide.
+"""
+
+import contextlib
+import copy
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from tenon.errors import CompileError
+from tenon.pytorch.examples import Arguments
+
+# What the export follows itself, or only PyTorch changes.
+KNOWN = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"}
+GENERATORS = "the random numbers of Python or NumPy"
+
+
+def _snapshot(module: Any) -> dict[str, list[Any]]:
+    attributes = {
+        f"'{path}.{name}'" if path else f"'{name}'": pytree.tree_leaves(value)
+        for path, part in module.named_modules()
+        for name, value in vars(part).items()
+        if name not in KNOWN
+    }
+    numpy_state: Any = np.random.get_state()
+    return attributes | {
+        GENERATORS: [hash((random.getstate(), numpy_state[1].tobytes(), numpy_state[2]))]
+    }
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    return old is new or (type(old) is type(new) and type(old) in (int, float, str) and old == new)
+
+
+@contextlib.contextmanager
+def refusing_python_state(module: Any, arguments: Arguments) -> Iterator[None]:
+    """Goes around a trace of `module` on `arguments`."""
+    snapshots = []
+
+    def note(*_: Any) -> None:
+        snapshots.append(_snapshot(module))
+
+    with module.register_forward_pre_hook(note), module.register_forward_hook(note):
+        yield
+    before, after = (snapshots[0], snapshots[-1]) if snapshots else ({}, {})
+    changed = [
+        name
+        for name, new in after.items()
+        if len(before.get(name, ())) != len(new)
+        or not all(map(_is_same, before.get(name, ()), new))
+    ]
+    if changed and _changes_result(module, arguments):
+        raise CompileError(
+            f"two calls of the module give different results, as it changes {', '.join(changed)}, "
+            "which a trace cannot follow; keep state in buffers, and use torch's random numbers"
+        )
+
+
+def _changes_result(module: Any, arguments: Arguments) -> bool:
+    try:
+        with torch.no_grad():
+            twin = copy.deepcopy(module, {id(each): each for each in module.parameters()})
+            results = []
+            for _ in range(2):
+                args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, arguments)
+                buffers = {name: each.clone() for name, each in module.named_buffers()}
+                with torch.random.fork_rng(devices=[]):
+                    result = torch.func.functional_call(twin, buffers, args, kwargs)
+                results.append(
+                    [each.clone() for each in pytree.tree_leaves(result) if torch.is_tensor(each)]
+                )
+    except Exception:
+        # It cannot be copied, or its examples hold no valid values.
+        return False
+    try:
+        torch.testing.assert_close(*results, equal_nan=True)
+    except AssertionError:
+        return True
+    return False
