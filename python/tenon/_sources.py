@@ -31,8 +31,8 @@ class WrittenSource(abc.ABC):
     """Why each op without a rule could not be decomposed."""
 
     @abc.abstractmethod
-    def write(self, folder: Path) -> str:
-        """Returns the text, and puts the weights into `folder`."""
+    def write(self, file: BinaryIO) -> str:
+        """Returns the text, and puts the weights into `file`."""
 
 
 @dataclass
@@ -58,6 +58,7 @@ def prepared(
     """
     title = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else IN_MEMORY
     inputs = {} if title == IN_MEMORY else {Path(os.path.realpath(title)): "the model"}
+    is_bytes = isinstance(source, BYTES)
     source = _loaded(source, title, example_inputs)
     if _is_for_export(source, example_inputs):
         from tenon.pytorch.export import source_of
@@ -70,8 +71,8 @@ def prepared(
 
     data = [] if data_dir is None else [f"--data-dir={os.fsdecode(data_dir)}"]
     if isinstance(source, WrittenSource):
-        with _written(source, title) as flags:
-            yield Prepared(flags, inputs=inputs)
+        with _written(source, title, is_bytes) as written:
+            yield Prepared(written.flags, written.files, inputs)
     elif isinstance(source, (str, os.PathLike)):
         path = Path(title)
         with saving_reproducer({path.name: path}, Path(data_dir or path.parent)):
@@ -114,17 +115,43 @@ def _check_archive(file: Path | bytes, title: str) -> None:
 
 
 @contextlib.contextmanager
-def _written(source: WrittenSource, title: str) -> Iterator[list[str]]:
+def _written(source: WrittenSource, title: str, is_bytes: bool) -> Iterator[Prepared]:
+    try:
+        with _unnamed(source, is_bytes) if title == IN_MEMORY else _in_folder(source) as written:
+            written.flags.append(f"--display-name={title}")
+            yield written
+    except CompileError as error:
+        notes = [f"{op}: {note}" for op, note in source.notes.items() if op in str(error)]
+        if not notes:
+            raise
+        raise type(error)("\n".join([str(error), *notes])) from None
+
+
+@contextlib.contextmanager
+def _unnamed(source: WrittenSource, is_bytes: bool) -> Iterator[Prepared]:
+    """Leaves nothing, even after a kill. A module is not held in memory a second time."""
+    with (
+        memory_file("tenon-source") as text,
+        memory_file("tenon-weights") if is_bytes else tempfile.TemporaryFile() as weights,
+    ):
+        text.write(source.write(weights).encode())
+        text.flush()
+        weights.flush()
+        with saving_reproducer({}):
+            yield Prepared([path_of(text), f"--data-dir={path_of(weights)}"], [text, weights])
+
+
+@contextlib.contextmanager
+def _in_folder(source: WrittenSource) -> Iterator[Prepared]:
+    """For a model from a file, of which a bug leaves a reproducer."""
+    from tenon.pytorch.weights import FILE_NAME
+
     with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
-        path = Path(folder) / "model.mlir"
-        path.write_text(source.write(path.parent))
-        try:
-            files = {each.name: each for each in (path, *path.parent.iterdir())}
-            with saving_reproducer({} if title == IN_MEMORY else files):
-                yield [str(path), f"--display-name={title}"]
-        except CompileError as error:
-            notes = [f"{op}: {note}" for op, note in source.notes.items() if op in str(error)]
-            raise type(error)("\n".join([str(error), *notes])) from None
+        files = {name: Path(folder, name) for name in ("model.mlir", FILE_NAME)}
+        with files[FILE_NAME].open("wb") as weights:
+            files["model.mlir"].write_text(source.write(weights))
+        with saving_reproducer(files):
+            yield Prepared([str(files["model.mlir"])])
 
 
 def _path_flags(name: str) -> list[str]:

@@ -23,6 +23,9 @@ class ExportedModule:
         self._bytecode = bytecode
         self._sources = sources or {}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_sources": {}} | state)
+
     def __bytes__(self) -> bytes:
         return self._bytecode
 

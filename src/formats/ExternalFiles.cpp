@@ -56,6 +56,9 @@ const MappedFile &ExternalFiles::open(StringRef location) {
         location);
 
   std::error_code error;
+  if (directory.starts_with("/proc/self/fd/") && fs::is_regular_file(directory, error))
+    return files.try_emplace(location, MappedFile::open(directory)).first->second;
+
   fs::path real = fs::canonical(directory / relative, error);
   check(!error && fs::is_regular_file(real, error),
         "its external data file '{0}' is missing from '{1}'; keep it beside the model", location,

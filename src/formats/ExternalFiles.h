@@ -9,7 +9,8 @@ namespace tenon {
 /// The files of weights that a model names. Each is mapped once.
 class ExternalFiles {
 public:
-  /// They must lie in `dataDirectory` or, if that is empty, beside the model.
+  /// They must lie in `dataDirectory` or, if that is empty, beside the model. An inherited
+  /// file, which is how Python gives a module's weights, stands for a folder that has only that.
   ExternalFiles(StringRef modelPath, StringRef dataDirectory);
 
   const MappedFile &open(StringRef location);

@@ -45,6 +45,8 @@ class InferenceSession:
     works too.
     """
 
+    _fixed: Sequence[tuple[str, int, int]] = ()
+
     def __init__(
         self,
         path_or_bytes: StrPath | bytes,
@@ -65,7 +67,6 @@ class InferenceSession:
 
         with self._timing("session_initialization"):
             self._variants = None
-            self._fixed: list[tuple[str, int, int]] = []
             with contextlib.suppress(OSError, ValueError):
                 read = Source(source, data_dir)
                 self._variants, description = Variants(read, options), read.description

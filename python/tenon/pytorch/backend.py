@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from torch._functorch.aot_autograd import aot_module_simplified
@@ -117,7 +116,7 @@ class _GraphSource(WrittenSource):
     def is_stale(self) -> bool:
         return self._current_stamps() != self._stamps
 
-    def write(self, folder: Path) -> str:
+    def write(self, file: BinaryIO) -> str:
         writer = Writer()
         expressions = scalars.Expressions(writer)
         inputs, graph = Inputs(writer, expressions), GraphWriter(writer, expressions)
@@ -142,4 +141,4 @@ class _GraphSource(WrittenSource):
             for position, each in enumerate(self.results)
             if isinstance(each, Value)
         }
-        return writer.finish(outputs, None, folder)
+        return writer.finish(outputs, None, file)

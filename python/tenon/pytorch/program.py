@@ -4,8 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
@@ -43,7 +42,7 @@ class ProgramSource(WrittenSource):
             "generation"
         )
 
-    def write(self, folder: Path) -> str:
+    def write(self, file: BinaryIO) -> str:
         program = self._program
         self._writer.default_dtype = defaults.default_dtype_of(program)
         call = self._add_inputs()
@@ -55,7 +54,7 @@ class ProgramSource(WrittenSource):
             program.call_spec.out_spec, lambda path: self._add_output(path, next(returned))
         )
         call |= {"result": result} if self._keeps_outputs else {}
-        return self._writer.finish(self._outputs, json.dumps(call), folder)
+        return self._writer.finish(self._outputs, json.dumps(call), file)
 
     def _add_inputs(self) -> dict[str, Any]:
         nodes = {node.name: node for node in self._program.graph.find_nodes(op="placeholder")}

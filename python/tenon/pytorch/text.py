@@ -4,8 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -151,10 +150,10 @@ class Writer:
             del self._lines[count:]
             raise
 
-    def finish(self, results: dict[str, Value], call: str | None, folder: Path) -> str:
-        """Returns the module, and writes its weights into `folder`."""
+    def finish(self, results: dict[str, Value], call: str | None, file: BinaryIO) -> str:
+        """Returns the module, and writes its weights into `file`."""
         self._check_state_is_apart()
-        offsets = weights.write_weights([tensor for _, tensor in self._weights.values()], folder)
+        offsets = weights.write_weights([tensor for _, tensor in self._weights.values()], file)
         entries = ", ".join(
             f"w{number} = {{file = {quoted(weights.FILE_NAME)}, offset = {offset} : i64}}"
             for number, offset in enumerate(offsets)

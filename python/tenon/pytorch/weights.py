@@ -1,8 +1,7 @@
 """The file through which the compiler gets weights, so that they are never written as text."""
 
 from collections.abc import Hashable
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -25,19 +24,18 @@ def check_has_data(tensor: Any, name: str) -> None:
         raise CompileError(f"the weight '{name}' is a {kind}; only dense tensors are supported")
 
 
-def write_weights(tensors: list[Any], folder: Path) -> list[int]:
+def write_weights(tensors: list[Any], file: BinaryIO) -> list[int]:
     """Returns the offset of each tensor."""
     offsets = []
-    with (folder / FILE_NAME).open("wb") as file:
-        for tensor in tensors:
-            file.write(bytes(-file.tell() % ALIGNMENT))
-            offsets.append(file.tell())
-            flat = tensor.detach().cpu().resolve_neg().contiguous().reshape(-1)
-            if flat.numel():
-                # A contiguous tensor of one element may have any stride.
-                file.write(flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy())
-        # An empty file cannot be mapped.
-        file.write(bytes(ALIGNMENT))
+    for tensor in tensors:
+        file.write(bytes(-file.tell() % ALIGNMENT))
+        offsets.append(file.tell())
+        flat = tensor.detach().cpu().resolve_neg().contiguous().reshape(-1)
+        if flat.numel():
+            # A contiguous tensor of one element may have any stride.
+            file.write(flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy())
+    # An empty file cannot be mapped.
+    file.write(bytes(ALIGNMENT))
     return offsets
 
 

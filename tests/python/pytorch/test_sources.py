@@ -132,3 +132,13 @@ def test_names_stay_text():
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(tenon.CompileError, match=message):
         tenon.compile(*arguments)
+
+
+def test_a_compile_puts_no_file_of_a_module_in_the_temporary_folder(tmp_path, monkeypatch):
+    module, x = torch.nn.Linear(100, 100), torch.ones(100)
+    program = torch.export.export(module, (x,))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    seen = []
+    model = tenon.compile(program, progress=lambda *_: seen.extend(tmp_path.glob("tenon*")))
+    assert not seen
+    assert_agrees(model, module, (x,))
