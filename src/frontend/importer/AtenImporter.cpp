@@ -59,9 +59,11 @@ DType defaultFloatOf(const Source &source) {
   return dtype && isFloat(*dtype) ? *dtype : DType::F32;
 }
 
-/// A tensor that an op has made since `start`, in the dtype that the file declares for it.
+/// `result` in the dtype that the file declares. Only a tensor made since `start` can be converted.
 aten::Value asDeclared(const aten::Value &result, mlir::Value name, int64_t start) {
   std::optional<DType> dtype = declaredType(name);
+  if (result.kind() == aten::Value::Kind::Integer && dtype == DType::F64)
+    return aten::Value::ofElement(convert(result.tensor(), DType::F64));
   if (!result.isTensor() || !dtype || *dtype == result.dtype())
     return result;
   const aten::Alias &x = result.alias();

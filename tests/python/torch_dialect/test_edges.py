@@ -52,6 +52,11 @@ def test_a_number_that_pytorch_cannot_convert_is_refused(program):
         compile_program(program, (BYTES,))
 
 
+def test_a_negative_power_of_integers_is_refused():
+    with pytest.raises(tenon.CompileError, match="negative power -1"):
+        compile_program(lambda aten, x: aten("pow.Tensor_Scalar", x, -1), (SIGNED,))
+
+
 def test_other_numbers_wrap_as_in_pytorch():
     def program(aten, x):
         names = "lt.Scalar eq.Scalar add.Scalar remainder.Scalar floor_divide.Scalar"
@@ -72,6 +77,32 @@ def test_integers_divide_at_their_extremes():
         return [aten("floor_divide.Scalar", x, by) for x in xs for by in (3, -3, 127)]
 
     assert_agrees(program, (SIGNED, torch.tensor([-(2**63), 1 - 2**63, -1, 2**63 - 1])))
+
+
+def test_sums_and_distances_of_bytes_leave_their_type():
+    def program(aten, x):
+        results = [aten("einsum", equation, [x]) for equation in ("ij->i", "ii", "ii->i")]
+        results.append(aten("einsum", "ij,jk", [x, x]))
+        return [*results, aten("pairwise_distance", x, aten("t", x))]
+
+    assert_agrees(program, (SIGNED.view(2, 2),))
+
+
+def test_a_mean_of_scattered_integers_rounds_down():
+    def program(aten, x, indices):
+        return [
+            aten("scatter_reduce.two", x, 0, indices, x, "mean", include_self=own)
+            for own in (False, True)
+        ]
+
+    assert_agrees(program, (SIGNED, torch.tensor([3, 0, 0, 2])))
+
+
+def test_a_masked_read_counts_negative_indices_from_the_end():
+    def program(aten, x, indices):
+        return aten("_unsafe_masked_index", x, aten("lt.Scalar", indices, 4), [indices], 7)
+
+    assert_agrees(program, (BYTES, torch.tensor([-1, 9, -3, 2])))
 
 
 def test_large_integers_are_not_close():

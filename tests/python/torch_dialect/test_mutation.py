@@ -211,6 +211,13 @@ def test_a_value_tensor_is_never_written_back():
     assert x.tolist() == [-1, 2]
 
 
+def test_a_resize_takes_its_memory_format():
+    def program(aten, x):
+        return aten("resize_", aten("neg", x), [1, 3, 2, 2], memory_format=torch.channels_last)
+
+    assert_agrees(program, (random(12),))
+
+
 def random_offsets(aten, x, seed):
     """The offsets along a chain of views, and of an empty slice at the end of each axis."""
     choose, shape, offsets = randomness.Random(seed), torch.empty(3, 4, 5), []

@@ -46,7 +46,11 @@ Rule remainder(Tensor (*body)(Tensor, Tensor)) {
 }
 
 Tensor raise(Operands x, const Call &call) {
-  return power(x[0], call.value(1).isNumber() ? call.scalar(1, x[0].dtype()) : x[1]);
+  if (!call.value(1).isNumber())
+    return power(x[0], x[1]);
+  if (!isFloat(x[0].dtype()))
+    require(ge(call.dim(1), 0), "integers cannot be raised to the negative power {}", call.dim(1));
+  return power(x[0], call.scalar(1, x[0].dtype()));
 }
 
 /// The power of two may overflow where the product does not, so it is applied in thirds.

@@ -64,11 +64,13 @@ Rule scatterInto(StringRef view, bool needsLayouts = false) {
 Alias resized(const Call &call) {
   const Alias &x = call.alias(0);
   Dims shape = call.dims(1);
-  if (shape == x.shape())
+  if (shape == x.shape() && !call.has(2))
     return x;
   Alias whole = x.whole();
   Dim missing = simplify(max(layoutOf(x).offset + product(shape) - product(whole.shape()), 0));
-  Dims strides = Layout::dense(shape, axisRange(0, std::ssize(shape))).strides;
+  Alias like = Value(full(shape, 0, x.dtype())).alias();
+  Axes order = orderOfFormat(call.integer(2, 0), like).value_or(axisRange(0, like.rank()));
+  Dims strides = Layout::dense(shape, order).strides;
   if (missing == Dim(0))
     return strided(x, shape, strides, std::nullopt);
   Tensor memory = strided(whole, product(whole.shape()), Dim(1), 0).read();

@@ -1,6 +1,7 @@
 /// Distances and losses.
 
 #include "frontend/aten/Pointwise.h"
+#include "frontend/aten/Promotion.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Loss.h"
 #include "frontend/ops/Normalization.h"
@@ -116,7 +117,9 @@ void addDistanceRules(Rules &rules) {
             [](const Call &call) { return distances(call[0], call[1], call.real(2, 2)); });
   rules.add("pdist _pdist_forward", distancesWithin);
   rules.add("pairwise_distance", [](const Call &call) {
-    Tensor result = normAlong(call[0] - call[1] + call.real(3, 1e-6), -1, call.real(2, 2));
+    Tensor difference = apply("aten.sub.Tensor", {call.value(0), call.value(1)}).tensor();
+    difference = convert(difference, floatTypeOf(difference.dtype())) + call.real(3, 1e-6);
+    Tensor result = normAlong(difference, -1, call.real(2, 2));
     return call.flag(4) ? unsqueeze(result, -1) : result;
   });
   rules.add("cosine_similarity", pointwise(2, Yields::Float, cosineSimilarity).build);

@@ -54,19 +54,21 @@ Tensor scatter(Tensor x, Tensor indices, Tensor updates, int64_t axis, Combine c
   auto onto = [&](Tensor start, Tensor terms, Combine how) {
     return scatterElements(start, indices, terms, axis, how);
   };
-  if (includesSelf)
+  // PyTorch adds up integers in their own type, even for a mean.
+  if (includesSelf && (combine != Combine::Mean || isFloat(x.dtype())))
     return onto(x, updates, combine);
   Function function = combine == Combine::Multiply ? Function::Mul
                       : combine == Combine::Min    ? Function::Min
                       : combine == Combine::Max    ? Function::Max
                                                    : Function::Add;
   Tensor neutral = broadcastTo(constant(identityOf(function, x.dtype())), updates.shape());
-  Tensor cleared = onto(x, neutral, Combine::Replace);
+  Tensor cleared = includesSelf ? x : onto(x, neutral, Combine::Replace);
   if (combine != Combine::Mean)
     return onto(cleared, updates, combine);
   Tensor totals = onto(cleared, updates, Combine::Add);
-  Tensor counts = maximum(
-      onto(full(x.shape(), 0, x.dtype()), full(updates.shape(), 1, x.dtype()), Combine::Add), 1);
+  Tensor counts = maximum(onto(full(x.shape(), includesSelf, x.dtype()),
+                               full(updates.shape(), 1, x.dtype()), Combine::Add),
+                          1);
   return isFloat(x.dtype()) ? totals / counts : floorQuotient(totals, counts);
 }
 

@@ -3,6 +3,7 @@
 #include "frontend/ops/Indexing.h"
 #include "frontend/aten/Pointwise.h"
 #include "frontend/aten/memory/Views.h"
+#include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Search.h"
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
@@ -90,6 +91,19 @@ Tensor read(Tensor x, ArrayRef<Tensor> indices) {
   return generate(selection.shape, [&](Index index) { return x.at(selection.source(index)); });
 }
 
+/// For the arguments `x, mask, indices, fill`. An index may lie outside where the mask is false.
+Tensor readUnderMask(const Call &call) {
+  Tensor x = call[0];
+  Tensors indices = call.optionalTensors(2);
+  for (auto [index, size] : llvm::zip(indices, x.shape()))
+    if (index)
+      index = clip(convert(index, DType::I64), fromDim(-size), fromDim(size - 1));
+  Tensor fill = call.scalar(3, x.dtype());
+  if (x.count() == Dim(0))
+    return broadcastTo(fill, Selection(x, indices).shape);
+  return where(convert(call[1], DType::Bool), read(x, indices), fill);
+}
+
 /// A write of one value under one mask needs no positions. Absent for any other write.
 Tensor writeUnderMask(Tensor x, ArrayRef<Tensor> indices, Tensor value, bool accumulates) {
   auto isGiven = [](Tensor index) { return bool(index); };
@@ -147,6 +161,7 @@ void addIndexingRules(Rules &rules) {
   rules.add("index_put index_put.hacked_twin _index_put_impl _index_put_impl.hacked_twin "
             "_unsafe_index_put _unsafe_index_put.hacked_twin",
             Strides::Given, write);
+  rules.add("_unsafe_masked_index", readUnderMask);
   rules.add("masked_select", maskedSelect);
   rules.add("masked_scatter", Strides::Contiguous, maskedScatter);
   rules.add("put", [](const Call &call) {

@@ -3,6 +3,8 @@
 #include "frontend/ops/Reductions.h"
 #include "frontend/ops/Shapes.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace tenon::aten {
 namespace {
 
@@ -44,6 +46,31 @@ Tensor crossProduct(const Call &call) {
   return turned(0, {1, 2, 0}) * turned(1, {2, 0, 1}) - turned(0, {2, 0, 1}) * turned(1, {1, 2, 0});
 }
 
+/// Whether an einsum adds up an axis that only one operand has.
+bool sumsAlone(StringRef equation) {
+  auto [inputs, output] = equation.split("->");
+  SmallVector<StringRef> terms(llvm::split(inputs, ','));
+  return llvm::any_of(inputs, [&](char label) {
+    bool isKept =
+        equation.contains("->") ? output.contains(label) : label == '.' || inputs.count(label) == 1;
+    return label != ' ' && !isKept &&
+           llvm::count_if(terms, [&](StringRef term) { return term.contains(label); }) == 1;
+  });
+}
+
+Alias contraction(const Call &call) {
+  Tensors operands = call.tensors(1);
+  // PyTorch leaves such an axis to `sum`, which gives `I64`.
+  if (sumsAlone(call.text(0)))
+    for (Tensor &operand : operands)
+      operand = isFloat(operand.dtype()) ? operand : convert(operand, DType::I64);
+  Alias result(einsum(call.text(0), operands), std::nullopt);
+  if (operands.size() == 1)
+    result.storage->mayShare(call.value(1).list().items.front().alias(),
+                             "einsum of one operand may be a view");
+  return result;
+}
+
 } // namespace
 
 void addMatrixRules(Rules &rules) {
@@ -67,12 +94,7 @@ void addMatrixRules(Rules &rules) {
   add("_int_mm", [](const Call &call) {
     return matmul(convert(call.ranked(0, 2), DType::I32), convert(call.ranked(1, 2), DType::I32));
   });
-  rules.add("einsum", Strides::Given, [](const Call &call) {
-    Alias result(einsum(call.text(0), call.tensors(1)), std::nullopt);
-    if (const auto &operands = call.value(1).list().items; operands.size() == 1)
-      result.storage->mayShare(operands.front().alias(), "einsum of one operand may be a view");
-    return result;
-  });
+  rules.add("einsum", Strides::Given, contraction);
 }
 
 } // namespace tenon::aten
