@@ -15,6 +15,7 @@
 
 #include <csignal>
 #include <iostream>
+#include <mutex>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sysexits.h>
@@ -27,8 +28,6 @@ namespace {
 
 constexpr int exitModelFault = 1;
 constexpr int exitUsage = 2;
-
-constexpr const char *outOfMemory = "there is not enough memory to compile the model";
 
 constexpr const char *overview =
     "Compiles a model to native code\n\n"
@@ -168,6 +167,21 @@ struct Flags {
   std::_Exit(console.end(exitModelFault));
 }
 
+/// As `refuse`, but it allocates nothing, since that would fail too.
+[[noreturn]] void refuseForMemory() {
+  // A second thread that runs out waits here for the end.
+  static std::recursive_mutex first;
+  first.lock();
+  llvm::sys::RunInterruptHandlers();
+  constexpr const char *message = "there is not enough memory to compile the model";
+  if (console.isJson)
+    llvm::errs() << R"({"kind":"error","message":")" << message << "\"}\n"
+                 << R"({"kind":"end","status":)" << exitModelFault << "}\n";
+  else
+    llvm::errs() << "error: " << message << '\n';
+  std::_Exit(exitModelFault);
+}
+
 /// At a limit such as `ulimit -v`, any step can fail in any way: a stack cannot grow, say.
 bool isShortOfMemory() {
   // More than a thread's stack, or than any step asks for without checking.
@@ -181,7 +195,7 @@ bool isShortOfMemory() {
 /// Ends the process if what looks like a bug has another cause.
 void refuseIfExcused() {
   if (isShortOfMemory())
-    refuse(outOfMemory);
+    refuseForMemory();
   if (std::string change = describeChangedInput(); !change.empty())
     refuse(change);
   if (!CrashExcuse::current().empty())
@@ -273,10 +287,10 @@ int run(int argc, char **argv) {
     console.say("error", error.what());
     return exitModelFault;
   } catch (const std::bad_alloc &) {
-    refuse(outOfMemory);
+    refuseForMemory();
   } catch (const std::exception &error) {
     if (StringRef(error.what()).contains(std::strerror(ENOMEM)))
-      refuse(outOfMemory);
+      refuseForMemory();
     refuseIfExcused();
     console.sayWhere();
     console.say("error", error.what());
@@ -298,8 +312,9 @@ int main(int argc, char **argv) {
   llvm::InitLLVM start(argc, argv);
   llvm::sys::AddSignalHandler([](void *) { console.sayWhere(); }, nullptr);
   llvm::install_bad_alloc_error_handler([](void *, const char *, bool) {
-    StringRef excuse = CrashExcuse::current();
-    refuse(excuse.empty() || isShortOfMemory() ? outOfMemory : excuse);
+    if (CrashExcuse::current().empty() || isShortOfMemory())
+      refuseForMemory();
+    refuse(CrashExcuse::current());
   });
   // A write past the limit on file sizes then fails as one to a full disk does.
   std::signal(SIGXFSZ, SIG_IGN);
