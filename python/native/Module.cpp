@@ -84,9 +84,18 @@ struct Outputs : std::vector<TenonTensor> {
   }
 };
 
+/// The calls that draw one sequence of random numbers: those of a session, or of a model's own
+/// sessions. The GIL guards it.
+struct Sequence {
+  /// From an entry point and the number of earlier calls, gives `tenonSessionSeed`'s two numbers.
+  nb::object seeder;
+  uint64_t calls = 0;
+};
+
 class Session {
 public:
-  explicit Session(std::shared_ptr<TenonModel> loaded) : model(std::move(loaded)) {
+  Session(std::shared_ptr<TenonModel> loaded, std::shared_ptr<Sequence> sequence)
+      : model(std::move(loaded)), sequence(std::move(sequence)) {
     TenonSession *created = nullptr;
     check(Status(tenonSessionCreate(model.get(), &created)), "RunError");
     session.reset(created);
@@ -113,7 +122,17 @@ public:
                                 tenonModelEntryInput(model.get(), position, std::ssize(inputs))));
 
     Outputs outputs(entry.outputCount);
-    check(runInterruptibly(position, inputs, outputs), "RunError");
+    uint64_t call = sequence->calls++;
+    if (sequence->seeder) {
+      nb::object seed = sequence->seeder(position, call);
+      check(Status(tenonSessionSeed(session.get(), nb::cast<uint64_t>(seed[0]),
+                                    nb::cast<uint64_t>(seed[1]))),
+            "RunError");
+    }
+    Status status = runInterruptibly(position, inputs, outputs);
+    if (status && sequence->calls == call + 1)
+      sequence->calls = call;
+    check(std::move(status), "RunError");
     nb::list results;
     for (TenonTensor &output : outputs)
       results.append(
@@ -217,6 +236,7 @@ private:
   }
 
   std::shared_ptr<TenonModel> model;
+  std::shared_ptr<Sequence> sequence;
   std::unique_ptr<TenonSession, Destroy<tenonSessionDestroy>> session;
   bool isCancelled = false;
 };
@@ -245,8 +265,9 @@ public:
   /// Runs in the first idle session. The GIL guards the choice.
   nb::list run(nb::handle values, int64_t entry) {
     auto idle = std::ranges::find_if(sessions, [](auto &session) { return !session->isRunning; });
-    Session &session =
-        idle != sessions.end() ? **idle : *sessions.emplace_back(std::make_unique<Session>(model));
+    Session &session = idle != sessions.end()
+                           ? **idle
+                           : *sessions.emplace_back(std::make_unique<Session>(model, sequence));
     return session.run(values, entry);
   }
 
@@ -271,6 +292,7 @@ public:
   Model(const Model &) = delete;
 
   std::shared_ptr<TenonModel> model;
+  std::shared_ptr<Sequence> sequence = std::make_shared<Sequence>();
 
 private:
   std::vector<std::unique_ptr<Session>> sessions;
@@ -307,7 +329,12 @@ NB_MODULE(_runtime, module) {
   nb::class_<Model>(module, "Model")
       .def(nb::init<const nb::bytes &, int64_t, bool, bool, bool>())
       .def("run", &Model::run, nb::arg("values"), nb::arg("entry") = 0)
-      .def("session", [](const Model &self) { return new Session(self.model); })
+      .def("session",
+           [](const Model &self) {
+             return new Session(self.model, std::make_shared<Sequence>(self.sequence->seeder));
+           })
+      .def("set_seeder",
+           [](Model &self, nb::object seeder) { self.sequence->seeder = std::move(seeder); })
       .def("entries", &Model::entries)
       .def("state", &Model::state)
       .def("target", [](const Model &self) { return tenonModelTarget(self.model.get()); })

@@ -1,6 +1,7 @@
 """Compiles a neural network once into native CPU code that runs at every input shape."""
 
 from tenon import _runtime
+from tenon._random import set_seed
 from tenon.compiler import compile
 from tenon.drop_in.description import ModelMetadata, NodeArg
 from tenon.drop_in.options import (
@@ -72,4 +73,5 @@ __all__ = [
     "load",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]

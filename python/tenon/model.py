@@ -17,6 +17,7 @@ from tenon._files import Inputs, StrPath, path_of, protect, replacing
 from tenon._history import Decoding, History
 from tenon._nesting import Nesting
 from tenon._processes import lock_that_fork_awaits, reduce_model
+from tenon._random import seed_call
 from tenon._state import Stateful
 from tenon._writes import Run, run_and_write_back
 from tenon.errors import InputError
@@ -136,6 +137,8 @@ class _Description:
     summary: str
     nesting: Nesting | None
     decoding: Decoding
+    random: str | None
+    """Whose random ops it has, if any: "onnx" or "torch"."""
 
 
 def _describe(native: _runtime.Model) -> list[_Description]:
@@ -146,7 +149,10 @@ def _describe(native: _runtime.Model) -> list[_Description]:
         fields = json.loads(summary)
         nesting = Nesting(fields["call"]) if "call" in fields else None
         decoding = Decoding.of(name, inputs, outputs, fields.get("state", ()))
-        entries.append(_Description(position, name, inputs, outputs, summary, nesting, decoding))
+        random = fields.get("random")
+        entries.append(
+            _Description(position, name, inputs, outputs, summary, nesting, decoding, random)
+        )
     return entries
 
 
@@ -243,6 +249,8 @@ class Model(Entry, Stateful):
         self._load_options = load_options
         self._sources: Inputs = {}
         self._described = _describe(native)
+        if any(sources := [each.random for each in self._described]):
+            native.set_seeder(partial(seed_call, sources))
         self._history = History()
         self.state = [Port(*port) for port in native.state()]
         self._shared = _SharedSession(native.session()) if self.state and self.target else None

@@ -269,6 +269,11 @@ TenonStatus *tenonSessionGetState(TenonSession *session, int64_t index, TenonTen
 /// Copies `value` in.
 TenonStatus *tenonSessionSetState(TenonSession *session, int64_t index, const TenonTensor *value);
 
+/// Makes the random numbers of later calls follow from `seed`, as if `calls` had succeeded since it
+/// was set. Without this, each call draws anew. An ONNX node with a seed of its own follows from
+/// that and the number of calls alone, which is 0 in a new session.
+TenonStatus *tenonSessionSeed(TenonSession *session, uint64_t seed, uint64_t calls);
+
 /// While this is set, the session's calls end with `TENON_CANCELLED`, one that is running included.
 /// It may be called from a signal handler.
 void tenonSessionSetCancelled(TenonSession *session, bool cancelled);

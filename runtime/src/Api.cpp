@@ -292,6 +292,13 @@ TenonStatus *tenonSessionSetState(TenonSession *session, int64_t index, const Te
   });
 }
 
+TenonStatus *tenonSessionSeed(TenonSession *session, uint64_t seed, uint64_t calls) {
+  return attempt([&] {
+    require(session, "tenonSessionSeed needs a session");
+    session->session.setDraws({seed, calls});
+  });
+}
+
 void tenonSessionSetCancelled(TenonSession *session, bool cancelled) {
   session->session.setCancelled(cancelled);
 }

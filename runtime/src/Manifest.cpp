@@ -79,6 +79,9 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
     case numberField(PortField::Unchanged):
       port.isUnchanged = reader.get_bool();
       break;
+    case numberField(PortField::Random):
+      port.isRandom = reader.get_bool();
+      break;
     default:
       reader.skip();
     }
@@ -141,7 +144,11 @@ Manifest::Entry parseEntry(protozero::pbf_reader reader) {
 }
 
 void completeArgument(Manifest::Port &port, const Manifest::Entry &entry) {
-  if (port.initialOffset) {
+  if (port.isRandom) {
+    requireSound(port.dtype == TENON_U32 && port.shape == std::vector<std::string>{"3"},
+                 "the state of random numbers has another type");
+    port.isState = false;
+  } else if (port.initialOffset) {
     port.start.clear();
     for (const std::string &dim : port.shape) {
       const char *end = dim.c_str() + dim.size();
@@ -157,6 +164,7 @@ void completeArgument(Manifest::Port &port, const Manifest::Entry &entry) {
   for (const Manifest::Size &size : port.start)
     requireSound(size.input ? size.factor > 0 && *size.input < entry.arguments.size() &&
                                   !entry.arguments[*size.input].isState &&
+                                  !entry.arguments[*size.input].isRandom &&
                                   size.axis < entry.arguments[*size.input].shape.size()
                             : size.factor >= 0,
                  "the state starts at a size that no input has");
@@ -167,8 +175,10 @@ void completeResult(Manifest::Port &port, const Manifest::Entry &entry) {
     requireSound(*port.writes < entry.arguments.size(), "a result is written to no input");
     port.name = entry.arguments[*port.writes].name;
     port.isState = entry.arguments[*port.writes].isState;
+    port.isRandom = entry.arguments[*port.writes].isRandom;
   }
-  requireSound(!port.isInPlace || (port.writes && port.isState), "only state is written in place");
+  requireSound(!port.isInPlace || port.isRandom || (port.writes && port.isState),
+               "only state is written in place");
 }
 
 } // namespace

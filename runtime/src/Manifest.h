@@ -29,6 +29,7 @@ struct Manifest {
     std::optional<int64_t> appendAxis;
     bool isInPlace = false;
     bool isUnchanged = false;
+    bool isRandom = false;
   };
 
   struct Entry {

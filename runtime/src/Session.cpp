@@ -123,6 +123,12 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
   for (size_t index = 0; index < tensors.size(); ++index)
     arguments[signature->inputArguments[index]] = {
         tensors[index].data ? tensors[index].data : noElements, tensors[index].shape};
+  std::array<uint32_t, 3> words{};
+  static constexpr int64_t wordCount = words.size();
+  if (signature->randomArgument) {
+    words = draws.words();
+    arguments[*signature->randomArgument] = {words.data(), &wordCount};
+  }
   budget.startCall();
   state.bind(*signature, arguments, budget);
   signature->checkDims(arguments);
@@ -150,6 +156,7 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
     checkRoom(results);
 
   commitWrites(tensors);
+  ++draws.calls;
   for (size_t index = 0; index < results.size(); ++index) {
     Output &output = outputs[signature->outputResults[index]];
     if (!buffers.empty() && output.data != output.buffer.data) {
@@ -203,6 +210,8 @@ void Session::commitWrites(std::span<const TenonTensor> tensors) {
   for (size_t result = 0; result < outputs.size(); ++result)
     if (signature->entry.results[result].isState)
       state.commit(*signature, result, outputs[result].shape, take(result));
+    else if (signature->entry.results[result].isRandom)
+      outputs[result].drop();
 }
 
 void Session::withState(const std::function<void(State &)> &use) {
@@ -260,6 +269,11 @@ void Session::setLimits(const TenonLimits &limits) {
   ExclusiveUse use(running);
   secondsForCall = limits.seconds;
   budget.setLimit(limits.bytes);
+}
+
+void Session::setDraws(const Draws &value) {
+  ExclusiveUse use(running);
+  draws = value;
 }
 
 void *Session::reserveChunk(int64_t chunk, int64_t bytes) noexcept {

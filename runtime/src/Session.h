@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Draws.h"
 #include "MemoryBudget.h"
 #include "Profile.h"
 #include "State.h"
@@ -21,6 +22,7 @@ public:
   int64_t stateLength() const { return state.length(); }
   void setCancelled(bool value);
   void setLimits(const TenonLimits &limits);
+  void setDraws(const Draws &value);
   void setProfiling(bool value) { isProfiling = value; }
   std::span<const TenonEvent> events() const { return profile.events; }
 
@@ -53,6 +55,7 @@ private:
 
   std::shared_ptr<const Model> model;
   State state;
+  Draws draws;
   /// Of the running call.
   const Signature *signature = nullptr;
   std::vector<Block> chunks;

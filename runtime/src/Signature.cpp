@@ -107,7 +107,10 @@ Signature::Signature(const Manifest::Entry &entry, const StateTable &state) : en
 void Signature::addArgument(size_t argument) {
   const Manifest::Port &port = entry.arguments[argument];
   arguments.add(port);
-  if (!port.isState) {
+  if (port.isRandom) {
+    requireSound(!randomArgument, "it has two states of random numbers");
+    randomArgument = argument;
+  } else if (!port.isState) {
     inputs.add(port);
     inputArguments.push_back(argument);
   } else if (!port.appendAxis) {
@@ -117,6 +120,8 @@ void Signature::addArgument(size_t argument) {
 
 void Signature::addResult(size_t result) {
   const Manifest::Port &port = entry.results[result];
+  if (port.isRandom)
+    return;
   if (port.isState) {
     auto use = std::ranges::find(stateArguments, stateOfResult[result], &StateArgument::tensor);
     requireSound(use != stateArguments.end() || !port.writes, "a buffer has no length");

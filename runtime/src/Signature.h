@@ -56,6 +56,8 @@ public:
   /// For each input that is written: its position, and the result that replaces it.
   std::vector<std::pair<size_t, size_t>> writtenInputs;
   std::vector<StateArgument> stateArguments;
+  /// The argument that takes `Draws::words`. The result that is its new value is for exports.
+  std::optional<size_t> randomArgument;
   /// Positions in the `StateTable`, which mean nothing for other ports.
   std::vector<size_t> stateOfArgument, stateOfResult;
 

@@ -47,7 +47,8 @@ std::string encode(const Port &port) {
     writer.add_int64(tag(PortField::AppendAxis), *port.appendAxis);
   for (auto [field, isSet] : {std::pair(PortField::State, port.isCarried),
                               {PortField::InPlace, port.isInPlace},
-                              {PortField::Unchanged, port.isUnchanged}})
+                              {PortField::Unchanged, port.isUnchanged},
+                              {PortField::Random, port.isRandom}})
     if (isSet)
       writer.add_bool(tag(field), true);
   return bytes;
@@ -108,9 +109,19 @@ bool overwritesState(const Artifact &artifact) {
   return overwrites(artifact) || llvm::any_of(artifact.furtherEntries, overwrites);
 }
 
+/// An older runtime would give every session the same numbers.
+bool drawsRandomNumbers(const Artifact &artifact) {
+  auto draws = [](const auto &entry) {
+    return llvm::any_of(entry.inputs, std::mem_fn(&Port::isRandom));
+  };
+  return draws(artifact) || llvm::any_of(artifact.furtherEntries, draws);
+}
+
 layout::Header headerOf(const Artifact &artifact, const std::string &manifest) {
   uint32_t version = needsSecondVersion(artifact) ? 2 : 1;
   uint32_t abiVersion = overwritesState(artifact) ? 3 : version;
+  if (drawsRandomNumbers(artifact))
+    version = 3;
   layout::Header header{layout::magic, version, abiVersion, {TENON_VERSION}};
   header.manifest = {sizeof(header), manifest.size()};
   header.object = {sizeof(header) + manifest.size(), artifact.object.size()};

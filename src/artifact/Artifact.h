@@ -38,6 +38,8 @@ struct Port {
   /// Of an output that `writes` state: whether it lies in that input's memory, and is its value.
   bool isInPlace = false;
   bool isUnchanged = false;
+  /// Makes state that of random numbers, which the runtime fills in for each call.
+  bool isRandom = false;
 };
 
 /// A weight is computed only when its turn to be written comes, so one is in memory at a time.

@@ -54,6 +54,7 @@ void describeState(mlir::func::FuncOp function, cpu::WeightLayout &weights, Entr
       port.initialOffset = weights.offsetOf(
           {value.bytes(), [value] { return value; }, initial.getAsOpaquePointer(), 0});
     }
+    port.isRandom = function.getArgAttr(argument.getArgNumber(), "tn.random") != nullptr;
     port.isCarried = isCarried(argument);
     if (std::optional<Buffer> buffer = bufferOf(argument))
       port.appendAxis = buffer->axis;
@@ -76,7 +77,7 @@ void checkSharedState(ArrayRef<EntryPoint> entries) {
   std::map<StringRef, std::pair<const EntryPoint *, const Port *>> firsts;
   for (const EntryPoint &entry : entries)
     for (const Port &port : entry.inputs) {
-      if (!port.initialOffset && !port.isCarried)
+      if (port.isRandom || (!port.initialOffset && !port.isCarried))
         continue;
       auto [owner, first] = firsts.try_emplace(port.name, &entry, &port).first->second;
       check(first->dtype == port.dtype && first->initialOffset == port.initialOffset &&

@@ -160,7 +160,7 @@ void Summary::addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all) {
         }
   }
   for (auto [port, object] : llvm::zip_equal(entry.inputs, described))
-    if (!port.appendAxis)
+    if (!port.appendAxis && !port.isRandom)
       (isState(port) ? state : inputs).push_back(std::move(object));
   if (all.size() > 1) {
     fields["entry"] = asJsonText(entry.name);
@@ -188,6 +188,9 @@ void Summary::addCore(mlir::func::FuncOp function) {
   }
   fields["requirements"] = std::move(requirements);
   fields["core_ops"] = objectOf(counts);
+  for (unsigned position : llvm::seq(function.getNumArguments()))
+    if (auto source = function.getArgAttrOfType<mlir::StringAttr>(position, "tn.random"))
+      fields["random"] = source.str();
 }
 
 void Summary::addProgram(mlir::func::FuncOp function, const Artifact &artifact, Dim arenaBytes) {

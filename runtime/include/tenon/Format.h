@@ -20,7 +20,7 @@ constexpr std::array<char, 8> magic = {'\x89', 'T', 'E', 'N', 'O', 'N', '\r', '\
 
 /// Raised only for a change that an older runtime cannot ignore. A file has the lowest version that
 /// describes it.
-constexpr uint32_t version = 2;
+constexpr uint32_t version = 3;
 
 /// The largest page size of the supported systems.
 constexpr uint64_t weightAlignment = 65536;
@@ -70,7 +70,8 @@ enum class PortField : uint8_t {
   Start,
   AppendAxis,
   InPlace,
-  Unchanged
+  Unchanged,
+  Random
 };
 enum class SizeField : uint8_t { Factor = 1, Input, Axis };
 enum class VariantField : uint8_t { Cpu = 1, Feature, Object };

@@ -1,0 +1,45 @@
+"""Where the random numbers of a call come from."""
+
+import operator
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+# PyTorch starts with 64 bits from the system, and people choose smaller seeds.
+LEAST_SYSTEM_SEED = 2**32
+
+_seed: int | None = None
+_inherited_torch_seed: int | None = None
+
+
+def set_seed(seed: int | None) -> None:
+    """Makes each new model and session draw the same random numbers. None ends that.
+
+    A model from PyTorch follows `torch.manual_seed` instead, once `torch` is imported.
+    """
+    global _seed
+    _seed = None if seed is None else operator.index(seed) % 2**64
+
+
+def seed_call(sources: Sequence[str | None], entry: int, earlier_calls: int) -> tuple[int, int]:
+    """The arguments of `tenonSessionSeed`. `sources` says where each entry point is from."""
+    torch = _torch() if sources[entry] == "torch" else None
+    if torch and torch.initial_seed() != _inherited_torch_seed:
+        return torch.empty((), dtype=torch.int64, device="cpu").random_().item(), 0
+    return int.from_bytes(os.urandom(8), "little") if _seed is None else _seed, earlier_calls
+
+
+def _torch() -> Any:
+    torch = sys.modules.get("torch")
+    return torch if hasattr(torch, "initial_seed") else None
+
+
+def _note_inherited_seed() -> None:
+    """Forked workers have copies of one generator. Unless it was seeded, they must not use it."""
+    global _inherited_torch_seed
+    if (torch := _torch()) and torch.initial_seed() >= LEAST_SYSTEM_SEED:
+        _inherited_torch_seed = torch.initial_seed()
+
+
+os.register_at_fork(after_in_child=_note_inherited_seed)
