@@ -4,6 +4,7 @@
 
 #include "core/ir/Blame.h"
 #include "linalg/Copies.h"
+#include "linalg/Demotion.h"
 #include "linalg/Lowering.h"
 #include "linalg/Upstream.h"
 
@@ -96,6 +97,7 @@ mlir::OwningOpRef<mlir::ModuleOp> exportFunction(FuncOp core, const Options &opt
                                                  Reporter &reporter) {
   mlir::MLIRContext *context = core.getContext();
   Types types(context, options.demoted, reporter);
+  checkDemotion(core, types);
   loadUpstreamDialects(*context);
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
 

@@ -58,14 +58,25 @@ Tensor powerOfTwoFrom(Dim least) {
       {});
 }
 
+/// `x * x % modulus`, four bits of a factor at a time. So it is right in an export that demotes i64
+/// too, for a modulus of up to 2^27.
+Tensor squareModulo(Tensor x, Dim modulus) {
+  x = convert(x, DType::U64);
+  Tensor divisor = fromDim(max(modulus, 1), DType::U64);
+  Tensor rest = map(Function::Rem, {x * shiftRight(x, 24), divisor});
+  for (int64_t shift = 20; shift >= 0; shift -= 4)
+    rest = map(Function::Rem, {rest * 16 + x * (shiftRight(x, shift) & 15), divisor});
+  return convert(rest, DType::I64);
+}
+
 /// Bluestein's transform, for any length: a convolution with a chirp, at a power of two.
 Complex chirpTransform(Complex x) {
   Dim size = x.real.dim(-1);
   Dim padded = bindSize(powerOfTwoFrom(2 * size - 1));
   require(ge(padded, size), "a transform of {} is too long", size);
-  Complex chirp = root(square(iota(size)), 2 * size);
+  Complex chirp = root(squareModulo(iota(size), 2 * size), 2 * size);
   Tensor distances = minimum(iota(padded), fromDim(padded) - iota(padded));
-  Complex filter = root(-square(distances), 2 * size).map([&](Tensor part) {
+  Complex filter = root(-squareModulo(distances, 2 * size), 2 * size).map([&](Tensor part) {
     return where(distances < fromDim(size), part, 0) / fromDim(padded, DType::F64);
   });
   Complex signal =
