@@ -89,21 +89,46 @@ bool hasNumberOver(Dim dim, uint64_t coefficient, uint64_t offset) {
 
 bool hasHugeNumber(Dim dim) { return hasNumberOver(dim, 1ULL << 32, 1ULL << 32); }
 
+/// Whether `dim` can be far larger than the sizes in it.
+bool isScaled(Dim dim) {
+  return llvm::any_of(dim.terms(), [](const Term &term) {
+    return llvm::AbsoluteValue(term.coefficient) > 1 || term.factors.size() > 1 ||
+           llvm::any_of(term.factors.front().operands(), isScaled);
+  });
+}
+
 bool mayExceed(Dim dim, DType dtype) {
   Interval values = Builder::current().facts().range(dim);
   int64_t bits = 8 * bytesOf(dtype);
   return values.low < llvm::minIntN(bits) || values.high > llvm::maxIntN(bits);
 }
 
+bool isWrappingNumber(Dim dim, DType dtype) {
+  return dtype == DType::I32 && !isComputingSizes && isScaled(dim) && mayExceed(dim, dtype);
+}
+
+/// Dims are compared by their difference, which may overflow for numbers from data.
+bool mayMiscompare(MapOp op, ArrayRef<Dim> operands) {
+  if (op.getFunction() != Function::Less && op.getFunction() != Function::LessEqual)
+    return false;
+  Dim difference = operands[0] - operands[1];
+  auto isData = [](Dim symbol) { return mayExceed(2 * symbol, DType::I64); };
+  return llvm::any_of(difference.symbols(), isData) && mayExceed(difference, DType::I64);
+}
+
 /// Integers wrap and dims do not. Arithmetic on sizes is taken not to wrap, unless it has the huge
 /// numbers of a hash. A scalar body holds arithmetic on data too, so there it must be proved.
 bool mayWrap(MapOp op, ArrayRef<Dim> operands, Dim result) {
   DType dtype = dtypeOf(op);
-  if (result.constant() || dtype == DType::Bool)
+  if (result.constant())
     return false;
+  if (dtype == DType::Bool)
+    return mayMiscompare(op, operands);
   bool isHuge = hasHugeNumber(result) || llvm::any_of(operands, hasHugeNumber);
   if (isInScalarBody(op))
     return isHuge || mayExceed(result, dtype);
+  if (isWrappingNumber(result, dtype))
+    return true;
   // With such numbers, a size of two thousand leaves 32 bits.
   if (dtype == DType::I32 && hasNumberOver(result, 1 << 20, 1 << 30) && mayExceed(result, dtype))
     return true;
@@ -133,6 +158,8 @@ std::optional<Dims> carryReduce(ReduceOp op, ArrayRef<Dim> operand, ArrayRef<int
       index[axis] = 0;
     std::optional<Dim> &slot = partial[mlir::linearize(index, mlir::computeStrides(to))];
     slot = slot ? apply(op.getFunction(), {*slot, value}, dtypeOf(op)) : value;
+    if (slot && isWrappingNumber(*slot, dtypeOf(op)))
+      return std::nullopt;
   }
   return llvm::map_to_vector<4>(partial, [](std::optional<Dim> dim) { return dim.value_or(0); });
 }

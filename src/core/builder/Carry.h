@@ -12,6 +12,10 @@ inline bool isCarriedType(DType dtype) {
   return dtype == DType::I64 || dtype == DType::I32 || dtype == DType::Bool;
 }
 
+/// An importer sets this while it builds what gives a size. Such arithmetic in i32 is required not
+/// to wrap, so that it stays exact as dims; any other wraps.
+inline thread_local bool isComputingSizes = false;
+
 /// The elements of the result of `op` as dims, if its operands are carried and dims can say what
 /// it does. May add requirements, such as that a divisor is not 0.
 std::optional<Dims> carryThrough(mlir::Operation *op, Evaluator evaluator);

@@ -188,6 +188,7 @@ FunctionProto decodeFunction(StringRef bytes) {
     case 1: function.name = fields.bytes(); break;
     case 4: function.body.inputs.push_back({fields.bytes()}); break;
     case 5: function.body.outputs.push_back({fields.bytes()}); break;
+    case 6: function.attributes.push_back(fields.bytes()); break;
     case 7: function.body.nodes.push_back(decodeNode(fields.bytes(), 0)); break;
     case 9: function.opsets.push_back(decodeOpset(fields.bytes())); break;
     case 10: function.domain = domainNamed(fields.bytes()); break;

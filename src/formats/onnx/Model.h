@@ -92,6 +92,8 @@ struct GraphProto {
 struct Opset {
   StringRef domain;
   int64_t version = 0;
+
+  bool operator==(const Opset &) const = default;
 };
 
 struct FunctionProto {
@@ -99,6 +101,8 @@ struct FunctionProto {
   StringRef domain;
   StringRef overload;
   GraphProto body;
+  /// Those without a default.
+  std::vector<StringRef> attributes;
   std::vector<AttributeProto> defaults;
   std::vector<Opset> opsets;
 };

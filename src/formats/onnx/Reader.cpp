@@ -30,7 +30,10 @@ struct Scope {
   int64_t depth = 0;
   /// Such as `, in Block node 'first'`, inside a function.
   std::string call;
+  /// Of the function that it is in.
+  ArrayRef<Opset> opsets{};
   DenseMap<StringRef, Argument> arguments{};
+  mutable DenseSet<StringRef> usedArguments{};
   DenseMap<StringRef, mlir::Value> values{};
   DenseMap<StringRef, const TypeProto *> types{};
 
@@ -42,7 +45,10 @@ struct Scope {
   Argument resolve(const AttributeProto &attribute) const {
     if (attribute.reference.empty())
       return {&attribute, this};
-    return outer ? outer->resolve(attribute) : arguments.lookup(attribute.reference);
+    if (outer)
+      return outer->resolve(attribute);
+    usedArguments.insert(attribute.reference);
+    return arguments.lookup(attribute.reference);
   }
 };
 
@@ -106,7 +112,7 @@ private:
           others.set(opset.domain, integer(opset.version));
       }
     };
-    // A function's opsets agree with the model's, but may name domains that it does not.
+    // A function may name domains that the model does not.
     for (const FunctionProto &function : model.functions)
       note(function.opsets);
     note(model.opsets);
@@ -143,7 +149,7 @@ private:
     }
   }
 
-  /// Null for a kind that no op has.
+  /// Null for one without a kind or a value.
   mlir::Attribute convert(const AttributeProto &attribute, StringRef owner) {
     using Kind = AttributeProto::Kind;
     auto last = [](const auto &list) {
@@ -168,8 +174,11 @@ private:
       return attribute.tensor ? weightOf(*attribute.tensor, owner) : mlir::Attribute();
     case Kind::Type:
       return mlir::TypeAttr::get(typeOf(attribute.type.get()));
-    default:
+    case Kind::Undefined:
       return {};
+    default:
+      // No supported op has another kind. The import refuses it, if the node is needed.
+      return builder.getUnitAttr();
     }
   }
 
@@ -253,6 +262,10 @@ private:
       if (!operands.back())
         fail("{0} takes '{1}', which nothing defines{2}", description, name, suggest(name, scope));
     }
+    DenseSet<StringRef> attributes;
+    for (const AttributeProto &attribute : node.attributes)
+      check(attributes.insert(attribute.name).second, "{0} has the attribute '{1}' twice",
+            description, attribute.name);
     auto function = functions.find({node.domain, node.op, node.overload});
     Values results = function != functions.end()
                          ? readCall(*function->second, node, description, operands, scope)
@@ -280,6 +293,10 @@ private:
     if (!node.domain.empty())
       state.addAttribute(torch::domainAttribute, builder.getStringAttr(node.domain));
     std::map<StringRef, Scope::Argument> subgraphs;
+    // The model's opsets are the usual ones, and a function may have others.
+    for (const Opset &opset : scope.opsets)
+      if (opset.domain == node.domain && !llvm::is_contained(model.opsets, opset))
+        state.attributes.set(torch::opsetAttribute, integer(opset.version));
     for (const AttributeProto &written : node.attributes) {
       Scope::Argument given = scope.resolve(written);
       if (!given.attribute)
@@ -299,7 +316,10 @@ private:
     for (auto [region, given] : llvm::zip(op->getRegions(), llvm::make_second_range(subgraphs))) {
       mlir::OpBuilder::InsertionGuard place(builder);
       mlir::Block *block = builder.createBlock(&region);
-      Scope inner{.outer = given.scope, .depth = scope.depth + 1, .call = scope.call};
+      Scope inner{.outer = given.scope,
+                  .depth = scope.depth + 1,
+                  .call = scope.call,
+                  .opsets = given.scope->opsets};
       addArguments(*given.attribute->graph, *block, inner);
       Values outputs = readGraph(*given.attribute->graph, inner);
       add(mlir::OperationState(op->getLoc(), torch::terminatorOp, outputs, {}));
@@ -313,7 +333,7 @@ private:
           "{0} has {1} inputs, and its function takes {2}", description, operands.size(),
           function.body.inputs.size());
     checkNodeCount(++nodeCount);
-    Scope inner{.depth = scope.depth + 1, .call = ", in " + description};
+    Scope inner{.depth = scope.depth + 1, .call = ", in " + description, .opsets = function.opsets};
     for (const AttributeProto &attribute : function.defaults)
       inner.arguments[attribute.name] = {&attribute, &inner};
     for (const AttributeProto &written : node.attributes)
@@ -330,6 +350,14 @@ private:
       describeNode(state, "", name, scope);
       results.push_back(add(state)->getResult(0));
     }
+    for (const AttributeProto &given : node.attributes)
+      check(inner.usedArguments.contains(given.name) || given.name.starts_with("__") ||
+                llvm::is_contained(function.attributes, given.name) ||
+                llvm::is_contained(
+                    llvm::map_range(function.defaults, std::mem_fn(&AttributeProto::name)),
+                    given.name),
+            "{0} has the attribute '{1}', which its function does not take", description,
+            given.name);
     return results;
   }
 

@@ -12,7 +12,7 @@ struct Call {
   std::optional<int64_t> declaredRank;
   /// How many items the file takes from the result, if that is a list.
   std::optional<int64_t> declaredCount;
-  /// A `U32` scalar that counts the model's draws of random numbers.
+  /// The model's state of random numbers: see `drawsName`.
   Value draws;
 
   /// `None` beyond the last.

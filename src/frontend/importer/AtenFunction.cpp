@@ -5,6 +5,7 @@
 #include "formats/torch/Dialect.h"
 #include "frontend/importer/AtenImporter.h"
 #include "frontend/importer/Signature.h"
+#include "frontend/ops/Random.h"
 #include "frontend/ops/Shapes.h"
 #include "interpreter/Interpreter.h"
 
@@ -148,9 +149,12 @@ mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const S
   for (auto [position, argument] : llvm::enumerate(writes))
     core.setResultAttr(results.tensors.size() - writes.size() + position, "tn.writes",
                        builder.ops().getI64IntegerAttr(argument));
-  for (auto [position, state] : llvm::enumerate(states))
+  for (auto [position, state] : llvm::enumerate(states)) {
     core.setArgAttr(count + position, "tn.initial",
                     builder.ops().getI64IntegerAttr(weightsOf(context).add(state.initial)));
+    if (state.slot == drawsName)
+      core.setArgAttr(count + position, "tn.random", builder.ops().getStringAttr("torch"));
+  }
   return module;
 }
 

@@ -7,6 +7,7 @@
 #include "frontend/aten/Promotion.h"
 #include "frontend/aten/Rules.h"
 #include "frontend/importer/SourceNode.h"
+#include "frontend/ops/Random.h"
 #include "support/Limits.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -17,9 +18,6 @@ namespace {
 /// Branches and loops are built several times, and some loops are unrolled. This bounds the work.
 constexpr int64_t mostStepsForEachOp = 4096;
 constexpr int64_t stepsBetweenReports = 1024;
-
-/// It becomes state if the model draws random numbers, so that each call gets new ones.
-constexpr llvm::StringLiteral drawsSlot = "#draws";
 
 /// No loop may recover from this, so it is no `Error`.
 struct OutOfSteps : std::exception {};
@@ -152,7 +150,7 @@ AtenImporter::AtenImporter(const Source &source, mlir::func::FuncOp function, Re
 }
 
 void AtenImporter::initializeSlots() {
-  slots[drawsSlot] = scalar(0, DType::U32);
+  slots[drawsName] = constant(firstDraws());
   for (mlir::Operation &op : *function->getBlock()) {
     if (nameOf(&op) != "global_slot.module_initializer" || op.getNumRegions() != 1)
       continue;
@@ -222,7 +220,7 @@ aten::Values AtenImporter::applyRule(mlir::Operation *op, aten::Values &operands
     fail("it is not supported");
   aten::Call call{operands};
   call.declaredCount = countOfItems(op);
-  call.draws = slots[drawsSlot];
+  call.draws = slots[drawsName];
   memory->defaultFloat = defaultFloatOf(source);
   if (op->getNumResults() > 0) {
     if (auto declared = torch::declarationOf(op->getResult(0).getType());

@@ -8,6 +8,7 @@
 #include "frontend/ops/Control.h"
 #include "frontend/ops/Shapes.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace tenon {
@@ -16,18 +17,51 @@ namespace {
 /// The end of a branch stands for its `If`.
 mlir::Operation *ownerOf(mlir::Operation *op) { return isOnnxNode(op) ? op : op->getParentOp(); }
 
-/// The results of the first `count` nodes that the other nodes read, or that are `kept`.
-SmallVector<mlir::Value> valuesReadLater(ArrayRef<mlir::Operation *> nodes, size_t count,
-                                         ArrayRef<mlir::Value> kept) {
-  DenseSet<mlir::Value> read(llvm::from_range, kept);
-  for (mlir::Operation *later : nodes.drop_front(count))
-    later->walk([&](mlir::Operation *op) { read.insert_range(op->getOperands()); });
-  SmallVector<mlir::Value> found;
-  for (mlir::Operation *op : nodes.take_front(count))
-    for (mlir::Value result : ownerOf(op)->getResults())
-      if (read.contains(result))
-        found.push_back(result);
-  return found;
+DenseSet<mlir::Value> valuesReadBy(ArrayRef<mlir::Operation *> nodes) {
+  DenseSet<mlir::Value> read;
+  for (mlir::Operation *node : nodes)
+    node->walk([&](mlir::Operation *op) { read.insert_range(op->getOperands()); });
+  return read;
+}
+
+/// Puts the nodes that depend on the first as early as they can be, each after what else it needs,
+/// so that a path takes in no more than it must. Returns the position after the last of them.
+size_t gatherDependents(llvm::MutableArrayRef<mlir::Operation *> nodes) {
+  DenseMap<mlir::Value, size_t> producers;
+  SmallVector<SmallVector<size_t, 2>> needs(nodes.size());
+  // For each node, the position of the first dependent that it is or that needs it.
+  SmallVector<size_t> turns(nodes.size(), nodes.size());
+  for (auto [position, node] : llvm::enumerate(nodes)) {
+    for (mlir::Value value : valuesReadBy(node))
+      if (auto producer = producers.find(value); producer != producers.end())
+        needs[position].push_back(producer->second);
+    if (position == 0 || llvm::any_of(needs[position], [&](size_t at) { return turns[at] == at; }))
+      turns[position] = position;
+    for (mlir::Value result : ownerOf(node)->getResults())
+      producers[result] = position;
+  }
+  DenseMap<mlir::Operation *, std::pair<size_t, size_t>> turnOf;
+  for (size_t position : llvm::reverse(llvm::seq(nodes.size()))) {
+    for (size_t needed : needs[position])
+      turns[needed] = std::min(turns[needed], turns[position]);
+    turnOf[nodes[position]] = {turns[position], position};
+  }
+  std::ranges::sort(nodes, {}, [&](mlir::Operation *op) { return turnOf.at(op); });
+  return nodes.size() - llvm::count(turns, nodes.size());
+}
+
+/// Whether the node is of a kind that often forks.
+bool mayFork(mlir::Operation *op) {
+  return isOnnxNode(op) &&
+         (kindOf(op) == "If" || (kindOf(op) == "Squeeze" && op->getNumOperands() == 1 &&
+                                 !op->hasAttr((torch::onnxAttributePrefix + "axes").str())));
+}
+
+/// How many nodes to try after `count`: twice as many, but first all those before another fork,
+/// whose cases would multiply this one's.
+size_t nextCount(ArrayRef<mlir::Operation *> nodes, size_t count) {
+  nodes = nodes.take_front(2 * count);
+  return llvm::find_if(nodes.drop_front(count + 1), mayFork) - nodes.begin();
 }
 
 } // namespace
@@ -56,19 +90,12 @@ Values GraphImporter::importPath(const Fork &fork, bool isThen, Nodes nodes,
   return importNodes(path, kept);
 }
 
-bool GraphImporter::isOnlyReturnedAfter(mlir::Value value, mlir::Operation *node) {
-  mlir::Block &body = function.front();
-  return node->getBlock() == &body && llvm::all_of(value.getUsers(), [&](mlir::Operation *user) {
-           user = body.findAncestorOpInBlock(*user);
-           return !needs(user) || !node->isBeforeInBlock(user);
-         });
-}
-
 void GraphImporter::hideVaryingRanks(ArrayRef<mlir::Value> names, Values &results,
                                      mlir::Operation *last) {
   size_t known = varyingOutputs.size();
   for (auto [name, result] : llvm::zip(names, results)) {
-    if (!result.isPlainTensor() || !isOnlyReturnedAfter(name, last))
+    if (!result.isPlainTensor() || last->getBlock() != &function.front() ||
+        readAfterPaths.contains(name))
       continue;
     Tensor x = result.tensor;
     if (outputRanks.try_emplace(name, x.rank()).first->second != x.rank())
@@ -83,12 +110,19 @@ void GraphImporter::hideVaryingRanks(ArrayRef<mlir::Value> names, Values &result
     throw RankMismatch("an output's rank varies");
 }
 
-size_t GraphImporter::joinPaths(const Fork &fork, Nodes nodes, ArrayRef<mlir::Value> kept,
-                                bool &isThen) {
+size_t GraphImporter::joinPaths(const Fork &fork, Nodes nodes, size_t affected,
+                                ArrayRef<mlir::Value> kept, bool &isThen) {
   bool isOutermost = !canRejoinLater;
   llvm::SaveAndRestore scope(canRejoinLater, true);
   for (size_t count = 1;;) {
-    SmallVector<mlir::Value> names = valuesReadLater(nodes, count, kept);
+    DenseSet<mlir::Value> read = valuesReadBy(nodes.drop_front(count));
+    SmallVector<mlir::Value> names;
+    for (mlir::Operation *op : nodes.take_front(count))
+      for (mlir::Value result : ownerOf(op)->getResults())
+        if (read.contains(result) || llvm::is_contained(kept, result))
+          names.push_back(result);
+    read.insert_range(readAfterPaths);
+    llvm::SaveAndRestore later(readAfterPaths, std::move(read));
     auto path = [&](bool takesThen) {
       isThen = takesThen;
       Values results = importPath(fork, takesThen, nodes.take_front(count), names);
@@ -105,18 +139,26 @@ size_t GraphImporter::joinPaths(const Fork &fork, Nodes nodes, ArrayRef<mlir::Va
       return count;
     } catch (const RankMismatch &) {
       bool startsAgain = varyingOutputs.size() > varying;
-      if (startsAgain ? !isOutermost : count == nodes.size())
+      if (startsAgain ? !isOutermost : count == affected)
         throw;
       if (!startsAgain)
-        count = std::min(2 * count, nodes.size());
+        count = nextCount(nodes.take_front(affected), count);
     }
   }
 }
 
-size_t GraphImporter::importFork(Nodes nodes, ArrayRef<mlir::Value> kept,
+size_t GraphImporter::importFork(llvm::MutableArrayRef<mlir::Operation *> nodes,
+                                 ArrayRef<mlir::Value> kept,
                                  std::optional<onnx::Undecided> question) {
   mlir::Operation *op = nodes.front();
+  openForks.push_back(op);
+  llvm::scope_exit close([&] { openForks.pop_back(); });
   try {
+    if (!question) {
+      onnx::Node node{.opset = opsetOf(function, op),
+                      .attributes = attributesOf(op, source.weights)};
+      node.refuseUnreadAttributes();
+    }
     Fork fork{question ? holds(eq(question->left, question->right))
                        : values.lookup(op->getOperand(0)).asTensor("its condition"),
               question};
@@ -127,7 +169,7 @@ size_t GraphImporter::importFork(Nodes nodes, ArrayRef<mlir::Value> kept,
       bool isThen = true;
       std::string cause;
       try {
-        return joinPaths(fork, nodes, kept, isThen);
+        return joinPaths(fork, nodes, gatherDependents(nodes), kept, isThen);
       } catch (const NodeError &error) {
         cause = error.what();
       } catch (const RankMismatch &) {

@@ -1,12 +1,16 @@
 #include "frontend/importer/GraphImporter.h"
 
 #include "core/builder/Builder.h"
+#include "core/builder/Carry.h"
 #include "core/ir/Blame.h"
+#include "formats/ElementType.h"
+#include "formats/Values.h"
 #include "formats/torch/Dialect.h"
 #include "frontend/importer/SourceNode.h"
 #include "frontend/onnx/Rules.h"
 #include "support/Limits.h"
 
+#include "mlir/IR/Iterators.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace tenon {
@@ -22,8 +26,17 @@ constexpr int64_t stepsBetweenReports = 256;
 /// A longer tensor than a list of pads for rank 8 is taken for data.
 constexpr int64_t mostSizes = 16;
 
+/// Fewer nodes than this are less than one layer of a transformer.
+constexpr int64_t mostNodesNearEnd = 16;
+
 /// No rule and no branch may recover from this, so it is no `Error`.
-struct OutOfSteps : std::exception {};
+struct OutOfSteps : std::exception {
+  explicit OutOfSteps(ArrayRef<mlir::Operation *> forks) : forks(forks) {}
+
+  SmallVector<mlir::Operation *> forks;
+};
+
+const onnx::Rule *ruleOf(mlir::Operation *op) { return onnx::Rules::all().find(kindOf(op)); }
 
 const Sizes *declaredSizesOf(mlir::Value value) {
   auto type = dyn_cast<torch::ValueTensorType>(value.getType());
@@ -45,6 +58,7 @@ GraphImporter::GraphImporter(const Source &source, mlir::func::FuncOp function,
       inferences(inferences) {
   markNeeded();
   markSizes();
+  measureDistances();
 }
 
 void GraphImporter::markNeeded() {
@@ -59,33 +73,57 @@ void GraphImporter::markNeeded() {
   }
 }
 
-void GraphImporter::markSizes() {
-  auto ruleOf = [](mlir::Operation *op) { return onnx::Rules::all().find(kindOf(op)); };
+DenseSet<mlir::Value>
+GraphImporter::sourcesOf(function_ref<Axes(mlir::Operation *)> positionsOf) const {
   SmallVector<mlir::Value> pending;
   for (mlir::Operation *op : needed)
-    if (const onnx::Rule *rule = ruleOf(op))
-      for (int64_t position : rule->sizeInputs)
-        if (position < op->getNumOperands())
-          pending.push_back(op->getOperand(position));
+    for (int64_t position : positionsOf(op))
+      if (position < op->getNumOperands())
+        pending.push_back(op->getOperand(position));
+  DenseSet<mlir::Value> found;
   while (!pending.empty()) {
     mlir::Value value = pending.pop_back_val();
     mlir::Operation *op = value.getDefiningOp();
-    if (!sizes.insert(value).second || !op || !isOnnxNode(op))
+    if (!found.insert(value).second || !op || !isOnnxNode(op))
       continue;
     if (const onnx::Rule *rule = ruleOf(op); rule && !rule->readsOnlyShapes)
       llvm::append_range(pending, op->getOperands());
   }
+  return found;
 }
 
-Values GraphImporter::importFunction(ArrayRef<Value> arguments) {
+void GraphImporter::markSizes() {
+  sizes =
+      sourcesOf([](mlir::Operation *op) { return ruleOf(op) ? ruleOf(op)->sizeInputs : Axes(); });
+  conditions = sourcesOf([](mlir::Operation *op) { return kindOf(op) == "If" ? Axes{0} : Axes(); });
+}
+
+void GraphImporter::measureDistances() {
+  function.walk<mlir::WalkOrder::PreOrder, mlir::ReverseIterator>([&](mlir::Operation *op) {
+    if (!needs(op))
+      return;
+    int64_t distance = distances.lookup(op->getParentOp());
+    for (mlir::Operation *user : op->getUsers())
+      distance = std::max(distance, distances.lookup(user));
+    distances[op] = distance + 1;
+  });
+}
+
+Values GraphImporter::importFunction(ArrayRef<Value> arguments, Tensor givenDraws) {
+  draws = givenDraws;
   if (int64_t opset = opsetOf(function, function); opset > onnx::newestOpset)
     warnOnce(tenon::format("the model has opset {0}; its ops get their meaning in opset {1}, the "
                            "newest that Tenon knows",
                            opset, onnx::newestOpset));
   try {
     return importBlock(function.front(), arguments, outputs);
-  } catch (const OutOfSteps &) {
-    fail("the model's branches and loops are nested too deeply to compile");
+  } catch (const OutOfSteps &stop) {
+    if (stop.forks.empty())
+      fail("the model's branches and loops are nested too deeply to compile");
+    fail("{0}: only a run decides the rank of its result, and with the nodes like it, such as {1}, "
+         "there are too many cases to compile; give them constant axes, or fix the dims with "
+         "--shape or --assume",
+         describe(stop.forks.front()->getLoc()), describe(stop.forks.back()->getLoc()));
   }
 }
 
@@ -110,8 +148,9 @@ Values GraphImporter::importRegion(mlir::Region &region, ArrayRef<Value> argumen
   return results;
 }
 
-Values GraphImporter::importNodes(Nodes nodes, ArrayRef<mlir::Value> kept) {
-  while (!nodes.empty()) {
+Values GraphImporter::importNodes(Nodes given, ArrayRef<mlir::Value> kept) {
+  SmallVector<mlir::Operation *> order(given);
+  for (llvm::MutableArrayRef<mlir::Operation *> nodes = order; !nodes.empty();) {
     mlir::Operation *op = nodes.front();
     try {
       importNode(op);
@@ -131,7 +170,7 @@ Values GraphImporter::importNodes(Nodes nodes, ArrayRef<mlir::Value> kept) {
 void GraphImporter::importNode(mlir::Operation *op) {
   int64_t total = needed.size();
   if (++steps > total * mostStepsForEachNode + spareSteps)
-    throw OutOfSteps();
+    throw OutOfSteps(openForks);
   if (steps % stepsBetweenReports == 0)
     reporter.progress("import", std::min(steps, total), total);
 
@@ -143,7 +182,9 @@ void GraphImporter::importNode(mlir::Operation *op) {
       return define(op->getParentOp(), lookUp(op->getOperands()));
     onnx::Node node;
     node.opset = opsetOf(function, op);
-    node.description = describe(op->getLoc());
+    node.number = steps;
+    node.draws = draws;
+    node.isNearEnd = distances.lookup(op) <= mostNodesNearEnd;
     node.inputs = lookUp(op->getOperands());
     node.attributes = attributesOf(op, source.weights);
     for (mlir::Type type : op->getResultTypes())
@@ -154,7 +195,13 @@ void GraphImporter::importNode(mlir::Operation *op) {
     for (mlir::Region &region : op->getRegions())
       node.subgraphs.push_back(
           [this, &region](ArrayRef<Value> arguments) { return importRegion(region, arguments); });
-    define(op, onnx::Rules::all().find(kindOf(op))->apply(node));
+    llvm::SaveAndRestore scope(isComputingSizes,
+                               llvm::any_of(op->getResults(), [&](mlir::Value result) {
+                                 return sizes.contains(result) || conditions.contains(result);
+                               }));
+    Values results = ruleOf(op)->apply(node);
+    node.refuseUnreadAttributes();
+    define(op, results);
   } catch (const NodeError &) {
     throw;
   } catch (const Error &error) {
@@ -181,9 +228,29 @@ void GraphImporter::define(mlir::Operation *op, ArrayRef<Value> results) {
     if (position >= results.size() || !results[position])
       fail("it names an output {0}, which this form of the op does not have", position);
     define(result, results[position]);
+    compareWithDeclaredType(op, result, results[position]);
     if (results[position].isPlainTensor())
       compareWithDeclaration(op, result, results[position].tensor);
   }
+}
+
+void GraphImporter::compareWithDeclaredType(mlir::Operation *op, mlir::Value declared,
+                                            const Value &inferred) {
+  std::optional<NamedDeclaration> written = declarationOf(declared);
+  std::optional<DType> dtype = written ? dtypeNumbered(written->element) : std::nullopt;
+  if (!dtype)
+    return;
+  bool isSequence = !isTensor(declared) && !isa<torch::OptionalType>(declared.getType());
+  if (*dtype == (inferred.sequence ? inferred.sequence->dtype() : inferred.tensor.dtype()) &&
+      (inferred.sequence ? !isTensor(declared) : !isSequence))
+    return;
+  std::string fault = tenon::format("gives {0}, and the file declares '{1}' as {2}{3}", inferred,
+                                    nameOfResult(cast<mlir::OpResult>(declared)),
+                                    isSequence ? "a sequence of " : "", *dtype);
+  // The caller relies on the type of an output. That of an inner value is only a note.
+  check(!llvm::is_contained(function.front().back().getOperands(), declared), "it {0}", fault);
+  if (!std::exchange(hasStaleType, true))
+    warnOnce(tenon::format("{0} {1}, which is ignored", describe(op->getLoc()), fault));
 }
 
 void GraphImporter::compareWithDeclaration(mlir::Operation *op, mlir::Value declared,

@@ -18,7 +18,7 @@ public:
                 Reporter &reporter, Inferences *inferences);
 
   bool needs(mlir::Operation *op) const { return needed.contains(op); }
-  Values importFunction(ArrayRef<Value> arguments);
+  Values importFunction(ArrayRef<Value> arguments, Tensor givenDraws);
 
 private:
   using Nodes = ArrayRef<mlir::Operation *>;
@@ -40,14 +40,18 @@ private:
 
   // GraphImporter.cpp
   void markNeeded();
+  /// The values that the inputs `positionsOf(node)` of any node are computed from, short of shapes.
+  DenseSet<mlir::Value> sourcesOf(function_ref<Axes(mlir::Operation *)> positionsOf) const;
   void markSizes();
+  void measureDistances();
   Values importBlock(mlir::Block &block, ArrayRef<Value> arguments, ArrayRef<mlir::Value> results);
   Values importRegion(mlir::Region &region, ArrayRef<Value> arguments);
-  /// `kept` are the values that are read after `nodes`.
-  Values importNodes(Nodes nodes, ArrayRef<mlir::Value> kept);
+  /// `kept` are the values that are read after the `given` nodes.
+  Values importNodes(Nodes given, ArrayRef<mlir::Value> kept);
   void importNode(mlir::Operation *op);
   void define(mlir::Value name, const Value &value);
   void define(mlir::Operation *op, ArrayRef<Value> results);
+  void compareWithDeclaredType(mlir::Operation *op, mlir::Value declared, const Value &inferred);
   void compareWithDeclaration(mlir::Operation *op, mlir::Value declared, Tensor inferred);
   Values lookUp(mlir::ValueRange sources) const;
   /// The node, and the types of its inputs.
@@ -57,12 +61,14 @@ private:
   // Forks.cpp. The fork is at the first of `nodes`.
   /// Imports a node that has asked `question`, or else an `If` whose own rule has failed, with as
   /// many of the nodes after it as that takes. Returns how many nodes it has imported.
-  size_t importFork(Nodes nodes, ArrayRef<mlir::Value> kept,
+  /// It may put the later ones in another order.
+  size_t importFork(llvm::MutableArrayRef<mlir::Operation *> nodes, ArrayRef<mlir::Value> kept,
                     std::optional<onnx::Undecided> question = {});
   /// Takes more nodes into both paths until they can join. `isThen` says where an error came from.
-  size_t joinPaths(const Fork &fork, Nodes nodes, ArrayRef<mlir::Value> kept, bool &isThen);
+  /// Those after the first `affected` do not depend on the fork.
+  size_t joinPaths(const Fork &fork, Nodes nodes, size_t affected, ArrayRef<mlir::Value> kept,
+                   bool &isThen);
   Values importPath(const Fork &fork, bool isThen, Nodes nodes, ArrayRef<mlir::Value> kept);
-  bool isOnlyReturnedAfter(mlir::Value value, mlir::Operation *node);
   /// Lets paths that end with `last` join, whatever the ranks of the model's outputs among them.
   void hideVaryingRanks(ArrayRef<mlir::Value> names, Values &results, mlir::Operation *last);
 
@@ -74,7 +80,15 @@ private:
   DenseSet<mlir::Operation *> needed;
   /// The values that some size is computed from.
   DenseSet<mlir::Value> sizes;
+  /// Those that the condition of a branch is computed from.
+  DenseSet<mlir::Value> conditions;
+  /// The length of the longest chain of nodes from each node to an output.
+  DenseMap<mlir::Operation *, int64_t> distances;
   DenseMap<mlir::Value, Value> values;
+  Tensor draws;
+  /// The forks around this place, outermost first, and what the nodes after their paths read.
+  SmallVector<mlir::Operation *> openForks;
+  DenseSet<mlir::Value> readAfterPaths;
   /// Whether an `If` or a fork around this place can take in more nodes, if ranks differ here.
   bool canRejoinLater = false;
   /// The rank that each output has on the first path that gave it, and those that differ from that.
@@ -83,6 +97,7 @@ private:
   /// Counts each import of a node; those in branches and loops may be imported several times.
   int64_t steps = 0;
   bool hasContradiction = false;
+  bool hasStaleType = false;
   std::set<std::string> warnings;
 };
 

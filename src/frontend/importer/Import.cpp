@@ -9,6 +9,8 @@
 #include "frontend/importer/Signature.h"
 #include "frontend/importer/SourceNode.h"
 #include "frontend/onnx/Rules.h"
+#include "frontend/ops/Random.h"
+#include "frontend/ops/Shapes.h"
 #include "interpreter/Interpreter.h"
 
 namespace tenon {
@@ -68,6 +70,25 @@ Outputs chooseOutputs(mlir::func::FuncOp function, ArrayRef<std::string> wanted)
   return chosen;
 }
 
+/// `draws`, the last argument, becomes state if the model uses it, and is dropped otherwise.
+void finishWithDraws(Builder &builder, Tensor draws, Tensors outputs,
+                     std::vector<std::string> names) {
+  auto argument = cast<mlir::BlockArgument>(valueOf(draws));
+  unsigned position = argument.getArgNumber();
+  if (argument.use_empty()) {
+    std::ignore = builder.finish(outputs, names).eraseArgument(position);
+    return;
+  }
+  outputs.push_back(nextDraws(draws));
+  names.push_back(drawsName.str());
+  mlir::func::FuncOp core = builder.finish(outputs, names);
+  mlir::OpBuilder &ops = builder.ops();
+  core.setResultAttr(outputs.size() - 1, "tn.writes", ops.getI64IntegerAttr(position));
+  core.setArgAttr(position, "tn.initial",
+                  ops.getI64IntegerAttr(weightsOf(builder.context()).add(firstDraws())));
+  core.setArgAttr(position, "tn.random", ops.getStringAttr("onnx"));
+}
+
 } // namespace
 
 Census takeCensus(const Source &source) {
@@ -95,14 +116,17 @@ mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const Impor
   Signature signature(function, options);
 
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
-  Builder builder(*module, "main", signature.inputs(), evaluateOp);
-  Values results = importer.importFunction(signature.enter(builder));
+  std::vector<Input> inputs = signature.inputs();
+  inputs.push_back({drawsName.str(), DType::U32, dimsOf(firstDraws().shape())});
+  Builder builder(*module, "main", inputs, evaluateOp);
+  Tensor draws = builder.inputs().back();
+  Values results = importer.importFunction(signature.enter(builder), draws);
 
   Tensors tensors;
   std::vector<std::string> names;
   for (auto [name, result] : llvm::zip(outputs.names, results))
     addOutputPorts(name, result, tensors, names);
-  builder.finish(tensors, names);
+  finishWithDraws(builder, draws, tensors, names);
   return module;
 }
 

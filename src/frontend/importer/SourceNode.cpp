@@ -45,7 +45,7 @@ onnx::Attribute decode(StringRef name, mlir::Attribute value, const WeightTable 
     if (isListOf<mlir::StringAttr>(list))
       return llvm::map_to_vector<4>(list, textOf);
   }
-  fail("the attribute '{0}' is of no kind that ONNX has", name);
+  fail("the attribute '{0}' is of a kind that no supported op takes", name);
 }
 
 } // namespace
@@ -65,6 +65,8 @@ int64_t opsetOf(mlir::Operation *function, mlir::Operation *op) {
     auto versions = function->getAttrOfType<mlir::DictionaryAttr>(torch::opsetsAttribute);
     version = versions ? versions.get(domain) : nullptr;
   }
+  if (mlir::Attribute own = op->getAttr(torch::opsetAttribute))
+    version = own;
   return isa_and_nonnull<mlir::IntegerAttr>(version) ? integerOf(version) : 1;
 }
 

@@ -5,11 +5,14 @@
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Shapes.h"
 
+#include "llvm/ADT/DenseSet.h"
+
 namespace tenon::onnx {
 namespace {
 
 template <typename T>
 T read(const Node &node, StringRef name, StringRef kind, std::optional<T> otherwise) {
+  node.readAttributes.insert(name);
   auto found = node.attributes.find(name);
   if (found == node.attributes.end()) {
     check(otherwise.has_value(), "the attribute '{0}' is missing", name);
@@ -21,6 +24,7 @@ T read(const Node &node, StringRef name, StringRef kind, std::optional<T> otherw
 }
 
 template <typename List> List readList(const Node &node, StringRef name, StringRef kind) {
+  node.readAttributes.insert(name);
   auto found = node.attributes.find(name);
   if (found != node.attributes.end())
     if (const Sizes *list = std::get_if<Sizes>(&found->second); list && list->empty())
@@ -30,7 +34,41 @@ template <typename List> List readList(const Node &node, StringRef name, StringR
 
 } // namespace
 
+void Node::refuseUnreadAttributes() const {
+  // The first said which inputs an op of opset 1 could overwrite.
+  static constexpr llvm::StringLiteral anyOpMayHave[] = {"consumed_inputs", "body", "else_branch",
+                                                         "then_branch"};
+  for (StringRef name : attributes.keys()) {
+    // ONNX leaves names that start with two underscores to tools.
+    if (readAttributes.contains(name) || name.starts_with("__") ||
+        llvm::is_contained(anyOpMayHave, name))
+      continue;
+    constexpr unsigned mostEdits = 2;
+    std::pair<unsigned, StringRef> nearest(mostEdits + 1, "");
+    for (StringRef known : readAttributes.keys())
+      nearest = std::min(nearest, {name.edit_distance(known, true, mostEdits), known});
+    fail("it has the attribute '{0}', which this form of the op does not take in opset {1}{2}",
+         name, opset,
+         nearest.second.empty() ? ""
+                                : tenon::format("; the nearest name is '{0}'", nearest.second));
+  }
+}
+
+void Node::refuseUnreadInputs() const {
+  DenseSet<size_t> read(llvm::from_range, readInputs);
+  for (auto [position, input] : llvm::enumerate(inputs))
+    check(!input || read.contains(position),
+          "it has an input {0}, which this form of the op does not take in opset {1}", position,
+          opset);
+}
+
+Values Node::values() const {
+  llvm::append_range(readInputs, llvm::seq(inputs.size()));
+  return inputs;
+}
+
 const Value &Node::value(size_t position) const {
+  readInputs.push_back(position);
   check(position < inputs.size() && inputs[position], "its input {0} is missing", position);
   return inputs[position];
 }
@@ -46,7 +84,9 @@ Tensor Node::optional(size_t position) const {
 }
 
 Tensor Node::right() const {
-  if (opset >= 7 || !flag("broadcast") || !has("axis"))
+  if (opset < 7)
+    ignore({"axis"});
+  if (!flag("broadcast") || opset >= 7 || !has("axis"))
     return (*this)[1];
   Tensor left = (*this)[0];
   return alignAt((*this)[1], left.axis(integer("axis")), left.rank());
@@ -168,7 +208,10 @@ Tensor Node::applyAs(StringRef op, Values operands) const {
   // ONNX Runtime's own ops follow the standard ones of opset 13, unless they name another.
   node.opset = integer("opset", 13);
   node.inputs = std::move(operands);
+  node.readInputs.clear();
   Values results = rule->apply(node);
+  readAttributes = std::move(node.readAttributes);
+  ignore({"opset"});
   check(!results.empty(), "'{0}' has no result", op);
   return results.front().asTensor("its result");
 }

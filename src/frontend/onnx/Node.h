@@ -3,6 +3,7 @@
 #include "frontend/ops/Value.h"
 
 #include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <functional>
 #include <variant>
@@ -26,12 +27,16 @@ using Attribute = std::variant<int64_t, double, StringRef, Sizes, Reals, Texts, 
 using Subgraph = std::function<Values(ArrayRef<Value>)>;
 
 /// What a rule sees of a node. An input or attribute that is missing, or of the wrong kind, throws
-/// an `Error`.
+/// an `Error`. So does, afterwards, one that the rule has neither read nor ignored.
 struct Node {
   /// The version of the op's domain.
   int64_t opset = 0;
   /// Tells it from the model's other nodes.
-  std::string description;
+  int64_t number = 0;
+  /// The model's state of random numbers: see `drawsName`.
+  Tensor draws;
+  /// Whether only a few nodes lie between it and the model's outputs.
+  bool isNearEnd = false;
   Values inputs;
   SmallVector<bool> outputIsNamed;
   /// What the file says of its first output. It is for ranks that nothing else decides.
@@ -39,8 +44,19 @@ struct Node {
   llvm::StringMap<Attribute> attributes;
   /// In the alphabetical order of their attributes' names. Such an attribute holds the position.
   std::vector<Subgraph> subgraphs;
+  /// What the rule has asked for, whether or not the node has it.
+  mutable llvm::StringSet<> readAttributes;
+  mutable SmallVector<size_t> readInputs;
+
+  /// For attributes and inputs that are known not to change what this node means.
+  void ignore(ArrayRef<StringRef> names) const { readAttributes.insert_range(names); }
+  void ignoreInputs(ArrayRef<size_t> positions) const { llvm::append_range(readInputs, positions); }
+  void refuseUnreadAttributes() const;
+  void refuseUnreadInputs() const;
 
   const Value &value(size_t position) const;
+  /// All inputs, omitted ones too.
+  Values values() const;
   Tensor operator[](size_t position) const;
   /// Absent if the node omits it.
   Tensor optional(size_t position) const;

@@ -6,7 +6,9 @@ Values Rule::apply(const Node &node) const {
   for (const Value &input : node.inputs)
     if (input.tensor && isNarrow(input.tensor.dtype()))
       check(acceptsNarrow, "it is not defined on {0}", input.tensor.dtype());
-  return build(node);
+  Values results = build(node);
+  node.refuseUnreadInputs();
+  return results;
 }
 
 const Rules &Rules::all() {

@@ -50,6 +50,21 @@ Window windowOver(const Node &node, Tensor x, ArrayRef<Dim> taps) {
   return window;
 }
 
+void checkPads(const Node &node, const Window &window) {
+  Dims written = dimsOf(node.integers("pads"));
+  if (autoPadOf(node) == AutoPad::NotSet || llvm::all_of(written, [](Dim pad) { return pad == 0; }))
+    return;
+  Dims pads = joined(window.low, window.high);
+  for (auto [pad, wanted] : llvm::zip(pads, written))
+    require(eq(pad, wanted), "'pads' is {}, and 'auto_pad' gives {}", written, pads);
+}
+
+Window convolutionWindow(const Node &node, Tensor x, Tensor weights) {
+  Window window = windowOver(node, x, tapsOf(node, x, weights));
+  checkPads(node, window);
+  return window;
+}
+
 Dims tapsOf(const Node &node, Tensor x, Tensor weights) {
   int64_t rank = spatialRankOf(x);
   check(weights.rank() == x.rank(), "its weights must have the rank of its input");

@@ -21,6 +21,12 @@ Window writtenWindow(const Node &node, int64_t rank);
 /// The window of `taps` over `x`, with `auto_pad` applied.
 Window windowOver(const Node &node, Tensor x, ArrayRef<Dim> taps);
 
+/// Requires that a convolution with both `auto_pad` and `pads` means the same by them.
+void checkPads(const Node &node, const Window &window);
+
+/// The window of a convolution of `x` with `weights`.
+Window convolutionWindow(const Node &node, Tensor x, Tensor weights);
+
 /// The spatial dims of a convolution's weights, checked against `x` and `kernel_shape`.
 Dims tapsOf(const Node &node, Tensor x, Tensor weights);
 

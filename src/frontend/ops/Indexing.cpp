@@ -70,6 +70,15 @@ Tensor scatter(Tensor x, Tensor updates, ArrayRef<int64_t> independent, Combine 
 
 } // namespace
 
+Tensor notNegative(Tensor indices, StringRef subject) {
+  return generate(indices.shape(), [&](Index index) {
+    Tensor entry = indices.at(index);
+    Dim value = bind(entry);
+    require(ge(value, 0), "the {} {} is negative", subject, value);
+    return entry;
+  });
+}
+
 Tensor loadOr(Tensor x, Index index, Tensor otherwise) {
   SmallVector<Condition> inside;
   for (auto [entry, size] : llvm::zip(index, x.shape()))

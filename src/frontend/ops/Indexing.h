@@ -9,6 +9,10 @@ namespace tenon {
 /// The element at `index`, or the scalar `otherwise` where that lies outside `x`.
 Tensor loadOr(Tensor x, Index index, Tensor otherwise);
 
+/// For an op whose indices do not count from the end: `indices`, of which a negative one is an
+/// error. A message calls one the `subject`.
+Tensor notNegative(Tensor indices, StringRef subject);
+
 /// `result[i][j] = x[indices[i][j]][j]`, for axis 0.
 Tensor gatherElements(Tensor x, Tensor indices, int64_t axis);
 /// The slices that the tuples on the last axis of `indices` name, after `batchRank` shared axes.

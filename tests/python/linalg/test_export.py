@@ -123,3 +123,30 @@ def test_a_pytorch_module_keeps_its_dynamic_dims():
     assert "func.func @main(%arg0: tensor<?xf32>" in str(module)
     want = [each.numpy() for each in Gamma()(x, y)]
     assert_same(mlir_runner.run(module, [x.numpy(), y.numpy()]), [want])
+
+
+def test_demotion_keeps_the_values_that_tenon_computes_on_the_way():
+    signal = np.random.default_rng(0).standard_normal((1, 48000, 1), np.float32)
+    module = tenon.export(node_model("DFT", [Input(1, "n", 1)]), demote="i64,f64")
+    [[got]] = mlir_runner.run(module, [signal])
+    np.testing.assert_allclose(
+        got[..., 0] + 1j * got[..., 1], np.fft.fft(signal[..., 0]), atol=0.01
+    )
+    module = tenon.export(node_model("Range", [Input()] * 3), demote="i64,f64")
+    [[got]] = mlir_runner.run(module, [np.array(each, np.float32) for each in (0, 0.3, 0.1)])
+    assert len(got) == 4
+
+
+@pytest.mark.parametrize(("op", "demote"), [("ReduceMean", "i64"), ("ReduceL2", "f64")])
+def test_demotion_refuses_a_node_that_needs_the_room(op, demote):
+    with pytest.raises(tenon.CompileError, match=f"{op} node 'n'.*needs {demote} on the way"):
+        tenon.export(node_model(op, [Input(4, dtype=np.int32)]), demote=demote)
+
+
+def test_an_export_draws_anew_from_its_state():
+    module = tenon.export(node_model("RandomNormal", [], shape=[4000]), demote="i64,f64")
+    assert "@main_initial_state" in str(module)
+    [[first, state]] = mlir_runner.run(module, [np.zeros(3, np.uint32)])
+    [[second, _]] = mlir_runner.run(module, [state])
+    assert (second.mean(), second.std()) == pytest.approx((0, 1), abs=0.06)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.06

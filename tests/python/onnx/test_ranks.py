@@ -118,3 +118,22 @@ def test_a_declared_rank_gives_the_length_of_a_shape():
     model = check(model_of(text), [floats(6), int64([-1, 2])])
     with pytest.raises(tenon.Error, match="3 sizes, and needs 2"):
         model.run([floats(6), int64([1, 2, 3])])
+
+
+def many_squeezes(count, outputs, rest):
+    inputs = ", ".join(f"float[a{n}, b{n}, 4] x{n}" for n in range(count))
+    squeezes = " ".join(f"s{n} = Squeeze(x{n})" for n in range(count))
+    return model_of(f"({inputs}) => ({outputs}) {{ {squeezes} {rest} }}", flat=int64([-1]))
+
+
+def test_the_cases_of_separate_squeezes_do_not_multiply():
+    steps = ["r{0} = Relu(s{0})", "t{0} = Neg(r{0})", "y{0} = Reshape(t{0}, flat)"]
+    rest = " ".join(step.format(n) for step in steps for n in range(6))
+    model = many_squeezes(6, "r0, r5, y", rest + " y = Concat<axis = 0>(y0, y1, y2, y3, y4, y5)")
+    check(model, [floats(1 + n // 4, 1 + n % 3, 4) for n in range(6)])
+
+
+def test_too_many_cases_name_their_nodes():
+    model = many_squeezes(9, "y", f"y = Sum({', '.join(f's{n}' for n in range(9))})")
+    with pytest.raises(tenon.CompileError, match=r"Squeeze node.*too many cases.*--shape"):
+        tenon.compile(model)

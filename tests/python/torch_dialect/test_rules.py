@@ -504,6 +504,7 @@ def test_random_numbers_have_their_distributions_and_differ_in_each_call():
 
     x = torch.ones(20000)
     model = compile_program(program, (x,), (x[:1],))
+    torch.manual_seed(0)
     first = uniform, normal, integers, order, dropped, classes = model(x)
     assert 0 <= uniform.min() < uniform.max() < 1
     assert (integers.unique().tolist(), classes.unique().tolist()) == ([-2, -1, 0, 1, 2], [0, 2])
@@ -511,7 +512,7 @@ def test_random_numbers_have_their_distributions_and_differ_in_each_call():
     means = [each.float().mean() for each in (uniform, normal, normal**2, dropped, classes)]
     assert means == pytest.approx([0.5, 0, 1, 1, 1.5], abs=0.03)
     assert not any(map(torch.equal, first, model(x)))
-    model.reset_state()
+    torch.manual_seed(0)
     assert all(map(torch.equal, first, model(x)))
 
 

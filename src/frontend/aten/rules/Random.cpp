@@ -11,17 +11,19 @@
 namespace tenon::aten {
 namespace {
 
-Tensor nextSeed(const Call &call) {
-  Tensor seed = call.draws.tensor();
-  call.draws.alias().write(seed + 1);
-  return seed;
+Tensor nextKey(const Call &call) {
+  Tensor draws = call.draws.tensor();
+  call.draws.alias().write(nextDraws(draws));
+  return deriveKey(draws, countOfDraws(draws), scalar(0, DType::U32));
 }
 
 Tensor uniform(const Call &call, ArrayRef<Dim> shape) {
-  return randomUniform(shape, nextSeed(call));
+  return randomUniform(shape, nextKey(call));
 }
 
-Tensor normal(const Call &call, ArrayRef<Dim> shape) { return randomNormal(shape, nextSeed(call)); }
+Tensor normal(const Call &call, ArrayRef<Dim> shape) {
+  return normalFromUniform(uniform(call, joined(Dim(2), shape)));
+}
 
 /// Rounds down to what `dtype` holds at every magnitude below 1, so that it never gives 1.
 Tensor uniformAs(const Call &call, ArrayRef<Dim> shape, DType dtype) {
@@ -40,7 +42,9 @@ Tensor normalAs(const Call &call, ArrayRef<Dim> shape, DType dtype) {
 
 Tensor integers(const Call &call, Dim low, Dim high, ArrayRef<Dim> shape, DType dtype) {
   require(lt(low, high), "there is no integer from {} to below {}", low, high);
-  Tensor offsets = convert(uniform(call, shape) * fromDim(high - low, DType::F64), DType::I64);
+  Tensor count = fromDim(high, DType::U64) - fromDim(low, DType::U64);
+  Tensor offsets =
+      convert(map(Function::Rem, {randomBits(shape, nextKey(call)), count}), DType::I64);
   return convert(offsets + fromDim(low), dtype);
 }
 

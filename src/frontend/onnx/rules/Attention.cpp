@@ -1,6 +1,7 @@
 #include "frontend/ops/Attention.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Indexing.h"
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
 
@@ -8,6 +9,7 @@ namespace tenon::onnx {
 namespace {
 
 Tensor headsOf(const Node &node, size_t position, StringRef countName) {
+  node.ignore({countName});
   return node[position].rank() == 3 ? splitHeads(node[position], node.positive(countName))
                                     : node.ranked(position, 4);
 }
@@ -95,7 +97,8 @@ Tensor rotaryEmbedding(const Node &node) {
   int64_t turned = node.integer("rotary_embedding_dim", 0);
   Dim pairs = floorDiv(turned > 0 ? turned : x.dim(3), 2);
   auto angles = [&](size_t position) {
-    Tensor table = node.optional(3) ? gather(node[position], node[3], 0) : node[position];
+    Tensor table = node.optional(3) ? gather(node[position], notNegative(node[3], "position"), 0)
+                                    : node[position];
     require(eq(table.dim(-1), pairs), "it has angles for {} pairs of features, and turns {}",
             table.dim(-1), pairs);
     return table;

@@ -10,7 +10,7 @@ namespace tenon::onnx {
 namespace {
 
 Tensor conv(const Node &node) {
-  Window window = windowOver(node, node[0], tapsOf(node, node[0], node[1]));
+  Window window = convolutionWindow(node, node[0], node[1]);
   return convolve(node[0], node[1], node.optional(2), window, node.positive("group", 1));
 }
 
@@ -37,8 +37,11 @@ Tensor convTranspose(const Node &node) {
     } else if (mode == AutoPad::Valid) {
       window.low[axis] = window.high[axis] = 0;
     }
-    window.high[axis] = window.high[axis] - extra[axis];
   }
+  if (wanted.empty())
+    checkPads(node, window);
+  for (auto [high, added] : llvm::zip(window.high, extra))
+    high = high - added;
   return convolveTransposed(x, node[1], node.optional(2), window, node.positive("group", 1));
 }
 

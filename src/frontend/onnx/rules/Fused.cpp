@@ -2,6 +2,7 @@
 
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Activations.h"
+#include "frontend/ops/Indexing.h"
 #include "frontend/ops/Normalization.h"
 #include "frontend/ops/Products.h"
 #include "frontend/ops/Reductions.h"
@@ -33,10 +34,13 @@ Values skipSimplifiedLayerNormalization(const Node &node) {
 Values embedLayerNormalization(const Node &node) {
   Tensor ids = node.ranked(0, 2);
   DType dtype = node[2].dtype();
-  Tensor positions = node.optional(8) ? node[8] : iota(ids.dim(1));
-  Tensor total = biased(gather(node[2], ids, 0), gather(node[3], positions, 0));
+  Tensor positions = node.optional(8) ? notNegative(node[8], "position") : iota(ids.dim(1));
+  Tensor total =
+      biased(gather(node[2], notNegative(ids, "token id"), 0), gather(node[3], positions, 0));
   if (node.optional(1))
-    total = biased(total, gather(node[4], node[1], 0));
+    total = biased(total, gather(node[4], notNegative(node[1], "segment id"), 0));
+  // It serves only shape inference.
+  node.ignore({"mask_index_type"});
   Tensor lengths = node.optional(7) ? squeeze(sum(convert(equal(node[7], 1), DType::I32), 1), 1)
                                     : full({ids.dim(0)}, 0, DType::I32);
   return {convert(affine(standardize(total, -1, epsilonOf(node)).values, node[5], node[6]), dtype),
@@ -64,10 +68,11 @@ Tensor fusedConv(const Node &node) {
 
 Tensor fusedGemm(const Node &node) {
   Node activation;
-  for (const auto &[name, value] : node.attributes)
-    if (name.starts_with("activation_"))
-      activation.attributes[name.split('_').second] = value;
-  return activation.applyAs(node.text("activation", "Identity"), node.applyAs("Gemm", node.inputs));
+  for (std::string name : {"alpha", "beta", "gamma"})
+    if (node.has("activation_" + name))
+      activation.attributes[name] = node.real("activation_" + name);
+  return activation.applyAs(node.text("activation", "Identity"),
+                            node.applyAs("Gemm", node.values()));
 }
 
 void addBiasedActivation(Rules &rules, StringRef op, Tensor (*activation)(Tensor)) {

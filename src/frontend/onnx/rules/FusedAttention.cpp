@@ -41,8 +41,9 @@ Attended attendMasked(const Node &node, Tensor query, Tensor key, Tensor value, 
     Tensor term = biasFrom(allowed, penalty, dtype);
     options.bias = options.bias ? options.bias + term : term;
   };
+  double maskValue = node.real("mask_filter_value", -10000);
   if (mask)
-    penalize(unpadded(mask, query.dim(0), key.dim(2)), node.real("mask_filter_value", -10000));
+    penalize(unpadded(mask, query.dim(0), key.dim(2)), maskValue);
   if (node.flag("unidirectional")) {
     Tensor rows = unsqueeze(iota(query.dim(2)), 1);
     Tensor allowed = iota(key.dim(2)) <= rows + fromDim(past);
@@ -78,6 +79,9 @@ Values attendProjected(const Node &node, Tensor projected, Tensor mask, Tensor c
 }
 
 Values attention(const Node &node) {
+  // These go with the two flags that are refused.
+  node.ignore({"rotary_embedding_dim"});
+  node.ignoreInputs({6});
   return attendProjected(node, matrixProduct(node.ranked(0, 3), node.ranked(1, 2)),
                          node.optional(3), node.optional(4), node.optional(5));
 }
@@ -141,6 +145,15 @@ Values groupQueryAttention(const Node &node) {
   for (size_t position = 12; position < node.inputs.size(); ++position)
     check(!node.inputs[position], "its input {0} is not supported", position);
   check(!node.flag("sliding_window_cache"), "'sliding_window_cache' is not supported");
+  for (StringRef name : {"k_quant_type", "v_quant_type"})
+    check(node.text(name, "NONE").equals_insensitive("NONE"),
+          "the attribute '{0}' asks for a quantised cache, which is not supported", name);
+  // These go with inputs and an output that are refused.
+  node.ignore(
+      {"kv_cache_bit_width", "q_norm_epsilon", "k_norm_epsilon", "qk_norm_epsilon", "qk_output"});
+  // These count only with `do_rotary`, and the last only without a sink for each head.
+  node.ignoreInputs({7, 8, 9});
+  node.ignore({"rotary_interleaved", "smooth_softmax"});
   int64_t heads = node.positive("num_heads");
   int64_t keyHeads = node.positive("kv_num_heads");
   Tensors parts =
@@ -161,9 +174,11 @@ Values groupQueryAttention(const Node &node) {
   if (node.flag("do_rotary")) {
     Tensor angles = positions;
     // Of the positions given for a first prompt, only the first counts.
-    if (node.optional(9))
-      angles = where(holds(eq(length, total)), gather(flatten(node[9]), fromDim(0), 0) + positions,
-                     node.ranked(9, 2));
+    if (node.optional(9)) {
+      Tensor fromFirst = gather(flatten(node[9]), fromDim(0), 0) + positions;
+      angles =
+          notNegative(where(holds(eq(length, total)), fromFirst, node.ranked(9, 2)), "position");
+    }
     for (Tensor &part : llvm::drop_end(parts))
       part = rotate(part, gather(node[7], angles, 0), gather(node[8], angles, 0),
                     node.flag("rotary_interleaved"));
@@ -193,12 +208,14 @@ Tensor rotaryEmbedding(const Node &node) {
   check(node.real("scale", 1) == 1 && !node.flag("is_packed_batching"),
         "'scale' and 'is_packed_batching' are not supported");
   Tensor x = node[0];
+  node.ignore({"num_heads"});
   if (x.rank() == 3)
     x = splitHeads(x, node.flag("num_heads") ? node.positive("num_heads")
                                              : divideEvenly(x.dim(2), 2 * node.ranked(2, 2).dim(1),
                                                             "the number of features"));
   // One position is that of the first token.
   Tensor positions = node[1].rank() < 2 ? unsqueeze(iota(x.dim(2)) + node.scalar(1), 0) : node[1];
+  positions = notNegative(positions, "position");
   int64_t turned = node.integer("rotary_embedding_dim", 0);
   auto angles = [&](Tensor table) {
     return gather(turned > 0 ? sliceClamped(table, 1, 0, turned / 2, 1) : table, positions, 0);

@@ -2,6 +2,7 @@
 
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Indexing.h"
 #include "frontend/ops/NarrowTypes.h"
 #include "frontend/ops/Products.h"
 #include "frontend/ops/Quantization.h"
@@ -21,18 +22,42 @@ Tensor quantizeBy(const Node &node, size_t position, Tensor x, DType dtype) {
   return quantizeSteps(x / node.scalar(position), node.optionalScalar(position + 1), dtype);
 }
 
-/// Adds the quantised form of a standard op.
-void addQuantized(Rules &rules, const std::string &op, size_t operandCount) {
-  rules.add("com.microsoft.QLinear" + op, [op, operandCount](const Node &node) {
-    bool movesChannels = node.flag("channels_last");
-    Values operands;
-    for (size_t operand : llvm::seq(operandCount)) {
-      Tensor x = realInput(node, 3 * operand);
-      operands.push_back(movesChannels ? channelsFirst(x) : x);
-    }
-    Tensor y = node.applyAs(op, operands);
-    return quantizeBy(node, 3 * operandCount, movesChannels ? channelsLast(y) : y, node[0].dtype());
-  });
+/// As `quantizeBy`, but the zero point is added before the rounding, which decides ties otherwise.
+/// ONNX Runtime's kernels differ in this.
+Tensor quantizeWithZeroPointFirst(const Node &node, size_t position, Tensor x) {
+  Tensor steps = x / node.scalar(position);
+  if (Tensor zeroPoint = node.optionalScalar(position + 1))
+    steps = steps + convert(zeroPoint, steps.dtype());
+  return quantizeSteps(steps, {}, node[0].dtype());
+}
+
+template <Function function> Tensor quantizedArithmetic(const Node &node) {
+  return quantizeWithZeroPointFirst(node, 6,
+                                    map(function, {realInput(node, 0), realInput(node, 3)}));
+}
+
+/// A standard op of one input, on its real values.
+Tensor applyToReals(const Node &node, StringRef op) {
+  Tensor x = realInput(node, 0);
+  return node.flag("channels_last") ? channelsLast(node.applyAs(op, channelsFirst(x)))
+                                    : node.applyAs(op, x);
+}
+
+Tensor quantizedAveragePool(const Node &node) {
+  Tensor y = applyToReals(node, "AveragePool");
+  // A window over the whole image goes to the kernel of the global pool.
+  SmallVector<Condition> isGlobal;
+  int64_t first = node.flag("channels_last") ? 1 : 2;
+  for (auto [axis, taps] : llvm::enumerate(node.integers("kernel_shape")))
+    isGlobal.append({eq(node[0].dim(first + axis), taps), eq(y.dim(first + axis), 1)});
+  return where(holds(isGlobal), quantizeBy(node, 3, y, node[0].dtype()),
+               quantizeWithZeroPointFirst(node, 3, y));
+}
+
+Tensor quantizedSoftmax(const Node &node) {
+  // ONNX Runtime gives 1 a whole number of steps.
+  return quantizeSteps(applyToReals(node, "Softmax") * floor(1 / node.scalar(3)),
+                       node.optionalScalar(4), node[0].dtype());
 }
 
 Tensor quantizedConcat(const Node &node) {
@@ -85,12 +110,18 @@ Tensor matMulNBits(const Node &node) {
   int64_t bits = node.positive("bits", 4);
   int64_t blockSize = node.positive("block_size");
   check(bits <= 8, "its codes cannot have {0} bits", bits);
+  check(!node.flag("weight_prepacked"),
+        "the attribute 'weight_prepacked' says that its codes are laid out for a GPU, which is not "
+        "supported; quantise the model without that");
+  // It only allows less precision.
+  node.ignore({"accuracy_level"});
   int64_t blocks = (depth + blockSize - 1) / blockSize;
   auto rowsOf = [&](Tensor x) { return reshapeInferring(x, {columns, -1}, false); };
   auto forEachCode = [&](Tensor perBlock) {
     perBlock = convert(withShape(perBlock, {columns, blocks}), DType::F32);
     if (Tensor groups = node.optional(4))
-      return gather(perBlock, sliceClamped(flatten(groups), 0, 0, depth, 1), 1);
+      return gather(perBlock, notNegative(sliceClamped(flatten(groups), 0, 0, depth, 1), "group"),
+                    1);
     return slice(repeatEach(perBlock, 1, blockSize), 1, 0, depth);
   };
 
@@ -120,8 +151,10 @@ Tensor matMulBnb4(const Node &node) {
   int64_t blockSize = node.positive("block_size");
   Tensor bytes = withShape(flatten(node[1]), ceilDiv(count, 2));
   Tensor codes = unpackBits(shiftRight(bytes, 4) | shiftLeft(bytes, 4), 4, count);
-  Array levels =
-      Array::ofReals(DType::F32, {16}, node.flag("quant_type") ? normalLevels : floatLevels);
+  int64_t type = node.integer("quant_type", 0);
+  check(type == 0 || type == 1, "the attribute 'quant_type' is {0}, and must be 0 or 1", type);
+  node.ignore({"training_mode"});
+  Array levels = Array::ofReals(DType::F32, {16}, type == 1 ? normalLevels : floatLevels);
   Tensor scales = withShape(convert(flatten(node[2]), DType::F32), ceilDiv(count, blockSize));
   Tensor weights =
       gather(constant(levels), codes, 0) * slice(repeatEach(scales, 0, blockSize), 0, 0, count);
@@ -173,10 +206,14 @@ Tensor gatherBlockQuantized(const Node &node) {
 } // namespace
 
 void addFusedQuantizationRules(Rules &rules) {
-  for (const char *op : {"Add", "Mul"})
-    addQuantized(rules, op, 2);
-  for (const char *op : {"Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool"})
-    addQuantized(rules, op, 1);
+  rules.add("com.microsoft.QLinearAdd", quantizedArithmetic<Function::Add>);
+  rules.add("com.microsoft.QLinearMul", quantizedArithmetic<Function::Mul>);
+  for (std::string op : {"Sigmoid", "LeakyRelu", "GlobalAveragePool"})
+    rules.add("com.microsoft.QLinear" + op, [op](const Node &node) {
+      return quantizeBy(node, 3, applyToReals(node, op), node[0].dtype());
+    });
+  rules.add("com.microsoft.QLinearAveragePool", quantizedAveragePool);
+  rules.add("com.microsoft.QLinearSoftmax", quantizedSoftmax);
   rules.add("com.microsoft.QLinearConcat", quantizedConcat);
   rules.add("com.microsoft.QLinearWhere", quantizedWhere);
   rules.add("com.microsoft.QGemm", quantizedGemm);

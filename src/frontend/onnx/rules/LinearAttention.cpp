@@ -16,6 +16,8 @@ Values linearAttention(const Node &node) {
                                                          {"gated", {true, false}},
                                                          {"delta", {false, true}},
                                                          {"linear", {false, false}}});
+  // A hint for other engines.
+  node.ignore({"chunk_size"});
   int64_t keyHeads = node.positive("kv_num_heads");
   int64_t heads = node.flag("v_num_heads") ? node.positive("v_num_heads") : keyHeads;
   Dim batch = node.ranked(0, 3).dim(0);

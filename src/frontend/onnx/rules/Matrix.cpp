@@ -1,5 +1,6 @@
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Indexing.h"
 #include "frontend/ops/LinearAlgebra.h"
 #include "frontend/ops/Products.h"
 #include "frontend/ops/Shapes.h"
@@ -14,8 +15,10 @@ Tensor gemm(const Node &node) {
                                 node.flag("transB") ? transposed(b) : b);
   double alpha = node.real("alpha", 1);
   double beta = node.real("beta", 1);
-  Tensor addend = beta == 0 ? Tensor() : node.optional(2);
-  if (!addend)
+  // Before opset 7 it only allowed what is now always done.
+  node.ignore({"broadcast"});
+  Tensor addend = node.optional(2);
+  if (!addend || beta == 0)
     return scaled(result, alpha);
   // A fraction of an integer is truncated once, at the end.
   if (alpha != std::trunc(alpha) || beta != std::trunc(beta)) {
@@ -29,7 +32,7 @@ Tensor gemm(const Node &node) {
 Tensor groupedMatMul(const Node &node) {
   Tensor x = node.ranked(0, 2);
   Tensor weights = node.flag("transB") ? transposed(node.ranked(1, 3)) : node.ranked(1, 3);
-  Tensor groups = withShape(node[2], {x.dim(0), node.ranked(2, 2).dim(1)});
+  Tensor groups = withShape(notNegative(node[2], "group"), {x.dim(0), node.ranked(2, 2).dim(1)});
   weights = withShape(weights, replaced(weights.shape(), 1, x.dim(1)));
   Tensor result = generate(joined(groups.shape(), weights.dim(2)), [&](Index index) {
     Dim group = checkedIndex(groups.at(index.drop_back()), weights.dim(0));

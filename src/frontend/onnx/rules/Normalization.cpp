@@ -16,6 +16,12 @@ Axes trailingAxes(const Node &node) {
   return axisRange(axis == rank ? axis : node[0].axis(axis), rank);
 }
 
+/// The input, as precise as `stash_type` asks. The norms compute in f32 at least.
+Tensor stashed(const Node &node) {
+  return node.dtype("stash_type", DType::F32) == DType::F64 ? convert(node[0], DType::F64)
+                                                            : node[0];
+}
+
 Values batchNormalization(const Node &node) {
   Tensor x = widen(node[0].rank() == 1 ? unsqueeze(node[0], 1) : node[0]);
   checkLeastRank(x, 2);
@@ -26,7 +32,10 @@ Values batchNormalization(const Node &node) {
     return isSpatial ? perChannel(values, x) : values;
   };
   auto finish = [&](Tensor y) { return reshape(convert(y, node[0].dtype()), node[0].shape()); };
-  if (!(node.opset >= 14 ? node.flag("training_mode") : node.wants(1))) {
+  double momentum = node.real("momentum", 0.9F);
+  // Before opset 14 the outputs say whether it trains.
+  node.ignore({"is_test"});
+  if (!node.flag("training_mode", node.opset < 14 && node.wants(1))) {
     Tensor scale = parameter(1) / sqrt(parameter(4) + epsilonOf(node));
     return finish(affine(x, scale, parameter(2) - parameter(3) * scale));
   }
@@ -34,7 +43,6 @@ Values batchNormalization(const Node &node) {
   Axes axes = axisRange(0, isSpatial ? x.rank() : 2);
   llvm::erase(axes, 1);
   Standardized batch = standardize(x, axes, epsilonOf(node));
-  double momentum = node.real("momentum", 0.9F);
   auto like = [&](Tensor values, size_t position) {
     return reshape(convert(values, node[position].dtype()), node[position].shape());
   };
@@ -45,14 +53,14 @@ Values batchNormalization(const Node &node) {
 }
 
 Values layerNormalization(const Node &node) {
-  Standardized x = standardize(node[0], trailingAxes(node), epsilonOf(node));
+  Standardized x = standardize(stashed(node), trailingAxes(node), epsilonOf(node));
   DType stash = node.dtype("stash_type", DType::F32);
   return {convert(affine(x.values, node[1], node.optional(2)), node[0].dtype()),
           convert(x.mean, stash), convert(x.inverseDeviation, stash)};
 }
 
 Tensor rmsNormalization(const Node &node) {
-  Tensor x = divideByRms(node[0], trailingAxes(node), epsilonOf(node));
+  Tensor x = divideByRms(stashed(node), trailingAxes(node), epsilonOf(node));
   return convert(affine(x, node[1], {}), node[1].dtype());
 }
 
@@ -66,7 +74,7 @@ Tensor groupNormalization(const Node &node) {
   Tensor x = node[0];
   int64_t groups = node.positive("num_groups");
   Dim width = divideEvenly(x.dim(1), groups, "the number of channels");
-  Tensor grouped = splitAxis(x, 1, {groups, width});
+  Tensor grouped = splitAxis(stashed(node), 1, {groups, width});
   Tensor values = standardize(grouped, axisRange(2, grouped.rank()), epsilonOf(node)).values;
   // Before opset 21 there is one scale and one bias for each group.
   if (node.opset >= 21)
@@ -76,9 +84,14 @@ Tensor groupNormalization(const Node &node) {
 }
 
 Tensor meanVarianceNormalization(const Node &node) {
-  Axes axes = node.has("axes") ? node.integers("axes") : Axes{0, 2, 3};
+  // The two flags are of the experimental op, before opset 9.
+  Axes axes = node.has("axes")               ? node.integers("axes")
+              : node.flag("across_channels") ? Axes{0, 1, 2, 3}
+                                             : Axes{0, 2, 3};
   return widened(node[0], [&](Tensor x) {
     Standardized moments = standardize(x, normalizeAxes(axes, x.rank()), 0);
+    if (!node.flag("normalize_variance", true))
+      return x - moments.mean;
     return (x - moments.mean) / (sqrt(moments.variance) + node.real("epsilon", 1e-9F));
   });
 }

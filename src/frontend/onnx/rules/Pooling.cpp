@@ -28,11 +28,12 @@ double exponentOf(const Node &node) {
 Values maxPoolRule(const Node &node) {
   Tensor x = node[0];
   Pool pool = poolOf(node);
+  bool isColumnMajor = node.flag("storage_order");
   if (!node.wants(1))
     return maxPool(x, pool);
   Tensor planes = reshape(iota(x.dim(0) * x.dim(1)), {x.dim(0), x.dim(1)});
   Tensor starts = alignAt(planes, 0, x.rank()) * fromDim(mergeAxes(x, 2, x.rank()).dim(2));
-  return {maxPool(x, pool), starts + maxPoolPositions(x, pool, node.flag("storage_order"))};
+  return {maxPool(x, pool), starts + maxPoolPositions(x, pool, isColumnMajor)};
 }
 
 Tensor lpPool(const Node &node) {
@@ -43,6 +44,8 @@ Tensor lpPool(const Node &node) {
 
 Tensor maxUnpool(const Node &node) {
   Tensor x = node[0];
+  check(llvm::all_of(node.integers("dilations"), [](int64_t step) { return step == 1; }),
+        "the op does not take the attribute 'dilations'");
   Sizes taps = kernelOf(node);
   Window window = writtenWindow(node, std::ssize(taps));
   Dims shape = x.shape();

@@ -63,7 +63,7 @@ Tensor integerProduct(Tensor a, Tensor aZeroPoint, Tensor b, Tensor bZeroPoint) 
 
 Tensor integerConvolution(const Node &node, Tensor x, Tensor xZeroPoint, Tensor weights,
                           Tensor weightsZeroPoint, Tensor bias) {
-  Window window = windowOver(node, x, tapsOf(node, x, weights));
+  Window window = convolutionWindow(node, x, weights);
   return convolve(centred(x, spread(xZeroPoint, x, 1)),
                   centred(weights, spread(weightsZeroPoint, weights, 0)), bias, window,
                   node.positive("group", 1));

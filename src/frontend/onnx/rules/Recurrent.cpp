@@ -138,6 +138,8 @@ template <Kind kind, Multiplier multiplier> Tensors layer(const Node &node) {
                    : kind == Kind::Gru ? Texts{"Sigmoid", "Tanh"}
                                        : Texts{"Sigmoid", "Tanh", "Tanh"};
   SmallVector<TensorFunction> activations = activationsOf(node, defaults, directions);
+  // In opset 1 it said whether the first output is wanted.
+  node.ignore({"output_sequence"});
   bool isBatchFirst = node.flag("layout");
   auto batchSecond = [&](Tensor x) { return isBatchFirst ? moveAxis(x, 0, 1) : x; };
   Tensor x = widen(batchSecond(node.ranked(0, 3)));

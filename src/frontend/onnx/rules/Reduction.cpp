@@ -19,10 +19,12 @@ void addReduction(Rules &rules, StringRef op, Reducer reducer) {
       return node.flag("keepdims", true) ? result : squeeze(result, axes);
     };
     // PyTorch and ONNX Runtime let a scalar be reduced along an axis.
-    Tensor axes = x.rank() == 0 ? Tensor() : listOnPath(node.listOrInput("axes", 1), x.rank());
+    Tensor axes = node.listOrInput("axes", 1);
+    axes = x.rank() == 0 ? Tensor() : listOnPath(axes, x.rank());
+    bool isNoOpWithout = node.flag("noop_with_empty_axes");
     if (axes && axes.count() != Dim(0))
       return withAxes(axes, x.rank(), build);
-    return build(axisRange(0, node.flag("noop_with_empty_axes") ? 0 : x.rank()));
+    return build(axisRange(0, isNoOpWithout ? 0 : x.rank()));
   });
 }
 

@@ -98,6 +98,9 @@ Tensor resizeRule(const Node &node) {
     return upsample(node);
   Tensor x = node[0];
   Sampling sampling = samplingOf(node);
+  // The policy is for sizes alone, and the region for a crop.
+  node.ignore({"keep_aspect_ratio_policy"});
+  node.ignoreInputs({1});
   Axes axes = normalizeAxes(node.integers("axes"), x.rank());
   if (axes.empty())
     axes = axisRange(0, x.rank());

@@ -48,7 +48,7 @@ void addRetiredRules(Rules &rules) {
   });
   rules.add("ImageScaler", imageScaler);
   rules.add("Crop", crop);
-  rules.add("DynamicSlice", [](const Node &node) { return node.applyAs("Slice", node.inputs); })
+  rules.add("DynamicSlice", [](const Node &node) { return node.applyAs("Slice", node.values()); })
       .sizeInputs = {1, 2};
 }
 

@@ -36,8 +36,9 @@ Tensor roiAlignRule(const Node &node) {
   Tensor x = widen(node.ranked(0, 4));
   Tensor boxes = withShape(convert(node[1], x.dtype()), {node[1].dim(0), 4});
   boxes = boxes * node.real("spatial_scale", 1);
-  if (node.opset >= 16 && node.choice<bool>("coordinate_transformation_mode",
-                                            {{"half_pixel", true}, {"output_half_pixel", false}})) {
+  if ((node.opset >= 16 || node.has("coordinate_transformation_mode")) &&
+      node.choice<bool>("coordinate_transformation_mode",
+                        {{"half_pixel", true}, {"output_half_pixel", false}})) {
     boxes = boxes - 0.5;
   } else {
     Tensors corners = splitEvenly(boxes, 1, 2);

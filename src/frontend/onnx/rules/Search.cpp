@@ -8,6 +8,8 @@ namespace {
 
 Values topK(const Node &node) {
   Tensor x = node[0];
+  // Without it any order will do.
+  node.ignore({"sorted"});
   int64_t axis = node.integer("axis", -1);
   Dim count = node.opset < 10 ? node.integer("k") : bind(node.scalar(1));
   Tensor positions = sortedPositions(x, axis, count, node.flag("largest", true));

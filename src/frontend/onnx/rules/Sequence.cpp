@@ -1,3 +1,4 @@
+#include "frontend/onnx/Paths.h"
 #include "frontend/onnx/Rules.h"
 #include "frontend/ops/Loop.h"
 #include "frontend/ops/Shapes.h"
@@ -15,6 +16,7 @@ Dim positionOr(const Node &node, size_t input, Dim otherwise) {
 Sequence splitToSequence(const Node &node) {
   Tensor x = node[0];
   int64_t axis = node.integer("axis", 0);
+  bool keepsAxis = node.flag("keepdims", true);
   Tensor sizes = node.listOrInput("split", 1);
   if (sizes && node[1].rank() > 0)
     return Sequence::split(x, axis, sizes, /*keepAxis=*/true);
@@ -23,7 +25,7 @@ Sequence splitToSequence(const Node &node) {
   Tensor starts = iota(simplify(ceilDiv(x.dim(axis), size))) * fromDim(size);
   // ONNX ignores `keepdims` beside a size, but PyTorch writes `unbind` with a size of 1.
   return Sequence::split(x, axis, minimum(fromDim(x.dim(axis)) - starts, fromDim(size)),
-                         size != Dim(1) || node.flag("keepdims", true));
+                         keepsAxis || !equalOnPath(size, 1));
 }
 
 Tensor concatFromSequence(const Node &node) {
@@ -41,7 +43,7 @@ Values sequenceMap(const Node &node) {
       require(eq(input.sequence->length(), length), "its sequences have the lengths {} and {}",
               length, input.sequence->length());
   auto apply = [&](Dim position) {
-    Values arguments = node.inputs;
+    Values arguments = node.values();
     for (Value &argument : arguments)
       if (argument.sequence)
         argument = argument.sequence->at(position);
@@ -72,6 +74,8 @@ Values sequenceMap(const Node &node) {
 
 Value makeOptional(const Node &node) {
   bool isGiven = !node.inputs.empty() && node.inputs[0];
+  // An input has its own type.
+  node.ignore({"type"});
   Value value;
   if (isGiven)
     value = node.value(0);
@@ -93,7 +97,7 @@ Value optionalElement(const Node &node) {
 Tensor hasElement(const Node &node) {
   if (node.inputs.empty() || !node.inputs[0])
     return scalar(0, DType::Bool);
-  return node.inputs[0].isPresent ? node.inputs[0].isPresent : holds({});
+  return node.value(0).isPresent ? node.value(0).isPresent : holds({});
 }
 
 } // namespace
@@ -115,7 +119,7 @@ void addSequenceRules(Rules &rules) {
   rules.add("SequenceErase",
             [](const Node &node) { return node.sequence(0).erased(positionOr(node, 1, -1)); });
   rules.add("ConcatFromSequence", concatFromSequence);
-  rules.add("SplitToSequence", splitToSequence);
+  rules.add("SplitToSequence", splitToSequence).sizeInputs = {1};
   rules.add("SequenceMap", sequenceMap);
 
   rules.add("Optional", makeOptional);

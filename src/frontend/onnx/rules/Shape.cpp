@@ -18,9 +18,31 @@ Tensor shape(const Node &node) {
                       .drop_front(std::min(bound("start", 0), bound("end", rank))));
 }
 
+/// Whether `x` is sure to be empty where `size` is 0.
+bool isEmptyWithout(Tensor x, Dim size) {
+  return dividePolynomials(x.count(), size).remainder == 0 || llvm::any_of(x.shape(), [&](Dim dim) {
+           return dim.kind() == Dim::Kind::Broadcast && llvm::is_contained(dim.operands(), size);
+         });
+}
+
+/// `entry`, or `copied` if that is 0. It gets a symbol where choices could nest.
+Dim chosenSize(Dim entry, Dim copied) {
+  if (copied.isSymbol() || copied.constant())
+    return simplify(select(entry - 1, entry, copied));
+  return bindSize(
+      where(holds(eq(entry, 0)), fromDim(copied, DType::U64), fromDim(entry, DType::U64)));
+}
+
 Tensor reshapeRule(const Node &node) {
-  return reshapeInferring(node[0], node.outputShape(node.requiredList("shape", 1)),
-                          !node.flag("allowzero"));
+  Dims target = node.outputShape(node.requiredList("shape", 1));
+  bool zeroCopies = !node.flag("allowzero");
+  // A size from shapes may be 0 when the model runs. Where the input need not be empty then, and no
+  // stack of layers has to carry the choice, the choice is made.
+  if (zeroCopies && node.isNearEnd)
+    for (auto [entry, copied] : llvm::zip(target, node[0].shape()))
+      if (!entry.constant() && proves(ge(entry, 0)) && !isEmptyWithout(node[0], entry))
+        entry = chosenSize(entry, copied);
+  return reshapeInferring(node[0], target, zeroCopies);
 }
 
 Tensor flattenRule(const Node &node) {

@@ -30,12 +30,12 @@ Tensors splitRule(const Node &node) {
   Tensor x = node[0];
   int64_t axis = node.integer("axis", 0);
   int64_t count = node.outputCount();
+  check(node.integer("num_outputs", count) == count,
+        "'num_outputs' is not its number of outputs, {0}", count);
   if (Tensor sizes = node.listOrInput("split", 1); sizes && sizes.count() != Dim(0))
     return split(x, axis, bindAll(listOf(sizes, count, "sizes")));
   if (!node.has("num_outputs"))
     return splitEvenly(x, axis, count);
-  check(node.integer("num_outputs") == count, "'num_outputs' is not its number of outputs, {0}",
-        count);
   Dims sizes(count, simplify(ceilDiv(x.dim(axis), count)));
   sizes.back() = x.dim(axis) - sizes.front() * (count - 1);
   return split(x, axis, sizes);
@@ -66,8 +66,11 @@ Tensor padRule(const Node &node) {
   if (auto border = node.choice<std::optional<Border>>("mode", {{"constant", std::nullopt},
                                                                 {"edge", Border::Edge},
                                                                 {"reflect", Border::Reflect},
-                                                                {"wrap", Border::Wrap}}))
+                                                                {"wrap", Border::Wrap}})) {
+    node.ignore({"value"});
+    node.ignoreInputs({2});
     return extend(x, low, high, *border);
+  }
   Tensor value = node.optional(2) && node[2].count() != Dim(0)
                      ? node.scalar(2)
                      : scalar(node.real("value", 0), x.dtype());
