@@ -130,3 +130,38 @@ def test_the_two_distributions_agree():
     )
     for key in ("version", "requires-python", "dependencies", "scripts"):
         assert runtime[key] == full[key]
+
+
+DRAWS = """
+#include <stdio.h>
+#include <tenon.h>
+
+int main(int count, char **arguments) {
+  TenonModel *model;
+  TenonSession *session;
+  if (tenonModelLoad(arguments[1], NULL, &model) || tenonSessionCreate(model, &session))
+    return 1;
+  if (tenonModelHasState(model) || (count > 2 && tenonSessionSeed(session, 7, 0)))
+    return 1;
+  for (int call = 0; call < 2; ++call) {
+    TenonTensor noise;
+    if (tenonSessionRun(session, NULL, 0, &noise, 1))
+      return 1;
+    printf("%a\\n", *(double *)noise.data);
+  }
+}
+"""
+
+
+def test_a_program_draws_anew_unless_it_sets_a_seed(prefix, tmp_path):
+    model = model_of("() => (y) { y = RandomUniform<shape = [1], dtype = 11>() }")
+    tenon.compile(model).save(artifact := tmp_path / "noise.tenon")
+    (tmp_path / "draws.c").write_text(DRAWS)
+    library = prefix / "lib"
+    flags = ["-I", prefix / "include", library / "libtenon.so", f"-Wl,-rpath,{library}"]
+    run("cc", "draws.c", *flags, cwd=tmp_path)
+    first, second, seeded, again = (
+        run(tmp_path / "a.out", artifact, *seed).split() for seed in ([], [], ["seed"], ["seed"])
+    )
+    assert seeded == again
+    assert len({*first, *second, *seeded}) == 6

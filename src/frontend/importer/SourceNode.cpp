@@ -1,6 +1,7 @@
 #include "frontend/importer/SourceNode.h"
 
 #include "formats/ElementType.h"
+#include "frontend/onnx/Rules.h"
 
 namespace tenon {
 namespace {
@@ -60,14 +61,17 @@ std::string kindOf(mlir::Operation *op) {
 }
 
 int64_t opsetOf(mlir::Operation *function, mlir::Operation *op) {
+  auto others = function->getAttrOfType<mlir::DictionaryAttr>(torch::opsetsAttribute);
+  auto domain = op->getAttrOfType<mlir::StringAttr>(torch::domainAttribute);
   mlir::Attribute version = function->getAttr(torch::opsetAttribute);
-  if (auto domain = op->getAttrOfType<mlir::StringAttr>(torch::domainAttribute)) {
-    auto versions = function->getAttrOfType<mlir::DictionaryAttr>(torch::opsetsAttribute);
-    version = versions ? versions.get(domain) : nullptr;
-  }
+  if (domain)
+    version = others ? others.get(domain) : nullptr;
   if (mlir::Attribute own = op->getAttr(torch::opsetAttribute))
     version = own;
-  return isa_and_nonnull<mlir::IntegerAttr>(version) ? integerOf(version) : 1;
+  if (isa_and_nonnull<mlir::IntegerAttr>(version))
+    return integerOf(version);
+  // A file from before opsets names none. ONNX Runtime gives its newest to one that names others.
+  return !domain && others && !others.empty() ? onnx::newestOpset : 1;
 }
 
 llvm::StringMap<onnx::Attribute> attributesOf(mlir::Operation *op, const WeightTable &weights) {

@@ -117,3 +117,19 @@ def test_ids_do_not_count_from_the_end(op, arguments, outputs):
         ids[wrong][0, 1] = -1
         with pytest.raises(tenon.RunError, match=r"node 'n'.* -1 is negative"):
             model.run(ids)
+
+
+def test_an_old_clip_has_the_largest_floats_as_its_bounds():
+    check(node_model("Clip", [Input(3)], opset=10, min=0.0), float32([-np.inf, 1, np.inf]))
+
+
+def test_a_class_whose_logit_is_nan_is_never_drawn():
+    check(node_model("Multinomial", [Input(1, 3)], sample_size=9), float32([[np.nan, 0, -np.inf]]))
+
+
+def test_numbers_that_give_sizes_are_compared_at_their_extremes():
+    text = """(float[4] x, int64[1] start, int64[1] end) => (y, rises) {
+      y = Slice(x, start, end)
+      rises = Less(start, end)
+    }"""
+    check(model_of(text), [floats(4), int64([-2]), int64([MOST])])

@@ -90,3 +90,9 @@ def test_a_wrong_declared_type_is_refused_for_an_output():
     inner = model_of("(float[2] x) => (float[2] y) <int32[2] z> { z = Neg(x) y = Abs(z) }")
     with pytest.warns(tenon.CompileWarning, match="declares 'z' as i32"):
         assert tenon.compile(inner)(np.float32([0.5, -1])).tolist() == [0.5, 1]
+
+
+def test_a_file_that_names_only_other_domains_gets_the_newest_opset():
+    model = node_model("Softmax", [Input(2, 3, 4)])
+    del model.opset_import[0]
+    check(model, floats(2, 3, 4))

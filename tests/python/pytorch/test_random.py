@@ -69,3 +69,30 @@ assert len({a, b, c, draw(None)}) == 4 and c == draw(5)
 def test_forked_workers_differ_unless_they_are_seeded(tmp_path):
     tenon.compile(Noise(), (torch.zeros(8),)).save(tmp_path / "noise.tenon")
     subprocess.run([sys.executable, "-c", FORKS, tmp_path / "noise.tenon"], check=True)
+
+
+LOOP = """
+func.func @main(%x: !torch.vtensor<[1,8],f32>, %steps: !torch.int) -> !torch.vtensor<[?,8],f32> {
+  %true = torch.constant.bool true
+  %none = torch.constant.none
+  %zero = torch.constant.int 0
+  %start = torch.tensor_static_info_cast %x : !torch.vtensor<[1,8],f32> to !torch.vtensor<[?,8],f32>
+  %all = torch.prim.Loop %steps, %true, init(%start) {
+  ^bb0(%step: !torch.int, %rows: !torch.vtensor<[?,8],f32>):
+    %row = torch.aten.rand_like %x, %none, %none, %none, %none, %none
+      : !torch.vtensor<[1,8],f32>, !torch.none, !torch.none, !torch.none, !torch.none, !torch.none
+      -> !torch.vtensor<[1,8],f32>
+    %both = torch.prim.ListConstruct %rows, %row
+      : (!torch.vtensor<[?,8],f32>, !torch.vtensor<[1,8],f32>) -> !torch.list<vtensor>
+    %more = torch.aten.cat %both, %zero
+      : !torch.list<vtensor>, !torch.int -> !torch.vtensor<[?,8],f32>
+    torch.prim.Loop.condition %true, iter(%more : !torch.vtensor<[?,8],f32>)
+  } : (!torch.int, !torch.bool, !torch.vtensor<[?,8],f32>) -> !torch.vtensor<[?,8],f32>
+  return %all : !torch.vtensor<[?,8],f32>
+}
+"""
+
+
+def test_the_steps_of_a_loop_in_dialect_text_differ():
+    model = tenon.compile(LOOP.encode())
+    assert_draws_anew_and_follows_the_seed(lambda x: model(x[None], 3)[1:])

@@ -1,6 +1,8 @@
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/onnx/Rules.h"
 
+#include <cfloat>
+
 namespace tenon::onnx {
 namespace {
 
@@ -31,12 +33,16 @@ Tensor widenedSum(const Node &node) {
 
 Tensor clipRule(const Node &node) {
   Tensor x = node[0];
-  auto bound = [&](StringRef name, size_t position) {
-    return node.has(name) ? scalar(node.real(name), x.dtype()) : node.optionalScalar(position);
+  auto bound = [&](StringRef name, size_t position, double extreme) {
+    // In these opsets a bound that is left out is the largest float, which clips an infinity.
+    bool hasDefault =
+        node.opset >= 6 && node.opset < 11 && x.dtype() == DType::F32 && !node.optional(position);
+    return node.has(name) || hasDefault ? scalar(node.real(name, extreme), x.dtype())
+                                        : node.optionalScalar(position);
   };
-  if (Tensor low = bound("min", 1))
+  if (Tensor low = bound("min", 1, -FLT_MAX))
     x = maximum(x, low);
-  if (Tensor high = bound("max", 2))
+  if (Tensor high = bound("max", 2, FLT_MAX))
     x = minimum(x, high);
   return x;
 }

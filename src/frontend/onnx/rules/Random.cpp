@@ -65,6 +65,8 @@ Tensor bernoulli(const Node &node) {
 Tensor multinomial(const Node &node) {
   Tensor x = convert(node.ranked(0, 2), DType::F64);
   require(ge(x.dim(1), 1), "it has no classes to draw from");
+  // As in ONNX Runtime, a class whose logit is not finite is never drawn.
+  x = where(abs(x) < infinity, x, -infinity);
   Tensor bounds = unsqueeze(cumulative(Function::Add, softmax(x, 1), 1), 1);
   Tensor draws = fractions(node, {x.dim(0), node.positive("sample_size", 1), 1});
   Tensor classes = squeeze(sum(convert(bounds <= draws, DType::I64), 2), 2);
