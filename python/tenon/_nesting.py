@@ -11,6 +11,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from tenon._arrays import is_torch_tensor
 from tenon.errors import InputError
 
 Node = dict[str, Any]
@@ -64,6 +67,10 @@ class Nesting:
 
 def _flatten(node: Node, value: Any, path: str, leaves: list[Any]) -> None:
     if "port" in node:
+        if "contiguous" in node and not _is_contiguous(value):
+            raise InputError(
+                f"'{path}' must be contiguous, since the model's result depends on its strides"
+            )
         leaves.append(value)
     elif "constant" in node:
         fixed = json.loads(node["constant"])
@@ -77,6 +84,12 @@ def _flatten(node: Node, value: Any, path: str, leaves: list[Any]) -> None:
         items = _children_of(node, value, path)
         for key, child, item in zip(keys, node["children"], items, strict=True):
             _flatten(child, item, f"{path}.{key}", leaves)
+
+
+def _is_contiguous(value: Any) -> bool:
+    if is_torch_tensor(value):
+        return bool(value.is_contiguous())
+    return not isinstance(value, np.ndarray) or value.flags.c_contiguous
 
 
 def _children_of(node: Node, value: Any, path: str) -> Sequence[Any]:

@@ -1,6 +1,6 @@
 """Follows a module's Python branches on the sizes 0 and 1.
 
-`torch.export` takes every dynamic size for 2 or more, so it leaves no guard for `len(x) > 1`. Here
+`torch.export` takes every dynamic size for 2 or more, so it leaves no guard for `x.size(0) > 1`. Here
 each such comparison is noted, and the module is traced again with the outcome that a small size
 would give. Most modules then give the same graph, which thus serves all sizes.
 """
@@ -25,6 +25,7 @@ import torch
 from torch._dynamo.symbolic_convert import tls as dynamo
 
 from tenon.errors import CompileError
+from tenon.pytorch import ops
 from tenon.pytorch.graph import TORCH_FOLDER, example_of
 from tenon.pytorch.scalars import python_text
 
@@ -206,10 +207,10 @@ def _results_of(program: Any) -> list[Any]:
     """What the branches of one compiled model must agree on."""
 
     def kind_of(result: Any) -> Any:
-        if not isinstance(result, torch.fx.Node):
-            return repr(result)
-        example = example_of(result)
-        return (example.dtype, example.ndim) if torch.is_tensor(example) else type(example)
+        example = example_of(result) if isinstance(result, torch.fx.Node) else result
+        if isinstance(example, (int, float, *ops.SYMBOLIC)):
+            return ops.kind_of(example)
+        return (example.dtype, example.ndim) if torch.is_tensor(example) else repr(example)
 
     results = program.graph.output_node().args[0]
     return [program.call_spec.out_spec, *map(kind_of, results)]

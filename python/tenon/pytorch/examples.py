@@ -31,7 +31,7 @@ def separated(arguments: Arguments) -> Arguments:
     """The exporter knows a tensor by its identity, and follows a view to its base."""
 
     def copy_of(tensor: Any) -> Any:
-        copy = tensor.detach()
+        copy = tensor.detach().requires_grad_(tensor.requires_grad and tensor.is_leaf)
         vars(copy).update(vars(tensor))
         return copy
 

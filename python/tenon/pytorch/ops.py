@@ -22,6 +22,8 @@ HINTS = {
     aten.sym_constrain_range.default,
     aten.sym_constrain_range_for_size.default,
 }
+# These give a view or a copy, by the strides of their argument.
+MAY_COPY = {aten.reshape, aten.reshape_as, aten.flatten, aten.contiguous}
 # Their schemas do not say that they update the running statistics while training.
 STATISTICS = ("running_mean", "running_var")
 
@@ -94,6 +96,9 @@ def write_op(
     declared = op._schema.returns
     examples = [example] if len(declared) == 1 else list(example or [None] * len(declared))
     results = [writer.value(_result_kind(each), aliases) for each in examples]
+    if aliases:
+        for result in results:
+            result.may_be_copy = op.overloadpacket in MAY_COPY or operands[0].may_be_copy
     writer.operation(name_of(op), operands, results)
     values = [_unpacked(writer, *pair) for pair in zip(results, examples, strict=True)]
     return values[0] if len(declared) == 1 else values or None
@@ -128,6 +133,7 @@ def written_by(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[
 
 def _check_layout(tensor: Value) -> None:
     for origin in tensor.aliases:
+        origin.shows_strides = True
         if not origin.is_row_major:
             raise CompileError(
                 f"it reads the memory of '{origin.title}', which was exported with strides or an "

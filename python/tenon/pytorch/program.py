@@ -36,6 +36,7 @@ class ProgramSource(WrittenSource):
         self._inputs = Inputs(self._writer, self._expressions)
         self._graph = GraphWriter(self._writer, self._expressions)
         self._arguments: list[Any] = []
+        self._ports: list[tuple[Value, Node]] = []
         self._outputs: dict[str, Value] = {}
         self.notes = self._graph.notes
         self._writer.generation = self._program.graph_module.meta.get("custom", {}).get(
@@ -53,6 +54,9 @@ class ProgramSource(WrittenSource):
         result = nesting.describe(
             program.call_spec.out_spec, lambda path: self._add_output(path, next(returned))
         )
+        for value, node in self._ports:
+            if value.origin and value.origin.shows_strides:
+                node["contiguous"] = True
         call |= {"result": result} if self._keeps_outputs else {}
         return self._writer.finish(self._outputs, json.dumps(call), file)
 
@@ -76,7 +80,8 @@ class ProgramSource(WrittenSource):
             if not isinstance(example, (torch.Tensor, *ops.SYMBOLIC)):
                 raise CompileError(f"input '{name}' is neither a tensor nor a number")
             self._arguments.append(self._inputs.add(name, example, _sources(path, position)))
-            return {"port": len(self._inputs.names) - 1}
+            self._ports.append((self._arguments[-1], {"port": len(self._inputs.names) - 1}))
+            return self._ports[-1][1]
 
         trees = [*positional.children(), *named.children()]
         parameters = [
@@ -86,13 +91,16 @@ class ProgramSource(WrittenSource):
         return describe_call(parameters, positional.num_children, self._signature)
 
     def _write_variants(self, first: Variant, *others: Variant) -> list[Any]:
-        """Returns the results. The variants agree on those that are constants."""
+        """Returns the results. The variants agree on those that are no tensors or numbers."""
         if not others:
             return self._write_program(first.program)
         results: list[Any] = []
 
         def branch(*variants: Variant) -> list[Value]:
-            results[:] = self._write_variants(*variants)
+            results[:] = [
+                self._writer.operand(each) if isinstance(each, (int, float)) else each
+                for each in self._write_variants(*variants)
+            ]
             return [each for each in results if isinstance(each, Value)]
 
         holds = self._expressions.evaluate(" or ".join(first.conditions))

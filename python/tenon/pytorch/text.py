@@ -23,6 +23,8 @@ class Origin:
     declaration: str
     is_row_major: bool
     is_written: bool = False
+    shows_strides: bool = False
+    """Whether PyTorch would give another result if it were not contiguous."""
 
 
 @dataclass(eq=False)
@@ -32,6 +34,8 @@ class Value:
     """Its type without `!torch.`. Whether a `TENSOR` is mutable is known only at the end."""
     aliases: frozenset[Origin] = field(default_factory=frozenset)
     origin: Origin | None = None
+    may_be_copy: bool = False
+    """Whether it is a view of its `aliases` only if their strides allow that."""
 
     def __str__(self) -> str:
         return self.name
@@ -113,6 +117,7 @@ class Writer:
         self.has_writes = True
         for origin in target.aliases:
             origin.is_written = True
+            origin.shows_strides |= target.may_be_copy
 
     def argument(
         self, name: str, dtype: Any, dims: Sequence[int | str], is_row_major: bool

@@ -39,6 +39,10 @@ def by_fraction(x):
     return x + 1 if x.shape[0] / 2 < 1 else x - 1
 
 
+def with_answer(x):
+    return -x, x.shape[0] > 1, x[:2].numel()
+
+
 def writing(x):
     x[0 if x.shape[0] == 1 else slice(None)] += 2 if x.shape[0] != 1 else 5
     return x * 2
@@ -46,7 +50,16 @@ def writing(x):
 
 @pytest.mark.parametrize(
     "function",
-    [centred, mean_of_first_two, mean_or_ones, safe_mean, by_constant, by_fraction, writing],
+    [
+        centred,
+        mean_of_first_two,
+        mean_or_ones,
+        safe_mean,
+        by_constant,
+        by_fraction,
+        with_answer,
+        writing,
+    ],
 )
 def test_a_branch_on_size_0_or_1_is_followed(function):
     assert_agrees(tenon.compile(function, CALLS[0], dynamic_shapes=ROWS), function, *CALLS)

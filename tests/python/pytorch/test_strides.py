@@ -26,6 +26,15 @@ def test_a_write_that_may_or_may_not_arrive_is_refused(program):
         tenon.compile(program, (x,))
 
 
+@pytest.mark.parametrize(
+    "program", [lambda x: x.as_strided((2, 2), (1, 2)) * 2, lambda x: x.reshape(-1)[1:].add_(1) * 2]
+)
+def test_a_strided_argument_is_refused_where_its_strides_would_show(program):
+    model = check(program, (torch.randn(4, 3),))
+    with pytest.raises(tenon.InputError, match="'x' must be contiguous"):
+        model(torch.randn(3, 4).T)
+
+
 def test_strided_examples_do_not_hinder_plain_writes():
     def program(x):
         return (x * 2).relu_().flatten(1).add_(1)
