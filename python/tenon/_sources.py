@@ -63,9 +63,7 @@ def prepared(
     if _is_for_export(source, example_inputs):
         from tenon.pytorch.export import source_of
 
-        shapes = [flag.partition("=")[2] for flag in options if flag.startswith("--shape=")]
-        keeps_outputs = not any(flag.startswith("--outputs=") for flag in options)
-        source = source_of(source, example_inputs, dynamic_shapes, shapes, keeps_outputs)
+        source = source_of(source, example_inputs, dynamic_shapes, options)
     elif example_inputs is not None or dynamic_shapes is not None:
         raise OptionError("example_inputs and dynamic_shapes are for PyTorch modules; use shape")
 

@@ -1,85 +1,34 @@
 """Follows a module's Python branches on the sizes 0 and 1.
 
-`torch.export` takes every dynamic size for 2 or more, so it leaves no guard for `x.size(0) > 1`. Here
-each such comparison is noted, and the module is traced again with the outcome that a small size
-would give. Most modules then give the same graph, which thus serves all sizes.
+`torch.export` takes every dynamic size for 2 or more, so `x.size(0) > 1` leaves no guard. Here each
+such comparison is noted, and the module is traced again with the outcome that a small size would
+give. Most modules then give the same graph, which thus serves all sizes.
 """
 
 import contextlib
-import functools
 import itertools
 import logging
-import operator
-import sys
-import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from types import FrameType
-from typing import Any, NamedTuple
-from unittest import mock
+from typing import Any
 
 import sympy
 import torch
-from torch._dynamo.symbolic_convert import tls as dynamo
+from torch.utils._sympy.solve import try_solve
 
 from tenon.errors import CompileError
 from tenon.pytorch import ops
-from tenon.pytorch.graph import TORCH_FOLDER, example_of
+from tenon.pytorch.comparisons import Outcome, Point, Watcher
+from tenon.pytorch.graph import example_of
 from tenon.pytorch.scalars import python_text
+from tenon.pytorch.trials import agree_at
 
-COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 # A dim that is the sum of two others is taken for 4 or more.
 SMALL_SIZES = (1, 0, 2, 3)
 # Calls with sizes that the search has not reached are refused.
-MOST_TRACES, MOST_POINTS = 12, 5**5
-
-# The parts of PyTorch that choose which ops are recorded. The rest works inside an op, for which
-# the compiler has its own rule. But Python may read the size to which a slice was clamped.
-MODEL_CODE = ("nn", "functional.py", "distributions", "_tensor.py", "masked", "signal")
-DECIDING_FUNCTIONS = {"_compute_slice_index", "slice_forward", "diagonal"}
-# Python's `min` and `max` reach their operands through these.
-FORWARDING_FUNCTIONS = {
-    "sym_min",
-    "sym_max",
-    "_tensor_min_max",
-    "handle_torch_function",
-    "__torch_function__",
-}
-
-Point = Mapping[Any, Any]
-
-
-class Outcome(NamedTuple):
-    """Not a relation of sympy's, which would decide at once that a size is positive."""
-
-    left: Any
-    comparison: str
-    right: Any
-    is_true: bool
-
-    @property
-    def symbols(self) -> set[Any]:
-        return {*self.left.free_symbols, *self.right.free_symbols}
-
-    def holds_at(self, point: Point) -> bool:
-        return _holds(self, frozenset((symbol, point[symbol]) for symbol in self.symbols))
-
-    def __str__(self) -> str:
-        sign = COMPARISONS[self.comparison]
-        text = f"{python_text(self.left)} {sign} {python_text(self.right)}"
-        return text if self.is_true else f"(not {text})"
-
-
-@functools.lru_cache(4096)
-def _holds(outcome: Outcome, values: frozenset[tuple[Any, Any]]) -> bool:
-    try:
-        sides = [side.xreplace(dict(values)) for side in (outcome.left, outcome.right)]
-        return bool(getattr(operator, outcome.comparison)(*sides)) == outcome.is_true
-    except (ZeroDivisionError, TypeError, AssertionError):
-        # The module has divided by zero before it gets here.
-        return True
+MOST_TRACES, MOST_POINTS, MOST_APART = 12, 5**5, 3
+MOST_TRIALS = 6
 
 
 @dataclass
@@ -89,62 +38,102 @@ class Variant:
     """Python's text. It is the module's own where any of these holds, or if there are none."""
 
 
-def trace_variants(trace: Callable[[], Any]) -> list[Variant]:
-    """`trace` exports the module. The first variant is for large sizes."""
-    with _Watcher({}).watching() as watcher:
-        first = Variant(trace())
-    variants, sizes = [first], _sizes_of_inputs(first.program)
-    if not sizes:
-        return variants
-    shapes = sizes[0].node.shape_env
-    hints = shapes.backed_var_to_val
-    inputs = {symbol for size in sizes for symbol in size.node.expr.free_symbols}
+def trace_variants(module: Any, trace: Callable[[], Any], carries: bool) -> list[Variant]:
+    """`trace` exports the module. The first variant is for large sizes.
 
-    def path_of(watcher: _Watcher) -> set[Outcome]:
+    A branch would copy the cache that a model `carries`, so there a trial may stand in for one.
+    """
+    with Watcher({}).watching() as watcher:
+        first = Variant(trace())
+    if not _sizes_of_inputs(first.program):
+        return [first]
+    return _Search(module, first, watcher, carries).run(trace)
+
+
+class _Search:
+    """A path is the outcomes on one way through the module, in the first trace's symbols."""
+
+    def __init__(self, module: Any, first: Variant, watcher: Watcher, carries: bool) -> None:
+        self._module = module
+        self._first = first
+        self._carries = carries
+        self._variants = [first]
+        self._sizes = _sizes_of_inputs(first.program)
+        self._inputs = {symbol for size in self._sizes for symbol in size.node.expr.free_symbols}
+        self._shapes = self._sizes[0].node.shape_env
+        self._hints = self._shapes.backed_var_to_val
+        self._paths = [self._path_of(watcher)]
+        first.conditions.append(_all_of(self._paths[0]))
+
+    def run(self, trace: Callable[[], Any]) -> list[Variant]:
+        is_complete = True
+        while (point := _unexplored(self._paths, self._hints)) and len(self._paths) < MOST_TRACES:
+            watcher = Watcher({each: self._shapes.replace(each).xreplace(point) for each in point})
+            program = None
+            # It may fail only because the examples keep their sizes.
+            with contextlib.suppress(CompileError), _quietly(), watcher.watching():
+                program = trace()
+            self._paths.append(path := self._path_of(watcher))
+            if not path or not all(each.holds_at(point) for each in path):
+                # The body of a `cond` cannot be led another way, so the search ends here.
+                break
+            is_complete &= self._add(program, path, point)
+        if is_complete and not point and len(_symbols_of(self._paths)) <= MOST_APART:
+            self._variants[-1].conditions.clear()
+        return self._variants
+
+    def _add(self, program: Any, path: set[Outcome], point: Point) -> bool:
+        """Returns whether all calls on `path` are now served."""
+        can_join = program is not None and _can_join(program, self._first.program)
+        guards = self._further_guards(program) if can_join else set()
+        sizes = _meeting_guards(self._shapes, point, _symbols_of(self._paths))
+        can_join = can_join and all(guard.xreplace(sizes) for guard in guards)
+        same = next((v for v in self._variants if can_join and _are_same(v.program, program)), None)
+        if not same and (self._carries or not can_join) and self._passes_trials(path):
+            self._first.conditions.append(_all_of(path))
+            return True
+        if not can_join:
+            return False
+        if not same:
+            self._variants.append(same := Variant(program))
+        same.conditions.append(_all_of([*path, *(f"({python_text(each)})" for each in guards)]))
+        return not guards
+
+    def _path_of(self, watcher: Watcher) -> set[Outcome]:
         # The export may have learnt since that two sizes are equal.
+        replace = self._shapes.replace
         outcomes = (
-            each._replace(left=shapes.replace(each.left), right=shapes.replace(each.right))
-            for each in (*watcher.outcomes, *_in_terms_of(sizes, watcher.in_bodies))
+            each._replace(left=replace(each.left), right=replace(each.right))
+            for each in (*watcher.outcomes, *_in_terms_of(self._sizes, watcher.in_bodies))
         )
         return {
             each
             for each in outcomes
-            if each.symbols <= inputs
-            and not all(each.holds_at(point) for point in _points(each.symbols, hints))
+            if each.symbols <= self._inputs
+            and not all(each.holds_at(point) for point in _points(each.symbols, self._hints))
         }
 
-    def further_guards(program: Any) -> set[str]:
+    def _further_guards(self, program: Any) -> set[Any]:
         own = {each.expr for each in _sizes_of_inputs(program)[0].node.shape_env.guards}
-        guards = set(map(shapes.replace, own - {each.expr for each in shapes.guards})) - {
-            sympy.true
-        }
-        return {f"({python_text(each)})" for each in guards if each.free_symbols <= inputs}
+        usual = {each.expr for each in self._shapes.guards}
+        guards = set(map(self._shapes.replace, own - usual)) - {sympy.true}
+        return {each for each in guards if each.free_symbols <= self._inputs}
 
-    paths = [path_of(watcher)]
-    first.conditions.append(_all_of(paths[0]))
-    is_complete = True
-    while (point := _unexplored(paths, hints)) and len(paths) < MOST_TRACES:
-        watcher = _Watcher({each: shapes.replace(each).xreplace(point) for each in hints})
-        program = None
-        # Where the module raises an error, so will the call.
-        with contextlib.suppress(CompileError), _quietly(), watcher.watching():
-            program = trace()
-        paths.append(path_of(watcher))
-        if not all(each.holds_at(point) for each in paths[-1]):
-            # A body cannot be led another way, so this is where the search ends.
-            break
-        if program is None or not paths[-1] or _results_of(program) != _results_of(first.program):
-            is_complete = False
-            continue
-        same = next((each for each in variants if _are_same(each.program, program)), None)
-        if same is None:
-            variants.append(same := Variant(program))
-        guards = further_guards(program)
-        same.conditions.append(_all_of(paths[-1] | guards))
-        is_complete &= not guards
-    if is_complete and not point and _count_points(_symbols_of(paths)) <= MOST_POINTS:
-        variants[-1].conditions.clear()
-    return variants
+    def _passes_trials(self, path: set[Outcome]) -> bool:
+        """Whether the first program gives the module's results at real sizes on `path`."""
+        symbols, hints = _symbols_of(self._paths), self._hints
+        points = [p for p in _points(symbols, hints) if all(each.holds_at(p) for each in path)]
+        points.sort(key=lambda point: sum(point[each] != hints[each] for each in symbols))
+        passed = 0
+        # The module itself fails at many, such as an empty batch.
+        for point in points[: 4 * MOST_TRIALS]:
+            sizes = _meeting_guards(self._shapes, point, symbols)
+            agrees = agree_at(self._module, self._first.program, sizes)
+            if agrees is False:
+                return False
+            if agrees and (passed := passed + 1) == MOST_TRIALS:
+                break
+        return passed > 0
 
 
 @contextlib.contextmanager
@@ -167,10 +156,6 @@ def _symbols_of(paths: Iterable[set[Outcome]]) -> set[Any]:
     return {symbol for path in paths for outcome in path for symbol in outcome.symbols}
 
 
-def _count_points(symbols: set[Any]) -> int:
-    return int((1 + len(SMALL_SIZES)) ** len(symbols))
-
-
 def _in_terms_of(sizes: list[Any], noted: Iterable[tuple[Outcome, Point]]) -> Iterator[Outcome]:
     """A body has symbols of its own. Each may be any of the `sizes` that has the same example."""
     for outcome, hints in noted:
@@ -190,10 +175,38 @@ def _sizes_of_inputs(program: Any) -> list[Any]:
 
 
 def _points(symbols: Iterable[Any], hints: Point) -> Iterator[Point]:
+    """Of many sizes, those with one example move together, as the caches of all layers do."""
     ordered = sorted(symbols, key=str)
-    choices = [(hints[symbol], *map(sympy.Integer, SMALL_SIZES)) for symbol in ordered]
+    groups: dict[Any, list[Any]] = {}
+    for symbol in ordered:
+        groups.setdefault(hints[symbol] if len(ordered) > MOST_APART else symbol, []).append(symbol)
+    choices = [(hints[each[0]], *map(sympy.Integer, SMALL_SIZES)) for each in groups.values()]
     for values in itertools.islice(itertools.product(*choices), MOST_POINTS):
-        yield {**hints, **dict(zip(ordered, values, strict=True))}
+        pairs = zip(groups.values(), values, strict=True)
+        yield {**hints, **{symbol: value for group, value in pairs for symbol in group}}
+
+
+def _meeting_guards(shapes: Any, point: Point, fixed: set[Any]) -> Point:
+    """Moves the other sizes along: those with the same example, and a mask with its tokens."""
+    hints = shapes.backed_var_to_val
+    moved = {
+        hints[each]: point[each] for each in sorted(fixed, key=str) if point[each] != hints[each]
+    }
+    values = {
+        each: point[each] if each in fixed else moved.get(hint, hint)
+        for each, hint in hints.items()
+    }
+    for guard in (shapes.replace(each.expr) for each in shapes.guards):
+        if (
+            guard.is_Relational
+            and guard.free_symbols <= values.keys()
+            and not guard.xreplace(values)
+        ):
+            free = [each for each in guard.free_symbols - fixed if values[each] == hints[each]]
+            for symbol in sorted(free, key=str)[:1]:
+                if solved := try_solve(sympy.Eq(guard.lhs, guard.rhs), symbol):
+                    values[symbol] = solved[1].xreplace(values)
+    return values
 
 
 def _unexplored(paths: list[set[Outcome]], hints: Point) -> Point | None:
@@ -201,6 +214,10 @@ def _unexplored(paths: list[set[Outcome]], hints: Point) -> Point | None:
         if not any(all(each.holds_at(point) for each in path) for path in paths):
             return point
     return None
+
+
+def _can_join(program: Any, first: Any) -> bool:
+    return bool(_sizes_of_inputs(program)) and _results_of(program) == _results_of(first)
 
 
 def _results_of(program: Any) -> list[Any]:
@@ -227,96 +244,4 @@ def _are_same(first: Any, second: Any) -> bool:
         code_of(first) == code_of(second)
         and first.constants.keys() == second.constants.keys()
         and all(are_equal(each, second.constants[name]) for name, each in first.constants.items())
-    )
-
-
-class _Watcher:
-    """Decides the comparisons that PyTorch would take for granted, with the sizes of `point`."""
-
-    def __init__(self, point: Point) -> None:
-        self.outcomes: set[Outcome] = set()
-        self.in_bodies: list[tuple[Outcome, Point]] = []
-        """Those in the bodies of `cond` and `while_loop`, which are only noted."""
-        self._point = point
-        self._thread = threading.get_ident()
-
-    @contextlib.contextmanager
-    def watching(self) -> Iterator["_Watcher"]:
-        methods = [*itertools.product((torch.SymInt, torch.SymFloat), COMPARISONS)]
-        methods += [(torch.SymInt, name) for name in ("bool", "abs", "sym_min", "sym_max")]
-        with contextlib.ExitStack() as stack:
-            for kind, name in methods:
-                watched = self._watched(name, getattr(kind, f"__{name}__"))
-                stack.enter_context(mock.patch.object(kind, f"__{name}__", watched))
-            yield self
-
-    def _watched(self, name: str, usual: Callable[..., Any]) -> Callable[..., Any]:
-        comparison = name if name in COMPARISONS else "ne" if name == "bool" else "ge"
-
-        def method(number: Any, *others: Any) -> Any:
-            other = others[0] if others else 0
-            answer = self._decide(number, comparison, other, sys._getframe(1))
-            if answer is None:
-                return usual(number, *others)
-            if name == "abs":
-                return number if answer else -number
-            if name in ("sym_min", "sym_max"):
-                return number if answer == (name == "sym_max") else other
-            return answer
-
-        return method
-
-    def _decide(self, number: Any, comparison: str, other: Any, caller: FrameType) -> bool | None:
-        """None leaves it to the export."""
-        if threading.get_ident() != self._thread:
-            return None
-        # Dynamo traces the bodies, and runs their operators from this function.
-        is_in_body = caller.f_code.co_name == "run_node"
-        if not is_in_body and (not _is_deciding(caller) or getattr(dynamo, "current_tx", None)):
-            return None
-        if (question := _taken_for_granted(number, comparison, other)) is None:
-            return None
-        hints = number.node.shape_env.backed_var_to_val
-        answer = question.holds_at(hints if is_in_body else {**hints, **self._point})
-        if is_in_body:
-            self.in_bodies.append((question._replace(is_true=answer), hints))
-            return None
-        self.outcomes.add(question._replace(is_true=answer))
-        return answer
-
-
-def _taken_for_granted(number: Any, comparison: str, other: Any) -> Outcome | None:
-    """None if the export keeps the comparison, as an op or as a guard."""
-    shapes = number.node.shape_env
-    if shapes is None or not isinstance(other, (int, float, torch.SymInt, torch.SymFloat)):
-        return None
-    left, right = (
-        each.node.expr if hasattr(each, "node") else sympy.sympify(each + 0)
-        for each in (number, other)
-    )
-    question = Outcome(left, comparison, right, True)
-    if not question.symbols or not question.symbols <= shapes.backed_var_to_val.keys():
-        return None
-    is_known = shapes._maybe_evaluate_static(sympy.Rel(left, right, comparison)) is not None
-    return question if is_known else None
-
-
-def _is_deciding(frame: FrameType) -> bool:
-    # Code without a file may be a user's or one of PyTorch's guards, so its caller counts.
-    while frame.f_back and (
-        frame.f_code.co_name in FORWARDING_FUNCTIONS or frame.f_code.co_filename == "<string>"
-    ):
-        frame = frame.f_back
-    return frame.f_code.co_name in DECIDING_FUNCTIONS or _is_model_code(frame.f_code.co_filename)
-
-
-@functools.cache
-def _is_model_code(file: str) -> bool:
-    # A graph that FX has printed holds no branches.
-    if file.startswith("<eval_with_key>"):
-        return False
-    path = Path(file)
-    return (
-        not path.is_relative_to(TORCH_FOLDER)
-        or path.relative_to(TORCH_FOLDER).parts[0] in MODEL_CODE
     )

@@ -12,7 +12,7 @@ from tenon.pytorch.graph import example_of, nodes_of
 
 
 def _is_float(example: Any) -> bool:
-    return torch.is_tensor(example) and (example.is_floating_point() or example.is_complex())
+    return bool(torch.is_tensor(example) and (example.is_floating_point() or example.is_complex()))
 
 
 def _ops_without_floats(program: Any) -> Iterator[tuple[Any, list[Any]]]:

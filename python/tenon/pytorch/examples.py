@@ -50,13 +50,13 @@ def with_shapes(
         # The compiler says what is wrong with an option.
         if dims is None or not torch.is_tensor(example) or len(dims) != example.ndim:
             continue
-        # The exporter fixes a dim whose example is 0 or 1. It reads no values.
+        # The exporter fixes a dim whose example is 0 or 1.
         sizes = [
             int(dim) if dim.isdecimal() else size if dim == "?" else max(size, 2)
             for dim, size in zip(dims, example.shape, strict=True)
         ]
         if sizes != list(example.shape):
-            leaves[position] = example.new_empty(sizes)
+            leaves[position] = example.new_zeros(sizes)
         axes = [axis for axis, dim in enumerate(dims) if dim != "?" and not dim.isdecimal()]
         named[id(leaves[position])] = axes
 

@@ -6,6 +6,7 @@ import io
 import logging
 import traceback
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +58,14 @@ def _not_loaded(title: str, cause: BaseException) -> CompileError:
 
 
 def source_of(
-    model: Any, example_inputs: Any, dynamic_shapes: Any, shapes: Sequence[str], keeps_outputs: bool
+    model: Any, example_inputs: Any, dynamic_shapes: Any, options: Sequence[str]
 ) -> ProgramSource:
-    """`shapes` are the values of the `--shape` options."""
+    """`options` are the flags that the compiler will get."""
+
+    def values_of(option: str) -> list[str]:
+        return [flag.partition("=")[2] for flag in options if flag.startswith(f"{option}=")]
+
+    keeps_outputs, carries = not values_of("--outputs"), bool(values_of("--carry"))
     if isinstance(model, torch.export.ExportedProgram):
         if example_inputs is not None or dynamic_shapes is not None:
             raise OptionError("an exported program takes no example_inputs or dynamic_shapes")
@@ -70,13 +76,12 @@ def source_of(
             "tenon.compile(model, (x, y), dynamic_shapes=...)"
         )
     if isinstance(model, SCRIPTED):
-        variants = trace_variants(lambda: _convert_script(model, example_inputs, dynamic_shapes))
-        return ProgramSource(variants, None, keeps_outputs)
+        convert = partial(_convert_script, model, example_inputs, dynamic_shapes)
+        return ProgramSource(trace_variants(model, convert, carries), None, keeps_outputs)
     module = _as_module(model)
+    trace = partial(export_program, module, example_inputs, dynamic_shapes, values_of("--shape"))
     with refusing_python_state(module, examples.arguments_of(example_inputs)):
-        variants = trace_variants(
-            lambda: export_program(module, example_inputs, dynamic_shapes, shapes)
-        )
+        variants = trace_variants(module, trace, carries)
     return ProgramSource(variants, inspect.signature(module.forward), keeps_outputs)
 
 

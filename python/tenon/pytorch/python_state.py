@@ -5,7 +5,6 @@ change these only keep a cache or a record, so two eager calls decide.
 """
 
 import contextlib
-import copy
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +15,7 @@ from torch.utils import _pytree as pytree
 
 from tenon.errors import CompileError
 from tenon.pytorch.examples import Arguments
+from tenon.pytorch.trials import are_close, copies_of, twin_of
 
 # What the export follows itself, or only PyTorch changes.
 KNOWN = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"}
@@ -42,10 +42,12 @@ def _is_same(old: Any, new: Any) -> bool:
 @contextlib.contextmanager
 def refusing_python_state(module: Any, arguments: Arguments) -> Iterator[None]:
     """Goes around a trace of `module` on `arguments`."""
-    snapshots = []
+    snapshots: list[dict[str, list[Any]]] = []
 
     def note(*_: Any) -> None:
-        snapshots.append(_snapshot(module))
+        # Before and after the first trace.
+        if len(snapshots) < 2:
+            snapshots.append(_snapshot(module))
 
     with module.register_forward_pre_hook(note), module.register_forward_hook(note):
         yield
@@ -64,23 +66,15 @@ def refusing_python_state(module: Any, arguments: Arguments) -> Iterator[None]:
 
 
 def _changes_result(module: Any, arguments: Arguments) -> bool:
+    def call(twin: Any) -> list[Any]:
+        buffers = copies_of(dict(module.named_buffers()))
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            result = torch.func.functional_call(twin, buffers, *copies_of(arguments))
+        return [each.clone() for each in pytree.tree_leaves(result) if torch.is_tensor(each)]
+
     try:
-        with torch.no_grad():
-            twin = copy.deepcopy(module, {id(each): each for each in module.parameters()})
-            results = []
-            for _ in range(2):
-                args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, arguments)
-                buffers = {name: each.clone() for name, each in module.named_buffers()}
-                with torch.random.fork_rng(devices=[]):
-                    result = torch.func.functional_call(twin, buffers, args, kwargs)
-                results.append(
-                    [each.clone() for each in pytree.tree_leaves(result) if torch.is_tensor(each)]
-                )
+        twin = twin_of(module)
+        return not are_close(call(twin), call(twin))
     except Exception:
         # It cannot be copied, or its examples hold no valid values.
         return False
-    try:
-        torch.testing.assert_close(*results, equal_nan=True)
-    except AssertionError:
-        return True
-    return False

@@ -75,6 +75,36 @@ def test_branches_on_several_sizes_are_followed_whatever_the_minimum():
     assert_agrees(model, function, *[(torch.randn(a, b),) for a in (0, 1, 5) for b in (0, 1, 5)])
 
 
+def test_the_caches_of_many_layers_may_all_be_empty():
+    def function(x, caches):
+        return [torch.cat([cache, x]).mean(0) if cache.size(0) else x.sum(0) for cache in caches]
+
+    check(
+        function, *[(torch.randn(2, 3), [torch.randn(n, 3) for _ in range(6)]) for n in (5, 0, 1)]
+    )
+
+
+def test_shortcuts_of_a_decoder_leave_its_cache_in_place():
+    def decoder(x, past):
+        keys = torch.cat([past, x])
+        known = past.size(0) if past.numel() else 0
+        scores = x @ keys.T + torch.arange(known + x.size(0))
+        if x.size(0) > 1:
+            scores = scores + torch.full_like(scores, -torch.inf).triu(known + 1)
+        return {"y": scores.softmax(-1) @ keys, "present": keys}
+
+    calls = [(torch.randn(a, 3), torch.randn(b, 3)) for a, b in [(2, 5), (3, 0), (1, 0), (1, 4)]]
+    check(decoder, *calls)
+    model = tenon.compile(
+        decoder, calls[0], dynamic_shapes=automatic(calls[0]), carry="present=past"
+    )
+    assert model.summary["state"][0]["update"] == "appended in place"
+    past = torch.ones(0, 3)
+    for x, _ in calls:
+        y, past = decoder(x, past).values()
+        assert_same(torch.from_numpy(model.run([x])[0]), y)
+
+
 def test_a_branch_inside_cond_is_checked():
     def function(x):
         return torch.cond(x.sum() > -99, lambda x: centred(x) * 2, lambda x: -x, (x,))
