@@ -40,6 +40,25 @@ Tensor prefixes(Function function, Tensor x, size_t axis, Dim count, int extra, 
   });
 }
 
+/// What `op` combines. Blocks are accurate without the f64 that a sequential sum of f32 is given,
+/// and many targets lack that type.
+Tensor termsOf(UpdateOp op) {
+  auto isNarrow = [](Value value) {
+    return isFloat(dtypeOf(value)) && dtypeOf(value) != DType::F64;
+  };
+  auto converts = [](mlir::Operation *other) {
+    return isa_and_nonnull<MapOp>(other) && cast<MapOp>(other).getFunction() == Function::Convert;
+  };
+  auto narrows = [&](mlir::Operation *user) {
+    return converts(user) && isNarrow(user->getResult(0));
+  };
+  mlir::Operation *source = op.getTarget().getDefiningOp();
+  if (converts(source) && isNarrow(source->getOperand(0)) &&
+      llvm::all_of(op->getUsers(), narrows) && dtypeOf(op) == DType::F64)
+    return convert(tensorOf(source->getOperand(0)), DType::F32);
+  return tensorOf(op.getTarget());
+}
+
 } // namespace
 
 bool Lowering::lowerScan(UpdateOp op) {
@@ -65,8 +84,8 @@ bool Lowering::lowerScan(UpdateOp op) {
         reads(step.getInputs()[1], next) &&
         facts.simplify(op.getSteps()) == facts.simplify(steps)) {
       lowerAs(op, [&] {
-        return prefixes(step.getFunction(), tensorOf(op.getTarget()), axis, shape[axis], 1,
-                        mostLevels);
+        return convert(prefixes(step.getFunction(), termsOf(op), axis, shape[axis], 1, mostLevels),
+                       dtypeOf(op));
       });
       return true;
     }

@@ -94,6 +94,9 @@ private:
   // Folds.cpp
   Vals emitFold(FoldOp op);
   Vals emitStep(FoldOp op, ArrayRef<Val> carried);
+  /// Has `loop` cover `count` terms, in parts that keep a sum accurate and the call stoppable.
+  Vals emitTurns(FoldOp op, Val count, int64_t termsInTurn, ArrayRef<Val> initial,
+                 function_ref<Vals(Val begin, Val end, ArrayRef<Val>)> loop);
   Val emitVectorReduction(FoldOp op, Function reduction);
 
   // Accesses.cpp

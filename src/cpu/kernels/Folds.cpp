@@ -14,11 +14,62 @@ namespace tenon::cpu {
 /// A shorter loop does not pay for combining the lanes at its end.
 static constexpr int64_t shortestVectorReduction = 6;
 
+/// Rounding errors grow with the terms that are added in a row. A sum of more than `shortSumTerms`
+/// floats restarts after each `blockTerms`, and adds up these blocks in f64.
+static constexpr int64_t shortSumTerms = 64;
+static constexpr int64_t blockTerms = 32;
+
 static Dim indexOf(FoldOp op) { return symbolOf(op.getBody().getArguments().back()); }
 
-static bool isLong(FoldOp op, Dim extent, const Facts &facts) {
-  return mayTakeLong(extent, llvm::to_vector(llvm::make_pointer_range(op.getBody().front())),
-                     facts);
+/// The op that makes the next value of `op`, if nothing else reads that or the one before.
+static mlir::Operation *stepOf(FoldOp op) {
+  if (op.getNumResults() != 1)
+    return nullptr;
+  mlir::Value carried = op.getBody().getArgument(0);
+  mlir::Operation *step = yieldedBy(op.getBody())[0].getDefiningOp();
+  return step && step->hasOneUse() && carried.hasOneUse() && *carried.user_begin() == step
+             ? step
+             : nullptr;
+}
+
+/// How many additions each turn makes to the value of `op`, if that is a sum of floats.
+static std::optional<int64_t> additionsInTurn(FoldOp op, const BodyEmitter &body) {
+  mlir::Operation *step = stepOf(op);
+  if (auto map = dyn_cast_or_null<MapOp>(step))
+    return map.getFunction() == Function::Add && isFloat(dtypeOf(map)) && !isHalf(dtypeOf(map))
+               ? std::optional(1)
+               : std::nullopt;
+  auto inner = dyn_cast_or_null<FoldOp>(step);
+  std::optional<int64_t> each = inner ? additionsInTurn(inner, body) : std::nullopt;
+  if (!each)
+    return std::nullopt;
+  Dim all = body.resolve(inner.getExtents().front()) * *each;
+  // A long sum arrives in one addition.
+  if (!body.known().proves(le(all, shortSumTerms)))
+    return 1;
+  return std::max<int64_t>(all.constant().value_or(shortSumTerms), 1);
+}
+
+Vals BodyEmitter::emitTurns(FoldOp op, Val count, int64_t termsInTurn, ArrayRef<Val> initial,
+                            function_ref<Vals(Val, Val, ArrayRef<Val>)> loop) {
+  Dim extent = resolve(op.getExtents().front());
+  bool isLong =
+      mayTakeLong(extent, llvm::to_vector(llvm::make_pointer_range(op.getBody().front())), facts);
+  std::optional<int64_t> additions = additionsInTurn(op, *this);
+  if (!additions || facts.proves(le(extent * *additions, shortSumTerms * termsInTurn)))
+    return inStretches(task, isLong, count, initial, loop);
+
+  DType dtype = dtypeOf(op.getResult(0));
+  int64_t block = std::max<int64_t>(blockTerms / *additions, 1) * termsInTurn;
+  auto addBlocks = [&](Val begin, Val end, ArrayRef<Val> before) {
+    return code.loop(begin, end, block, before, [&](Val first, ArrayRef<Val> total) -> Vals {
+      Val sum = loop(first, atMost(first + block, end), initial[0].like(-0.0))[0];
+      return {total[0] + emitConvert(sum, dtype, DType::F64)};
+    });
+  };
+  Vals total =
+      inStretches(task, isLong, count, emitConvert(initial[0], dtype, DType::F64), addBlocks);
+  return {emitConvert(total[0], DType::F64, dtype)};
 }
 
 static Val combineLanes(Val lanes, function_ref<Val(Val, Val)> combine) {
@@ -31,13 +82,9 @@ static Val combineLanes(Val lanes, function_ref<Val(Val, Val)> combine) {
 }
 
 std::optional<Function> reductionOf(FoldOp op) {
-  if (op.getNumResults() != 1 ||
+  auto step = dyn_cast_or_null<MapOp>(stepOf(op));
+  if (!step || !isReduction(step.getFunction()) ||
       llvm::any_of(llvm::make_pointer_range(op.getBody().front()), hasLoop))
-    return std::nullopt;
-  mlir::Value carried = op.getBody().getArgument(0);
-  auto step = yieldedBy(op.getBody())[0].getDefiningOp<MapOp>();
-  if (!step || !isReduction(step.getFunction()) || !step->hasOneUse() || !carried.hasOneUse() ||
-      *carried.user_begin() != step)
     return std::nullopt;
   return step.getFunction();
 }
@@ -59,10 +106,9 @@ Vals BodyEmitter::emitFold(FoldOp op) {
                                         [&](mlir::Value x) { return valueOf(x).spread(width); });
   Val count = emit(extent);
   auto loop = [&](Val turns, function_ref<Vals(Val, ArrayRef<Val>)> turn) {
-    return inStretches(task, isLong(op, extent, facts), turns, initial,
-                       [&](Val begin, Val end, ArrayRef<Val> carried) {
-                         return code.loop(begin, end, 1, carried, turn);
-                       });
+    return emitTurns(op, turns, 1, initial, [&](Val begin, Val end, ArrayRef<Val> carried) {
+      return code.loop(begin, end, 1, carried, turn);
+    });
   };
   if (!count.isVector())
     return loop(count, [&](Val k, ArrayRef<Val> carried) {
@@ -92,12 +138,11 @@ Val BodyEmitter::emitVectorReduction(FoldOp op, Function reduction) {
   Val identity = emitConstant(code, identityOf(reduction, dtype)).spread(standardLanes);
   Dim extent = resolve(op.getExtents().front());
   auto loop = [&](ArrayRef<Val> start, function_ref<Vals(ArrayRef<Val>)> step) {
-    return inStretches(task, isLong(op, extent, facts), emit(extent), start,
-                       [&](Val begin, Val end, ArrayRef<Val> before) {
-                         return vectorLoop(
-                             indexOf(op), begin, end, extent, standardLanes, before,
-                             [&](Val, ArrayRef<Val> carried) { return step(carried); });
-                       });
+    return emitTurns(op, emit(extent), standardLanes, start,
+                     [&](Val begin, Val end, ArrayRef<Val> before) {
+                       return vectorLoop(indexOf(op), begin, end, extent, standardLanes, before,
+                                         [&](Val, ArrayRef<Val> carried) { return step(carried); });
+                     });
   };
   if (!isFloat(dtype) || (reduction != Function::Min && reduction != Function::Max)) {
     Val partial = loop(identity, [&](ArrayRef<Val> carried) { return emitStep(op, carried); })[0];

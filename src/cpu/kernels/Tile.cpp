@@ -47,10 +47,7 @@ public:
         prefetchStride(code.argument(10)) {}
 
   void emit() {
-    Vals state = code.choose(
-        strip.continues,
-        [&] { return forEachSum([&](Val place) { return code.load(vector, place); }); },
-        [&] { return Vals(shape.rows * vectors, code.val(llvm::Constant::getNullValue(vector))); });
+    Vals state(shape.rows * vectors, code.val(llvm::Constant::getNullValue(vector)));
     llvm::append_values(state, strip.panels, prefetchStart);
     state = code.loop(code.word(0), strip.taps, 1, state, [&](Val tap, ArrayRef<Val> before) {
       Vals runs;
@@ -65,22 +62,24 @@ public:
       Vals after = turns(code.word(0), whole, shape.turnSteps, before);
       return shape.turnSteps == 1 ? after : turns(whole, strip.depth, 1, after);
     });
-    const Val *next = state.begin();
-    forEachSum([&](Val place) {
-      code.store(*next++, place);
-      return place;
-    });
+    // Earlier passes are added last, so that rounding errors do not grow with the whole depth.
+    state.pop_back_n(2);
+    auto withEarlier = [&] {
+      Vals totals(state);
+      for (auto [number, total] : llvm::enumerate(totals))
+        total = total + code.load(vector, placeOfSum(number));
+      return totals;
+    };
+    Vals sums = code.choose(strip.continues, withEarlier, [&] { return state; });
+    for (auto [number, sum] : llvm::enumerate(sums))
+      code.store(sum, placeOfSum(number));
     code.CreateRetVoid();
   }
 
 private:
-  Vals forEachSum(function_ref<Val(Val place)> visit) {
-    Vals results;
-    for (int64_t row : llvm::seq(shape.rows))
-      for (int64_t column : llvm::seq(vectors))
-        results.push_back(visit(
-            code.atFloat(strip.sums, strip.sumStride * row + column * target.floatsInRegister)));
-    return results;
+  Val placeOfSum(size_t number) {
+    auto [row, column] = std::div(static_cast<int64_t>(number), vectors);
+    return code.atFloat(strip.sums, strip.sumStride * row + column * target.floatsInRegister);
   }
 
   /// `state` is the sums, and then the places in the panels and of the prefetch.

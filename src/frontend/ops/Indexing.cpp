@@ -60,6 +60,10 @@ Tensor scatter(Tensor x, Tensor updates, ArrayRef<int64_t> independent, Combine 
       totals = totals - floorMod(totals, counts);
     return convert(totals / counts, x.dtype());
   }
+  if (isHalf(x.dtype()) && (combine == Combine::Add || combine == Combine::Multiply))
+    return widened(x, [&](Tensor wide) {
+      return scatter(wide, widen(updates), independent, combine, destination);
+    });
   return update(x, updates.shape(), independent, [&](Tensor current, Index index) -> Write {
     Dims target = destination(index);
     Tensor value = updates.at(index);

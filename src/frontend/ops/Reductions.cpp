@@ -47,21 +47,26 @@ Tensor argExtreme(Function extreme, Tensor x, int64_t axis, bool takeLast) {
                   : reduce(Function::Min, where(wins, positions, largestSize), axis);
 }
 
-Tensor cumulative(function_ref<Tensor(Tensor, Tensor)> combine, Tensor x, int64_t axis) {
+static Tensor scan(function_ref<Tensor(Tensor, Tensor)> combine, Tensor x, int64_t axis) {
   axis = x.axis(axis);
   Axes others = axisRange(0, x.rank());
   llvm::erase(others, axis);
   Dims steps = replaced(x.shape(), axis, simplify(max(x.dim(axis) - 1, 0)));
-  return widened(x, [&](Tensor wide) {
-    return update(wide, steps, others, [&](Tensor current, Index index) -> Write {
-      Dims next = replaced(index, axis, index[axis] + 1);
-      return {next, combine(current.at(index), current.at(next))};
-    });
+  return update(x, steps, others, [&](Tensor current, Index index) -> Write {
+    Dims next = replaced(index, axis, index[axis] + 1);
+    return {next, combine(current.at(index), current.at(next))};
   });
 }
 
+Tensor cumulative(function_ref<Tensor(Tensor, Tensor)> combine, Tensor x, int64_t axis) {
+  // Each rounding error would stay in all later elements.
+  return convert(scan(combine, isFloat(x.dtype()) ? convert(x, DType::F64) : x, axis), x.dtype());
+}
+
 Tensor cumulative(Function function, Tensor x, int64_t axis) {
-  return cumulative([&](Tensor a, Tensor b) { return map(function, {a, b}); }, x, axis);
+  auto combine = [&](Tensor a, Tensor b) { return map(function, {a, b}); };
+  bool isExact = function == Function::Min || function == Function::Max;
+  return isExact ? scan(combine, x, axis) : cumulative(combine, x, axis);
 }
 
 } // namespace tenon

@@ -127,11 +127,13 @@ Alias write(const Call &call) {
     Selection selection(x, indices);
     values = squeeze(values, axisRange(0, values.rank() - std::ssize(selection.shape)));
     values = broadcastTo(values, selection.shape);
-    result = update(x, values.shape(), selection.wholeAxes(), [&](Tensor current, Index index) {
+    auto step = [&](Tensor current, Index index) {
       Dims place = selection.source(index);
       Tensor value = values.at(index);
-      return Write{place, accumulates ? plus(current.at(place), value) : value};
-    });
+      return Write{place, accumulates ? plus(current.at(place), widen(value)) : value};
+    };
+    result = update(accumulates ? widen(x) : x, values.shape(), selection.wholeAxes(), step);
+    result = convert(result, x.dtype());
   }
   return {result, orderOfFormat({}, call.alias(0))};
 }
