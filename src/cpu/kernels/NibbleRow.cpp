@@ -22,7 +22,12 @@ constexpr int64_t pieceBytes = sumOffset + sizeof(float);
 /// The pieces lie on the stack.
 constexpr int64_t longestRow = 1 << 15;
 
-void writePiece(Val run, Val piece) {
+/// A value this far below the largest of its piece keeps under 11 bits.
+constexpr double smallShare = 0x1p-11;
+
+/// Returns whether the integers can stand for the values: all are finite, and the largest does not
+/// dwarf most of the others.
+Val writePiece(Val run, Val piece) {
   // Adding this rounds to an integer, which is then in the low bits.
   constexpr double shifter = 3 << 22;
   // Any less, and its reciprocal would overflow.
@@ -44,6 +49,12 @@ void writePiece(Val run, Val piece) {
   code.store(largest * (1 / largestInteger), code.atByte(piece, scaleOffset));
   code.store(emitConvert(code.val(code.CreateAddReduce(integers)), DType::I32, DType::F32) * -1,
              code.atByte(piece, sumOffset));
+
+  auto count = [&](Val mask) {
+    return intrinsic(llvm::Intrinsic::ctpop, code.val(code.CreateBitCast(mask, code.getInt32Ty())));
+  };
+  Val isLarge = magnitudes.bitcast(code.getFloatTy()) >= largest * smallShare;
+  return (largest < INFINITY) & (count(isLarge) * 2 >= count(magnitudes > 0));
 }
 
 /// The sums of a piece with as many columns as a register holds, whose codes start at `words`.
@@ -94,16 +105,21 @@ bool suitsNibbleRow(const PanelFormat &format, int64_t depth, const Target &targ
          depth <= longestRow && (target.isX86() || !target.byteProducts.empty());
 }
 
-void sumNibbleRow(Workshop &workshop, const PanelFormat &format, const PanelPointers &first,
-                  Val run, int64_t depth, Val width, Val sums) {
+Val sumNibbleRow(Workshop &workshop, const PanelFormat &format, const PanelPointers &first, Val run,
+                 int64_t depth, Val width, Val sums) {
+  Val isDone = run.code().stackArray(run.code().getInt8Ty(), 1);
   auto emitBody = [&](Code &code, ArrayRef<Val> given) {
     Val run = given[3], width = given[4], sums = given[5];
     Val pieces = code.stackArray(code.getInt8Ty(), depth / pieceLength * pieceBytes);
     auto pieceAt = [&](Val k) {
       return code.at(pieces, code.getInt8Ty(), quotient(k, pieceLength) * pieceBytes);
     };
-    code.loop(code.word(0), code.word(depth), pieceLength,
-              [&](Val k) { writePiece(code.atFloat(run, k), pieceAt(k)); });
+    Val fits = code.loop(code.word(0), code.word(depth), pieceLength, code.val(code.getTrue()),
+                         [&](Val k, ArrayRef<Val> before) -> Vals {
+                           return {before[0] & writePiece(code.atFloat(run, k), pieceAt(k))};
+                         })[0];
+    code.store(toStorage(fits, DType::Bool), given[6]);
+    code.exitIf(~fits, [&] { code.CreateRetVoid(); });
 
     Val zero = code.val(llvm::ConstantFP::getZero(code.getFloatTy())).spread(panelWidth);
     forEachPanel(
@@ -119,7 +135,9 @@ void sumNibbleRow(Workshop &workshop, const PanelFormat &format, const PanelPoin
         });
   };
   workshop.callShared(tenon::format("row.{0}.{1}", format.name(), depth),
-                      {first.values, first.zeros, first.scales, run, width, sums}, emitBody);
+                      {first.values, first.zeros, first.scales, run, width, sums, isDone},
+                      emitBody);
+  return fromStorage(run.code().load(run.code().getInt8Ty(), isDone), DType::Bool);
 }
 
 } // namespace tenon::cpu

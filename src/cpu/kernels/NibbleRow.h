@@ -10,8 +10,9 @@ namespace tenon::cpu {
 
 bool suitsNibbleRow(const PanelFormat &format, int64_t depth, const Target &target);
 
-/// Writes the sums of the panels that hold `width` columns.
-void sumNibbleRow(Workshop &workshop, const PanelFormat &format, const PanelPointers &first,
-                  Val run, int64_t depth, Val width, Val sums);
+/// Writes the sums of the panels that hold `width` columns. Returns false instead if the row has a
+/// value that is not finite, or one so large that the integers would lose the others.
+Val sumNibbleRow(Workshop &workshop, const PanelFormat &format, const PanelPointers &first, Val run,
+                 int64_t depth, Val width, Val sums);
 
 } // namespace tenon::cpu

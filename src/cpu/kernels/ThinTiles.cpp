@@ -129,12 +129,17 @@ void streamPanels(Workshop &workshop, const ThinStrip &strip, ArrayRef<int64_t> 
       };
       forEachPanel(format, {pointers[0], pointers[1], pointers[2]}, strip.depth, strip.width, sum);
     };
-    strip.height.code().when(isEqual(strip.height, height), [&] {
-      if (height == 1 && suitsNibbleRow(format, depth, workshop.target))
-        return sumNibbleRow(workshop, format, first, runOf(strip, strip.height.like(0)), depth,
-                            strip.width, strip.sums);
+    auto inFloats = [&] {
       callWith(workshop, tenon::format("stream.{0}.{1}x{2}", format.name(), height, lines), strip,
                {first.values, first.zeros, first.scales}, emitBody);
+    };
+    Code &code = strip.height.code();
+    code.when(isEqual(strip.height, height), [&] {
+      if (height != 1 || !suitsNibbleRow(format, depth, workshop.target))
+        return inFloats();
+      code.when(~sumNibbleRow(workshop, format, first, runOf(strip, code.word(0)), depth,
+                              strip.width, strip.sums),
+                inFloats);
     });
   }
 }

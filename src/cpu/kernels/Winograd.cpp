@@ -1,5 +1,6 @@
 /// A 3 x 3 convolution as one matrix product for each point of a transformed tile. An item is a
-/// block of tiles and some of the filters; all three steps pass through its thread's cache.
+/// block of tiles and some of the filters; all three steps pass through its thread's cache. A tile
+/// with a NaN, an infinity or an outlier is computed directly, so that this stays in its windows.
 
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/kernels/Kernels.h"
@@ -71,7 +72,9 @@ private:
     sumStride = mostTiles * blockColumns + panelWidth;
     inputs = body.scratch(points * inputStride * int64_t{sizeof(float)});
     sums = body.scratch(points * sumStride * int64_t{sizeof(float)});
-    pointers = code.stackArray(code.getPtrTy(), points);
+    pointers = code.stackArray(code.getPtrTy(), stripRows);
+    patches = code.stackArray(code.getPtrTy(), mostTiles * points);
+    areUsable = code.stackArray(code.getInt8Ty(), mostTiles);
     results = code.stackArray(code.getFloatTy(), side * side * blockColumns);
     mlir::Operation *panels = storedConstantOf(rightFactorOf(dot).getInput());
     weights = task.capture(std::make_shared<DerivedWeight>(
@@ -107,11 +110,25 @@ private:
         Val isUsed = hasRow & reach(1, left + x);
         code.store(
             select(isUsed, body.pointerTo(leftFactorOf(dot), channels), body.zeros(channels)),
-            code.at(pointers, code.getPtrTy(), y * (side + 2) + x));
+            code.at(patchOf(tile), code.getPtrTy(), y * (side + 2) + x));
       }
     });
-    callInputTransform(workshop, side, pointers, code.word(channels),
-                       code.atFloat(inputs, tile * channels), code.word(inputStride));
+    Vals witnesses;
+    for (Val y : witnessesAlong(0, top))
+      for (Val x : witnessesAlong(1, left))
+        witnesses.push_back(y * (side + 2) + x);
+    callInputTransform(workshop, side, patchOf(tile), witnesses, code.word(channels),
+                       code.atFloat(inputs, tile * channels), code.word(inputStride),
+                       code.at(areUsable, code.getInt8Ty(), tile));
+  }
+
+  Val patchOf(Val tile) { return code.at(patches, code.getPtrTy(), tile * points); }
+
+  /// The centres of the first window and of the last. Each reaches into the window beside it.
+  Vals witnessesAlong(size_t axis, Val start) {
+    if (side == 2)
+      return {code.word(1)};
+    return {code.word(1), atMost(body.index(shape[axis + 1]) - start, side)};
   }
 
   void multiply(Val firstColumn, Val endColumn, Val upcomingColumn) {
@@ -142,6 +159,13 @@ private:
   void finishTile(Val tile, Val top, Val left, Val firstColumn, Val endColumn) {
     callOutputTransform(workshop, side, code.atFloat(sums, tile * blockColumns),
                         code.word(sumStride), endColumn - firstColumn, results);
+    Val isUsable = code.load(code.getInt8Ty(), code.at(areUsable, code.getInt8Ty(), tile));
+    code.when(isEqual(isUsable, 0), [&] {
+      Val panels = body.pointerTo(rightFactorOf(dot).getInput(), 0);
+      callDirectTile(workshop, side, patchOf(tile), code.word(channels),
+                     code.atFloat(panels, firstColumn * (9 * channels)), endColumn - firstColumn,
+                     results);
+    });
     code.loop(top, atMost(top + side, body.index(shape[1])), 1, [&](Val y) {
       body.setSymbol(indices[1], y);
       code.loop(left, atMost(left + side, body.index(shape[2])), 1, [&](Val x) {
@@ -175,6 +199,8 @@ private:
   Val weights, inputs, sums;
   int64_t pointWeights, inputStride = 0, sumStride = 0;
   Val pointers;
+  /// For each tile of the block: where its inputs lie, and whether its points may be used.
+  Val patches, areUsable;
   Val results;
   Val firstTile;
   Val endTile;

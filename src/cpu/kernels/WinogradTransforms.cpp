@@ -8,6 +8,10 @@
 namespace tenon::cpu {
 namespace {
 
+/// A patch may have this many times the sum of squares of a witness. An outlier then has at most
+/// 128 times its norm, and the error that it spreads stays near 2^-15 of the results around it.
+constexpr double largestEnergyRatio = 1 << 14;
+
 using Row = SmallVector<double>;
 using Matrix = SmallVector<Row>;
 
@@ -73,18 +77,19 @@ void transformSquare(const Matrix &matrix, function_ref<Val(int64_t)> read,
       write(position++, combine(factors, [&](size_t x) { return row[x]; }));
 }
 
-/// Calls the function `name`, which all kernels share. It runs `step` for each register's worth of
-/// `count` floats, with its own values of `operands`.
-void callLoop(Workshop &workshop, StringRef name, Val count, ArrayRef<Val> operands,
-              function_ref<void(Val, llvm::Type *, ArrayRef<Val>)> step) {
-  Vals arguments(operands);
-  arguments.push_back(count);
-  workshop.callShared(name, arguments, [&](Code &code, ArrayRef<Val> own) {
-    int64_t lanes = workshop.target.floatsInRegister;
-    code.loop(code.word(0), own.back(), lanes, [&](Val start) {
-      step(start, llvm::FixedVectorType::get(code.getFloatTy(), lanes), own);
-    });
-  });
+Val inputOf(Val patch, Val position) {
+  Code &code = patch.code();
+  return code.load(code.getPtrTy(), code.at(patch, code.getPtrTy(), position));
+}
+
+Val noFloats(Code &code, int64_t lanes) {
+  return code.val(llvm::ConstantFP::getZero(code.getFloatTy())).spread(lanes);
+}
+
+Val sumLanes(Val floats) {
+  llvm::CallInst *sum = floats.code().CreateFAddReduce(noFloats(floats.code(), 1), floats);
+  sum->setHasAllowReassoc(true);
+  return floats.code().val(sum);
 }
 
 } // namespace
@@ -114,37 +119,104 @@ Array transformWeights(const Array &panels, int64_t channels, int64_t tile) {
   return points;
 }
 
-void callInputTransform(Workshop &workshop, int64_t tile, Val patch, Val channels, Val points,
-                        Val stride) {
-  auto step = [&](Val channel, llvm::Type *vector, ArrayRef<Val> own) {
-    Code &code = channel.code();
-    transformSquare(
-        Transforms(tile).input,
-        [&](int64_t input) {
-          Val run = code.load(code.getPtrTy(), code.at(own[0], code.getPtrTy(), code.word(input)));
-          return code.load(vector, code.atFloat(run, channel));
-        },
-        [&](int64_t point, Val value) {
-          code.store(value, code.atFloat(own[1], own[2] * point + channel));
-        });
+void callInputTransform(Workshop &workshop, int64_t tile, Val patch, ArrayRef<Val> witnesses,
+                        Val channels, Val points, Val stride, Val isUsable) {
+  auto emitBody = [&](Code &code, ArrayRef<Val> own) {
+    int64_t lanes = workshop.target.floatsInRegister;
+    Val zero = noFloats(code, lanes);
+    auto forEachChannel = [&](ArrayRef<Val> start, function_ref<Vals(Val, ArrayRef<Val>)> step) {
+      return code.loop(code.word(0), own[1], lanes, start, step);
+    };
+    // Two sums of squares, so that neither waits for the one before.
+    Vals energy = forEachChannel({zero, zero}, [&](Val channel, ArrayRef<Val> before) {
+      Vals after(before);
+      transformSquare(
+          Transforms(tile).input,
+          [&](int64_t input) {
+            Val x =
+                code.load(zero.type(), code.atFloat(inputOf(own[0], code.word(input)), channel));
+            Val &sum = after[input / (tile + 2) % 2];
+            sum = fma(x, x, sum);
+            return x;
+          },
+          [&](int64_t point, Val value) {
+            code.store(value, code.atFloat(own[2], own[3] * point + channel));
+          });
+      return after;
+    });
+    Val total = sumLanes(energy[0] + energy[1]);
+    Val usable = total < INFINITY;
+    ArrayRef<Val> runs = own.drop_front(5);
+    auto addSquares = [&](Val channel, ArrayRef<Val> before) {
+      Vals after(before);
+      for (auto [sum, run] : llvm::zip_equal(after, runs)) {
+        Val x = code.load(zero.type(), code.atFloat(run, channel));
+        sum = fma(x, x, sum);
+      }
+      return after;
+    };
+    for (Val squares : forEachChannel(Vals(runs.size(), zero), addSquares))
+      usable = usable & (total <= sumLanes(squares) * largestEnergyRatio);
+    code.store(code.val(code.CreateZExt(usable, code.getInt8Ty())), own[4]);
   };
-  callLoop(workshop, format("winograd.{0}.input", tile), channels, {patch, points, stride}, step);
+  Vals arguments = {patch, channels, points, stride, isUsable};
+  for (Val witness : witnesses)
+    arguments.push_back(inputOf(patch, witness));
+  workshop.callShared(format("winograd.{0}.input", tile), arguments, emitBody);
 }
 
 void callOutputTransform(Workshop &workshop, int64_t tile, Val points, Val stride, Val columns,
                          Val results) {
-  auto step = [&](Val column, llvm::Type *vector, ArrayRef<Val> own) {
-    Code &code = column.code();
-    transformSquare(
-        Transforms(tile).output,
-        [&](int64_t point) {
-          return code.load(vector, code.atFloat(own[0], own[1] * point + column));
-        },
-        [&](int64_t result, Val value) {
-          code.store(value, code.atFloat(own[2], column + result * blockColumns));
-        });
+  auto emitBody = [&](Code &code, ArrayRef<Val> own) {
+    int64_t lanes = workshop.target.floatsInRegister;
+    code.loop(code.word(0), own[2], lanes, [&](Val column) {
+      transformSquare(
+          Transforms(tile).output,
+          [&](int64_t point) {
+            return code.load(llvm::FixedVectorType::get(code.getFloatTy(), lanes),
+                             code.atFloat(own[0], own[1] * point + column));
+          },
+          [&](int64_t result, Val value) {
+            code.store(value, code.atFloat(own[3], column + result * blockColumns));
+          });
+    });
   };
-  callLoop(workshop, format("winograd.{0}.output", tile), columns, {points, stride, results}, step);
+  workshop.callShared(format("winograd.{0}.output", tile), {points, stride, columns, results},
+                      emitBody);
+}
+
+void callDirectTile(Workshop &workshop, int64_t tile, Val patch, Val channels, Val panels,
+                    Val columns, Val results) {
+  auto emitBody = [&](Code &code, ArrayRef<Val> own) {
+    Val patch = own[0], channels = own[1], panels = own[2], columns = own[3], results = own[4];
+    Val zero = noFloats(code, panelWidth);
+    // One row of the tile, for one panel of filters.
+    auto addTap = [&](Val column, Val y, Val tap, ArrayRef<Val> start) {
+      Vals digits = digitsOf(tap, {code.word(3), code.word(3)});
+      Vals runs = llvm::map_to_vector<4>(llvm::seq(tile), [&](int64_t x) {
+        return inputOf(patch, (y + digits[0]) * (tile + 2) + digits[1] + x);
+      });
+      Val lines = code.atFloat(panels, (column * 9 + tap * panelWidth) * channels);
+      return code.loop(code.word(0), channels, 1, start, [&](Val channel, ArrayRef<Val> before) {
+        Val line = code.load(zero.type(), code.atFloat(lines, channel * panelWidth));
+        Vals after(before);
+        for (auto [sum, run] : llvm::zip_equal(after, runs))
+          sum = fma(line, code.load(code.getFloatTy(), code.atFloat(run, channel)), sum);
+        return after;
+      });
+    };
+    code.loop(code.word(0), columns, panelWidth, [&](Val column) {
+      code.loop(code.word(0), code.word(tile), 1, [&](Val y) {
+        Vals sums =
+            code.loop(code.word(0), code.word(9), 1, Vals(tile, zero),
+                      [&](Val tap, ArrayRef<Val> start) { return addTap(column, y, tap, start); });
+        for (auto [x, sum] : llvm::enumerate(sums))
+          code.store(sum, code.atFloat(results, (y * tile + x) * blockColumns + column));
+      });
+    });
+  };
+  workshop.callShared(format("winograd.{0}.direct", tile),
+                      {patch, channels, panels, columns, results}, emitBody);
 }
 
 } // namespace tenon::cpu

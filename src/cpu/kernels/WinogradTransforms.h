@@ -11,11 +11,19 @@ namespace tenon::cpu {
 Array transformWeights(const Array &panels, int64_t channels, int64_t tile);
 
 /// `patch` holds a pointer to the `channels` of each input. The points lie `stride` floats apart.
-void callInputTransform(Workshop &workshop, int64_t tile, Val patch, Val channels, Val points,
-                        Val stride);
+/// The window of each result that is wanted must hold one of the inputs in `witnesses`.
+///
+/// The transforms spread the rounding error of each input over the whole tile. So the boolean at
+/// `isUsable` is set only if the patch is finite, and no input dwarfs a witness.
+void callInputTransform(Workshop &workshop, int64_t tile, Val patch, ArrayRef<Val> witnesses,
+                        Val channels, Val points, Val stride, Val isUsable);
 
 /// Each of the `results` has `blockColumns` floats, of which this fills the first `columns`.
 void callOutputTransform(Workshop &workshop, int64_t tile, Val points, Val stride, Val columns,
                          Val results);
+
+/// Gives the same `results` by the direct algorithm, from the filters' untransformed `panels`.
+void callDirectTile(Workshop &workshop, int64_t tile, Val patch, Val channels, Val panels,
+                    Val columns, Val results);
 
 } // namespace tenon::cpu

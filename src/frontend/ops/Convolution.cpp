@@ -5,6 +5,9 @@
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
 
+#include <map>
+#include <numeric>
+
 namespace tenon {
 namespace {
 
@@ -16,11 +19,110 @@ Tensor finish(Tensor channelsLastResult, Tensor bias) {
   return channelsFirst(channelsLastResult + flatten(bias));
 }
 
-/// Puts `dilation - 1` zeros between the elements along `axis`.
-Tensor dilate(Tensor x, int64_t axis, int64_t dilation) {
-  Tensor spaced = padAxis(unsqueeze(x, axis + 1), axis + 1, 0, dilation - 1);
-  return padAxis(mergeAxes(spaced, axis, axis + 2), axis, 0, 1 - dilation);
+/// With a stride `s` and a dilation `d`, the tap `t` of a transposed convolution takes the input at
+/// `q` to the output at `q * s + t * d`. So the outputs of one phase, their position modulo `s`,
+/// are an ordinary convolution with some of the taps. These are neighbouring phases that share one.
+struct Phases {
+  Dim count;
+  Dim taps;
+  /// The first tap of the first phase. That of each other phase is the next.
+  Dim firstTap;
+  /// How many inputs the first tap lags behind.
+  int64_t lag = 0;
+};
+
+/// No phase is given a tap that it lacks, since a weight of 0 would still pass on a NaN.
+SmallVector<Phases> phasesOf(Dim window, int64_t stride, int64_t dilation) {
+  SmallVector<Phases> all;
+  if (dilation == 1) {
+    Dim longer = simplify(mod(window, stride));
+    Dim taps = simplify(floorDiv(window, stride));
+    all = {{longer, taps + 1, 0}, {stride - longer, taps, longer}};
+  } else {
+    int64_t period = stride / std::gcd(stride, dilation);
+    std::map<int64_t, int64_t> firstTaps;
+    for (int64_t tap : llvm::seq(std::min(period, window.constant().value_or(period))))
+      firstTaps[tap * dilation % stride] = tap;
+    int64_t next = 0;
+    for (auto [phase, tap] : firstTaps) {
+      all.push_back({phase - next, 0, 0});
+      next = phase + 1;
+      all.push_back({1, simplify(ceilDiv(window - tap, period)), tap, tap * dilation / stride});
+    }
+    all.push_back({stride - next, 0, 0});
+  }
+  llvm::erase_if(all, [](const Phases &phases) { return phases.count == 0; });
+  return all;
 }
+
+/// From `x` with its channels last, and weights as `[group, channel, filter, tap...]`, to
+/// `[batch, position..., group, phase..., filter]`.
+class PhaseConvolutions {
+public:
+  PhaseConvolutions(Tensor x, Tensor weights, const Window &window)
+      : x(x), weights(weights), window(window), rank(x.rank() - 2) {
+    for (int64_t axis : llvm::seq(rank)) {
+      Dim reach = (weights.dim(3 + axis) - 1) * window.dilations[axis];
+      positions.push_back(x.dim(1 + axis) + floorDiv(reach, window.strides[axis]));
+    }
+  }
+
+  /// Takes all phases along the axes that have not been chosen.
+  Tensor build(SmallVector<Phases> chosen = {}) const {
+    int64_t axis = std::ssize(chosen);
+    if (axis == rank)
+      return convolveChosen(chosen);
+    Tensors parts;
+    chosen.emplace_back();
+    for (const Phases &phases :
+         phasesOf(weights.dim(3 + axis), window.strides[axis], window.dilations[axis])) {
+      chosen.back() = phases;
+      parts.push_back(build(chosen));
+    }
+    return concat(parts, rank + 2 + axis);
+  }
+
+private:
+  Tensor convolveChosen(ArrayRef<Phases> chosen) const {
+    Dims counts = llvm::map_to_vector<4>(chosen, std::mem_fn(&Phases::count));
+    Dims filterShape = joined(weights.dim(0), counts, weights.dim(2));
+    if (llvm::any_of(chosen, [](const Phases &phases) { return phases.taps == 0; }))
+      return full(joined(x.dim(0), positions, filterShape), 0, x.dtype());
+
+    Tensor filters = weights;
+    Window plain{Sizes(rank, 1), {}, {}, {}};
+    for (auto [axis, phases] : llvm::enumerate(chosen)) {
+      int64_t common = std::gcd(window.strides[axis], window.dilations[axis]);
+      int64_t period = window.strides[axis] / common;
+      auto place = static_cast<int64_t>(3 + 2 * axis);
+      filters = padAxis(filters, place, -phases.firstTap,
+                        phases.firstTap + phases.taps * period - filters.dim(place));
+      filters = flip(splitAxis(filters, place, {phases.taps, period}), place);
+      filters = slice(filters, place + 1, 0, phases.count);
+      plain.dilations.push_back(window.dilations[axis] / common);
+      plain.low.push_back(phases.lag + (phases.taps - 1) * plain.dilations.back());
+      plain.high.push_back(positions[axis] - x.dim(1 + static_cast<int64_t>(axis)) - phases.lag);
+    }
+
+    // From [group, channel, filter, (tap, phase)...] to [tap..., channel, group, phase..., filter].
+    Axes order;
+    for (int64_t axis : llvm::seq(rank))
+      order.push_back(3 + 2 * axis);
+    order.append({1, 0});
+    for (int64_t axis : llvm::seq(rank))
+      order.push_back(4 + 2 * axis);
+    order.push_back(2);
+    filters = mergeAxes(transpose(filters, order), rank + 1, filters.rank());
+    return splitAxis(convolution(x, filters, plain, weights.dim(0).offset()), -1, filterShape);
+  }
+
+  Tensor x;
+  Tensor weights;
+  const Window &window;
+  int64_t rank;
+  /// The length of each phase.
+  Dims positions;
+};
 
 } // namespace
 
@@ -30,8 +132,6 @@ Tensor convolve(Tensor x, Tensor weights, Tensor bias, const Window &window, int
   return finish(convolution(channelsLast(x), transpose(weights, order), window, groups), bias);
 }
 
-// With a stride `s`, the output at `q * s + r` is the sum over `t` of `x[q - t] * w[t * s + r]`. So
-// one ordinary convolution, with filters for each phase `r`, does the work and multiplies no zeros.
 Tensor convolveTransposed(Tensor x, Tensor weights, Tensor bias, const Window &window,
                           int64_t groups) {
   int64_t rank = x.rank() - 2;
@@ -40,38 +140,18 @@ Tensor convolveTransposed(Tensor x, Tensor weights, Tensor bias, const Window &w
   Dim channels = divideEvenly(weights.dim(0), groups, "the number of channels");
   Dim filters = weights.dim(1);
 
-  Window plain{Sizes(rank, 1), window.dilations, {}, {}};
   Dims wanted;
-  Dims taps;
   for (int64_t axis : llvm::seq(rank)) {
-    int64_t stride = window.strides[axis];
-    int64_t position = 2 + 2 * axis;
-    Dim span = (weights.dim(position) - 1) * window.dilations[axis] + 1;
-    wanted.push_back((x.dim(2 + axis) - 1) * stride + span - window.low[axis] - window.high[axis]);
+    Dim span = (weights.dim(2 + axis) - 1) * window.dilations[axis] + 1;
+    wanted.push_back((x.dim(2 + axis) - 1) * window.strides[axis] + span - window.low[axis] -
+                     window.high[axis]);
     require(ge(wanted.back(), 0), "the padding leaves a size of {}", wanted.back());
-    if (stride > 1)
-      weights = dilate(weights, position, std::exchange(plain.dilations[axis], 1));
-    taps.push_back(ceilDiv(weights.dim(position), stride));
-    weights = padAxis(weights, position, 0, taps.back() * stride - weights.dim(position));
-    weights = flip(splitAxis(weights, position, {taps.back(), stride}), position);
-    plain.low.push_back((taps.back() - 1) * plain.dilations[axis]);
   }
-  plain.high = plain.low;
-
-  // From [group, channel, filter, (tap, phase)...] to [tap..., channel, group, phase..., filter].
-  Axes order;
-  for (int64_t axis : llvm::seq(rank))
-    order.push_back(3 + 2 * axis);
-  order.append({1, 0});
-  for (int64_t axis : llvm::seq(rank))
-    order.push_back(4 + 2 * axis);
-  order.push_back(2);
-  weights = transpose(splitAxis(weights, 0, {groups, channels}), order);
   Tensor phases =
-      convolution(channelsLast(x), mergeAxes(weights, rank + 1, weights.rank()), plain, groups);
+      PhaseConvolutions(channelsLast(x), splitAxis(weights, 0, {groups, channels}), window).build();
 
   // From [batch, position..., group, phase..., filter] to [batch, (position, phase)..., filters].
-  order = {0};
+  Axes order = {0};
   Dims shape{phases.dim(0)};
   Dims low{0};
   Dims high{0};
@@ -82,7 +162,6 @@ Tensor convolveTransposed(Tensor x, Tensor weights, Tensor bias, const Window &w
     high.push_back(wanted[axis] + window.low[axis] - shape.back());
   }
   order.append({rank + 1, 2 * rank + 2});
-  phases = splitAxis(phases, -1, joined(Dim(groups), dimsOf(window.strides), filters));
   Tensor whole = reshape(transpose(phases, order), joined(shape, filters * groups));
   return finish(pad(whole, joined(low, Dim(0)), joined(high, Dim(0)), scalar(0, x.dtype())), bias);
 }

@@ -1,9 +1,6 @@
-import numpy as np
 import pytest
 from cpu_checks import TARGETS, check_kernels
 from onnx_checks import floats, model_of
-
-import tenon
 
 pytestmark = pytest.mark.parametrize("target", TARGETS)
 
@@ -72,13 +69,3 @@ def test_the_planes_of_an_image_are_interleaved(tmp_path, target, channels):
     )
     runs = [[floats(2, channels, h, w)] for h, w in [(1, 1), (3, 14), (5, 16), (4, 45)]]
     check_kernels(model, runs, tmp_path, target)
-
-
-def test_without_winograd_an_infinity_reaches_only_its_windows(target):
-    weights = np.ones((32, 32, 3, 3), np.float32)
-    model = model_of("(float[1, 32, 40, 40] x) => (y) { y = Conv(x, w) }", w=weights)
-    x = floats(1, 32, 40, 40)
-    x[0, 0, 20, 20] = np.inf
-    assert "winograd" in tenon.compile(model, target=target).summary["kernels"]
-    y = tenon.compile(model, target=target, disable="winograd")(x)
-    assert np.isinf(y).sum() == (~np.isfinite(y)).sum() == 32 * 9
