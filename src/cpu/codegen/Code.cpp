@@ -1,5 +1,6 @@
 #include "cpu/codegen/Code.h"
 
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/ValueSymbolTable.h"
@@ -114,7 +115,23 @@ Val Code::load(llvm::Type *type, Val pointer) {
   return val(CreateAlignedLoad(type, pointer, alignmentOf(type)));
 }
 
+/// The lanes that are set, if `mask` is a constant and they are its first.
+static std::optional<unsigned> leadingLanesOf(Val mask) {
+  auto *known = llvm::dyn_cast<llvm::Constant>(static_cast<llvm::Value *>(mask));
+  if (!known)
+    return std::nullopt;
+  auto lanes = llvm::seq(mask.lanes());
+  auto isSet = [&](unsigned lane) { return known->getAggregateElement(lane)->isOneValue(); };
+  auto count = static_cast<unsigned>(llvm::count_if(lanes, isSet));
+  return count > 0 && llvm::all_of(llvm::seq(count), isSet) ? std::optional(count) : std::nullopt;
+}
+
 void Code::store(Val value, Val pointer, Val mask) {
+  // For AVX-512, LLVM 22 stores the one lane of a truncated vector at its width before that.
+  if (std::optional<unsigned> count =
+          mask && !value.isFloat() ? leadingLanesOf(mask) : std::nullopt)
+    return store(val(CreateShuffleVector(value, llvm::createSequentialMask(0, *count, 0))),
+                 pointer);
   if (mask)
     CreateMaskedStore(value, pointer, alignmentOf(value.type()), mask);
   else

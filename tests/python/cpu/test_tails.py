@@ -28,3 +28,19 @@ def test_winograd_with_a_known_number_of_tiles(tmp_path, target, size):
     )
     runs = [[floats(size, 32, 20, 20)]]
     assert check_kernels(model, runs, tmp_path, target)["winograd"] == 1
+
+
+@pytest.mark.parametrize("width", [17, 25])
+def test_a_narrow_tail_leaves_its_neighbours_alone(tmp_path, target, width):
+    model = model_of(
+        f"""(float[n, {width}] x, float[{width}] bias) => (y) {{
+          sums = Add(x, bias)
+          left = Cast<to = 3>(sums)
+          product = MatMul(x, w)
+          right = Cast<to = 3>(product)
+          y = Concat<axis = 1>(right, left)
+        }}""",
+        w=np.eye(width, dtype=np.float32),
+    )
+    runs = [[(floats(n, width) * 20).round(), np.ones(width, np.float32)] for n in (1, 40)]
+    check_kernels(model, runs, tmp_path, target, tolerance=0)
