@@ -120,16 +120,27 @@ class Conversation:
                     f"nothing has given the cache '{port.name}' the earlier tokens; compile with "
                     f"carry='OUTPUT={port.name}', or give it in inputs={{...}}"
                 )
-            return _empty_cache(port, len(tokens))
+            return _empty_cache(port, len(tokens), self._source_sizes(decoder))
         else:
             raise InputError(f"the model needs '{port.name}' too; give it in inputs={{...}}")
         return value.astype(port.dtype, copy=False)
 
+    def _source_sizes(self, decoder: Decoder) -> dict[int | str, int]:
+        """A merged decoder's first step reads no cache, but the sizes must fit the source."""
+        if "use_cache_branch" not in decoder.step_inputs:
+            return {}
+        given = (port for port in decoder.entry.inputs if port.name in self._given)
+        return {
+            dim: size
+            for port in given
+            for dim, size in zip(port.shape, np.shape(self._given[port.name]), strict=False)
+        }
 
-def _empty_cache(port: Port, batch: int) -> Array:
+
+def _empty_cache(port: Port, batch: int, sizes: Mapping[int | str, int]) -> Array:
     """Its last dynamic axis is the length, and any other the batch."""
     dynamic = [axis for axis, dim in enumerate(port.shape) if isinstance(dim, str)]
     shape = [dim if isinstance(dim, int) else batch for dim in port.shape]
     if dynamic and (len(dynamic) > 1 or dynamic[0] > 0):
-        shape[dynamic[-1]] = 0
+        shape[dynamic[-1]] = sizes.get(port.shape[dynamic[-1]], 0)
     return np.zeros(shape, port.dtype)

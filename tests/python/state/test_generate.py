@@ -302,3 +302,15 @@ def test_the_three_files_of_optimum(carry):
     inputs = {"input_ids": [[1, 3], [2]]}
     got = tenon.generate(model, [1, 1], inputs=inputs, pad_token=5, max_new_tokens=5)
     assert got == [sums(2, 6, 1, 1), sums(4, 1, 1)]
+
+
+def test_a_merged_decoder_whose_unread_cache_has_the_length_of_the_source():
+    inputs = """int64[b, n] input_ids, int64[b, s] encoder_hidden_states, bool[1] use_cache_branch,
+                int64[b, p] past_own, int64[b, s] past_source"""
+    body = """present_source = Where(use_cache_branch, past_source, encoder_hidden_states)
+              present_own = Concat<axis = 1>(past_own, input_ids)
+              terms = Concat<axis = 1>(present_own, present_source)"""
+    outputs = ", int64[b, ?] present_own, int64[b, s] present_source"
+    model = tenon.compile(summing(inputs, body, outputs))
+    given = {"encoder_hidden_states": [[2, 3]]}
+    assert tenon.generate(model, [1], inputs=given, max_new_tokens=5) == sums(2, 3, 1)
