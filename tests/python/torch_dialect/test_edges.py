@@ -113,6 +113,7 @@ def test_large_integers_are_not_close():
 def test_whole_ranges_start_from_whole_numbers():
     def program(aten, x):
         whole = {"dtype": torch.int64}
+        x = aten("linspace.Tensor_Scalar", torch.tensor(4.3), -3, 50, **whole)
         return [
             x,
             aten("linspace", -1.7, 5.9, 7, **whole),
@@ -184,7 +185,9 @@ def test_side_results_of_embedding_bags():
         ]
 
     indices, offsets = torch.tensor([1, 4, 2, 4, 0]), torch.tensor([0, 2, 2, 5])
-    assert_agrees(program, (random(5, 3), indices, offsets))
+    table = random(5, 3)
+    table[1, 0] = table[4, 1] = NAN
+    assert_agrees(program, (table, indices, offsets))
 
 
 def test_side_results_of_losses_norms_and_attention():

@@ -149,7 +149,8 @@ void addCreationRules(Rules &rules) {
   });
   add("tril_indices", [](const Call &call) { return triangleIndices(call, "aten.tril"); });
   add("triu_indices", [](const Call &call) { return triangleIndices(call, "aten.triu"); });
-  add("linspace", evenlySpaced);
+  add("linspace linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor",
+      evenlySpaced);
   add("eye", [](const Call &call) {
     return identityMatrix(call.dim(0), call.dim(0), call.dtype(1, defaultFloat()));
   });

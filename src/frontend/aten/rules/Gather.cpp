@@ -143,10 +143,14 @@ Values embeddingBags(const Call &call, Dim padding, bool isForwardOnly) {
   if (mode == Mean) {
     result = ofBags(collected(rows, 0, Combine::Add)) / convert(maximum(sizes, 1), rows.dtype());
   } else {
+    // PyTorch starts from a bag's first row, and no NaN is larger than what it has.
+    Tensor order = unsqueeze(iota(indices.dim(0)), 1);
+    Tensor starts = gather(collected(order, largestSize, Combine::Min), flatten(places), 0);
+    rows = where(isNaN(rows) & (order > starts), -infinity, rows);
     Tensor largest = collected(rows, -infinity, Combine::Max);
     result = where(sizes > 0, ofBags(largest), 0);
     Tensor wins = equal(rows, gather(largest, flatten(places), 0)) | isNaN(rows);
-    Tensor positions = where(wins, unsqueeze(iota(indices.dim(0)), 1), largestSize);
+    Tensor positions = where(wins, order, largestSize);
     Tensor firsts = ofBags(collected(positions, largestSize, Combine::Min));
     sources = gather(padAxis(indices, 0, 0, 1), minimum(firsts, fromDim(indices.dim(0))), 0);
   }

@@ -14,15 +14,14 @@ Tensor isInfinite(Tensor x) {
 }
 
 Tensor isClose(ArrayRef<Tensor> x, const Call &call) {
-  Tensor a = widen(x[0]);
-  Tensor b = toReal(x[1]);
-  // The distance of integers is exact, though they may have more digits than a float.
-  Tensor distance =
-      isFloat(a.dtype())
-          ? abs(a - b)
-          : toReal(convert(maximum(a, x[1]), DType::U64) - convert(minimum(a, x[1]), DType::U64));
+  // Without a tolerance, PyTorch compares integers exactly, and otherwise as floats.
+  if (!isFloat(x[0].dtype()) && call.real(2, 1e-5) == 0 && call.real(3, 1e-8) == 0)
+    return equal(x[0], x[1]);
+  Tensor a = widen(convert(x[0], floatTypeOf(x[0].dtype())));
+  Tensor b = convert(x[1], a.dtype());
+  Tensor distance = abs(a - b);
   Tensor isNear = distance <= call.real(3, 1e-8) + abs(b * call.real(2, 1e-5));
-  isNear = equal(x[0], x[1]) | (isNear & (distance < infinity));
+  isNear = equal(a, b) | (isNear & (distance < infinity));
   return call.flag(4) ? isNear | (isNaN(a) & isNaN(b)) : isNear;
 }
 
