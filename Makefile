@@ -80,6 +80,10 @@ conformance: conformance-onnx conformance-pytorch
 conformance-onnx conformance-pytorch conformance-linalg: conformance-%: setup .venv/installed-test
 	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
 
+.PHONY: sweep-pytorch
+sweep-pytorch: setup .venv/installed-test
+	$(PYTHON) tests/python/pytorch_sweep.py $(ARGS)
+
 linalg-iree: setup .venv/installed-suite .venv/installed-iree
 	$(PYTHON) tests/python/linalg_iree.py $(ARGS)
 

@@ -15,7 +15,10 @@ import os
 import resource
 import sys
 import textwrap
+import traceback
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from pytorch.op_db import OUTCOMES, Verdict, all_ops, judge
@@ -38,7 +41,8 @@ def fingerprint() -> str:
     """Changes with all that a verdict depends on."""
     digest = hashlib.sha256(torch.__version__.encode())
     sources = sorted(Path(tenon.__file__).parent.rglob("*.py"))
-    for path in (COMPILER, Path(__file__).parent / "pytorch" / "op_db.py", *sources):
+    judges = sorted(Path(__file__).parent.glob("pytorch/[!t]*.py"))
+    for path in (COMPILER, *judges, *sources):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -55,20 +59,29 @@ def recall(build: str, keeps_passes: bool) -> Verdicts:
     }
 
 
-def judge_apart(key: tuple[str, str]) -> Verdict:
-    """In a forked process, which has PyTorch loaded and may crash."""
+def apart(task: Callable[[], Any]) -> tuple[Any, int]:
+    """Runs in a forked process, which has PyTorch loaded and may crash.
+
+    Returns the answer, or None if there is none, and the exit status.
+    """
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
             resource.setrlimit(resource.RLIMIT_CPU, (SECONDS_FOR_EACH_OP,) * 2)
-            os.write(writing, json.dumps(judge(key[0], key[1] == "dynamic")).encode())
+            os.write(writing, json.dumps(task()).encode())
+        except BaseException:
+            traceback.print_exc()
         finally:
             os._exit(0)
     os.close(writing)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    answer = os.read(reading, 1 << 16)
-    os.close(reading)
-    return Verdict(*json.loads(answer)) if answer else Verdict("crashes", f"status {status}")
+    with os.fdopen(reading) as pipe:
+        answer = json.loads(pipe.read() or "null")
+    return answer, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def judge_apart(key: tuple[str, str]) -> Verdict:
+    answer, status = apart(lambda: judge(key[0], key[1] == "dynamic"))
+    return Verdict(*answer) if answer else Verdict("crashes", f"status {status}")
 
 
 def table(verdicts: Verdicts, modes: list[str]) -> str:

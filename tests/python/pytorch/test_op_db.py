@@ -3,6 +3,7 @@
 import pytest
 import torch
 from pytorch.op_db import Verdict, judge
+from pytorch.sweep import Sweep
 from torch_dialect.programs import operator
 
 from tenon.pytorch.ops import has_rule
@@ -18,6 +19,13 @@ OPS = {
 )
 def test_matches_eager(name, mode):
     assert judge(name, mode == "dynamic") == Verdict("passes")
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "nn.functional.hardtanh"])
+def test_matches_eager_on_edge_values(name):
+    sweep = Sweep(name, ["bfloat16", "int8"])
+    assert sweep.details == {}
+    assert sweep.counts["edges int8 passes"] == sweep.counts["samples int8 passes"] > 0
 
 
 def test_all_of_core_aten_has_rules():
