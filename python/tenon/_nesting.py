@@ -2,6 +2,8 @@
 
 A node of the description is a port, a constant that was fixed on export, or a container.
 A constant that is `required` cannot be left out, and one that is `exact` tells 1 from 1.0 and True.
+If a call is `ordered`, its dicts and the arguments named there must have the examples' order. If it
+is `distinct`, no tensor may be given twice.
 """
 
 import collections
@@ -28,6 +30,8 @@ class Nesting:
         self._parameters: dict[str, Node] = dict(description["parameters"])
         self._positional: list[str] = description.get("positional", list(self._parameters))
         self._result: Node | None = description.get("result")
+        self._ordered: list[str] | None = description.get("ordered")
+        self._is_distinct = "distinct" in description
 
     def flatten(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """The values of the model's inputs, in order."""
@@ -46,13 +50,22 @@ class Nesting:
         leaves: list[Any] = []
         for name, node in self._parameters.items():
             if name in given:
-                _flatten(node, given[name], name, leaves)
+                _flatten(node, given[name], name, leaves, self._ordered is not None)
             elif "constant" not in node:
                 raise self._refusal(f"no value was given for '{name}'")
             elif "required" in node:
                 raise InputError(
                     f"'{name}' was fixed at {json.loads(node['constant'])!r} on export, which may "
                     "not be its default, so it must be given"
+                )
+        if self._ordered:
+            _check_order("the named arguments", self._ordered, named)
+        if self._is_distinct:
+            tensors = [each for each in leaves if hasattr(each, "shape")]
+            if len(set(map(id, tensors))) < len(tensors):
+                raise InputError(
+                    "one tensor was given twice, which the module tells from two; "
+                    "compile a function that takes it once"
                 )
         return leaves
 
@@ -65,7 +78,14 @@ class Nesting:
         return _nest(self._result, results)
 
 
-def _flatten(node: Node, value: Any, path: str, leaves: list[Any]) -> None:
+def _check_order(subject: str, keys: Sequence[Any], given: Mapping[Any, Any]) -> None:
+    if [key for key in given if key in keys] != [key for key in keys if key in given]:
+        raise InputError(
+            f"{subject} must be in the order {keys}, as on export, since the module depends on it"
+        )
+
+
+def _flatten(node: Node, value: Any, path: str, leaves: list[Any], is_ordered: bool) -> None:
     if "port" in node:
         if "contiguous" in node and not _is_contiguous(value):
             raise InputError(
@@ -82,8 +102,10 @@ def _flatten(node: Node, value: Any, path: str, leaves: list[Any]) -> None:
     else:
         keys = node.get("keys") or range(len(node["children"]))
         items = _children_of(node, value, path)
+        if is_ordered and isinstance(value, Mapping):
+            _check_order(f"the keys of '{path}'", keys, value)
         for key, child, item in zip(keys, node["children"], items, strict=True):
-            _flatten(child, item, f"{path}.{key}", leaves)
+            _flatten(child, item, f"{path}.{key}", leaves, is_ordered)
 
 
 def _is_contiguous(value: Any) -> bool:

@@ -24,7 +24,7 @@ COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": "
 # The parts of PyTorch that choose which ops are recorded. The rest works inside an op, for which
 # the compiler has its own rule. But Python may read the size to which a slice was clamped.
 MODEL_CODE = ("nn", "functional.py", "distributions", "_tensor.py", "masked", "signal")
-DECIDING_FUNCTIONS = {"_compute_slice_index", "slice_forward", "diagonal"}
+DECIDING_FUNCTIONS = {"_compute_slice_index", "slice_forward", "diagonal", "is_same_size"}
 # Python's `min` and `max` reach their operands through these.
 FORWARDING_FUNCTIONS = {
     "sym_min",

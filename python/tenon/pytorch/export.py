@@ -14,9 +14,10 @@ import torch
 
 from tenon.errors import CompileError, OptionError
 from tenon.pytorch import examples
+from tenon.pytorch.arguments import demands_of
 from tenon.pytorch.branches import Variant, trace_variants
 from tenon.pytorch.program import ProgramSource
-from tenon.pytorch.python_state import refusing_python_state
+from tenon.pytorch.python_state import refusing_python_state, unseeded
 from tenon.pytorch.signature import signature_of
 
 OWN_FOLDERS = (Path(torch.__file__).parent, Path(__file__).parent.parent)
@@ -80,9 +81,11 @@ def source_of(
         return ProgramSource(trace_variants(model, convert, carries), None, keeps_outputs)
     module = _as_module(model)
     trace = partial(export_program, module, example_inputs, dynamic_shapes, values_of("--shape"))
-    with refusing_python_state(module, examples.arguments_of(example_inputs)):
-        variants = trace_variants(module, trace, carries)
-    return ProgramSource(variants, inspect.signature(module.forward), keeps_outputs)
+    arguments = examples.arguments_of(example_inputs)
+    with refusing_python_state(module, arguments):
+        variants = trace_variants(module, partial(unseeded, trace), carries)
+    signature = inspect.signature(module.forward)
+    return ProgramSource(variants, signature, keeps_outputs, demands_of(module, arguments))
 
 
 def export_program(

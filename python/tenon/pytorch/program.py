@@ -25,12 +25,17 @@ WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
 class ProgramSource(WrittenSource):
     def __init__(
-        self, variants: Sequence[Variant], signature: inspect.Signature | None, keeps_outputs: bool
+        self,
+        variants: Sequence[Variant],
+        signature: inspect.Signature | None,
+        keeps_outputs: bool,
+        demands: Node | None = None,
     ) -> None:
         self._variants = [Variant(with_casts(each.program), each.conditions) for each in variants]
         self._program = self._variants[0].program
         self._signature = signature
         self._keeps_outputs = keeps_outputs
+        self._demands = demands or {}
         self._writer = Writer()
         self._expressions = scalars.Expressions(self._writer)
         self._inputs = Inputs(self._writer, self._expressions)
@@ -46,7 +51,7 @@ class ProgramSource(WrittenSource):
     def write(self, file: BinaryIO) -> str:
         program = self._program
         self._writer.default_dtype = defaults.default_dtype_of(program)
-        call = self._add_inputs()
+        call = self._add_inputs() | self._demands
         self._inputs.check(program.range_constraints, getattr(program, "_guards_code", ()))
         if self._variants[-1].conditions:
             self._inputs.require(" or ".join(c for each in self._variants for c in each.conditions))

@@ -6,8 +6,9 @@ change these only keep a cache or a record, so two eager calls decide.
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from torch.utils import _pytree as pytree
 
 from tenon.errors import CompileError
 from tenon.pytorch.examples import Arguments
-from tenon.pytorch.trials import are_close, copies_of, twin_of
+from tenon.pytorch.graph import nodes_of
+from tenon.pytorch.trials import are_close, copies_of, results_of, twin_of
 
 # What the export follows itself, or only PyTorch changes.
 KNOWN = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"}
@@ -65,12 +67,23 @@ def refusing_python_state(module: Any, arguments: Arguments) -> Iterator[None]:
         )
 
 
+def unseeded(trace: Callable[[], Any]) -> Any:
+    """Runs `trace`. It records no seed, so numbers that the module fixes with one would vary."""
+    with mock.patch.object(torch, "manual_seed", wraps=torch.manual_seed) as seeding:
+        program = trace()
+    tags = (getattr(node.target, "tags", ()) for node in nodes_of(program))
+    if seeding.called and any(torch.Tag.nondeterministic_seeded in each for each in tags):
+        raise CompileError(
+            "the module calls torch.manual_seed, which a trace cannot follow; call that before "
+            "the compiled model instead, or keep the numbers in a buffer"
+        )
+    return program
+
+
 def _changes_result(module: Any, arguments: Arguments) -> bool:
     def call(twin: Any) -> list[Any]:
-        buffers = copies_of(dict(module.named_buffers()))
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            result = torch.func.functional_call(twin, buffers, *copies_of(arguments))
-        return [each.clone() for each in pytree.tree_leaves(result) if torch.is_tensor(each)]
+        results = pytree.tree_leaves(results_of(twin, copies_of(arguments)))
+        return list(filter(torch.is_tensor, results))
 
     try:
         twin = twin_of(module)

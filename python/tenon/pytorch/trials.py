@@ -20,6 +20,13 @@ def copies_of(tensors: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, torch.clone, tensors)
 
 
+def results_of(twin: Any, arguments: tuple[Any, Any]) -> Any:
+    """Each such call starts from the same buffers, and draws the same random numbers."""
+    buffers = copies_of(dict(twin.named_buffers()))
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        return copies_of(torch.func.functional_call(twin, buffers, *arguments))
+
+
 def are_close(first: Any, second: Any) -> bool:
     try:
         torch.testing.assert_close(first, second, equal_nan=True)

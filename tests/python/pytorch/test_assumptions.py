@@ -35,6 +35,10 @@ def by_constant(x):
     return x * torch.tensor(2.0 if x.shape == (1, 3) else 3.0)
 
 
+def by_likeness(x):
+    return x * 2 if x.is_same_size(x[:1]) else x + 1
+
+
 def by_fraction(x):
     return x + 1 if x.shape[0] / 2 < 1 else x - 1
 
@@ -56,6 +60,7 @@ def writing(x):
         mean_or_ones,
         safe_mean,
         by_constant,
+        by_likeness,
         by_fraction,
         with_answer,
         writing,
@@ -228,6 +233,29 @@ def test_named_examples_take_the_order_of_forward():
         assert model(A, B, C) == model(A, c=C, b=B) == 321
 
 
+def test_another_order_of_a_dict_is_refused_only_where_it_matters():
+    zeros = {"a": torch.zeros(1), "b": torch.zeros(1)}
+    a, b = torch.tensor([1.0]), torch.tensor([2.0])
+    nested = tenon.compile(lambda parts: torch.cat(list(parts[0].values())), ([zeros],))
+    named = tenon.compile(lambda **parts: torch.cat(list(parts.values())), zeros)
+    for call in (lambda parts: nested([parts]), lambda parts: named(**parts)):
+        assert call({"a": a, "b": b}).tolist() == [1, 2]
+        with pytest.raises(tenon.InputError, match=r"in the order \['a', 'b'\]"):
+            call({"b": b, "a": a})
+    by_key = tenon.compile(lambda parts: {key: -x for key, x in parts.items()}, (zeros,))
+    assert by_key({"b": b, "a": a}) == {"a": -1, "b": -2}
+
+
+def test_one_tensor_for_two_arguments_is_refused_only_where_it_matters():
+    model = tenon.compile(lambda a, b: a * 2 if a is b else a - b, (A, A))
+    assert model(C, A) == 2
+    with pytest.raises(tenon.InputError, match="given twice"):
+        model(C, C)
+    x = torch.randn(5, 2, 8)
+    attention = torch.nn.MultiheadAttention(8, 2).eval()
+    assert_same(tenon.compile(attention, (x, x, x))(x, x, x), attention(x, x, x))
+
+
 def test_an_argument_after_a_gap_needs_its_name():
     for model in from_module_and_program({"a": A, "b": B, "d": C}):
         assert model(A, B, d=C) == 3021
@@ -299,6 +327,15 @@ def test_state_in_python_is_refused_if_it_changes_the_result():
         with pytest.raises(tenon.CompileError, match=f"two calls .*{cause}"):
             tenon.compile(Remembering(step), CALLS[0])
     check(Remembering(recording), *CALLS[:2])
+
+
+def test_a_seed_inside_the_module_is_refused():
+    def fixed_noise(x):
+        torch.manual_seed(0)
+        return x + torch.rand(3)
+
+    with pytest.raises(tenon.CompileError, match="manual_seed"):
+        tenon.compile(fixed_noise, CALLS[0])
 
 
 class Mean(torch.nn.Module):
