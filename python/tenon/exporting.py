@@ -23,8 +23,12 @@ class ExportedModule:
         self._bytecode = bytecode
         self._sources = sources or {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the paths of this machine."""
+        return {"_bytecode": self._bytecode}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_sources": {}} | state)
+        self._bytecode, self._sources = state["_bytecode"], {}
 
     def __bytes__(self) -> bytes:
         return self._bytecode

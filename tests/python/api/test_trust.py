@@ -1,6 +1,7 @@
 """Data is never loaded as code, no output replaces an input, and memory stays off the disk."""
 
 import hashlib
+import pickle
 import shutil
 from pathlib import Path
 
@@ -113,6 +114,12 @@ def test_what_cannot_be_followed_is_refused(source, capfd, words, message):
     assert main(words.split()) == 2
     assert message in capfd.readouterr().err
     assert contents() == before
+
+
+def test_a_pickle_holds_no_path(source, tmp_path):
+    for result in (tenon.compile("m.onnx"), tenon.export("m.onnx")):
+        assert bytes(tmp_path) not in (pickled := pickle.dumps(result))
+    assert str(pickle.loads(pickled)) == str(result)
 
 
 def test_bytes_read_no_file_of_the_current_folder(source):
