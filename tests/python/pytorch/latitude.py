@@ -18,7 +18,6 @@ CHOOSERS = "argsort kthvalue median mode nanmedian sort topk"
 # Which results a NaN or an infinity spoils depends on the algorithm.
 FINITE_ONLY = "cholesky* fft.* stft logdet linalg.cholesky* linalg.*det linalg.inv* linalg.solve*"
 FINITE_ONLY += " _softmax_backward_data linalg.tensorinv linalg.tensorsolve linalg.matrix_power"
-FINITE_ONLY += " linspace* logspace*"
 # PyTorch's kernels drop some NaNs that its own decompositions keep.
 FINITE_ONLY += " cdist *.multi*_margin_loss *scaled_dot_product*"
 # Its kernels for two and three axes disagree on a position that is not finite.
@@ -27,7 +26,7 @@ FINITE_ONLY += " *grid_sample*"
 FINITE_ONLY += " int long"
 # PyTorch's kernels make NaNs that the definition does not, as of an infinity times the padding.
 MAKES_NANS = "var_mean* std_mean* nn.functional.conv* *_norm*"
-MAKES_NANS += " *.interpolate.*linear *.upsample_bilinear *.prelu"
+MAKES_NANS += " *.interpolate.*linear *.upsample_bilinear *.prelu ldexp"
 # Tenon multiplies weights by the padding here, so one that is not finite makes NaNs at the border.
 FINITE_WEIGHTS = "nn.functional.conv_transpose*"
 # A product may overflow where the sum after it does not, unless the two are fused.

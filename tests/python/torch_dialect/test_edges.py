@@ -105,6 +105,10 @@ def test_a_masked_read_counts_negative_indices_from_the_end():
     assert_agrees(program, (BYTES, torch.tensor([-1, 9, -3, 2])))
 
 
+def test_one_evenly_spaced_point_is_the_start():
+    assert_agrees(lambda aten, x: [x, aten("linspace", 2.0, INF, 1)], (BYTES,))
+
+
 def test_large_integers_are_not_close():
     x = torch.tensor([2**62, 2**62 + 1, 2**62 + 1, 2**62 + 3])
     assert_agrees(lambda aten, x: aten("isclose", x, aten("flip", x, [0]), 0.0, 0.0), (x,))

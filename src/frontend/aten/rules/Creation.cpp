@@ -76,7 +76,7 @@ Tensor evenlySpaced(const Call &call) {
   Dim count = call.dim(2);
   Tensor positions = convert(iota(count), DType::F64);
   Tensor last = fromDim(max(count - 1, 1), DType::F64);
-  Tensor step = (end - start) / last;
+  Tensor step = where(holds(eq(count, 1)), 0, (end - start) / last);
   // Each half counts from its own end, so that both ends are exact.
   return convert(
       where(positions * 2 <= last, start + positions * step, end - (last - positions) * step),
