@@ -95,6 +95,10 @@ private:
   std::optional<View> directView(LoadOp load, GenerateOp op) const;
   void lower(FoldOp op);
 
+  // Sums.cpp
+  /// Returns false unless `op` adds many floats.
+  bool lowerLongSum(ReduceOp op);
+
   // Scans.cpp
   /// Returns false unless `op` is a running add, mul, min or max.
   bool lowerScan(UpdateOp op);

@@ -126,6 +126,8 @@ Value Lowering::rounded(Value sums, ArrayRef<Dim> shape, DType dtype) {
 }
 
 void Lowering::lower(ReduceOp op) {
+  if (lowerLongSum(op))
+    return;
   Value input = op.getInput();
   // Each loop takes its length from an operand, so the input needs every axis.
   View view = viewOf(input);

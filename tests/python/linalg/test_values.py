@@ -210,3 +210,10 @@ def test_what_arith_leaves_undefined_has_the_cores_meaning():
 def test_a_requirement_is_an_assertion(model, inputs, words):
     with pytest.raises(mlir_runner.Failure, match=words):
         mlir_runner.run(linalg_of(model), inputs)
+
+
+@pytest.mark.parametrize("length", ["n", 1_000_003])
+def test_a_long_sum_does_not_drift(length):
+    model = model_of(f"(float[2, {length}] x) => (y) {{ y = ReduceMean<keepdims = 0>(x) }}")
+    [[mean]] = mlir_runner.run(linalg_of(model), [np.full((2, 1_000_003), 200.3, np.float32)])
+    assert abs(mean - 200.3) < 2e-3
