@@ -124,6 +124,47 @@ private:
   Dims positions;
 };
 
+bool isFiniteConstant(Tensor x) {
+  std::optional<Array> values = x.constant();
+  return values && llvm::all_of(llvm::seq(values->count()),
+                                [&](int64_t index) { return std::isfinite(values->real(index)); });
+}
+
+/// The phases multiply each weight by zeros beyond the ends of `x` too, which turns one that is not
+/// finite into a NaN. So each NaN in their result `y` is computed again, by the definition.
+Tensor withTrueNaNs(Tensor y, Tensor x, Tensor weights, const Window &window) {
+  Dims shape = weights.shape();
+  auto product = [&](Index index, Index term) {
+    Dim channel = floorDiv(index.back(), shape[2]) * shape[1] + term.front();
+    Dims source = {index.front()};
+    SmallVector<Condition> reaches;
+    for (auto [axis, tap] : llvm::enumerate(term.drop_front())) {
+      Dim start = index[1 + axis] + window.low[axis] - tap * window.dilations[axis];
+      source.push_back(floorDiv(start, window.strides[axis]));
+      reaches.append({eq(mod(start, window.strides[axis]), 0), ge(source.back(), 0),
+                      lt(source.back(), x.dim(1 + static_cast<int64_t>(axis)))});
+    }
+    Dims place = {floorDiv(index.back(), shape[2]), term.front(), mod(index.back(), shape[2])};
+    return ifElse(
+        holds(reaches),
+        [&] {
+          return Tensors{widen(x.at(joined(source, channel))) *
+                         widen(weights.at(joined(place, term.drop_front())))};
+        },
+        [&] { return Tensors{scalar(0, accumulatorOf(x.dtype()))}; })[0];
+  };
+  return generate(y.shape(), [&](Index index) {
+    Tensor given = y.at(index);
+    auto again = [&] {
+      Tensor total = foldOver(Function::Add, joined(shape[1], ArrayRef(shape).drop_front(3)),
+                              scalar(0, accumulatorOf(x.dtype())),
+                              [&](Index term) { return product(index, term); });
+      return Tensors{convert(total, y.dtype())};
+    };
+    return ifElse(isNaN(given), again, [&] { return Tensors{given}; })[0];
+  });
+}
+
 } // namespace
 
 Tensor convolve(Tensor x, Tensor weights, Tensor bias, const Window &window, int64_t groups) {
@@ -147,8 +188,8 @@ Tensor convolveTransposed(Tensor x, Tensor weights, Tensor bias, const Window &w
                      window.high[axis]);
     require(ge(wanted.back(), 0), "the padding leaves a size of {}", wanted.back());
   }
-  Tensor phases =
-      PhaseConvolutions(channelsLast(x), splitAxis(weights, 0, {groups, channels}), window).build();
+  Tensor grouped = splitAxis(weights, 0, {groups, channels});
+  Tensor phases = PhaseConvolutions(channelsLast(x), grouped, window).build();
 
   // From [batch, position..., group, phase..., filter] to [batch, (position, phase)..., filters].
   Axes order = {0};
@@ -163,7 +204,9 @@ Tensor convolveTransposed(Tensor x, Tensor weights, Tensor bias, const Window &w
   }
   order.append({rank + 1, 2 * rank + 2});
   Tensor whole = reshape(transpose(phases, order), joined(shape, filters * groups));
-  return finish(pad(whole, joined(low, Dim(0)), joined(high, Dim(0)), scalar(0, x.dtype())), bias);
+  Tensor y = pad(whole, joined(low, Dim(0)), joined(high, Dim(0)), scalar(0, x.dtype()));
+  bool isRight = !isFloat(x.dtype()) || isFiniteConstant(weights);
+  return finish(isRight ? y : withTrueNaNs(y, channelsLast(x), grouped, window), bias);
 }
 
 Tensor overlapBlocks(Tensor columns, ArrayRef<Dim> image, ArrayRef<Dim> block,

@@ -98,6 +98,23 @@ def test_transposed_convolution(window, strides, dilations, groups, has_stored_w
         assert_contained(got, reference(bad), reference(x))
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bad_weight_of_a_transposed_convolution(value):
+    x, weights = torch.randn(1, 4, 5, 6), torch.randn(4, 3, 3, 4)
+
+    def convolve(x, weights):
+        return torch.nn.functional.conv_transpose2d(x, weights, None, (2, 1), (0, 1), (1, 0), 2)
+
+    unspoilt = convolve(x.double(), weights.double())
+    weights[2, 1, 0, 3] = value
+    want = convolve(x.double(), weights.double())
+    for got in (
+        tenon.compile(convolve, (x, weights))(x, weights),
+        tenon.compile(lambda x: convolve(x, weights), (x,))(x),
+    ):
+        assert_contained(got.numpy(), want.numpy(), unspoilt.numpy())
+
+
 @pytest.mark.parametrize("target", BYTE_TARGETS)
 def test_one_row_against_four_bit_weights(target):
     codes, scales = integers(0, 16, 128, 64, dtype=np.uint8), floats(128, 2) / 8

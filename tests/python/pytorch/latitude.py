@@ -27,8 +27,6 @@ FINITE_ONLY += " int long"
 # PyTorch's kernels make NaNs that the definition does not, as of an infinity times the padding.
 MAKES_NANS = "var_mean* std_mean* nn.functional.conv* *_norm*"
 MAKES_NANS += " *.interpolate.*linear *.upsample_bilinear *.prelu ldexp"
-# Tenon multiplies weights by the padding here, so one that is not finite makes NaNs at the border.
-FINITE_WEIGHTS = "nn.functional.conv_transpose*"
 # A product may overflow where the sum after it does not, unless the two are fused.
 NO_HUGE_FLOATS = "add sub rsub"
 # They convert floats that are out of range to integers.

@@ -99,7 +99,7 @@ class Sample:
         if latitude.sorts_without_order(self.recording.steps):
             edges = edges[~edges.isnan()]
         # The tensors after the first may be indices.
-        most = 1 if self._is_among(latitude.FINITE_WEIGHTS) else len(self.inputs)
+        most = len(self.inputs)
         for count in [most, 1][:most]:
             inputs = [
                 copied(x, edges, self._share_of(x)) if x.dtype == self.dtype and at < count else x
