@@ -1,5 +1,6 @@
 """Sizes that are known when compiling, and leave part of a tile or of a vector over."""
 
+import numpy as np
 import pytest
 from cpu_checks import TARGETS, check_kernels
 from onnx_checks import floats, model_of

@@ -11,6 +11,7 @@ from onnx_checks import (
     floats,
     int64,
     integers,
+    model_of,
     node_model,
     specification,
 )
@@ -184,3 +185,8 @@ def test_seeded_random_numbers():
     multinomial = node_model("Multinomial", [Input(1, 3)], sample_size=20000)
     [draws] = tenon.compile(multinomial).run([np.log(float32([[0.2, 0.5, 0.3]]))])
     assert np.bincount(draws[0]) / 20000 == pytest.approx([0.2, 0.5, 0.3], abs=0.02)
+
+
+def test_a_large_odd_exponent_keeps_the_sign():
+    model = model_of("(float[n] x, int64[n] count) => (y) { y = Pow(x, count) }")
+    check(model, [np.float32([-1, -1, 2]), np.int64([2**24 + 1, 2**24, -3])])

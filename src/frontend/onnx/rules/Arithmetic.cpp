@@ -59,7 +59,12 @@ void addArithmeticRules(Rules &rules) {
   rules.add("Erf", [](const Node &node) { return convert(erf(toReal(node[0])), node[0].dtype()); });
   rules.add("Reciprocal", [](const Node &node) { return 1 / node[0]; });
   rules.add("Sign", [](const Node &node) { return sign(node[0]); });
-  rules.add("Pow", [](const Node &node) { return power(node[0], node.right()); });
+  rules.add("Pow", [](const Node &node) {
+    // An f32 would round an odd exponent to an even one.
+    Tensor exponent = node.right();
+    bool isWide = isFloat(node[0].dtype()) && isInteger(exponent.dtype());
+    return power(node[0], isWide ? convert(exponent, DType::F64) : exponent);
+  });
   rules.add("Mod", [](const Node &node) {
     return node.flag("fmod") ? map(Function::Rem, {node[0], node[1]}) : floorMod(node[0], node[1]);
   });
