@@ -19,7 +19,7 @@ from torch.utils._sympy.solve import try_solve
 
 from tenon.errors import CompileError
 from tenon.pytorch import ops
-from tenon.pytorch.comparisons import Outcome, Point, Watcher
+from tenon.pytorch.comparisons import UNDEFINED, Outcome, Point, Watcher
 from tenon.pytorch.graph import example_of
 from tenon.pytorch.scalars import python_text
 from tenon.pytorch.trials import agree_at
@@ -87,7 +87,7 @@ class _Search:
         can_join = program is not None and _can_join(program, self._first.program)
         guards = self._further_guards(program) if can_join else set()
         sizes = _meeting_guards(self._shapes, point, _symbols_of(self._paths))
-        can_join = can_join and all(guard.xreplace(sizes) for guard in guards)
+        can_join = can_join and all(_is_met(guard, sizes) for guard in guards)
         same = next((v for v in self._variants if can_join and _are_same(v.program, program)), None)
         if not same and (self._carries or not can_join) and self._passes_trials(path):
             self._first.conditions.append(_all_of(path))
@@ -186,6 +186,13 @@ def _points(symbols: Iterable[Any], hints: Point) -> Iterator[Point]:
         yield {**hints, **{symbol: value for group, value in pairs for symbol in group}}
 
 
+def _is_met(guard: Any, values: Point) -> bool:
+    try:
+        return bool(guard.xreplace(values))
+    except UNDEFINED:
+        return False
+
+
 def _meeting_guards(shapes: Any, point: Point, fixed: set[Any]) -> Point:
     """Moves the other sizes along: those with the same example, and a mask with its tokens."""
     hints = shapes.backed_var_to_val
@@ -200,12 +207,13 @@ def _meeting_guards(shapes: Any, point: Point, fixed: set[Any]) -> Point:
         if (
             guard.is_Relational
             and guard.free_symbols <= values.keys()
-            and not guard.xreplace(values)
+            and not _is_met(guard, values)
         ):
             free = [each for each in guard.free_symbols - fixed if values[each] == hints[each]]
             for symbol in sorted(free, key=str)[:1]:
                 if solved := try_solve(sympy.Eq(guard.lhs, guard.rhs), symbol):
-                    values[symbol] = solved[1].xreplace(values)
+                    with contextlib.suppress(*UNDEFINED):
+                        values[symbol] = solved[1].xreplace(values)
     return values
 
 

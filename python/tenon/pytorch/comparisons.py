@@ -34,6 +34,9 @@ FORWARDING_FUNCTIONS = {
     "__torch_function__",
 }
 
+# What PyTorch's expressions raise at sizes for which they have no value.
+UNDEFINED = (ZeroDivisionError, TypeError, AssertionError)
+
 Point = Mapping[Any, Any]
 
 
@@ -63,7 +66,7 @@ def _holds(outcome: Outcome, values: frozenset[tuple[Any, Any]]) -> bool:
     try:
         sides = [side.xreplace(dict(values)) for side in (outcome.left, outcome.right)]
         return bool(getattr(operator, outcome.comparison)(*sides)) == outcome.is_true
-    except (ZeroDivisionError, TypeError, AssertionError):
+    except UNDEFINED:
         # The module has divided by zero before it gets here.
         return True
 
