@@ -127,6 +127,12 @@ struct Flags {
                                  cl::values(clEnumValN(WeightBits::Eight, "int8", "to 8 bits"),
                                             clEnumValN(WeightBits::Four, "int4", "to 4 bits")),
                                  ours};
+  cl::opt<Precision> precision{"precision", cl::desc("The bits of the operands of products"),
+                               cl::values(clEnumValN(Precision::Full, "32", "f32"),
+                                          clEnumValN(Precision::Sixteen, "16", "scaled i16")),
+                               ours};
+  cl::list<std::string> keptInF32{"keep-f32", cl::desc("Nodes that --precision 16 leaves alone"),
+                                  ours};
   cl::list<std::string> demoted{"demote", cl::CommaSeparated,
                                 cl::desc("A type to export as 32 bits: i64 or f64"), ours};
   cl::opt<std::string> exportedName{"func-name", cl::desc("The name of the exported function"),
@@ -247,6 +253,8 @@ CompileOptions optionsOf(Flags &flags) {
   options.carries = flags.carries;
   options.lastLogits = flags.lastLogits;
   options.weightBits = flags.weightBits;
+  options.precision = flags.precision;
+  options.keptInF32 = flags.keptInF32;
   options.exporting = {flags.exportedName, flags.demoted, flags.emitBytecode};
   options.entryName = flags.entry;
   return options;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -52,20 +53,46 @@ void multiplyAndAdd128() { multiplyAndAdd<Floats128>(); }
 [[gnu::target("avx512f"), clang::min_vector_width(512)]] void multiplyAndAdd512() {
   multiplyAndAdd<Floats512>();
 }
+
+/// As assembly, since a compiler would take the products of constants out of the loop.
+#define TENON_INTEGER_LOOP(name, features, Words, instructions)                                    \
+  [[gnu::target(features), clang::min_vector_width(8 * sizeof(Words))]] void name() {              \
+    Words factor{}, product{}, sums[chains]{};                                                     \
+    for (int64_t step = 0; step < steps; ++step) {                                                 \
+      _Pragma("GCC unroll 32") for (Words &sum : sums) asm volatile(instructions : "+x"(sum),      \
+                                                                    "=&x"(product) : "x"(factor)); \
+    }                                                                                              \
+  }
+TENON_INTEGER_LOOP(pairs256, "avx2", Floats256, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0")
+TENON_INTEGER_LOOP(pairs512, "avx512f", Floats512, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0")
+TENON_INTEGER_LOOP(fusedPairs256, "avx2", Floats256, "%{vex%} vpdpwssd %2, %2, %0")
+TENON_INTEGER_LOOP(fusedPairs512, "avx512f", Floats512, "vpdpwssd %2, %2, %0")
+TENON_INTEGER_LOOP(bytes256, "avx2", Floats256, "%{vex%} vpdpbusd %2, %2, %0")
+TENON_INTEGER_LOOP(bytes512, "avx512f", Floats512, "vpdpbusd %2, %2, %0")
 #endif
 
 struct Arithmetic {
   void (*run)();
-  int64_t lanes;
+  /// In an instruction.
+  int64_t products;
 };
 
-/// The widest that this CPU has, up to `bits`.
-Arithmetic arithmeticOf([[maybe_unused]] int64_t bits) {
+/// The widest that this CPU has, up to `bits`. Integers narrower than AVX2's count as f32.
+Arithmetic arithmeticOf([[maybe_unused]] int64_t bits, [[maybe_unused]] std::string_view type) {
 #if defined(__x86_64__)
-  if (bits >= 512 && __builtin_cpu_supports("avx512f"))
-    return {multiplyAndAdd512, 16};
+  auto choose = [&](int64_t lanes, bool hasVnni, auto floats, auto pairs, auto fused, auto bytes) {
+    if (type == "f32")
+      return Arithmetic{floats, lanes};
+    if (!hasVnni)
+      return Arithmetic{pairs, 2 * lanes};
+    return type == "i8" ? Arithmetic{bytes, 4 * lanes} : Arithmetic{fused, 2 * lanes};
+  };
+  if (bits >= 512 && __builtin_cpu_supports("avx512bw"))
+    return choose(16, __builtin_cpu_supports("avx512vnni"), multiplyAndAdd512, pairs512,
+                  fusedPairs512, bytes512);
   if (bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    return {multiplyAndAdd256, 8};
+    return choose(8, __builtin_cpu_supports("avxvnni"), multiplyAndAdd256, pairs256, fusedPairs256,
+                  bytes256);
 #endif
   return {multiplyAndAdd128, 4};
 }
@@ -87,10 +114,10 @@ double fewestSeconds(int64_t threads, auto work) {
 
 } // namespace
 
-double measureFlops(int64_t threads, int64_t bits) {
-  Arithmetic arithmetic = arithmeticOf(bits);
+double measureFlops(int64_t threads, int64_t bits, const char *type) {
+  Arithmetic arithmetic = arithmeticOf(bits, type);
   double seconds = fewestSeconds(threads, [&](int64_t) { arithmetic.run(); });
-  return static_cast<double>(threads * steps * chains * arithmetic.lanes * 2) / seconds;
+  return static_cast<double>(threads * steps * chains * arithmetic.products * 2) / seconds;
 }
 
 double measureBandwidth(int64_t threads) {

@@ -21,6 +21,8 @@ MODEL_OPTIONS = [
     "--function",
     "--fake-weights",
     "--quantize-weights",
+    "--precision",
+    "--keep-f32",
 ]
 PHASE_OPTIONS = ["--carry", "--last-logits", "--compile-from", "--compile-to", "--emit"]
 

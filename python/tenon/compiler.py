@@ -14,6 +14,7 @@ Shapes = Mapping[str, str | Sequence[int | str]]
 Carries = str | Iterable[str] | Mapping[str, str]
 
 WEIGHT_WIDTHS = ("int8", "int4")
+PRECISIONS = (32, 16)
 
 
 def compile(
@@ -32,6 +33,8 @@ def compile(
     fake_weights: bool = False,
     disable: str | Iterable[str] = (),
     quantize_weights: str | None = None,
+    precision: int = 32,
+    keep_f32: str | Iterable[str] = (),
     threads: int | None = None,
     copy_weights: bool = False,
     progress: Progress | None = None,
@@ -52,12 +55,15 @@ def compile(
     `copy_weights` moves the weights to huge pages. `progress` is called with the phase, the steps
     done and their total.
 
+    With `precision=16`, products, convolutions and attention take 16-bit operands, but for the
+    nodes that a pattern in `keep_f32` matches.
+
     `carry` feeds outputs to inputs of the next call: `"auto"`, `"present.*=past.*"`, a list of
     those, or a dict from outputs to inputs. `last_logits` computes only the last position's logits.
     """
     options = option_flags(shape or {}, assume, outputs, target, function, fake_weights, disable)
     options += decoder_flags(carry, last_logits)
-    options += quantization_flags(quantize_weights)
+    options += quantization_flags(quantize_weights) + precision_flags(precision, keep_f32)
     messages: list[str] = []
     with (
         prepared_with_options(
@@ -118,6 +124,13 @@ def quantization_flags(width: str | None) -> list[str]:
     if width is not None and width not in WEIGHT_WIDTHS:
         raise ValueError(f"quantize_weights must be 'int8', 'int4' or None, not {width!r}")
     return [f"--quantize-weights={width}"] if width else []
+
+
+def precision_flags(precision: int, keep_f32: str | Iterable[str]) -> list[str]:
+    if precision not in PRECISIONS:
+        raise ValueError(f"precision must be 32 or 16, not {precision!r}")
+    flags = [f"--keep-f32={pattern}" for pattern in _each(keep_f32)]
+    return flags if precision == 32 else ["--precision=16", *flags]
 
 
 def _each(values: str | Iterable[object]) -> Iterable[object]:

@@ -40,7 +40,7 @@ static Artifact emitEntries(ArrayRef<CompiledEntry> entries, std::vector<cpu::Pr
 
   for (auto [entry, point, bytes] : llvm::zip_equal(entries, described, arenaBytes)) {
     entry.summary->addPorts(point, described);
-    entry.summary->addProgram(entry.function, artifact, bytes);
+    entry.summary->addProgram(entry.function, programs.back().target, artifact, bytes);
     point.summary = entry.summary->str();
   }
   artifact.name = described.front().name;

@@ -21,6 +21,8 @@ enum class Product : uint8_t {
 
 enum class WeightBits : uint8_t { All = 0, Four = 4, Eight = 8 };
 
+enum class Precision : uint8_t { Full, Sixteen };
+
 struct CompileOptions {
   ReadOptions reading;
   ImportOptions importing;
@@ -42,6 +44,10 @@ struct CompileOptions {
   bool lastLogits = false;
   /// What the weights of matrix products are rounded to.
   WeightBits weightBits = WeightBits::All;
+  /// Of the operands of products, convolutions and attention.
+  Precision precision = Precision::Full;
+  /// Patterns for the nodes whose operands stay f32 all the same.
+  std::vector<std::string> keptInF32;
   linalg::Options exporting;
   std::string entryName = "main";
 };

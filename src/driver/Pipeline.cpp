@@ -4,6 +4,7 @@
 
 #include "core/ir/Blame.h"
 #include "core/ir/Ops.h"
+#include "cpu/passes/ChooseInt16.h"
 #include "cpu/passes/Passes.h"
 #include "driver/Backend.h"
 #include "driver/Snapshot.h"
@@ -28,6 +29,9 @@ ArrayRef<Pass> allPasses() {
       {"simplify-ops", simplifyOps, Product::Core, skip},
       {"append-in-place", appendInPlace, Product::Kernels, skip},
       {"fold-pads", foldPads, Product::Kernels, skip},
+      {"integer-products", makeIntegerProducts, Product::Kernels, skip},
+      {"fold-scales", foldScales, Product::Kernels, skip},
+      {"expand-quantization", expandQuantization, Product::Kernels},
       {"move-scales", moveScales, Product::Kernels, skip},
       {"lower-byte-products", cpu::lowerByteProducts, Product::Kernels, skip},
       {"precompute-weights", precomputeConstants, Product::Kernels, skip},
@@ -41,8 +45,10 @@ ArrayRef<Pass> allPasses() {
       {"split-reductions", cpu::splitReductions, Product::Kernels, skip},
       {"fuse", cpu::fuse, Product::Kernels, cpu::fuseViews},
       {"shape-loops", cpu::shapeLoops, Product::Kernels, skip},
+      {"tabulate", cpu::tabulate, Product::Kernels, skip},
       {"group-rows", cpu::groupRows, Product::Kernels, skip},
       {"winograd", cpu::chooseWinograd, Product::Kernels, skip},
+      {"choose-int16", cpu::chooseInt16, Product::Kernels},
       {"insert-copies", cpu::insertCopies, Product::Kernels},
   };
   return passes;
@@ -99,6 +105,13 @@ void applyDecoderOptions(ArrayRef<mlir::func::FuncOp> functions, const CompileOp
   markCarried(functions, options.carries);
 }
 
+void checkKeptInF32(ArrayRef<CompiledEntry> entries, const CompileOptions &options) {
+  for (const std::string &pattern : options.keptInF32)
+    if (llvm::none_of(entries,
+                      [&](auto &entry) { return cpu::namesProduct(entry.function, pattern); }))
+      fail<UsageError>("--keep-f32: no product or convolution has '{0}' in its name", pattern);
+}
+
 class Compilation {
 public:
   Compilation(const CompileOptions &options, StringRef outputPath, Reporter &reporter)
@@ -124,6 +137,13 @@ public:
     if (options.weightBits != WeightBits::All && passesDone >= passesIn("quantize-weights", ""))
       fail<UsageError>("--quantize-weights applies before the phase '{0}' ends; give it with "
                        "--compile-to",
+                       options.compileFrom);
+    if (options.precision == Precision::Full && !options.keptInF32.empty())
+      fail<UsageError>("--keep-f32 exempts nodes from --precision 16, which was not given");
+    if (options.precision != Precision::Full && options.product == Product::Linalg)
+      fail<UsageError>("--precision is for Tenon's kernels; an export keeps its types");
+    if (options.precision != Precision::Full && passesDone >= passesIn("choose-int16", ""))
+      fail<UsageError>("--precision applies before the phase '{0}' ends; give it with --compile-to",
                        options.compileFrom);
     if (!options.compileTo.empty())
       passesWanted = passesIn(options.compileTo, "--compile-to");
@@ -184,6 +204,10 @@ public:
     if (options.weightBits != WeightBits::All)
       function->setAttr(weightBitsAttribute, mlir::Builder(module).getI64IntegerAttr(
                                                  llvm::to_underlying(options.weightBits)));
+    if (options.precision == Precision::Sixteen)
+      function->setAttr(cpu::keptInF32Attribute,
+                        mlir::Builder(module).getStrArrayAttr(SmallVector<StringRef>(
+                            options.keptInF32.begin(), options.keptInF32.end())));
     verify(function);
     dump(module);
     while (passesDone < passesWanted) {
@@ -206,8 +230,9 @@ public:
     } else if (options.product <= Product::Kernels) {
       writeText(outputPath, *module);
     } else {
-      generateCode({{options.entryName, function, &summary}}, targets, options, outputPath,
-                   reporter);
+      CompiledEntry only{options.entryName, function, &summary};
+      checkKeptInF32(only, options);
+      generateCode(only, targets, options, outputPath, reporter);
     }
   }
 
@@ -317,6 +342,7 @@ void compileEntries(ArrayRef<EntryModel> models, StringRef outputPath, Reporter 
   applyDecoderOptions(llvm::map_to_vector(entries, std::mem_fn(&CompiledEntry::function)), options);
   for (auto [compilation, entry] : llvm::zip_equal(compilations, entries))
     compilation.runPasses(entry.function);
+  checkKeptInF32(entries, options);
   generateCode(entries, targets, options, outputPath, reporter);
 }
 

@@ -79,6 +79,8 @@ json::Value treeOf(Dim dim) {
 json::Object objectOf(const cpu::Work &work) {
   return json::Object{
       {"family", work.family},
+      {"arithmetic", work.arithmetic},
+      {"rounded", json::Array(llvm::map_range(work.rounded, asJsonText))},
       {"nodes", json::Array(llvm::map_range(work.nodes, asJsonText))},
       {"shape", json::Array(llvm::map_range(work.shape, [](Dim dim) { return treeOf(dim); }))},
       {"flops", treeOf(work.flops)},
@@ -193,10 +195,11 @@ void Summary::addCore(mlir::func::FuncOp function) {
       fields["random"] = source.str();
 }
 
-void Summary::addProgram(mlir::func::FuncOp function, const Artifact &artifact, Dim arenaBytes) {
+void Summary::addProgram(mlir::func::FuncOp function, const cpu::Target &target,
+                         const Artifact &artifact, Dim arenaBytes) {
   std::map<std::string, int64_t> kernels;
   json::Array program;
-  for (const cpu::Work &work : cpu::listWork(function)) {
+  for (const cpu::Work &work : cpu::listWork(function, target)) {
     ++kernels[work.family.str()];
     program.push_back(objectOf(work));
   }

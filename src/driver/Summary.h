@@ -1,6 +1,7 @@
 #pragma once
 
 #include "artifact/Artifact.h"
+#include "cpu/Target.h"
 #include "dim/Dim.h"
 #include "frontend/Import.h"
 
@@ -26,7 +27,9 @@ public:
   void addGeneration(mlir::ModuleOp source);
   void addCore(mlir::func::FuncOp function);
   void addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all);
-  void addProgram(mlir::func::FuncOp function, const Artifact &artifact, Dim arenaBytes);
+  /// The kernels are described as they are for `target`.
+  void addProgram(mlir::func::FuncOp function, const cpu::Target &target, const Artifact &artifact,
+                  Dim arenaBytes);
   /// As JSON.
   std::string str() const;
 

@@ -43,6 +43,10 @@ Array Frame::evaluateTensorOp(mlir::Operation *operation, ArrayRef<Array> operan
       .Case(
           [&](ReduceOp op) { return arrays::reduce(op.getFunction(), operands[0], op.getAxes()); })
       .Case([&](ArgsortOp op) { return arrays::argsort(operands[0], sizesOf(op).back()); })
+      .Case([&](QuantizeOp op) { return arrays::quantize(operands[0], operands[1], operands[2]); })
+      .Case([&](DequantizeOp op) {
+        return arrays::dequantize(operands[0], operands[1], operands[2]);
+      })
       .Case([&](MatmulOp op) { return arrays::matmul(operands[0], operands[1]); })
       .Case([&](ConvolutionOp op) {
         Sizes low = numbersOf(op.getLow()), shape = sizesOf(op);

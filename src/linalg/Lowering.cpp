@@ -102,6 +102,7 @@ void Lowering::lowerOp(mlir::Operation *op) {
   }
   llvm::TypeSwitch<mlir::Operation *>(op)
       .Case<ConstantOp, WeightOp>([&](auto op) { lowerConstant(op); })
+      .Case<QuantizeOp, DequantizeOp>([&](auto op) { lowerAs(op, [&] { return op.expand(); }); })
       .Case<IotaOp, GatherOp>([&](auto op) { lowerByElements(op); })
       .Case(
           [&](RefineOp op) { defineAs(op, viewOf(op.getInput()), firstAxes(shapeOf(op).size())); })

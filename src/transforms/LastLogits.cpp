@@ -1,5 +1,6 @@
 #include "transforms/LastLogits.h"
 
+#include "core/Quantization.h"
 #include "core/builder/Builder.h"
 #include "interpreter/Interpreter.h"
 #include "transforms/Passes.h"
@@ -30,6 +31,13 @@ private:
     if (auto pointwise = dyn_cast_or_null<MapOp>(op))
       return pointwise.buildOn(
           llvm::map_to_vector(pointwise.getInputs(), [&](mlir::Value x) { return of(x); }));
+    if (isa_and_nonnull<QuantizeOp, DequantizeOp>(op)) {
+      auto parameter = [&](unsigned position) {
+        return cut(valueOf(broadcastTo(tensorOf(op->getOperand(position)), shapeOf(value))));
+      };
+      auto build = isa<QuantizeOp>(op) ? quantizeToBytes : dequantizeBytes;
+      return build(of(op->getOperand(0)), parameter(1), parameter(2));
+    }
     if (auto product = dyn_cast_or_null<MatmulOp>(op);
         product && shapeOf(product.getRight()).size() == 2)
       return matmul(cut(product.getLeft()), tensorOf(product.getRight()));

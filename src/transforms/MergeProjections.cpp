@@ -50,6 +50,8 @@ std::optional<Projection> projectionOf(MatmulOp op) {
 void merge(Builder &builder, llvm::MutableArrayRef<Projection> parts) {
   MatmulOp first = parts.front().product;
   builder.moveBefore(first);
+  builder.setLocation(builder.ops().getFusedLoc(
+      llvm::map_to_vector(parts, [](Projection &part) { return part.product.getLoc(); })));
   // The constants of the later products may be defined after the first.
   auto copy = [&](mlir::Operation *constant, ArrayRef<Dim> shape) {
     return reshape(tensorOf(builder.ops().clone(*constant)->getResult(0)), shape);

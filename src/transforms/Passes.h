@@ -27,6 +27,15 @@ void moveScales(mlir::func::FuncOp function);
 /// Makes a padding with zeros that a convolution reads a part of that convolution.
 void foldPads(mlir::func::FuncOp function);
 
+/// Multiplies the codes of dequantised activations and weights as integers, and scales the sums.
+void makeIntegerProducts(mlir::func::FuncOp function);
+
+/// Moves the scale of each `tn.quantize` into those of the integers that its input is made of.
+void foldScales(mlir::func::FuncOp function);
+
+/// Writes `tn.quantize` and `tn.dequantize` as pointwise ops.
+void expandQuantization(mlir::func::FuncOp function);
+
 /// Makes one matrix product of those that split one operand into heads, such as Q, K and V.
 void mergeProjections(mlir::func::FuncOp function);
 

@@ -1,3 +1,4 @@
+#include "core/Quantization.h"
 #include "core/builder/Builder.h"
 #include "interpreter/Interpreter.h"
 #include "transforms/Passes.h"
@@ -80,19 +81,25 @@ private:
     builder.replace(op, lead.apply(result));
   }
 
-  /// Only where all parts are transposed alike: otherwise one would be transposed twice.
+  /// Only where all parts are transposed alike: otherwise one would be transposed twice. Bytes are
+  /// the exception, as any that a quantised network joins are views of channels-last ones.
   void sinkPast(ConcatOp op) {
-    auto first = op.getParts().front().getDefiningOp<TransposeOp>();
-    Tensors bases;
-    for (mlir::Value part : op.getParts()) {
+    auto orderOf = [](mlir::Value part) {
       auto transposition = part.getDefiningOp<TransposeOp>();
-      if (!transposition || transposition.getPermutation() != first.getPermutation())
-        return;
-      bases.push_back(tensorOf(transposition.getInput()));
-    }
-    Tensor result = concat(bases, first.getPermutation()[op.getAxis()]);
+      return transposition ? Axes(transposition.getPermutation()) : Axes();
+    };
+    auto orders = llvm::map_to_vector(op.getParts(), orderOf);
+    if (isByte(dtypeOf(op)))
+      llvm::erase(orders, Axes());
+    if (orders.empty() || orders.front().empty() || !llvm::all_equal(orders))
+      return;
+    const Axes &order = orders.front();
+    Tensors bases;
+    for (mlir::Value part : op.getParts())
+      bases.push_back(transpose(tensorOf(part), mlir::invertPermutationVector(order)));
+    Tensor result = concat(bases, order[op.getAxis()]);
     anchor(valueOf(result));
-    builder.replace(op, transpose(result, first.getPermutation()));
+    builder.replace(op, transpose(result, order));
   }
 
   /// A view that has sunk may now meet another of its kind, which the builder merges with it.

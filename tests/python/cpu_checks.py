@@ -16,9 +16,9 @@ if emulated := os.environ.get("TENON_TEST_EMULATE"):
     TARGETS = BYTE_TARGETS = [emulated]
 
 
-def check_kernels(model, runs, folder, target, reference=onnx_runtime, tolerance=2e-5):
+def check_kernels(model, runs, folder, target, reference=onnx_runtime, tolerance=2e-5, **options):
     """Errors count against the largest value. Returns the number of kernels in each family."""
-    tenon.compile(model, target=target).save(folder / "model.tenon")
+    tenon.compile(model, target=target, **options).save(folder / "model.tenon")
     first, *others = (tenon.load(folder / "model.tenon", threads=count) for count in (1, 2, 5))
     engine = reference(model)
     names = [value.name for value in model.graph.input]

@@ -121,7 +121,8 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.emit == "refined":
         if flags or arguments.timings or arguments.outputs:
             raise UsageError("--emit refined runs no passes, and keeps the model's outputs")
-        if changes := compiler_flags(arguments, "--carry", "--last-logits", "--quantize-weights"):
+        options = "--carry", "--last-logits", "--quantize-weights", "--precision", "--keep-f32"
+        if changes := compiler_flags(arguments, *options):
             option = changes[0].partition("=")[0]
             raise UsageError(f"--emit refined keeps the model's meaning, so {option} cannot apply")
         ask(arguments, "refine", path=output)

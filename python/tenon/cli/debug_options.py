@@ -28,7 +28,7 @@ ENGINES = ["tenon", "onnxruntime", "iree", "openvino"]
 REFERENCES = ["onnxruntime", "torch", "interpreter", "tenon"]
 USUAL_TIMEOUT = 600
 # The compiler's options that are for the engine under test alone.
-ENGINE_OPTIONS = ("--target", "--disable", "--quantize-weights")
+ENGINE_OPTIONS = ("--target", "--disable", "--quantize-weights", "--precision", "--keep-f32")
 
 
 def add_debug_arguments(parser: argparse.ArgumentParser) -> None:

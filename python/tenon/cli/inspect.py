@@ -3,20 +3,20 @@
 import argparse
 import json
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tenon._files import memory_file
 from tenon.cli.calls import add_entry_argument, find_entry
 from tenon.cli.console import UsageError, printable, shape_text, size_text, table
 from tenon.cli.model_options import (
     add_decoder_arguments,
     add_model_arguments,
     ask,
-    emit,
     is_compiled,
     load_compiled,
+    summary_of,
 )
 from tenon.debug.graph import TensorType
 
@@ -50,10 +50,7 @@ def execute(arguments: argparse.Namespace) -> None:
     else:
         if arguments.entry not in (None, "main"):
             raise UsageError(f"the model has no entry point '{arguments.entry}'; it has 'main'")
-        with memory_file("tenon-summary") as file:
-            emit(arguments, "summary", file)
-            file.seek(0)
-            summary = json.loads(file.read().decode(errors="replace"))
+        summary = summary_of(arguments)
         # A pipe cannot be read again.
         if Path(arguments.model).is_file() and "inputs" in summary:
             summary["declarations"] = ask(arguments, "declarations")
@@ -83,6 +80,10 @@ def _sections(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, title in COUNTS.items():
         if counts := summary.get(key):
             yield f"{title} ({sum(counts.values())})", _counted(counts)
+    if kinds := Counter(
+        filter(None, (each.get("arithmetic") for each in summary.get("program", ())))
+    ):
+        yield "Kernels that multiply, by their arithmetic", _counted(kinds)
     if unsupported := summary.get("unsupported"):
         rows = [(op["op"], f"x{op['count']}", f"first at {op['node']}") for op in unsupported]
         yield "Unsupported ops", table(rows, INDENT)

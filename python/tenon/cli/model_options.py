@@ -1,6 +1,7 @@
 """The MODEL argument and the compiler's options, which the commands share."""
 
 import argparse
+import json
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,7 +11,14 @@ from tenon._files import Inputs, memory_file, protect
 from tenon._sources import prepared
 from tenon._trust import named_program
 from tenon.cli.console import StatusLine, UsageError
-from tenon.compiler import WEIGHT_WIDTHS, decoder_flags, option_flags, quantization_flags
+from tenon.compiler import (
+    PRECISIONS,
+    WEIGHT_WIDTHS,
+    decoder_flags,
+    option_flags,
+    precision_flags,
+    quantization_flags,
+)
 from tenon.model import ARTIFACT_MAGIC, Model, load, load_fresh
 
 
@@ -57,6 +65,20 @@ def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
         "--quantize-weights",
         choices=WEIGHT_WIDTHS,
         help="round the weights of matrix products to this type, which changes the results",
+    )
+    group.add_argument(
+        "--precision",
+        type=int,
+        choices=PRECISIONS,
+        default=32,
+        help="the bits of the operands of products, convolutions and attention (default: 32)",
+    )
+    group.add_argument(
+        "--keep-f32",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="nodes that --precision 16 leaves in f32, by a part of their name",
     )
     group.add_argument(
         "--data-dir", metavar="DIR", help="where external data lies (default: the model's folder)"
@@ -124,6 +146,7 @@ def compiler_flags(arguments: argparse.Namespace, *only: str) -> list[str]:
     )
     flags += decoder_flags(arguments.carry, arguments.last_logits)
     flags += quantization_flags(arguments.quantize_weights)
+    flags += precision_flags(arguments.precision, arguments.keep_f32)
     return [flag for flag in flags if not only or flag.partition("=")[0] in only]
 
 
@@ -147,6 +170,13 @@ def emit(
             flags, warn=status.warn, progress=status.progress, stdout=stdout, inputs=inputs
         )
     return status.seconds
+
+
+def summary_of(arguments: argparse.Namespace) -> Any:
+    with memory_file("tenon-summary") as file:
+        emit(arguments, "summary", file)
+        file.seek(0)
+        return json.loads(file.read().decode(errors="replace"))
 
 
 def ask(arguments: argparse.Namespace, request: str, **details: Any) -> Any:

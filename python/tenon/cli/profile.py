@@ -44,6 +44,7 @@ class Kernel:
     """One kernel's share of a call, over all its runs."""
 
     family: str
+    arithmetic: str
     nodes: list[str]
     shape: str
     runs: int
@@ -83,6 +84,7 @@ class Profile:
             shape = (evaluate(dim, sizes) for dim in entry["shape"])
             self.kernels[number] = Kernel(
                 entry["family"],
+                entry.get("arithmetic", ""),
                 entry["nodes"],
                 shape_text("?" if size is None else size for size in shape),
                 runs,
@@ -94,21 +96,23 @@ class Profile:
     def report(self) -> str:
         """Kernels that do the same work, such as those of a model's layers, share a line."""
         threads, bits = self._model.threads, VECTOR_BITS.get(self._model.target or "", 128)
-        limits = _runtime.measure_flops(threads, bits), _runtime.measure_bandwidth(threads)
-        alike = self._grouped(lambda one: (one.family, one.shape, one.flops, one.bytes))
-        families = self._grouped(lambda one: one.family)
-        heading = ["time", "share", "runs", "GFLOP/s", "GB/s"]
+        kinds = sorted({one.arithmetic or "f32" for one in self.kernels.values()} | {"f32"})
+        peaks = {kind: _runtime.measure_flops(threads, bits, kind) for kind in kinds}
+        limits = peaks, _runtime.measure_bandwidth(threads)
+        alike = self._grouped(
+            lambda one: (one.family, one.arithmetic, one.shape, one.flops, one.bytes)
+        )
+        families = self._grouped(lambda one: (one.family, one.arithmetic))
+        heading = ["time", "share", "runs", "GFLOP/s", "GB/s", "type", "family"]
         kernel_rows = [
-            [*self._figures(group, *limits), group[0].family, group[0].shape, group[0].name]
-            for group in alike
+            [*self._figures(group, *limits), group[0].shape, group[0].name] for group in alike
         ]
-        family_rows = [[*self._figures(group, *limits), group[0].family] for group in families]
+        rates = ", ".join(f"{peak / 1e9:.0f} GFLOP/s in {kind}" for kind, peak in peaks.items())
         return "\n\n".join(
             [
-                f"This machine's limits: {limits[0] / 1e9:.0f} GFLOP/s, and "
-                f"{limits[1] / 1e9:.1f} GB/s from memory",
-                table([[*heading, "family", "result", "first node"], *kernel_rows]),
-                table([[*heading, "family"], *family_rows]),
+                f"This machine's limits: {rates}, and {limits[1] / 1e9:.1f} GB/s from memory",
+                table([[*heading, "result", "first node"], *kernel_rows]),
+                table([heading, *(self._figures(group, *limits) for group in families)]),
             ]
         )
 
@@ -118,7 +122,9 @@ class Profile:
             groups[key(kernel)].append(kernel)
         return sorted(groups.values(), key=_seconds_of, reverse=True)
 
-    def _figures(self, group: Sequence[Kernel], flops: float, bandwidth: float) -> list[str]:
+    def _figures(
+        self, group: Sequence[Kernel], peaks: Mapping[str, float], bandwidth: float
+    ) -> list[str]:
         seconds = _seconds_of(group)
 
         def rate(amount: int, limit: float) -> str:
@@ -129,8 +135,10 @@ class Profile:
             time_text(seconds),
             f"{seconds / _seconds_of(self.kernels.values()):.1%}",
             str(sum(kernel.runs for kernel in group)),
-            rate(sum(kernel.flops for kernel in group), flops),
+            rate(sum(kernel.flops for kernel in group), peaks[group[0].arithmetic or "f32"]),
             rate(sum(kernel.bytes for kernel in group), bandwidth),
+            group[0].arithmetic,
+            group[0].family,
         ]
 
     def write_trace(self, path: StrPath) -> None:

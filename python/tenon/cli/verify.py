@@ -1,17 +1,20 @@
 """compare a model's results with a reference, and name the node that is wrong"""
 
 import argparse
+import itertools
 from pathlib import Path
 
 from tenon._arrays import Array
 from tenon.cli.console import StatusLine, UsageError, printable
 from tenon.cli.debug_options import add_debug_arguments, open_experiment, starting_parts
+from tenon.cli.model_options import compiler_flags, summary_of
 from tenon.debug.comparison import describe
 from tenon.debug.diagnosis import Diagnosis, has_nan
-from tenon.debug.engines import Module, Reference
+from tenon.debug.engines import Engine, Module, Reference
 from tenon.debug.experiment import Experiment
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Part
+from tenon.debug.precision import costliest_nodes, describe_errors
 from tenon.errors import Error, InternalError
 
 MOST_SHOWN = 3
@@ -34,11 +37,54 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.module and arguments.outputs:
         raise UsageError("--module gives the model's outputs, so --outputs cannot apply")
     with StatusLine() as status, open_experiment(arguments, status) as experiment:
+        if arguments.precision == 16 and not (arguments.reference or arguments.module):
+            return _show_precision(arguments, experiment, status)
         module = arguments.module and Module(arguments.module, experiment.graph, arguments.timeout)
         verification = Verification(experiment, module, status)
         for part in starting_parts(arguments, experiment):
             verification.compare(part)
         verification.conclude()
+
+
+def _show_precision(
+    arguments: argparse.Namespace, experiment: Experiment, status: StatusLine
+) -> None:
+    """The difference was asked for, so it is no fault."""
+    flags = compiler_flags(arguments, "--target", "--disable", "--quantize-weights")
+    in_f32 = Engine("tenon", experiment.graph, flags, arguments.timeout)
+    kernels = summary_of(arguments)["program"]
+    nodes = list(dict.fromkeys(node for kernel in kernels for node in kernel["rounded"]))
+    _say(status, f"Comparing --precision 16, which rounds {len(nodes)} nodes, with f32")
+    last = None
+    try:
+        for part in starting_parts(arguments, experiment):
+            _say(status, _inputs_of(part))
+            try:
+                exact = in_f32.run(part)
+            except Failure as failure:
+                _say(status, f"    skipped: f32 has a {failure}")
+                continue
+            lines = describe_errors(experiment.engine.run(part), exact)
+            _say(status, f"    {_some(lines, '; ') or 'no difference'}")
+            last = (part, exact) if lines or not last else last
+        if not last:
+            raise Error("nothing was compared; give other inputs")
+        found = costliest_nodes(experiment.engine, *last, nodes, status.progress)
+        lines = [f"  {share:4.0%}  {node}" for node, share in itertools.islice(found, MOST_SHOWN)]
+    except Failure as failure:
+        raise Error(f"--precision 16 has a {failure}") from None
+    if lines:
+        _say(status, "", "Each of these nodes alone causes this share of the error:", *lines)
+
+
+def _inputs_of(part: Part) -> str:
+    shapes = [f"{name} {describe(array)}" for name, array in part.inputs.items()]
+    return f"  {_some(shapes, ', ') or 'no inputs'}"
+
+
+def _say(status: StatusLine, *lines: str) -> None:
+    status.clear()
+    print("\n".join(map(printable, lines)), flush=True)
 
 
 class Verification:
@@ -55,8 +101,7 @@ class Verification:
 
     def compare(self, part: Part) -> None:
         experiment = self._experiment
-        shapes = [f"{name} {describe(array)}" for name, array in part.inputs.items()]
-        self._say(f"  {_some(shapes, ', ') or 'no inputs'}")
+        self._say(_inputs_of(part))
         right, got = self._run(experiment.reference, part), self._run(experiment.engine, part)
         # To refuse inputs that the reference refuses too is no fault.
         if isinstance(got, Failure) and not (
@@ -124,8 +169,7 @@ class Verification:
             raise Error("; ".join(faults))
 
     def _say(self, *lines: str) -> None:
-        self._status.clear()
-        print("\n".join(map(printable, lines)), flush=True)
+        _say(self._status, *lines)
 
 
 def _some(items: list[str], separator: str) -> str:

@@ -69,24 +69,26 @@ class Engine:
     def knows(self, value: str) -> bool:
         return value in self.graph.makers or value in self.graph.inputs
 
-    def run(self, part: Part, disabled: Sequence[str] = ()) -> dict[str, Array]:
-        model, without = self._loaded or (None, ())
-        if not (
-            self._worker.is_running and model and model.is_same_model(part) and without == disabled
-        ):
+    def run(
+        self, part: Part, disabled: Sequence[str] = (), flags: Sequence[str] = ()
+    ) -> dict[str, Array]:
+        """`flags` come after the engine's own, for this run."""
+        more = [*flags, *(f"--disable={name}" for name in disabled)]
+        model, given = self._loaded or (None, ())
+        if not (self._worker.is_running and model and model.is_same_model(part) and given == more):
             self._loaded = None
-            self._worker.call("load", self.name, *self._source_of(part, disabled))
-            self._loaded = part, disabled
+            self._worker.call("load", self.name, *self._source_of(part, more))
+            self._loaded = part, more
         written = [name for name in part.inputs if name in self.graph.mutable]
         return dict(self._worker.call("run", part.inputs, part.outputs, written))
 
     def __str__(self) -> str:
         return self.name + (" on the copy" if self.graph is not self._original else "")
 
-    def _source_of(self, part: Part, disabled: Sequence[str]) -> tuple[str, list[str]]:
+    def _source_of(self, part: Part, more: Sequence[str]) -> tuple[str, list[str]]:
         own = self.graph.matching(part, self._original)
         file = self.graph.file_of(own, ".onnx" if self.name in ONNX_ONLY else None)
-        flags = [*self._flags, *(f"--disable={name}" for name in disabled)]
+        flags = [*self._flags, *more]
         if self.name in ("tenon", "interpreter"):
             flags += self._original.statements_on(part)
         return file, flags
@@ -99,7 +101,7 @@ class Module(Engine):
         super().__init__("module", graph, [], timeout)
         self._place = place
 
-    def _source_of(self, part: Part, disabled: Sequence[str]) -> tuple[str, list[str]]:
+    def _source_of(self, part: Part, more: Sequence[str]) -> tuple[str, list[str]]:
         return self._place, []
 
 

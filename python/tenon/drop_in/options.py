@@ -13,6 +13,7 @@ from tenon.limits import Limits
 PROVIDER = "CPUExecutionProvider"
 WARNING_SEVERITY = 2
 DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+PRECISION_ENTRY = "tenon.precision"
 # Entries that ask for what Tenon cannot do, with the value that does so, and what it asks for.
 REFUSED_ENTRIES = {
     "session.load_model_format": ("ORT", "read ONNX Runtime's own format"),
@@ -118,6 +119,7 @@ class RunOptions:
 
 
 def check_options(options: SessionOptions) -> None:
+    precision_of(options)
     for key, (value, request) in REFUSED_ENTRIES.items():
         if options._entries.get(key) == value:
             raise OptionError(f"'{key}' is '{value}', and Tenon cannot {request}")
@@ -125,6 +127,13 @@ def check_options(options: SessionOptions) -> None:
         usual = "ORT" if path.lower().endswith(".ort") else "ONNX"
         if (options._entries.get("session.save_model_format") or usual) == "ORT":
             raise OptionError(f"Tenon cannot write '{path}' in ONNX Runtime's own format")
+
+
+def precision_of(options: SessionOptions) -> int:
+    text = options._entries.get(PRECISION_ENTRY, "32")
+    if text not in ("32", "16"):
+        raise OptionError(f"the precision must be 32 or 16, not '{text}'")
+    return int(text)
 
 
 def _entry(entries: dict[str, str], key: str) -> str:

@@ -17,11 +17,13 @@ from tenon.drop_in import background
 from tenon.drop_in.description import Declared, Description, ModelMetadata, NodeArg
 from tenon.drop_in.options import (
     DATA_FOLDER_ENTRY,
+    PRECISION_ENTRY,
     PROVIDER,
     RunOptions,
     SessionOptions,
     check_options,
     check_providers,
+    precision_of,
 )
 from tenon.drop_in.profile import Profile
 from tenon.drop_in.source import Source, open_other
@@ -53,12 +55,16 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Any] | None = None,
+        *,
+        precision: int | None = None,
         **ignored: Any,
     ) -> None:
         if not isinstance(path_or_bytes, (str, os.PathLike, bytes)):
             raise TypeError(f"give a path or bytes, not {type(path_or_bytes).__name__}")
         check_providers(providers, provider_options)
         self._options = options = copy.deepcopy(sess_options) or SessionOptions()
+        if precision is not None:
+            options.add_session_config_entry(PRECISION_ENTRY, str(precision))
         check_options(options)
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
@@ -75,7 +81,7 @@ class InferenceSession:
                 sources = dict.fromkeys(read.external_files or (), "the model's weights")
             else:
                 threads = max(options.intra_op_num_threads, 0) or None
-                self._usual = open_other(source, data_dir, threads)
+                self._usual = open_other(source, data_dir, threads, precision_of(options))
                 description, sources = _describe_ports(self._usual), self._usual._sources
                 self._fixed = _fix_dims(description.inputs, options._sizes_by_name)
         self._description = description

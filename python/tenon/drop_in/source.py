@@ -10,7 +10,7 @@ from tenon._cache import Content, stamps_of
 from tenon._files import is_stored
 from tenon._trust import named_program
 from tenon.drop_in.description import describe
-from tenon.errors import CompileError
+from tenon.errors import CompileError, OptionError
 from tenon.model import ARTIFACT_MAGIC, Model, load
 
 
@@ -23,7 +23,9 @@ def view(content: Content) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
 
 
-def open_other(content: Content, data_dir: str | None, threads: int | None) -> Model:
+def open_other(
+    content: Content, data_dir: str | None, threads: int | None, precision: int
+) -> Model:
     """A compiled model, or another kind of source, or what the compiler will say is neither."""
     from tenon.compiler import compile
 
@@ -31,9 +33,11 @@ def open_other(content: Content, data_dir: str | None, threads: int | None) -> M
         is_artifact = view(content)[: len(ARTIFACT_MAGIC)] == ARTIFACT_MAGIC
     except (OSError, ValueError):
         is_artifact = False
+    if is_artifact and precision != 32:
+        raise OptionError("the model is compiled already, so its precision cannot be chosen")
     if is_artifact:
         return load(named_program(content, ".tenon", "a compiled model"), threads=threads)
-    return compile(content, data_dir=data_dir, threads=threads)
+    return compile(content, data_dir=data_dir, threads=threads, precision=precision)
 
 
 class Source:

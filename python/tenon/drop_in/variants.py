@@ -18,7 +18,7 @@ import numpy as np
 from tenon._cache import Content, load_or_compile
 from tenon.drop_in.background import wait_for, within_limits
 from tenon.drop_in.description import Declared, without_initializers
-from tenon.drop_in.options import SessionOptions, shows_warnings
+from tenon.drop_in.options import SessionOptions, precision_of, shows_warnings
 from tenon.drop_in.source import Source, view
 from tenon.errors import CompileError, CompileWarning
 from tenon.model import Model
@@ -123,7 +123,7 @@ class Variants:
 
         if (files := self._source.external_files) is None:
             return compile()
-        options = [astuple(variant), self._shapes(variant)]
+        options = [astuple(variant), self._shapes(variant), precision_of(self._options)]
         return load_or_compile([content, *files], options, compile, threads)
 
     def _has_tied_dims(self) -> bool:
@@ -154,4 +154,10 @@ class Variants:
             if not shows_warnings(self._options):
                 stack.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("ignore", CompileWarning)
-            return compile(content, shape=shapes, data_dir=data_dir, threads=threads)
+            return compile(
+                content,
+                shape=shapes,
+                data_dir=data_dir,
+                threads=threads,
+                precision=precision_of(self._options),
+            )

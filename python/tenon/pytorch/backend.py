@@ -19,7 +19,7 @@ from tenon.pytorch.inputs import Inputs, expression_of, number_in
 from tenon.pytorch.text import TENSOR, Value, Writer
 from tenon.pytorch.views import split_off_views
 
-OPTIONS = ("freeze", "threads", "target")
+OPTIONS = ("freeze", "threads", "target", "precision")
 
 
 def compile_graph(

@@ -140,13 +140,14 @@ Tensor MatmulOp::buildElement(Index index) {
   });
 }
 
-Tensor ConvolutionOp::buildInput(Tensor input, Index position, Index tap, Dim channel) {
+Tensor ConvolutionOp::buildInput(Tensor input, Index position, Index tap, Dim channel,
+                                 double padding) {
   Dims source = {position.front()};
   for (auto [axis, offset] : llvm::enumerate(tap))
     source.push_back(position[axis + 1] * getStrides()[axis] + offset * getDilations()[axis] -
                      getLow()[axis]);
   source.push_back(channel);
-  return loadOr(input, source, 1, tap.size() + 1, [&] { return scalar(0, input.dtype()); });
+  return loadOr(input, source, 1, tap.size() + 1, [&] { return scalar(padding, input.dtype()); });
 }
 
 Tensor ConvolutionOp::buildElement(Index index) {

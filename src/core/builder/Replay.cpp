@@ -71,7 +71,9 @@ private:
         .Case([&](DotOp op) {
           Tensor sum = dot(op.getMethod(), mapped(op.getExtents()),
                            [&](Index k) { return run(op.getBody(), {}, k); });
-          valueOf(sum).getDefiningOp()->setDialectAttrs(op->getDialectAttrs());
+          auto copy = valueOf(sum).getDefiningOp<DotOp>();
+          copy.setSevenBits(op.getSevenBits());
+          copy.setInt16(op.getInt16());
           return Tensors{sum};
         })
         .Default([](mlir::Operation *op) -> Tensors {

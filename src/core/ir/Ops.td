@@ -207,6 +207,41 @@ def ArgsortOp : Tenon_TensorOp<"argsort"> {
   let arguments = (ins Tensor:$keys, Symbols:$symbols);
 }
 
+//===--- Quantisation --------------------------------------------------------------------------===//
+
+def QuantizeOp : Tenon_TensorOp<"quantize"> {
+  let summary = "From f32 to u8 or i8: `round(input / scale) + zero`, saturated";
+  let description = [{
+    Ties go to the even integer, and a NaN gives 0. `scale` is f32, and `zero` has the result's
+    dtype. Each of their dims is the input's, or 1 where they repeat.
+
+    ```mlir
+    %codes = tn.quantize %x, %scale, %zero : u8[batch, 64]
+    ```
+  }];
+  let arguments = (ins Tensor:$input, Tensor:$scale, Tensor:$zero);
+  let extraClassDeclaration = [{
+    /// Builds the same from pointwise ops.
+    Tensor expand();
+  }];
+}
+
+def DequantizeOp : Tenon_TensorOp<"dequantize"> {
+  let summary = "From u8 or i8 to f32: `(codes - zero) * scale`";
+  let description = [{
+    `scale` and `zero` are as for `tn.quantize`.
+
+    ```mlir
+    %weights = tn.dequantize %codes, %scales, %zeros : f32[64, 10]
+    ```
+  }];
+  let arguments = (ins Tensor:$codes, Tensor:$scale, Tensor:$zero);
+  let extraClassDeclaration = [{
+    /// Builds the same from pointwise ops.
+    Tensor expand();
+  }];
+}
+
 //===--- Heavy ---------------------------------------------------------------------------------===//
 
 def MatmulOp : Tenon_TensorOp<"matmul", [HasElements]> {
@@ -239,7 +274,7 @@ def ConvolutionOp : Tenon_TensorOp<"convolution", [HasElements]> {
                        DenseI64ArrayAttr:$dilations, Dims:$low, Number:$groups);
   let extraClassDeclaration = [{
     /// Builds the scalar of `input` that `tap` reads for the output at `position`.
-    Tensor buildInput(Tensor input, Index position, Index tap, Dim channel);
+    Tensor buildInput(Tensor input, Index position, Index tap, Dim channel, double padding = 0);
   }];
 }
 
@@ -416,6 +451,9 @@ def DotOp : Tenon_TensorOp<"dot"> {
     `winograd4` are packed too, and compute a 3 x 3 convolution in tiles of that side. With
     `lanewise` both factors move with the result's last index.
 
+    `seven_bits` says that the right factors are bytes from -64 to 64, so that any two products sum
+    to 16 bits. `int16` lets the kernel round f32 factors to scaled 16-bit integers.
+
     ```mlir
     %sum = tn.dot attributes {extents = #tn.dims<[64]>, method = "packed"} : f32[] {
     ^bb0(%k: !tn.symbol<k>):
@@ -425,7 +463,8 @@ def DotOp : Tenon_TensorOp<"dot"> {
     }
     ```
   }];
-  let arguments = (ins Symbols:$symbols, Dims:$extents, Method:$method);
+  let arguments = (ins Symbols:$symbols, Dims:$extents, Method:$method, UnitAttr:$seven_bits,
+                       UnitAttr:$int16);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = regionFormat;
 }

@@ -1,6 +1,7 @@
 /// What can be checked from an op's own types. Relations that need facts, such as that a reshape
 /// keeps its number of elements, are the builder's to require.
 
+#include "core/Quantization.h"
 #include "core/ir/Ops.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -161,6 +162,23 @@ LogicalResult ConcatOp::verify() {
                        "parts that differ from the result only along the axis"}});
 }
 
+static LogicalResult verifyQuantization(mlir::Operation *op, Value reals, Value codes) {
+  auto repeats = [&](Value parameter) {
+    return llvm::equal(shapeOf(parameter), shapeOf(codes),
+                       [](Dim own, Dim whole) { return own == 1 || own == whole; });
+  };
+  Value scale = op->getOperand(1), zero = op->getOperand(2);
+  return need(
+      op, {{dtypeOf(reals) == DType::F32 && dtypeOf(scale) == DType::F32, "f32 values and scales"},
+           {isByte(dtypeOf(codes)) && dtypeOf(zero) == dtypeOf(codes),
+            "codes and zero points that are both u8 or both i8"},
+           {shapeOf(reals) == shapeOf(codes), "its operand's shape"},
+           {repeats(scale) && repeats(zero), "parameters whose dims are its own or 1"}});
+}
+
+LogicalResult QuantizeOp::verify() { return verifyQuantization(*this, getInput(), *this); }
+LogicalResult DequantizeOp::verify() { return verifyQuantization(*this, *this, getCodes()); }
+
 LogicalResult MapOp::verify() {
   const FunctionInfo &info = infoOf(getFunction());
   if (failed(need(*this, {{std::cmp_equal(getNumOperands(), info.arity),
@@ -316,7 +334,9 @@ LogicalResult DotOp::verify() {
   return need(*this,
               {inScalarBody(*this),
                {is(DType::F32, DType::F32, DType::F32) || is(DType::I32, DType::U8, DType::I8),
-                "to yield two f32 scalars, or a u8 and an i8 for i32"}});
+                "to yield two f32 scalars, or a u8 and an i8 for i32"},
+               {isFloat(dtypeOf(*this)) ? !getSevenBits() : !getInt16(),
+                "bytes for `seven_bits`, and f32 for `int16`"}});
 }
 
 LogicalResult AssembleOp::verify() {

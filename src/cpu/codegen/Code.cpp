@@ -67,6 +67,14 @@ Val any(Val mask) {
   return mask.isVector() ? mask.code().val(mask.code().CreateOrReduce(mask)) : mask;
 }
 
+Val sumLanes(Val floats) {
+  Code &code = floats.code();
+  llvm::CallInst *sum =
+      code.CreateFAddReduce(llvm::ConstantFP::getNegativeZero(code.getFloatTy()), floats);
+  sum->setHasAllowReassoc(true);
+  return code.val(sum);
+}
+
 Vals digitsOf(Val position, ArrayRef<Val> extents) {
   Vals digits(extents.size());
   for (size_t axis = extents.size(); axis-- > 0;) {

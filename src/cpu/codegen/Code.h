@@ -113,6 +113,8 @@ Val intrinsic(llvm::Intrinsic::ID id, ArrayRef<Val> operands);
 Val select(Val condition, Val a, Val b);
 /// Whether any lane of a boolean is set.
 Val any(Val mask);
+/// The sum of the lanes of floats, by halves.
+Val sumLanes(Val floats);
 
 template <typename T>
 concept ValOrNumber = std::is_arithmetic_v<T> || std::same_as<T, Val>;

@@ -59,10 +59,14 @@ Val saturate(Val real, llvm::Type *type, bool isSigned) {
   Code &code = real.code();
   unsigned bits = type->getScalarSizeInBits();
   double beyond = std::ldexp(1, static_cast<int>(bits) - (isSigned ? 1 : 0));
-  Val inside = atLeast(select(isNaN(real), real.like(0), real), isSigned ? -beyond : 0);
+  // The comparison is false for a NaN, which makes the unsigned case one instruction.
+  Val inside = isSigned ? atLeast(select(isNaN(real), real.like(0), real), -beyond)
+                        : select(real > 0, real, real.like(0));
+  // With the flags, a value that is widened again is never narrowed.
   if (bits < 32)
     return code.val(code.CreateTrunc(
-        castTo(llvm::Instruction::FPToSI, atMost(inside, beyond - 1), code.getInt32Ty()), type));
+        castTo(llvm::Instruction::FPToSI, atMost(inside, beyond - 1), code.getInt32Ty()), type, "",
+        /*IsNUW=*/!isSigned, /*IsNSW=*/isSigned));
   llvm::APInt largest =
       isSigned ? llvm::APInt::getSignedMaxValue(bits) : llvm::APInt::getMaxValue(bits);
   return select(

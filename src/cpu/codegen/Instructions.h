@@ -6,8 +6,8 @@
 
 namespace tenon::cpu {
 
-/// Adds to each 32-bit sum the two products of the 16-bit numbers in its place. These are a u8
-/// and an i8, widened.
+/// Adds to each 32-bit sum the two products of the 16-bit numbers in its place. On AArch64, each
+/// product must fit 16 bits, as that of a u8 and an i8 does.
 Val addPairProducts(Val sums, Val left, Val right);
 
 /// Adds to each 32-bit sum the four products of the bytes in its place: `left` has u8, and `right`
@@ -18,7 +18,12 @@ Val addByteProducts(Val sums, Val left, Val right);
 /// i8. Only x86 has this, and it saturates.
 Val sumByteProductPairs(Val left, Val right);
 
-/// What a CPU needs to run `module`. Only one that multiplies bytes is tied to `byteProducts`.
+/// Whether the target has `lookUpBytes` for so many lanes.
+bool looksUpInRegisters(const Target &target, unsigned lanes);
+/// The entries of a table of 256 bytes.
+Val lookUpBytes(Val table, Val indices);
+
+/// What a CPU needs to run `module`. Only one that multiplies integers is tied to `byteProducts`.
 std::vector<std::string> featuresUsedBy(const llvm::Module &module, const Target &target);
 
 /// Makes subnormal results 0 on this thread, and returns the modes as they were.

@@ -2,8 +2,11 @@
 
 #include "core/builder/Builder.h"
 #include "cpu/codegen/Conversions.h"
+#include "cpu/codegen/Instructions.h"
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/passes/Ownership.h"
+#include "cpu/passes/Passes.h"
+#include "transforms/Traversal.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/Module.h"
@@ -81,13 +84,13 @@ Val BodyEmitter::pointersInLanes(const Place &place, std::optional<Dim> stride) 
   return code.at(first, place.element, code.laneNumbers(lanes.count) * emit(*stride));
 }
 
-Val BodyEmitter::zeros(int64_t length) {
-  auto *type = llvm::ArrayType::get(code.getFloatTy(), length);
-  std::string name = format("zeros.{0}", length);
-  return code.val(code.module().getOrInsertGlobal(name, type, [&] {
-    auto *global = new llvm::GlobalVariable(code.module(), type, /*isConstant=*/true,
-                                            llvm::GlobalValue::PrivateLinkage,
-                                            llvm::Constant::getNullValue(type), name);
+Val BodyEmitter::filled(int64_t length, uint8_t fill) {
+  SmallVector<uint8_t> values(length * sizeof(float), fill);
+  llvm::Constant *bytes = llvm::ConstantDataArray::get(code.getContext(), values);
+  std::string name = format("filled.{0}.{1}", length, int{fill});
+  return code.val(code.module().getOrInsertGlobal(name, bytes->getType(), [&] {
+    auto *global = new llvm::GlobalVariable(code.module(), bytes->getType(), /*isConstant=*/true,
+                                            llvm::GlobalValue::PrivateLinkage, bytes, name);
     global->setAlignment(llvm::Align(64));
     return global;
   }));
@@ -96,11 +99,11 @@ Val BodyEmitter::zeros(int64_t length) {
 Val BodyEmitter::pointerTo(const GuardedLoad &factor, int64_t length) {
   Dim guard = resolve(factor.guard);
   if (guard == 0)
-    return zeros(length);
+    return filled(length, factor.fill);
   LoadOp load = factor.load;
   Place place = locate(load.getInput(), load.getAddress());
   Val inside = lanes.count == 1 ? pointerAt(place) : pointerInFirstLane(place);
-  return guard == 1 ? inside : select(isEqual(emit(guard), 0), zeros(length), inside);
+  return guard == 1 ? inside : select(isEqual(emit(guard), 0), filled(length, factor.fill), inside);
 }
 
 Val BodyEmitter::loadLanes(llvm::Type *element, Val pointer) {
@@ -111,8 +114,8 @@ Val BodyEmitter::loadLanes(llvm::Type *element, Val pointer) {
                                         llvm::Constant::getNullValue(type)));
 }
 
-Val BodyEmitter::loadRun(const GuardedLoad &factor) {
-  return loadLanes(code.getFloatTy(), pointerTo(factor, lanes.count));
+Val BodyEmitter::loadRun(const GuardedLoad &factor, DType dtype) {
+  return loadLanes(storageType(code, dtype), pointerTo(factor, lanes.count));
 }
 
 Val BodyEmitter::emitLoad(LoadOp op) {
@@ -132,6 +135,9 @@ Val BodyEmitter::emitLoad(LoadOp op) {
     stored = (stride == Dim(1) ? loadAll() : loadOne()).front();
   else if (stride && facts.proves(ge(*stride, 0)) && facts.proves(le(*stride, 1)))
     stored = code.choose(isEqual(emit(*stride), 1), loadAll, loadOne).front();
+  else if (bytesOf(dtype) == 1 && product(shapeOf(op.getInput())) == tableSize &&
+           looksUpInRegisters(code.target(), lanes.count) && storedConstantOf(op.getInput()))
+    stored = lookUpBytes(place.memory, emit(place.address));
   else
     stored =
         code.val(code.CreateMaskedGather(type, pointersInLanes(place, stride), alignmentOf(type),

@@ -40,12 +40,12 @@ public:
 
   /// The address of an element, where `address` is the same for all lanes.
   Val pointerTo(mlir::Value tensor, Dim address);
-  /// Where the run of up to `length` elements that starts with `factor` lies.
+  /// Where the run of up to `length` words that starts with `factor` lies.
   Val pointerTo(const GuardedLoad &factor, int64_t length);
   /// The lanes of `factor`, which lie side by side and share their guard.
-  Val loadRun(const GuardedLoad &factor);
-  /// `length` floats that are 0.
-  Val zeros(int64_t length);
+  Val loadRun(const GuardedLoad &factor, DType dtype);
+  /// `length` words of which each byte is `fill`.
+  Val filled(int64_t length, uint8_t fill);
   void store(Val value, mlir::Value tensor, Dim address);
   /// In each lane, the values lie side by side from `address` on, and the next lane's follow.
   void storeInterleaved(ArrayRef<Val> parts, mlir::Value tensor, Dim address);

@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/Kernels.h"
 #include "cpu/kernels/Product.h"
+#include "cpu/kernels/Stretches.h"
 
 namespace tenon::cpu {
 namespace {
@@ -90,9 +91,46 @@ private:
   Val down;
 };
 
+/// An item rounds its rows once, and so takes as many columns as the threads allow.
+Launch emitInt16Contraction(GenerateOp kernel, Workshop &workshop) {
+  Task task(workshop, "contraction");
+  Code &code = task.code;
+  Product product(kernel, task);
+  BodyEmitter &body = product.body;
+  int64_t width = product.itemWidth().offset();
+  Dim columnBlocks = ceilDiv(product.matrices.columns, width);
+  Dim threads = ceilDiv(workshop.threads, max(product.batches, 1));
+  Dim needed = ceilDiv(product.rows, product.mostBlockRows());
+  Dim isUneven = min(min(mod(columnBlocks, threads) - 1, product.rows - threads * fewestBlockRows),
+                     plentyOfItems * threads - columnBlocks);
+  Dim sharesRows = max(product.rows - threads * fewestOwnRows, isUneven);
+  Dim rowBlocks = select(sharesRows, ceilDiv(needed, threads) * threads, needed);
+  Dim shares = min(ceilDiv(threads, max(rowBlocks, 1)), columnBlocks);
+
+  code.loop(task.begin, task.end, 1, [&](Val item) {
+    Vals digits = digitsOf(item, {code.word(0), body.index(rowBlocks), body.index(shares)});
+    auto [top, bottom] = evenPart(body.index(product.rows), workshop.target.tileRows,
+                                  body.index(rowBlocks), digits[1]);
+    auto [begin, end] =
+        evenPart(body.index(product.matrices.columns), width, body.index(shares), digits[2]);
+    product.startBatch(digits[0]);
+    product.roundRows(top, bottom);
+    code.loop(begin, end, width, [&](Val column) {
+      leaveIfStopped(task);
+      Val next = select(column + width < end, column + width, begin);
+      product.emitBlock(top, bottom, column, product.panelsOf(digits[0], next));
+    });
+  });
+  Dim products = clamp(product.rows, workshop.target.tileRows, product.mostBlockRows()) *
+                 floorDiv(product.matrices.columns, shares) * product.terms();
+  return task.finish(product.batches * rowBlocks * shares, ceilDiv(taskProducts, max(products, 1)));
+}
+
 } // namespace
 
 Launch emitContraction(GenerateOp kernel, Workshop &workshop) {
+  if (multipliesInt16(dotOf(kernel), workshop.target))
+    return emitInt16Contraction(kernel, workshop);
   return Contraction(kernel, workshop).emit();
 }
 

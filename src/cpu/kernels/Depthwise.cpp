@@ -1,6 +1,8 @@
 /// A convolution in which each channel has its own filter. The lanes run along the channels. A tile
 /// is a few neighbours along the last spatial axis, which share the inputs and weights they load.
 
+#include "cpu/codegen/Conversions.h"
+#include "cpu/codegen/Instructions.h"
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/kernels/Kernels.h"
 
@@ -38,7 +40,9 @@ public:
     tap = window.indices.pop_back_val();
     taps = window.extents.pop_back_val().offset();
 
-    // A row of the window that lies in the padding is left out whole.
+    if (left.fill != 0)
+      return;
+    // A row of the window that lies in a padding of zeros is left out whole.
     Dims tests(left.guard.kind() == Dim::Kind::Min ? left.guard.operands() : ArrayRef(left.guard));
     left.guard = 1;
     for (Dim test : tests) {
@@ -84,7 +88,7 @@ private:
       body.setSymbol(first, atMost(start, body.index(length - tile)));
       body.vectorLoop(
           channel, firstChannel, endChannel, channels, lanes, {}, [&](Val, ArrayRef<Val>) {
-            Val zero = code.val(llvm::ConstantFP::getZero(code.getFloatTy())).spread(lanes);
+            Val zero = emitConstant(code, Array::zeros(dtypeOf(dot), {})).spread(lanes);
             for (auto [offset, sum] : llvm::enumerate(addRows(first, 0, Vals(tile, zero)))) {
               body.spell(x, first + offset);
               body.emitEpilogue(kernel, sum);
@@ -109,7 +113,7 @@ private:
 
   Vals addRow(Dim first, ArrayRef<Val> before) {
     Vals sums(before);
-    if (!left.load)
+    if (!left.load && left.fill == 0)
       return sums;
     using Use = std::pair<int64_t, int64_t>;
     auto moveTo = [&](Use use) {
@@ -121,23 +125,30 @@ private:
     for (int64_t offset : llvm::seq(std::ssize(sums)))
       for (int64_t position : llvm::seq(taps)) {
         moveTo({offset, position});
-        inputs[{body.resolve(left.load.getAddress()), body.resolve(left.guard)}].emplace_back(
-            offset, position);
+        inputs[{body.resolve(left.load ? left.load.getAddress() : 0), body.resolve(left.guard)}]
+            .emplace_back(offset, position);
       }
 
     Vals weights(taps);
     for (auto &[place, uses] : inputs) {
       moveTo(uses.front());
-      Val input = body.loadRun(left);
+      Val input = load(left, 0);
       for (auto [offset, position] : uses) {
         if (!weights[position]) {
           body.spell(tap, position);
-          weights[position] = body.loadRun({rightFactorOf(dot), 1});
+          weights[position] = load({rightFactorOf(dot), 1}, 1);
         }
-        sums[offset] = fma(input, weights[position], sums[offset]);
+        sums[offset] = input.isFloat() ? fma(input, weights[position], sums[offset])
+                                       : addPairProducts(sums[offset], input, weights[position]);
       }
     }
     return sums;
+  }
+
+  /// A byte fills a word. The high half of an unsigned one is 0, so a pair has one product.
+  Val load(const GuardedLoad &factor, unsigned side) {
+    DType dtype = dtypeOf(yieldedBy(dot.getBody())[side]);
+    return emitConvert(body.loadRun(factor, dtype), dtype, dtypeOf(dot));
   }
 
   Task task;

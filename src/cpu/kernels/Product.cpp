@@ -3,11 +3,11 @@
 #include "cpu/kernels/Panels.h"
 #include "cpu/passes/Packing.h"
 #include "cpu/passes/Passes.h"
+#include "interpreter/Interpreter.h"
+#include "transforms/Traversal.h"
 
 namespace tenon::cpu {
 
-/// The weights of one pass (144 KB), the next pass's and the block's rows fit in 512 KB of L2.
-static constexpr int64_t mostPassDepth = 576;
 /// A pass over a right operand that is copied stays in L1.
 static constexpr int64_t mostCopiedDepth = 96;
 static constexpr int64_t mostPassTaps = 64;
@@ -50,6 +50,35 @@ Product::Product(GenerateOp kernel, Task &task)
     panelStride = ceilDiv(depth, panelWidth) * panelWidth * panelWidth;
     copies = body.scratch(ceilDiv(matrices.columns, panelWidth) * panelStride * sizeof(float));
   }
+  if (multipliesInt16(dot, target))
+    prepareInt16(task);
+}
+
+void Product::prepareInt16(Task &task) {
+  int16.emplace(body, task.workshop, tiles, depth, taps, min(rows, mostBlockRows()));
+  if (copies) {
+    rounded =
+        body.scratch(ceilDiv(matrices.columns, panelWidth) * int16->panelStride() * sizeof(float));
+    return;
+  }
+  mlir::Operation *panels = storedConstantOf(rightFactorOf(dot).getInput());
+  rounded = task.capture(int16->weightOf(
+      product(shapeOf(panels->getResult(0))).offset(), [panels] { return evaluateOp(panels, {}); },
+      panels, 0));
+}
+
+void Product::roundRows(Val firstRow, Val endRow) {
+  Val runs = code.stackArray(code.getPtrTy(), mostBlockRows());
+  body.setSymbol(k, code.word(0));
+  code.loop(code.word(0), code.word(taps), 1, [&](Val number) {
+    body.setSymbol(tap, number);
+    code.loop(firstRow, endRow, 1, [&](Val position) {
+      body.setSymbol(row, position);
+      code.store(body.pointerTo(leftFactorOf(dot), depth.constant().value_or(0)),
+                 code.at(runs, code.getPtrTy(), position - firstRow));
+    });
+    int16->roundRows(runs, number, code.word(0), endRow - firstRow);
+  });
 }
 
 void Product::copyPanels(Val start, Val end, Val firstColumn, Val endColumn) {
@@ -64,6 +93,9 @@ void Product::startBatch(Val number) {
   if (copies && !copiesPasses)
     whenWide([&] {
       copyPanels(code.word(0), body.index(depth), code.word(0), body.index(matrices.columns));
+      if (int16)
+        int16->roundPanels(copies, body.index(panelStride),
+                           body.index(ceilDiv(matrices.columns, panelWidth)), rounded);
     });
 }
 
@@ -75,10 +107,14 @@ void Product::whenWide(function_ref<void()> emit) {
 Val Product::panelsOf(Val batchNumber, Val firstColumn) {
   if (copiesPasses)
     return copies;
+  auto panelAt = [&](Val number) {
+    return code.atFloat(int16 ? rounded : copies,
+                        number * body.index(int16 ? int16->panelStride() : panelStride));
+  };
   if (copies)
-    return code.atFloat(copies, quotient(firstColumn, panelWidth) * body.index(panelStride));
+    return panelAt(quotient(firstColumn, panelWidth));
   body.setSymbol(batch, batchNumber);
-  Val first = right.panelAt(firstColumn).values;
+  Val first = int16 ? panelAt(right.panelNumberAt(firstColumn)) : right.panelAt(firstColumn).values;
   body.setSymbol(batch, currentBatch);
   return first;
 }
@@ -119,6 +155,9 @@ Val Product::preparePass(const Pass &pass, Val firstColumn, Val endColumn) {
 void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val upcoming,
                        Val sumStride, function_ref<Val(Val)> sumsOf,
                        function_ref<void(Val, Val)> finish) {
+  if (int16)
+    return multiplyInt16(firstRow, endRow, firstColumn, endColumn, upcoming, sumStride, sumsOf,
+                         finish);
   Val isThin = right.isThin();
   Val count = body.index(passes());
   if (isThin)
@@ -147,15 +186,41 @@ void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn,
                    strip, prefetch);
       });
       if (isThin)
-        code.when(isThin, [&] {
-          right.stream({pointers, bottom - top, body.index(depth), endColumn - firstColumn,
-                        sumsOf(top), sumStride},
-                       firstColumn, tiles.blockWidth());
-        });
+        code.when(isThin,
+                  [&] { stream(top, bottom, firstColumn, endColumn, sumsOf(top), sumStride); });
       if (finish)
         code.when(isLast, [&] { finish(top, bottom); });
     });
   });
+}
+
+void Product::multiplyInt16(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val upcoming,
+                            Val sumStride, function_ref<Val(Val)> sumsOf,
+                            function_ref<void(Val, Val)> finish) {
+  auto finishStrip = [&](Val top, Val bottom) {
+    if (finish)
+      finish(firstRow + top, firstRow + bottom);
+  };
+  whenWide([&] {
+    int16->multiply(
+        {code.word(0), endRow - firstRow, endColumn - firstColumn,
+         panelsOf(currentBatch, firstColumn), upcoming, sumStride},
+        [&](Val top) { return sumsOf(firstRow + top); }, finishStrip);
+  });
+  // Only attention has thin products here, and they stay f32.
+  if (Val isThin = right.isThin())
+    code.loop(firstRow, select(isThin, endRow, firstRow), target.tileRows, [&](Val top) {
+      Val bottom = atMost(top + target.tileRows, endRow);
+      emitPointers(top, bottom, {code.word(0), code.word(0)});
+      stream(top, bottom, firstColumn, endColumn, sumsOf(top), sumStride);
+    });
+}
+
+void Product::stream(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val sums,
+                     Val sumStride) {
+  right.stream(
+      {pointers, endRow - firstRow, body.index(depth), endColumn - firstColumn, sums, sumStride},
+      firstColumn, tiles.blockWidth());
 }
 
 void Product::emitEpilogues(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val sums,
@@ -184,6 +249,8 @@ void Product::emitBlock(Val firstRow, Val endRow, Val firstColumn, Val upcoming)
 }
 
 void Product::emitRows(Val firstRow, Val endRow, Val sums, Val sumStride) {
+  if (int16)
+    whenWide([&] { roundRows(firstRow, endRow); });
   Val columns = body.index(matrices.columns);
   code.loop(code.word(0), columns, tiles.blockWidth(), [&](Val column) {
     auto sumsOf = [&](Val top) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/kernels/Int16Gemm.h"
 #include "cpu/kernels/RightOperand.h"
 #include "cpu/kernels/Tile.h"
 
@@ -17,6 +18,9 @@ public:
 
   /// Comes before the blocks of a batch.
   void startBatch(Val number);
+  /// Whether it multiplies 16-bit integers. `roundRows` then comes before the blocks of some rows.
+  bool roundsRows() const { return int16.has_value(); }
+  void roundRows(Val firstRow, Val endRow);
   /// The panels from `firstColumn` on, which are in memory unless they are copied for each pass.
   Val panelsOf(Val batchNumber, Val firstColumn);
   /// `upcoming` is the panels of the next block.
@@ -50,7 +54,8 @@ private:
   };
 
   Dim slices() const;
-  Dim passes() const { return slices() * (taps / passTaps); }
+  Dim passes() const { return int16 ? int16->passes() : slices() * (taps / passTaps); }
+  void prepareInt16(Task &task);
   Pass locatePass(Val number);
   void copyPanels(Val start, Val end, Val firstColumn, Val endColumn);
   /// Unless the product is thin.
@@ -60,6 +65,10 @@ private:
   /// Sums a block. `sumsOf` places the strip that starts at a row, and `finish` follows each strip.
   void multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val upcoming,
                 Val sumStride, function_ref<Val(Val)> sumsOf, function_ref<void(Val, Val)> finish);
+  void multiplyInt16(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val upcoming,
+                     Val sumStride, function_ref<Val(Val)> sumsOf,
+                     function_ref<void(Val, Val)> finish);
+  void stream(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val sums, Val sumStride);
   void emitEpilogues(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val sums,
                      Val sumStride);
   void emitPointers(Val firstRow, Val endRow, const Pass &pass);
@@ -86,6 +95,9 @@ private:
   Val copies;
   /// A pass of a narrow weight, as f32.
   Val widened;
+  std::optional<Int16Gemm> int16;
+  /// The right operand as 16-bit integers.
+  Val rounded;
 };
 
 } // namespace tenon::cpu

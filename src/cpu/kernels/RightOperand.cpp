@@ -1,6 +1,7 @@
 #include "cpu/kernels/RightOperand.h"
 
 #include "core/builder/Builder.h"
+#include "cpu/kernels/Int16Blocks.h"
 #include "cpu/kernels/Tile.h"
 
 namespace tenon::cpu {
@@ -15,7 +16,8 @@ RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &bod
     : dot(dot), body(body), workshop(workshop), storage(storageOfRight(dot)),
       rows(product(matrices.rows.extents)), column(matrices.column), columns(matrices.columns),
       depth(dot.getExtents().back()) {
-  if (dot.getMethod() == Method::Packed && isFloat(dtypeOf(dot)))
+  if (dot.getMethod() == Method::Packed && isFloat(dtypeOf(dot)) &&
+      !multipliesInt16(dot, workshop.target))
     panelFormat.emplace(storage);
   kind = chooseStream();
 }
@@ -36,8 +38,8 @@ RightOperand::Stream RightOperand::chooseStream() {
   if (!isFloat(dtypeOf(dot)) || dot.getExtents().size() != 1 || leftFactorOf(dot).guard != 1 ||
       constantFactorOf(rows) > mostThinRows() || body.known().proves(gt(rows, mostThinRows())))
     return Stream::None;
-  if (panelFormat)
-    return depth.constant() && depth.offset() % streamedLines == 0 &&
+  if (dot.getMethod() == Method::Packed)
+    return panelFormat && depth.constant() && depth.offset() % streamedLines == 0 &&
                    panelFormat->groupSize % streamedLines == 0
                ? Stream::Panels
                : Stream::None;
@@ -57,12 +59,22 @@ RightOperand::Stream RightOperand::chooseStream() {
   return *down != 1 && isRun(*across, columns) ? Stream::Lines : Stream::None;
 }
 
-Val RightOperand::pointerAt(LoadOp load, Val first) {
+Dim RightOperand::addressOf(LoadOp load) {
   Substitution origin;
   for (Dim symbol : symbolsIn(dot.getBody().getArguments()))
     origin[symbol] = 0;
+  return substitute(load.getAddress(), origin);
+}
+
+Val RightOperand::pointerAt(LoadOp load, Val first) {
   body.setSymbol(column, first);
-  return body.pointerTo(load.getInput(), substitute(load.getAddress(), origin));
+  return body.pointerTo(load.getInput(), addressOf(load));
+}
+
+Val RightOperand::panelNumberAt(Val first) {
+  body.setSymbol(column, first);
+  return quotient(body.index(addressOf(storage.values)),
+                  body.index(product(dot.getExtents()) * panelWidth));
 }
 
 PanelPointers RightOperand::panelAt(Val first) {

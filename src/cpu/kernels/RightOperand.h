@@ -16,6 +16,8 @@ public:
   int64_t lineBytes() const;
   /// The panel that starts with `column`, in the current batch.
   PanelPointers panelAt(Val column);
+  /// Its number among all the panels of a weight.
+  Val panelNumberAt(Val column);
   /// Writes some columns and steps of depth of a narrow weight as f32 panels.
   void widen(Val firstColumn, Val endColumn, Val begin, Val end, Val panels, Val panelStride);
 
@@ -31,6 +33,8 @@ private:
 
   Stream chooseStream();
   int64_t mostThinRows() const;
+  /// At the start of the sum.
+  Dim addressOf(LoadOp load);
   Val pointerAt(LoadOp load, Val column);
 
   DotOp dot;

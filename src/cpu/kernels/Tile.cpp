@@ -1,6 +1,8 @@
 #include "cpu/kernels/Tile.h"
 
+#include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Instructions.h"
+#include "cpu/kernels/Int16Blocks.h"
 
 #include "llvm/IR/Module.h"
 
@@ -47,36 +49,93 @@ public:
         prefetchStride(code.argument(10)) {}
 
   void emit() {
-    Vals state(shape.rows * vectors, code.val(llvm::Constant::getNullValue(vector)));
-    llvm::append_values(state, strip.panels, prefetchStart);
-    state = code.loop(code.word(0), strip.taps, 1, state, [&](Val tap, ArrayRef<Val> before) {
-      Vals runs;
-      for (int64_t row : llvm::seq(shape.rows))
-        runs.push_back(code.load(
-            code.getPtrTy(), code.at(strip.rows, code.getPtrTy(), tap * target.tileRows + row)));
-      auto turns = [&](Val begin, Val end, int64_t steps, ArrayRef<Val> start) {
-        return code.loop(begin, end, steps, start,
-                         [&](Val k, ArrayRef<Val> now) { return turn(runs, k, steps, now); });
-      };
-      Val whole = strip.depth & -shape.turnSteps;
-      Vals after = turns(code.word(0), whole, shape.turnSteps, before);
-      return shape.turnSteps == 1 ? after : turns(whole, strip.depth, 1, after);
-    });
-    // Earlier passes are added last, so that rounding errors do not grow with the whole depth.
-    state.pop_back_n(2);
-    auto withEarlier = [&] {
-      Vals totals(state);
-      for (auto [number, total] : llvm::enumerate(totals))
-        total = total + code.load(vector, placeOfSum(number));
-      return totals;
-    };
-    Vals sums = code.choose(strip.continues, withEarlier, [&] { return state; });
-    for (auto [number, sum] : llvm::enumerate(sums))
-      code.store(sum, placeOfSum(number));
+    shape.multiplication == Int16Pairs ? sumBlocks() : sumTaps();
     code.CreateRetVoid();
   }
 
 private:
+  Vals noSums() {
+    return Vals(shape.rows * vectors, code.val(llvm::Constant::getNullValue(vector)));
+  }
+
+  Vals runsOf(Val tap) {
+    return llvm::map_to_vector<4>(llvm::seq(shape.rows), [&](int64_t row) {
+      return code.load(code.getPtrTy(),
+                       code.at(strip.rows, code.getPtrTy(), tap * target.tileRows + row));
+    });
+  }
+
+  Vals addRuns(ArrayRef<Val> runs, ArrayRef<Val> state) {
+    auto turns = [&](Val begin, Val end, int64_t steps, ArrayRef<Val> start) {
+      return code.loop(begin, end, steps, start,
+                       [&](Val k, ArrayRef<Val> now) { return turn(runs, k, steps, now); });
+    };
+    Val whole = strip.depth & -shape.turnSteps;
+    Vals after = turns(code.word(0), whole, shape.turnSteps, state);
+    // A block has whole turns.
+    return shape.turnSteps == 1 || shape.multiplication == Int16Pairs
+               ? after
+               : turns(whole, strip.depth, 1, after);
+  }
+
+  /// Earlier sums are added last, so that rounding errors do not grow with the whole depth.
+  void storeSums(Val continues, function_ref<Val(size_t number, Val earlier)> total) {
+    llvm::Type *type =
+        shape.multiplication == Int16Pairs ? vector->getWithNewType(code.getFloatTy()) : vector;
+    auto storeAll = [&](bool hasEarlier) {
+      for (size_t number : llvm::seq<size_t>(shape.rows * vectors)) {
+        Val place = placeOfSum(number);
+        code.store(total(number, hasEarlier ? code.load(type, place) : Val()), place);
+      }
+      return Vals();
+    };
+    code.choose(continues, [&] { return storeAll(true); }, [&] { return storeAll(false); });
+  }
+
+  void sumTaps() {
+    Vals state = noSums();
+    llvm::append_values(state, strip.panels, prefetchStart);
+    state = code.loop(code.word(0), strip.taps, 1, state,
+                      [&](Val tap, ArrayRef<Val> before) { return addRuns(runsOf(tap), before); });
+    storeSums(strip.continues, [&](size_t number, Val earlier) {
+      return earlier ? state[number] + earlier : state[number];
+    });
+  }
+
+  void sumBlocks() {
+    Vals places = runsOf(code.word(0));
+    llvm::append_values(places, strip.panels, prefetchStart);
+    code.loop(code.word(0), strip.taps, 1, places, [&](Val block, ArrayRef<Val> before) {
+      ArrayRef<Val> runs = before.drop_back(2);
+      Vals state = noSums();
+      llvm::append_range(state, before.take_back(2));
+      state = addRuns(runs, state);
+      Val scales = state.end()[-2];
+      Vals columnScales(vectors);
+      Val rowScale;
+      storeSums(strip.continues | (block > 0), [&](size_t number, Val earlier) {
+        auto [row, column] = std::div(static_cast<int64_t>(number), vectors);
+        if (row == 0)
+          columnScales[column] =
+              code.load(vector->getWithNewType(code.getFloatTy()), placeInLine(scales, column));
+        if (column == 0)
+          rowScale = code.load(code.getFloatTy(), code.atFloat(runs[row], strip.depth));
+        Val sum = emitConvert(state[number], DType::I32, DType::F32) * columnScales[column];
+        return earlier ? fma(sum, rowScale, earlier) : sum * rowScale;
+      });
+      Vals after = llvm::map_to_vector<4>(
+          runs, [&](Val run) { return code.atFloat(run, strip.depth + panelWidth); });
+      llvm::append_values(after, code.atFloat(scales, code.word(panelWidth)), state.back());
+      return after;
+    });
+  }
+
+  /// Where the words of one of a row's registers lie, given the first panel's line.
+  Val placeInLine(Val line, int64_t number) {
+    auto [panel, column] = std::div(number * target.floatsInRegister, panelWidth);
+    return code.atFloat(line, strip.panelStride * panel + column);
+  }
+
   Val placeOfSum(size_t number) {
     auto [row, column] = std::div(static_cast<int64_t>(number), vectors);
     return code.atFloat(strip.sums, strip.sumStride * row + column * target.floatsInRegister);
@@ -107,12 +166,8 @@ private:
         return inHalves ? widened(words, half, isSigned) : words;
       };
       Vals right;
-      for (int64_t column = 0; column < vectors * target.floatsInRegister;
-           column += target.floatsInRegister)
-        right.push_back(load(
-            vector,
-            code.atFloat(panels, strip.panelStride * (column / panelWidth) + column % panelWidth),
-            true));
+      for (int64_t column : llvm::seq(vectors))
+        right.push_back(load(vector, placeInLine(panels, column), true));
       for (int64_t row : llvm::seq(shape.rows)) {
         Val left = load(word, code.atFloat(runs[row], k), false);
         for (int64_t column : llvm::seq(vectors))
@@ -146,6 +201,7 @@ private:
       return addPairProducts(sums, pairs, pairs.like(1));
     }
     case WidenedBytes:
+    case Int16Pairs:
       return addPairProducts(sums, left, right);
     }
     llvm_unreachable("no other multiplication");
@@ -166,7 +222,7 @@ private:
 };
 
 llvm::Function *tileFunction(Workshop &workshop, const TileShape &shape) {
-  constexpr const char *names[] = {"f32", "i8", "i7", "i16"};
+  constexpr const char *names[] = {"f32", "i8", "i7", "i8wide", "i16"};
   std::string name =
       format("tile.{0}.{1}x{2}.steps{3}.fetch{4}", names[static_cast<int>(shape.multiplication)],
              shape.rows, shape.panels * panelWidth, shape.turnSteps, shape.fetchedPanels);
@@ -192,10 +248,10 @@ Sizes partSizes(Dim total, int64_t whole) {
 
 Multiplication multiplicationOf(DotOp dot, const Target &target) {
   if (isFloat(dtypeOf(dot)))
-    return Floats;
+    return multipliesInt16(dot, target) ? Int16Pairs : Floats;
   if (!target.byteProducts.empty())
     return Bytes;
-  return target.isX86() && dot->hasAttr(sevenBitsAttribute) ? BytePairs : WidenedBytes;
+  return target.isX86() && dot.getSevenBits() ? BytePairs : WidenedBytes;
 }
 
 Tiles::Tiles(Workshop &workshop, Dim rows, Dim columns, Multiplication multiplication)
@@ -244,8 +300,10 @@ Val Tiles::choose(Val height, Val count, int64_t fetchedPanels) {
 Val Tiles::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels) {
   const Target &target = workshop.target;
   TileShape shape{target.tileRows, tilePanels, fetchedPanels, multiplication};
-  // On AArch64, LLVM would spill the sums.
-  if (!target.isX86() || multiplication != Floats || heights().front() != shape.rows)
+  // On AArch64, and where products and sums are separate instructions, LLVM would spill the sums.
+  bool isFused =
+      multiplication == Floats || (multiplication == Int16Pairs && !target.byteProducts.empty());
+  if (!target.isX86() || !isFused || heights().front() != shape.rows)
     return function;
   Val whole = function.code().val(tileFunction(workshop, shape));
   shape.turnSteps = llvm::bit_floor<uint64_t>(turnProducts * target.floatsInRegister /

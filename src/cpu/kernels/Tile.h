@@ -7,6 +7,8 @@ namespace tenon::cpu {
 
 /// The most columns of a block of sums.
 inline constexpr int64_t blockColumns = 64;
+/// The weights of one pass (144 KB), the next pass's and the block's rows fit in 512 KB of L2.
+inline constexpr int64_t mostPassDepth = 576;
 inline constexpr int64_t panelRowBytes = panelWidth * sizeof(float);
 
 /// Up to `Target::tileRows` rows of a block. Operands are counted in words: a float, or four bytes.
@@ -46,6 +48,8 @@ enum class Multiplication : uint8_t {
   BytePairs,
   /// The even bytes and then the odd ones, as 16 bits.
   WidenedBytes,
+  /// Two 16-bit integers. Each tap is one of `Int16Blocks`, and the rows are given for the first.
+  Int16Pairs,
 };
 
 Multiplication multiplicationOf(DotOp dot, const Target &target);

@@ -3,6 +3,7 @@
 /// with a NaN, an infinity or an outlier is computed directly, so that this stays in its windows.
 
 #include "cpu/kernels/BodyEmitter.h"
+#include "cpu/kernels/Int16Gemm.h"
 #include "cpu/kernels/Kernels.h"
 #include "cpu/kernels/Tile.h"
 #include "cpu/kernels/WinogradTransforms.h"
@@ -29,15 +30,16 @@ public:
         side(dot.getMethod() == Method::Winograd2 ? 2 : 4), points((side + 2) * (side + 2)),
         channels(dot.getExtents()[2].offset()), filters(shape[3].offset()),
         grid{shape[0], ceilDiv(shape[1], side), ceilDiv(shape[2], side)},
-        tiles(workshop, product(grid), filters, Multiplication::Floats),
+        tiles(workshop, product(grid), filters, multiplicationOf(dot, workshop.target)),
         stripRows(workshop.target.tileRows),
         pointWeights(ceilDiv(filters, panelWidth).offset() * panelWidth * channels) {}
 
   Launch emit() {
-    int64_t weightBytes = points * pointWeights * int64_t{sizeof(float)};
+    bool isInt16 = multipliesInt16(dot, workshop.target);
+    int64_t weightBytes = points * pointWeights * bytesOf(isInt16 ? DType::I16 : DType::F32);
     int64_t mostStrips =
         weightBytes <= nearWeightBytes ? stripsForNearWeights : stripsForFarWeights;
-    prepareMemory(mostStrips * stripRows, weightBytes);
+    prepareMemory(mostStrips * stripRows, isInt16);
 
     // Threads share the filters of a block only if it is the one block, as each repeats the inputs.
     Dim threads = workshop.threads;
@@ -66,23 +68,28 @@ public:
   }
 
 private:
-  void prepareMemory(int64_t mostTiles, int64_t weightBytes) {
+  void prepareMemory(int64_t mostTiles, bool isInt16) {
     // One more line keeps the points of a tile out of each other's cache sets.
-    inputStride = mostTiles * channels + panelWidth;
+    inputStride = (isInt16 ? 1 : mostTiles) * channels + panelWidth;
     sumStride = mostTiles * blockColumns + panelWidth;
     inputs = body.scratch(points * inputStride * int64_t{sizeof(float)});
     sums = body.scratch(points * sumStride * int64_t{sizeof(float)});
-    pointers = code.stackArray(code.getPtrTy(), stripRows);
+    pointers = code.stackArray(code.getPtrTy(), isInt16 ? points : stripRows);
     patches = code.stackArray(code.getPtrTy(), mostTiles * points);
     areUsable = code.stackArray(code.getInt8Ty(), mostTiles);
     results = code.stackArray(code.getFloatTy(), side * side * blockColumns);
     mlir::Operation *panels = storedConstantOf(rightFactorOf(dot).getInput());
-    weights = task.capture(std::make_shared<DerivedWeight>(
-        weightBytes,
-        [panels, depth = channels, tile = side] {
-          return transformWeights(evaluateOp(panels, {}), depth, tile);
-        },
-        panels, side));
+    auto transform = [panels, depth = channels, tile = side] {
+      return transformWeights(evaluateOp(panels, {}), depth, tile);
+    };
+    if (!isInt16) {
+      weights = task.capture(std::make_shared<DerivedWeight>(
+          points * pointWeights * int64_t{sizeof(float)}, transform, panels, side));
+      return;
+    }
+    pointRows = mostTiles + 1;
+    int16.emplace(body, workshop, tiles, channels, 1, points * pointRows);
+    weights = task.capture(int16->weightOf(points * pointWeights, transform, panels, side));
   }
 
   /// Sets the image's index, and gives the tile's number in the block and its first row and column.
@@ -109,7 +116,7 @@ private:
       for (int64_t x : llvm::seq(side + 2)) {
         Val isUsed = hasRow & reach(1, left + x);
         code.store(
-            select(isUsed, body.pointerTo(leftFactorOf(dot), channels), body.zeros(channels)),
+            select(isUsed, body.pointerTo(leftFactorOf(dot), channels), body.filled(channels, 0)),
             code.at(patchOf(tile), code.getPtrTy(), y * (side + 2) + x));
       }
     });
@@ -118,8 +125,15 @@ private:
       for (Val x : witnessesAlong(1, left))
         witnesses.push_back(y * (side + 2) + x);
     callInputTransform(workshop, side, patchOf(tile), witnesses, code.word(channels),
-                       code.atFloat(inputs, tile * channels), code.word(inputStride),
-                       code.at(areUsable, code.getInt8Ty(), tile));
+                       int16 ? inputs : code.atFloat(inputs, tile * channels),
+                       code.word(inputStride), code.at(areUsable, code.getInt8Ty(), tile));
+    if (!int16)
+      return;
+    code.loop(code.word(0), code.word(points), 1, [&](Val point) {
+      code.store(code.atFloat(inputs, point * inputStride),
+                 code.at(pointers, code.getPtrTy(), point));
+    });
+    int16->roundRows(pointers, code.word(0), tile, code.word(points), pointRows);
   }
 
   Val patchOf(Val tile) { return code.at(patches, code.getPtrTy(), tile * points); }
@@ -133,12 +147,20 @@ private:
 
   void multiply(Val firstColumn, Val endColumn, Val upcomingColumn) {
     auto panelsAt = [&](Val point, Val column) {
-      return code.atFloat(weights, point * pointWeights + column * channels);
+      int64_t lines = int16 ? int16->panelStride().offset() / panelWidth : channels;
+      return code.atFloat(weights, (point * (pointWeights / channels) + column) * lines);
     };
     Val strips = ceilQuotient(endTile - firstTile, stripRows);
     code.loop(code.word(0), code.word(points), 1, [&](Val point) {
       Val next = select(point + 1 < points, panelsAt(point + 1, firstColumn),
                         panelsAt(code.word(0), upcomingColumn));
+      auto sumsOf = [&](Val tile) {
+        return code.atFloat(sums, point * sumStride + tile * blockColumns);
+      };
+      if (int16)
+        return int16->multiply({point * pointRows, endTile - firstTile, endColumn - firstColumn,
+                                panelsAt(point, firstColumn), next, code.word(blockColumns)},
+                               sumsOf, nullptr);
       Prefetch prefetch =
           tiles.share(next, panelRowBytes, code.word(channels * panelRowBytes), strips);
       code.loop(code.word(0), strips, 1, [&](Val strip) {
@@ -147,10 +169,8 @@ private:
           code.store(code.atFloat(inputs, point * inputStride + (first + row) * channels),
                      code.at(pointers, code.getPtrTy(), code.word(row)));
         tiles.emit({pointers, code.word(1), code.word(channels), panelsAt(point, firstColumn),
-                    code.word(channels * panelWidth),
-                    code.atFloat(sums, point * sumStride + first * blockColumns),
-                    code.word(blockColumns), code.val(code.getFalse()), end - first,
-                    endColumn - firstColumn},
+                    code.word(channels * panelWidth), sumsOf(first), code.word(blockColumns),
+                    code.val(code.getFalse()), end - first, endColumn - firstColumn},
                    strip, prefetch);
       });
     });
@@ -199,6 +219,9 @@ private:
   Val weights, inputs, sums;
   int64_t pointWeights, inputStride = 0, sumStride = 0;
   Val pointers;
+  /// With this, `inputs` holds one tile on its way to rows of integers, `pointRows` for a point.
+  std::optional<Int16Gemm> int16;
+  int64_t pointRows = 0;
   /// For each tile of the block: where its inputs lie, and whether its points may be used.
   Val patches, areUsable;
   Val results;

@@ -86,12 +86,6 @@ Val noFloats(Code &code, int64_t lanes) {
   return code.val(llvm::ConstantFP::getZero(code.getFloatTy())).spread(lanes);
 }
 
-Val sumLanes(Val floats) {
-  llvm::CallInst *sum = floats.code().CreateFAddReduce(noFloats(floats.code(), 1), floats);
-  sum->setHasAllowReassoc(true);
-  return floats.code().val(sum);
-}
-
 } // namespace
 
 Array transformWeights(const Array &panels, int64_t channels, int64_t tile) {

@@ -30,20 +30,23 @@ template <typename Op> static Op expect(mlir::Value value) {
                       Op::getOperationName());
 }
 
-static bool isZero(mlir::Value factor) {
+static std::optional<uint8_t> fillOf(mlir::Value factor) {
   std::optional<Array> value = constantOf(factor);
-  return value && value->real(0) == 0;
+  if (!value || (value->dtype() != DType::U8 && value->real(0) != 0))
+    return std::nullopt;
+  return static_cast<uint8_t>(value->real(0));
 }
 
 GuardedLoad leftFactorOf(DotOp dot) {
   mlir::Value factor = yieldedBy(dot.getBody())[0];
-  if (isZero(factor))
-    return {{}, 0};
+  if (std::optional<uint8_t> fill = fillOf(factor))
+    return {{}, 0, *fill};
   auto choice = factor.getDefiningOp<IfOp>();
-  if (!choice || !isZero(yieldedBy(choice.getOtherwise())[0]))
+  std::optional<uint8_t> fill = choice ? fillOf(yieldedBy(choice.getOtherwise())[0]) : std::nullopt;
+  if (!fill)
     return {expect<LoadOp>(factor), 1};
   return {expect<LoadOp>(yieldedBy(choice.getThen())[0]),
-          expect<FromDimsOp>(choice.getCondition()).getValues().front()};
+          expect<FromDimsOp>(choice.getCondition()).getValues().front(), *fill};
 }
 
 static LoadOp firstLoadOf(mlir::Value scalar) {

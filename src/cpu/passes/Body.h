@@ -13,11 +13,13 @@ mlir::Operation *kernelOf(mlir::Operation *op);
 /// The `tn.dot` of a contraction, or null for any other op.
 DotOp dotOf(mlir::Operation *kernel);
 
-/// The left factor of a `tn.dot`: what `load` reads where `guard` is 1, and elsewhere 0.
+/// The left factor of a `tn.dot`: what `load` reads where `guard` is 1, and elsewhere `fill`.
 struct GuardedLoad {
   /// Null if the guard is 0.
   LoadOp load;
   Dim guard;
+  /// 0, or the zero point of bytes.
+  uint8_t fill = 0;
 };
 GuardedLoad leftFactorOf(DotOp dot);
 /// The load of the right factor, or of its codes.

@@ -11,6 +11,8 @@ constexpr int64_t fewestChannels = 32;
 /// The multiplications that take as long as reading a weight from memory, on two cores: between 14
 /// on Zen 5 and 26 on Ice Lake.
 constexpr double costOfWeight = 20;
+/// The same in 16 bits, on Zen 5.
+constexpr double costOfInt16Weight = 26;
 /// The same for transforming one value of a tile, in or out.
 constexpr double costOfTransform = 10;
 /// The side that a dynamic image is taken to have, times its channels. Networks halve the one as
@@ -24,7 +26,7 @@ bool isEligible(GenerateOp kernel, DotOp dot) {
       extents.size() != 3 || extents[0] != 3 || extents[1] != 3 ||
       !Matrices(kernel).batch.indices.empty() || !storedConstantOf(rightFactorOf(dot).getInput()))
     return false;
-  auto [load, guard] = leftFactorOf(dot);
+  auto [load, guard, fill] = leftFactorOf(dot);
   int64_t channels = extents[2].offset();
   if (!load || channels % panelWidth != 0 ||
       std::min(channels, shapeOf(kernel)[3].offset()) < fewestChannels)
@@ -50,7 +52,9 @@ double estimateTime(GenerateOp kernel, DotOp dot, int64_t tile) {
                        static_cast<double>(tile));
   auto points = static_cast<double>((tile + 2) * (tile + 2));
   double transforms = tile == 1 ? 0 : tiles * (channels + filters) * costOfTransform;
-  return points * (channels * filters * std::max(tiles, costOfWeight) + transforms);
+  bool isInt16 = kernel->getParentOfType<mlir::func::FuncOp>()->hasAttr(keptInF32Attribute);
+  double fewestTiles = isInt16 ? costOfInt16Weight : costOfWeight;
+  return points * (channels * filters * std::max(tiles, fewestTiles) + transforms);
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 /// Ops are taken from last to first. By then all that reads an op is loads in kernels, so the op
 /// either builds its element in place of each load, or becomes a kernel itself.
 
+#include "core/Quantization.h"
 #include "core/builder/Builder.h"
 #include "cpu/passes/AssembleConcats.h"
 #include "cpu/passes/Body.h"
@@ -27,6 +28,21 @@ constexpr int64_t largestIndexComplexity = 120;
 bool isView(mlir::Operation *op) {
   return isa<IotaOp, FromDimsOp>(op) ||
          (op->hasTrait<traits::MovesData>() && !isa<PadOp, ConcatOp>(op));
+}
+
+/// Whether `op` turns computed bytes into wider numbers by a few steps with constants. Repeating
+/// those wherever they are read costs less than storing four times the bytes.
+bool dequantizes(mlir::Operation *op, int steps = 4) {
+  auto map = dyn_cast_or_null<MapOp>(op);
+  if (!map || steps == 0)
+    return false;
+  mlir::Value input = map.getOperand(0);
+  if (map.getFunction() == Function::Convert && isByte(dtypeOf(input)))
+    return bytesOf(dtypeOf(map)) > 1;
+  return llvm::is_contained({Function::Convert, Function::Sub, Function::Mul}, map.getFunction()) &&
+         llvm::all_of(map.getInputs().drop_front(),
+                      [](mlir::Value x) { return tensorOf(x).uniformValue().has_value(); }) &&
+         dequantizes(input.getDefiningOp(), steps - 1);
 }
 
 bool isReduction(mlir::Operation *op) {
@@ -165,14 +181,17 @@ private:
     return source.buildElement(load.getIndex());
   }
 
-  /// One kernel for all of it would have to copy the result of a contraction.
+  /// One kernel for all of it would have to copy the result of a contraction. On bytes that a
+  /// contraction reads, it would spend its time choosing the part.
   bool staysConcat(mlir::Operation *op) const {
     auto isContraction = [&](mlir::Value part) {
       return part.hasOneUse() && part.getParentBlock() == op->getBlock() &&
              epilogues.lookup(part.getDefiningOp()) != 0;
     };
+    auto isFactor = [](mlir::Operation *user) { return user->getParentOfType<DotOp>(); };
     return isa<ConcatOp>(op) && !fusesOnlyViews &&
-           llvm::any_of(cast<ConcatOp>(op).getParts(), isContraction);
+           (llvm::any_of(cast<ConcatOp>(op).getParts(), isContraction) ||
+            (isByte(dtypeOf(op->getResult(0))) && llvm::any_of(op->getUsers(), isFactor)));
   }
 
   void inlineConstant(mlir::Value value) {
@@ -208,6 +227,8 @@ private:
   bool shouldInline(mlir::Operation *op, ArrayRef<LoadOp> loads) {
     if (fusesOnlyViews)
       return false;
+    if (dequantizes(op))
+      return llvm::none_of(loads, [](LoadOp load) { return load->getParentOfType<DotOp>(); });
     mlir::Operation *kernel = kernelOf(loads.front());
     auto fits = [&](LoadOp load) {
       return kernelOf(load) == kernel && !load->getParentOfType<DotOp>();

@@ -2,6 +2,7 @@
 /// ab, less p times that of b, less q times that of a - p. All of it is exact, or wraps alike.
 
 #include "core/builder/Builder.h"
+#include "cpu/passes/ConvolutionLayouts.h"
 #include "cpu/passes/Packing.h"
 #include "cpu/passes/Passes.h"
 #include "interpreter/Interpreter.h"
@@ -125,8 +126,7 @@ bool hasSevenBits(mlir::Value bytes) {
 
 Tensor byteDot(ArrayRef<Dim> extents, bool isSevenBit, function_ref<Tensors(Index)> factors) {
   Tensor sum = dot(Method::Packed, extents, factors);
-  if (mlir::Operation *op = valueOf(sum).getDefiningOp(); isSevenBit)
-    op->setAttr(sevenBitsAttribute, mlir::UnitAttr::get(op->getContext()));
+  valueOf(sum).getDefiningOp<DotOp>().setSevenBits(isSevenBit);
   return sum;
 }
 
@@ -144,9 +144,9 @@ Tensor correct(const Centred &left, const Centred &right, ArrayRef<int64_t> dept
     rows = multiply(full(column, 1, DType::I8)) - left.zero * convert(fromDim(depth), DType::I32);
   }
   Tensor sums = multiply(right.bytes);
-  // The broadcasts keep each product in the kernel's epilogue.
+  // A broadcast keeps a product in the kernel's epilogue. One of constants is precomputed instead.
   if (left.zero.uniformValue() != 0.0)
-    sums = sums - broadcastTo(left.zero, sums.shape()) *
+    sums = sums - (left.zero.uniformValue() ? left.zero : broadcastTo(left.zero, sums.shape())) *
                       reduce(Function::Add, convert(right.bytes, DType::I32), depthAxes);
   return rows ? sums - broadcastTo(right.zero, sums.shape()) * rows : sums;
 }
@@ -171,7 +171,7 @@ Tensor lower(MatmulOp op, const Centred &left, const Centred &right) {
   });
 }
 
-/// Groups are too narrow for words of bytes. But a sum of so few products is exact in f32.
+/// Where bytes have no kernel: a sum of so few products is exact in f32.
 Tensor lowerToFloats(ConvolutionOp op, const Centred &left, const Centred &right) {
   constexpr int64_t mostTerms = (1 << 24) / (UINT8_MAX * UINT8_MAX);
   if (!left.isZeroByte || !right.isZeroByte ||
@@ -184,34 +184,98 @@ Tensor lowerToFloats(ConvolutionOp op, const Centred &left, const Centred &right
                  DType::I32);
 }
 
+/// The input of a convolution, whose padding holds the zero point.
+class PaddedBytes {
+public:
+  PaddedBytes(ConvolutionOp op, const Centred &input, Dim moreChannels)
+      : op(op), fill(input.zero.uniformValue()), bytes(input.bytes) {
+    Dims high(bytes.rank(), 0);
+    high.back() = moreChannels;
+    Tensor zero = convert(reshape(input.zero, {}), DType::U8);
+    bytes = fill ? pad(bytes, Dims(high.size(), 0), high, zero)
+                 : padInput(op, bytes, zero, moreChannels);
+  }
+
+  Tensor at(Index position, Index tap, Dim channel) {
+    if (fill)
+      return op.buildInput(bytes, position, tap, channel, *fill);
+    Dims source = {position.front()};
+    for (auto [axis, offset] : llvm::enumerate(tap))
+      source.push_back(position[axis + 1] * op.getStrides()[axis] +
+                       offset * op.getDilations()[axis]);
+    return bytes.at(joined(source, channel));
+  }
+
+private:
+  ConvolutionOp op;
+  /// A zero point that is known only at run time has to be written out.
+  std::optional<double> fill;
+  Tensor bytes;
+};
+
+Tensor multiplyDepthwise(ConvolutionOp op, PaddedBytes &input, Tensor weights) {
+  Dims extents = weights.shape();
+  extents.truncate(op.getStrides().size());
+  Tensor filters = reshape(weights, joined(extents, weights.dim(-1)));
+  return generateUnchecked(shapeOf(op), [&](Index index) {
+    return dot(Method::Lanewise, extents, [&](Index k) -> Tensors {
+      return {input.at(index, k, index.back()), filters.at(joined(k, index.back()))};
+    });
+  });
+}
+
+Tensor multiplyRuns(ConvolutionOp op, const MergedTaps &input, Tensor weights) {
+  Tensor panels = pack(input.matrixOf(weights));
+  return generateUnchecked(joined(shapeOf(op).drop_back(), weights.dim(-1)), [&](Index index) {
+    return byteDot(input.extents(), hasSevenBits(valueOf(weights)), [&](Index k) -> Tensors {
+      return {input.at(index, k),
+              loadPacked(panels, {}, linearize(k, input.extents()), index.back())};
+    });
+  });
+}
+
+Tensor multiplyTaps(ConvolutionOp op, PaddedBytes &input, Tensor weights) {
+  bool isSevenBit = hasSevenBits(valueOf(weights));
+  int64_t groups = op.getGroups();
+  Dims high(weights.rank(), 0);
+  high.end()[-2] = mod(-weights.dim(-2), elementsInWord(DType::U8));
+  weights = pad(weights, Dims(high.size(), 0), high, scalar(0, DType::I8));
+  Dims extents = weights.shape();
+  Dims shape = joined(shapeOf(op).drop_back(), extents.pop_back_val());
+  Dim filters = floorDiv(shape.back(), groups);
+  Tensor panels = pack(moveAxis(reshape(weights, {product(extents), groups, filters}), 1, 0));
+  Dims grouped = groups == 1 ? shape : joined(shapeOf(op).drop_back(), {groups, filters});
+  Tensor sums = generateUnchecked(grouped, [&](Index index) {
+    Dim group = groups == 1 ? 0 : index[index.size() - 2];
+    return byteDot(extents, isSevenBit, [&](Index k) -> Tensors {
+      return {input.at(index, k.drop_back(), group * extents.back() + k.back()),
+              loadPacked(panels, group, linearize(k, extents), index.back())};
+    });
+  });
+  return reshape(sums, shape);
+}
+
 Tensor lower(ConvolutionOp op, const Centred &left, const Centred &right) {
-  int64_t rank = right.bytes.rank();
-  if (op.getGroups() != 1)
-    return lowerToFloats(op, left, right);
   if (!typeOf(op.getWeights()).getSizes() || right.bytes.count() == 0 || left.zero.count() != 1 ||
       !left.isZeroByte || right.zero.count() != right.zero.dim(-1))
     return {};
+  Layout layout = layoutOf(op, DType::U8);
   Dim moreChannels = mod(-right.bytes.dim(-2), elementsInWord(DType::U8));
-  Tensor input = padInput(op, left.bytes, convert(reshape(left.zero, {}), DType::U8), moreChannels);
-  Dims low(rank, 0);
-  Dims high = low;
-  high[rank - 2] = moreChannels;
-  return correct(left, right, llvm::to_vector(llvm::seq(rank - 1)), [&](Tensor weights) {
-    bool isSevenBit = hasSevenBits(valueOf(weights));
-    weights = pad(weights, low, high, scalar(0, DType::I8));
-    Dims extents = weights.shape();
-    Dim filters = extents.pop_back_val();
-    Tensor panels = pack(reshape(weights, {product(extents), filters}));
-    return generateUnchecked(joined(shapeOf(op).drop_back(), filters), [&](Index index) {
-      return byteDot(extents, isSevenBit, [&](Index k) -> Tensors {
-        Dims source = {index.front()};
-        for (auto [axis, tap] : llvm::enumerate(k.drop_back()))
-          source.push_back(index[axis + 1] * op.getStrides()[axis] + tap * op.getDilations()[axis]);
-        return {input.at(joined(source, k.back())),
-                loadPacked(panels, {}, linearize(k, extents), index.back())};
-      });
-    });
-  });
+  // The channels of a group must fill words, and each group would need its own sums of the input.
+  if (op.getGroups() != 1 && (right.zero.uniformValue() != 0.0 || layout == Layout::Loops ||
+                              (layout == Layout::Taps && moreChannels != 0)))
+    return lowerToFloats(op, left, right);
+
+  auto depthAxes = llvm::to_vector(llvm::seq(right.bytes.rank() - 1));
+  if (layout == Layout::MergedTaps) {
+    MergedTaps input(op, left.bytes, convert(reshape(left.zero, {}), DType::U8));
+    return correct(left, right, depthAxes,
+                   [&](Tensor weights) { return multiplyRuns(op, input, weights); });
+  }
+  PaddedBytes input(op, left, layout == Layout::Depthwise ? 0 : moreChannels);
+  auto multiply = layout == Layout::Depthwise ? multiplyDepthwise : multiplyTaps;
+  return correct(left, right, depthAxes,
+                 [&](Tensor weights) { return multiply(op, input, weights); });
 }
 
 } // namespace

@@ -1,4 +1,5 @@
 #include "core/builder/Builder.h"
+#include "cpu/passes/ConvolutionLayouts.h"
 #include "cpu/passes/Packing.h"
 #include "cpu/passes/Passes.h"
 #include "interpreter/Interpreter.h"
@@ -10,14 +11,6 @@
 
 namespace tenon::cpu {
 namespace {
-
-/// With fewer filters in a group, most of a panel is padding, and a plain loop nest is faster.
-constexpr int64_t fewestGroupFilters = 4;
-/// With fewer channels, a tap is too short a run of multiplications to pay for its addresses.
-constexpr int64_t fewestTapChannels = 16;
-
-/// The taps of a row are unrolled.
-constexpr int64_t longestDepthwiseRow = 32;
 
 /// The order of axes in which the only reader of `op` wants them, if that keeps the columns last.
 /// A kernel writes its rows wherever they belong, which spares attention a copy.
@@ -98,29 +91,13 @@ Tensor lower(GatherOp op, const Weights::Reader &weight) {
   });
 }
 
-/// For few channels: the taps along the last spatial axis lie side by side in an input that has its
-/// padding written out, and so they are one run.
 Tensor lowerWithMergedTaps(ConvolutionOp op, Tensor input, Tensor weights) {
-  size_t spatial = op.getStrides().size();
-  Tensor padded = padInput(op, input, scalar(0, DType::F32), 0);
-  Dim channels = input.dim(-1);
-  Dims rowShape = padded.shape();
-  rowShape.pop_back();
-  rowShape.back() = rowShape.back() * channels;
-  Tensor rows = reshape(padded, rowShape);
-
-  Dims extents = weights.shape();
-  extents.truncate(spatial);
-  extents.back() = extents.back() * channels;
-  Tensor panels = pack(reshape(weights, {product(extents), weights.dim(-1)}));
+  MergedTaps runs(op, input, scalar(0, DType::F32));
+  Tensor panels = pack(runs.matrixOf(weights));
   return generateUnchecked(shapeOf(op), [&](Index index) {
-    return dot(Method::Packed, extents, [&](Index k) -> Tensors {
-      Dims source = {index.front()};
-      for (size_t axis : llvm::seq(spatial))
-        source.push_back(index[axis + 1] * op.getStrides()[axis] *
-                             (axis + 1 == spatial ? channels : 1) +
-                         k[axis] * op.getDilations()[axis]);
-      return {rows.at(source), loadPacked(panels, {}, linearize(k, extents), index.back())};
+    return dot(Method::Packed, runs.extents(), [&](Index k) -> Tensors {
+      return {runs.at(index, k),
+              loadPacked(panels, {}, linearize(k, runs.extents()), index.back())};
     });
   });
 }
@@ -138,25 +115,20 @@ Tensor lowerDepthwise(ConvolutionOp op, Tensor input, Tensor weights) {
 
 /// Returns nothing for a convolution that is better left to a loop nest.
 Tensor lower(ConvolutionOp op) {
-  std::optional<Sizes> sizes = typeOf(op.getWeights()).getSizes();
-  int64_t groups = op.getGroups();
-  if (!sizes || llvm::is_contained(*sizes, 0))
-    return {};
-  bool isDepthwise = groups >= fewestGroupFilters && sizes->back() == groups && sizes->size() > 2 &&
-                     sizes->end()[-2] == 1 && sizes->end()[-3] <= longestDepthwiseRow;
-  if (!isDepthwise && groups > 1 && sizes->back() / groups < fewestGroupFilters)
+  Layout layout = layoutOf(op, DType::F32);
+  if (layout == Layout::Loops)
     return {};
   Tensor input = convert(tensorOf(op.getInput()), DType::F32);
   Tensor weights = convert(tensorOf(op.getWeights()), DType::F32);
-  if (isDepthwise)
+  if (layout == Layout::Depthwise)
     return lowerDepthwise(op, input, weights);
-  int64_t filters = sizes->pop_back_val() / groups;
-  int64_t channels = sizes->back();
-  if (groups == 1 && channels < fewestTapChannels && sizes->size() > 1 &&
-      op.getDilations().back() == 1)
+  if (layout == Layout::MergedTaps)
     return lowerWithMergedTaps(op, input, weights);
 
-  Dims extents(sizes->begin(), sizes->end());
+  int64_t groups = op.getGroups();
+  Dims extents = weights.shape();
+  Dim filters = floorDiv(extents.pop_back_val(), groups);
+  Dim channels = extents.back();
   Tensor panels = pack(moveAxis(reshape(weights, {product(extents), groups, filters}), 1, 0));
   Dims shape = joined(shapeOf(op).drop_back(), {groups, filters});
   if (groups == 1)

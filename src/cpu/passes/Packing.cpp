@@ -91,16 +91,4 @@ Tensor PackedWeight::at(Dim depth, Dim column) const {
   return scales ? value * convert(load(scales, groupSize), DType::F32) : value;
 }
 
-Tensor padInput(ConvolutionOp op, Tensor input, Tensor value, Dim moreChannels) {
-  Dims low = joined(joined({0}, op.getLow()), {0});
-  Dims high(low.size(), 0);
-  for (int64_t axis : llvm::seq<int64_t>(std::ssize(op.getStrides()))) {
-    Dim reach = (shapeOf(op)[axis + 1] - 1) * op.getStrides()[axis] +
-                (shapeOf(op.getWeights())[axis] - 1) * op.getDilations()[axis] + 1;
-    high[axis + 1] = simplify(max(reach - low[axis + 1] - input.dim(axis + 1), 0));
-  }
-  high.back() = moreChannels;
-  return pad(input, low, high, value);
-}
-
 } // namespace tenon::cpu

@@ -35,7 +35,4 @@ private:
   bool isInNibbles = false;
 };
 
-/// `input` with the padding of `op` written out as `value`, and with `moreChannels` of that.
-Tensor padInput(ConvolutionOp op, Tensor input, Tensor value, Dim moreChannels);
-
 } // namespace tenon::cpu

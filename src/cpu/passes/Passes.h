@@ -9,9 +9,6 @@ namespace tenon::cpu {
 /// The right operand of a contraction is stored as `[panel, depth, panelWidth]`, for every target.
 inline constexpr int64_t panelWidth = 16;
 
-/// Marks a `tn.dot` of bytes in which any two products sum to at most 16 bits.
-inline constexpr llvm::StringLiteral sevenBitsAttribute = "tn.seven_bits";
-
 /// Writes matrix products and convolutions as `tn.generate` around a `tn.dot`. Weights are packed
 /// into panels by ordinary ops, which a later pass precomputes.
 void lowerContractions(mlir::func::FuncOp function);
@@ -33,12 +30,22 @@ void fuseViews(mlir::func::FuncOp function);
 /// its innermost loop is long.
 void shapeLoops(mlir::func::FuncOp function);
 
+/// The entries of a table with one for each byte.
+inline constexpr int64_t tableSize = 256;
+/// Makes a lookup of each costly function from one byte to another, such as a quantised activation.
+void tabulate(mlir::func::FuncOp function);
+
 /// Puts kernels of which each row needs only the same row of those before, as in attention and
 /// softmax, into a `tn.group`.
 void groupRows(mlir::func::FuncOp function);
 
 /// Marks the 3 x 3 convolutions that Winograd's algorithm should make faster.
 void chooseWinograd(mlir::func::FuncOp function);
+
+/// On a function whose products may take 16-bit operands: patterns for the nodes that may not.
+inline constexpr llvm::StringLiteral keptInF32Attribute = "tn.kept_in_f32";
+/// Marks the products that 16-bit operands should make faster, if the function allows those.
+void chooseInt16(mlir::func::FuncOp function);
 
 /// Adds copies so that whatever is returned, yielded, carried or updated in place has memory of its
 /// own: see `Ownership.h`.

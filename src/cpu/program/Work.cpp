@@ -1,5 +1,6 @@
 #include "cpu/program/Work.h"
 
+#include "cpu/kernels/Int16Blocks.h"
 #include "cpu/passes/Body.h"
 #include "cpu/passes/Ownership.h"
 #include "cpu/program/MemoryPlan.h"
@@ -43,7 +44,7 @@ Dim countRuns(mlir::Operation *op) {
   return runs;
 }
 
-Work workOf(mlir::Operation *kernel) {
+Work workOf(mlir::Operation *kernel, const Target &target) {
   mlir::Value result = kernel->getResult(0);
   Substitution lengths;
   for (mlir::BlockArgument input : kernel->getParentOfType<mlir::func::FuncOp>().getArguments())
@@ -58,6 +59,9 @@ Work workOf(mlir::Operation *kernel) {
   };
   kernel->walk([&](DotOp dot) {
     name(dot);
+    if (multipliesInt16(dot, target))
+      work.rounded.push_back(describe(dot.getLoc()));
+    work.arithmetic = !work.rounded.empty() ? "i16" : isFloat(dtypeOf(dot)) ? "f32" : "i8";
     work.flops = work.flops + 2 * countRuns(dot.getBody().front().getTerminator());
   });
   kernel->walk([&](MapOp op) { name(op); });
@@ -81,13 +85,13 @@ Work workOf(mlir::Operation *kernel) {
 
 } // namespace
 
-std::vector<Work> listWork(mlir::func::FuncOp function) {
+std::vector<Work> listWork(mlir::func::FuncOp function, const Target &target) {
   std::vector<Work> list;
   for (mlir::Operation *op : tensorOpsOf(function)) {
     if (!isKernel(op))
       continue;
     try {
-      list.push_back(workOf(op));
+      list.push_back(workOf(op, target));
     } catch (const DimOverflow &) {
       list.push_back({familyOf(op)});
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/ir/Ops.h"
+#include "cpu/Target.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -16,9 +17,13 @@ struct Work {
   Dim flops;
   /// What it reads and writes, each element counted once.
   Dim bytes;
+  /// The factors of its contractions, if it has any: `f32`, `i16` or `i8`.
+  StringRef arithmetic;
+  /// The nodes whose f32 factors it rounds.
+  SmallVector<std::string> rounded;
 };
 
 /// In the order of the numbers that the entry gives its kernels.
-std::vector<Work> listWork(mlir::func::FuncOp function);
+std::vector<Work> listWork(mlir::func::FuncOp function, const Target &target);
 
 } // namespace tenon::cpu

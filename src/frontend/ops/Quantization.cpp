@@ -1,5 +1,6 @@
 #include "frontend/ops/Quantization.h"
 
+#include "core/Quantization.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/NarrowTypes.h"
 #include "frontend/ops/Reductions.h"
@@ -39,10 +40,18 @@ Tensor centred(Tensor x, Tensor zeroPoint) {
 
 Tensor dequantize(Tensor x, Tensor scale, Tensor zeroPoint) {
   scale = widen(decodeNarrow(scale));
+  // A constant that is too low in rank to be a weight is folded, as a rule may need its value.
+  if (isByte(x.dtype()) && scale.dtype() == DType::F32 && (x.rank() >= 2 || !x.constant()) &&
+      (!zeroPoint || zeroPoint.dtype() == x.dtype()))
+    return dequantizeBytes(x, scale, zeroPoint ? zeroPoint : scalar(0, x.dtype()));
   return convert(centred(x, zeroPoint), scale.dtype()) * broadcastTo(scale, x.shape());
 }
 
-Tensor quantizeSteps(Tensor steps, Tensor zeroPoint, DType dtype, bool saturates) {
+Tensor quantize(Tensor x, Tensor scale, Tensor zeroPoint, DType dtype, bool saturates) {
+  if (isByte(dtype) && x.dtype() == DType::F32 && scale.dtype() == DType::F32 &&
+      (x.rank() >= 2 || !x.constant()) && (!zeroPoint || zeroPoint.dtype() == dtype))
+    return quantizeToBytes(x, scale, zeroPoint ? zeroPoint : scalar(0, dtype));
+  Tensor steps = scale.uniformValue() == 1.0 ? x : x / broadcastTo(scale, x.shape());
   bool isWhole = isInteger(dtype) || isNarrowInteger(dtype);
   steps = isWhole ? round(toReal(steps)) : toReal(steps);
   if (zeroPoint)
@@ -54,13 +63,17 @@ Tensor quantizeSteps(Tensor steps, Tensor zeroPoint, DType dtype, bool saturates
   return convertAny(steps, dtype, {.saturates = saturates});
 }
 
+Tensor quantizeSteps(Tensor steps, Tensor zeroPoint, DType dtype) {
+  return quantize(steps, scalar(1, steps.dtype()), zeroPoint, dtype);
+}
+
 Quantized quantizeDynamically(Tensor x) {
   Axes all = axisRange(0, x.rank());
   Tensor least = minimum(reshape(reduce(Function::Min, x, all), {}), 0);
   Tensor greatest = maximum(reshape(reduce(Function::Max, x, all), {}), 0);
   Tensor scale = where(equal(greatest, least), 1, (greatest - least) / 255);
   Tensor zeroPoint = quantizeSteps(-least / scale, {}, DType::U8);
-  return {quantizeSteps(x / scale, zeroPoint, DType::U8), scale, zeroPoint};
+  return {quantize(x, scale, zeroPoint, DType::U8), scale, zeroPoint};
 }
 
 Tensor unpackBits(Tensor words, int64_t width, Dim count) {

@@ -12,9 +12,10 @@ Tensor centred(Tensor x, Tensor zeroPoint);
 /// Has the dtype of `scale`, or f32 if that is narrower.
 Tensor dequantize(Tensor x, Tensor scale, Tensor zeroPoint);
 
-/// `steps`, a float that has been divided by its scale, rounded and moved into `dtype`. An integer
-/// type always saturates.
-Tensor quantizeSteps(Tensor steps, Tensor zeroPoint, DType dtype, bool saturates = true);
+/// `x / scale`, rounded and moved into `dtype`. An integer type always saturates.
+Tensor quantize(Tensor x, Tensor scale, Tensor zeroPoint, DType dtype, bool saturates = true);
+/// The same for values that have been divided by their scale.
+Tensor quantizeSteps(Tensor steps, Tensor zeroPoint, DType dtype);
 
 struct Quantized {
   Tensor values;

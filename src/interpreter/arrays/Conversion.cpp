@@ -73,4 +73,17 @@ Array convert(const Array &x, DType dtype) {
   return result;
 }
 
+static Array apply(Function function, const Array &x, const Array &parameter) {
+  return map(function, {x, broadcast(convert(parameter, DType::F32), x.shape())}, DType::F32);
+}
+
+Array quantize(const Array &x, const Array &scale, const Array &zero) {
+  Array steps = map(Function::Round, apply(Function::Div, x, scale), DType::F32);
+  return convert(apply(Function::Add, steps, zero), zero.dtype());
+}
+
+Array dequantize(const Array &codes, const Array &scale, const Array &zero) {
+  return apply(Function::Mul, apply(Function::Sub, convert(codes, DType::F32), zero), scale);
+}
+
 } // namespace tenon::arrays

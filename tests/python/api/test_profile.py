@@ -19,7 +19,7 @@ def layers(command):
 
 def test_a_profile_names_the_nodes_of_each_kernel(command, layers):
     lines = command(*layers, "--profile").stdout.splitlines()
-    assert any("GFLOP/s, and" in line for line in lines)
+    assert any("GFLOP/s in f32, and" in line for line in lines)
     (product,) = (line for line in lines if "[5, 48]" in line and "contraction" in line)
     assert r"dense\x1b[2J" in product
     assert product.endswith("+1")

@@ -128,7 +128,7 @@ def test_the_sums_of_a_tile_stay_in_registers(tmp_path, target, tile):
         assert not re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm", code)
 
 
-@pytest.mark.parametrize(("largest", "tile"), [(64, "i7"), (65, "i16")])
+@pytest.mark.parametrize(("largest", "tile"), [(64, "i7"), (65, "i8wide")])
 def test_only_weights_of_seven_bits_are_not_widened(tmp_path, largest, tile):
     text = "(uint8[m, 96] x) => (y) { sums = MatMulInteger(x, w) y = Cast<to = 1>(sums) }"
     weights = np.resize(np.int8([-largest, 3, largest]), (96, 64))

@@ -2,8 +2,10 @@
 
 #include "frontend/ops/Quantization.h"
 
+#include "core/Quantization.h"
 #include "frontend/aten/Rules.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/NarrowTypes.h"
 #include "frontend/ops/Shapes.h"
 
 namespace tenon::aten {
@@ -20,10 +22,38 @@ struct Scheme {
     zeroPoint = call.has(2) ? aligned(convert(call[2], DType::I32)) : scalar(0, DType::I32);
   }
 
-  /// As `I32`. PyTorch multiplies by the inverse of the scale, which rounds unlike a division.
-  Tensor unboundedCodes() const {
+  /// PyTorch multiplies by the inverse of the scale, which rounds unlike a division.
+  Tensor steps() const {
     Tensor x = convert(call[0], DType::F32);
-    return quantizeSteps(x * broadcastTo(1 / scale, x.shape()), zeroPoint, DType::I32);
+    return x * broadcastTo(1 / scale, x.shape());
+  }
+
+  /// As `I32`.
+  Tensor unboundedCodes() const { return quantizeSteps(steps(), zeroPoint, DType::I32); }
+
+  /// The zero point as `dtype`, if that is a byte which is known to hold it.
+  Tensor zeroPointAs(DType dtype) const {
+    if (!isByte(dtype))
+      return {};
+    Tensor narrow = convert(zeroPoint, dtype);
+    return equal(convert(narrow, DType::I32), zeroPoint).uniformValue() == 1.0 ? narrow : Tensor();
+  }
+
+  Tensor codesAs(DType dtype) const {
+    Tensor zero = zeroPointAs(dtype);
+    std::optional<double> least = call.scalar(limits, DType::I32).uniformValue();
+    std::optional<double> greatest = call.scalar(limits + 1, DType::I32).uniformValue();
+    if (!zero || !least || !greatest)
+      return convert(codes(), dtype);
+    auto [lowest, highest] = integerRange(dtype);
+    if (*least < lowest || *greatest > highest)
+      return convert(codes(), dtype);
+    Tensor bounded = steps();
+    if (*least > lowest)
+      bounded = maximum(bounded, *least - convert(zero, DType::F32));
+    if (*greatest < highest)
+      bounded = minimum(bounded, *greatest - convert(zero, DType::F32));
+    return quantizeSteps(bounded, zero, dtype);
   }
 
   Tensor codes() const {
@@ -47,11 +77,13 @@ void addScheme(Rules &rules, StringRef name, bool isPerChannel) {
   };
   rules.add(overloadsOf("quantize"), Strides::Following, [=](const Call &call) {
     Scheme scheme(call, isPerChannel);
-    return convert(scheme.codes(), call.dtype(scheme.limits + 2));
+    return scheme.codesAs(call.dtype(scheme.limits + 2));
   });
   rules.add(overloadsOf("dequantize"), Strides::Following, [=](const Call &call) {
     Scheme scheme(call, isPerChannel);
-    Tensor values = dequantize(convert(call[0], DType::I32), scheme.scale, scheme.zeroPoint);
+    Tensor zero = scheme.zeroPointAs(call[0].dtype());
+    Tensor values = zero ? dequantize(call[0], scheme.scale, zero)
+                         : dequantize(convert(call[0], DType::I32), scheme.scale, scheme.zeroPoint);
     return convert(values, call.dtype(scheme.limits + 3, DType::F32));
   });
   auto fake = [=](const Call &call) -> Values {

@@ -19,7 +19,7 @@ Tensor realInput(const Node &node, size_t position) {
 
 /// `x` by the scale at `position`, and the zero point after it.
 Tensor quantizeBy(const Node &node, size_t position, Tensor x, DType dtype) {
-  return quantizeSteps(x / node.scalar(position), node.optionalScalar(position + 1), dtype);
+  return quantize(x, node.scalar(position), node.optionalScalar(position + 1), dtype);
 }
 
 /// As `quantizeBy`, but the zero point is added before the rounding, which decides ties otherwise.

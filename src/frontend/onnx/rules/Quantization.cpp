@@ -39,9 +39,8 @@ Tensor quantizeLinear(const Node &node) {
   check(!zeroPoint || zeroPoint.dtype() == dtype, "its zero point must have the result's type, {0}",
         dtype);
   DType precision = node.dtype("precision", isFloat(scale.dtype()) ? scale.dtype() : DType::F64);
-  Tensor steps =
-      convert(node[0], precision) / broadcastTo(convert(scale, precision), node[0].shape());
-  return quantizeSteps(steps, zeroPoint, dtype, node.flag("saturate", true));
+  return quantize(convert(node[0], precision), convert(scale, precision), zeroPoint, dtype,
+                  node.flag("saturate", true));
 }
 
 Tensor dequantizeLinear(const Node &node) {
@@ -72,8 +71,7 @@ Tensor integerConvolution(const Node &node, Tensor x, Tensor xZeroPoint, Tensor 
 /// Ends a QLinear op, whose inputs 6 and 7 are its result's scale and zero point.
 Tensor requantize(const Node &node, Tensor sums, Tensor leftScale, Tensor rightScale) {
   Tensor factor = widen(leftScale) * widen(rightScale) / widen(perRow(node[6]));
-  return quantizeSteps(convert(sums, DType::F64) * convert(factor, DType::F64), perRow(node[7]),
-                       node[7].dtype());
+  return quantizeSteps(convert(sums, factor.dtype()) * factor, perRow(node[7]), node[7].dtype());
 }
 
 } // namespace

@@ -1,0 +1,76 @@
+"""What `--precision 16` costs: its error against f32, and the nodes that cause most of it."""
+
+import heapq
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from tenon._arrays import Array
+from tenon.debug.engines import Engine
+from tenon.debug.graph import Part
+
+Results = Mapping[str, Array]
+
+
+def _errors(got: Results, exact: Results) -> Iterator[tuple[str, Array, Array]]:
+    """For each output of floats: its errors, and its values, where those are finite."""
+    for name, want in exact.items():
+        if "float" in want.dtype.name and got[name].shape == want.shape:
+            is_finite = np.isfinite(want)
+            values = want[is_finite].astype(np.float64)
+            errors = np.abs(got[name][is_finite].astype(np.float64) - values)
+            yield name, np.nan_to_num(errors, nan=np.inf, posinf=np.inf), values
+
+
+def describe_errors(got: Results, exact: Results) -> list[str]:
+    """A line for each output that differs, the worst first."""
+    shares = {
+        name: float(errors.max() / (np.abs(values).max() or 1))
+        for name, errors, values in _errors(got, exact)
+        if errors.any()
+    }
+    lines = [
+        f"{name} is off by {share:.1e} of its largest value"
+        for name, share in sorted(shares.items(), key=lambda item: -item[1])
+    ]
+    for name, want in exact.items():
+        if got[name].shape != want.shape:
+            lines.append(f"{name} has the shape {list(got[name].shape)}, not {list(want.shape)}")
+        elif "float" not in want.dtype.name and (count := (got[name] != want).sum()):
+            lines.append(f"{name} differs in {count} of {want.size} values")
+    return lines
+
+
+def _relative_error(got: Results, exact: Results) -> float:
+    """By norms, which vary less between roundings than the largest error does."""
+    norm = np.linalg.norm
+    pairs = ((norm(errors), norm(values) or 1) for _, errors, values in _errors(got, exact))
+    return float(max((error / size for error, size in pairs), default=0))
+
+
+def costliest_nodes(
+    engine: Engine,
+    part: Part,
+    exact: Results,
+    nodes: Sequence[str],
+    progress: Callable[[str], None],
+) -> Iterator[tuple[str, float]]:
+    """Of the `nodes` that are rounded, from the worst on: each with its error when it is rounded
+    alone, as a share of the whole. It halves the worst set until that is one node."""
+
+    def error_of(rounded: Sequence[str]) -> float:
+        progress(f"rounding {len(rounded)} of {len(nodes)} nodes")
+        others = (re.sub(r"(\W)", r"\\\1", node) for node in nodes if node not in rounded)
+        got = engine.run(part, flags=[f"--keep-f32={pattern}" for pattern in others])
+        return _relative_error(got, exact)
+
+    whole = error_of(nodes)
+    sets = [(-whole, nodes)]
+    while sets and sets[0][0] < 0:
+        error, worst = heapq.heappop(sets)
+        if len(worst) == 1:
+            yield worst[0], -error / whole
+            continue
+        for half in (worst[: len(worst) // 2], worst[len(worst) // 2 :]):
+            heapq.heappush(sets, (-error_of(half), half))
