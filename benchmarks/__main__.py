@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import cache, chart, scaling, shapes, speed, startup
-from benchmarks.catalog import ROWS
+from benchmarks.catalog import HEADLINE_ROWS, ROWS
 from benchmarks.engines import ENGINES
 from benchmarks.generation import memory, tokens, widths
 
@@ -37,7 +37,18 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--studies", nargs="*", choices=STUDIES, help="by default all, unless rows are named"
     )
-    parser.add_argument("--no-table", action="store_true", help="run only the studies")
+    parser.add_argument(
+        "--tables",
+        nargs="*",
+        type=int,
+        choices=(32, 16),
+        default=(32, 16),
+        help="32: all engines in f32; 16: Tenon's --precision 16, and the rivals as installed",
+    )
+    parser.add_argument(
+        "--no-table", dest="tables", action="store_const", const=(), help="run only the studies"
+    )
+    parser.set_defaults(precision=32)
     parser.add_argument(
         "--text",
         type=Path,
@@ -64,7 +75,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     try:
-        for row in () if options.no_table else options.rows:
+        for row in options.rows if options.tables else ():
             cache.exported(row.network)
             cache.onnx_file(row.network)
     except cache.ExportError as error:
@@ -72,11 +83,12 @@ def main() -> int:
 
     cpus = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{cpus[0] if cpus else os.uname().machine}, {options.threads} threads")
-    results = [] if options.no_table else speed.report(options)
-    if options.chart and results:
-        options.chart.write_text(chart.draw(speed.headline_gains(results)))
-    if any("tenon" in result.faults for result in results):
-        return 1
+    for precision in options.tables:
+        results = speed.report(argparse.Namespace(**vars(options) | {"precision": precision}))
+        if options.chart and results and precision == 32:
+            options.chart.write_text(chart.draw(speed.gains_of(results, HEADLINE_ROWS)))
+        if any("tenon" in result.faults for result in results):
+            return 1
     for study in options.studies:
         STUDIES[study](options)
     return 0

@@ -24,7 +24,7 @@ def model_path(network: str) -> Path:
 
 
 def expected_path(row: Row) -> Path:
-    """The first output for the row's inputs: PyTorch's, or ONNX Runtime's for a published file."""
+    """The row's first output: PyTorch's, or ONNX Runtime's for a published or quantised file."""
     return FOLDER / f"{row.name.replace('/', '-')}.npy"
 
 

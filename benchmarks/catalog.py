@@ -92,6 +92,11 @@ class ImageClassifier(Network):
 
 
 @dataclass(frozen=True)
+class QuantizedClassifier(ImageClassifier):
+    """Quantised by ONNX Runtime: QDQ nodes, u8 activations, and i8 weights for each channel."""
+
+
+@dataclass(frozen=True)
 class Decoder(Network):
     """One graph for prefill and decode, which takes and returns the whole cache."""
 
@@ -132,10 +137,16 @@ NETWORKS = {
         ImageClassifier("resnet50", "resnet50.a1_in1k"),
         ImageClassifier("resnet18", "resnet18.a1_in1k"),
         ImageClassifier("mobilenetv3", "mobilenetv3_large_100"),
+        QuantizedClassifier("resnet50-int8", "resnet50.a1_in1k"),
+        QuantizedClassifier("mobilenetv2-int8", "mobilenetv2_100"),
         Decoder("gpt2", "openai-community/gpt2", layers=12, cached_heads=12),
         Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", layers=30, cached_heads=3),
     )
 }
+
+
+def is_quantized(network: str) -> bool:
+    return isinstance(NETWORKS[network], QuantizedEncoder | QuantizedClassifier)
 
 
 @dataclass(frozen=True)
@@ -146,6 +157,10 @@ class Row:
     @property
     def name(self) -> str:
         return f"{self.network}/{str(self.shape).replace(' x ', 'x').replace(' after ', '+')}"
+
+    @property
+    def is_quantized(self) -> bool:
+        return is_quantized(self.network)
 
 
 # Encoders and vision models in fp32, over which the mean is taken.
@@ -159,11 +174,15 @@ HEADLINE_ROWS = [
         for name in ("deit", "swinv2", "levit", "resnet50", "resnet18", "mobilenetv3")
     ),
 ]
+# The same for `--precision 16`.
+ROUNDED_ROWS = [*HEADLINE_ROWS, Row("gpt2", Shape(1, 128)), Row("smollm2", Shape(1, 128))]
 ROWS = [
     *HEADLINE_ROWS,
     Row("bert-pt2", Shape(1, 128)),
     Row("minilm-int8", Shape(1, 16)),
     Row("minilm-int8", Shape(8, 128)),
+    Row("resnet50-int8", Shape(1)),
+    Row("mobilenetv2-int8", Shape(1)),
     *(
         Row(name, shape)
         for name in ("gpt2", "smollm2")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import tenon
 from benchmarks import cache, engines
-from benchmarks.catalog import NETWORKS, Decoder
+from benchmarks.catalog import NETWORKS, Decoder, is_quantized
 from tenon._child import COMPILER
 
 
@@ -41,6 +41,8 @@ def compiled(
         [sys.executable, "-m", "tenon", "compile"] if model.suffix == ".pt2" else [COMPILER]
     )
     command += [model, *flags, *([f"--target={options.target}"] if options.target else [])]
+    if not is_quantized(network):
+        command.append(f"--precision={options.precision}")
     if isinstance(NETWORKS[network], Decoder):
         command.append("--carry=auto")
     with tempfile.TemporaryDirectory() as folder:
@@ -68,5 +70,7 @@ def loader(
     threads = threads or options.threads
     if engine == "tenon" and compilation:
         return partial(engines.load_tenon, compilation.artifact, threads, options.copy_weights)
-    load = engines.load_openvino if engine == "openvino" else engines.load_onnxruntime
-    return partial(load, cache.onnx_file(network), threads)
+    if engine == "openvino":
+        held_to_f32 = options.precision == 32
+        return partial(engines.load_openvino, cache.onnx_file(network), threads, held_to_f32)
+    return partial(engines.load_onnxruntime, cache.onnx_file(network), threads)

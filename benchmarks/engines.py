@@ -1,4 +1,4 @@
-"""Each engine, set up for the lowest latency in fp32. Only the engine in use is imported."""
+"""Each engine, set up for the lowest latency. Only the engine in use is imported."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -20,6 +20,8 @@ os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
 
 # The largest error that counts as a match, as a share of the largest value.
 TOLERANCE = 1e-4
+# The same with `--precision 16`.
+ROUNDED_TOLERANCE = 2e-3
 # The same for a quantised model.
 LEAST_CORRELATION = 0.99
 
@@ -62,7 +64,7 @@ def load_onnxruntime(model: Path, threads: int) -> Run:
     return lambda inputs: list(session.run(None, inputs))
 
 
-def load_openvino(model: Path, threads: int) -> Run:
+def load_openvino(model: Path, threads: int, held_to_f32: bool = True) -> Run:
     import openvino
 
     settings = {
@@ -70,10 +72,13 @@ def load_openvino(model: Path, threads: int) -> Run:
         "INFERENCE_NUM_THREADS": threads,
         # Otherwise it takes fewer threads than it is given where two CPUs share a core.
         "ENABLE_HYPER_THREADING": True,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "KV_CACHE_PRECISION": "f32",
-        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
     }
+    if held_to_f32:
+        settings |= {
+            "INFERENCE_PRECISION_HINT": "f32",
+            "KV_CACHE_PRECISION": "f32",
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+        }
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
     return lambda inputs: list(
         request.infer(inputs, share_inputs=True, share_outputs=True).values()

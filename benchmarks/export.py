@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import timm
 import torch
 import transformers
+from onnxruntime import quantization
 
 from benchmarks import cache, engines
 from benchmarks.catalog import (
@@ -22,6 +24,7 @@ from benchmarks.catalog import (
     Network,
     ProgramEncoder,
     PublishedEncoder,
+    QuantizedClassifier,
     Shape,
     SpeechEncoder,
     TextEncoder,
@@ -157,6 +160,18 @@ def _export(network: Network, path: Path) -> None:
     )
 
 
+def _quantize(network: Network, path: Path) -> None:
+    """In place, calibrated on one batch."""
+    batches = iter([network.inputs(Shape(8))])
+    quantization.quantize_static(
+        path,
+        path,
+        types.SimpleNamespace(get_next=lambda: next(batches, None)),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+    )
+
+
 def main(name: str) -> None:
     network = NETWORKS[name]
     cache.FOLDER.mkdir(parents=True, exist_ok=True)
@@ -165,10 +180,13 @@ def main(name: str) -> None:
         if isinstance(network, PublishedEncoder):
             published = huggingface_hub.hf_hub_download(network.source, network.file)
             shutil.copyfile(published, unfinished)
-            run = engines.load_onnxruntime(unfinished, threads=1)
-            _store_expected(network, lambda shape: run(network.inputs(shape))[0])
         else:
             _export(network, unfinished)
+        if isinstance(network, QuantizedClassifier):
+            _quantize(network, unfinished)
+        if isinstance(network, PublishedEncoder | QuantizedClassifier):
+            run = engines.load_onnxruntime(unfinished, threads=1)
+            _store_expected(network, lambda shape: run(network.inputs(shape))[0])
         unfinished.replace(cache.model_path(name))
     finally:
         unfinished.unlink(missing_ok=True)

@@ -2,15 +2,16 @@
 
 import argparse
 import itertools
+import math
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
-from benchmarks.catalog import HEADLINE_ROWS, Row
+from benchmarks.catalog import HEADLINE_ROWS, ROUNDED_ROWS, Row
 from benchmarks.compilation import Compilation, compiled, loader
-from benchmarks.engines import ENGINES
+from benchmarks.engines import ENGINES, ROUNDED_TOLERANCE, TOLERANCE
 from benchmarks.table import Table
 from benchmarks.worker import Worker
 
@@ -20,6 +21,7 @@ class Result:
     row: Row
     compilation: Compilation | None
     seconds: dict[str, float] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
 
     def ratio(self, *rivals: str) -> float | None:
@@ -44,13 +46,17 @@ def measure_network(rows: Sequence[Row], options: argparse.Namespace) -> Iterato
                 result.faults["tenon"] = compilation.failure
             for _, name in itertools.product(range(options.rounds), workers):
                 if name not in result.faults:
-                    run_round(result, name, workers[name], options.seconds)
+                    run_round(result, name, workers[name], options)
             yield result
 
 
-def run_round(result: Result, engine: str, worker: Worker, seconds: float) -> None:
+def run_round(result: Result, engine: str, worker: Worker, options: argparse.Namespace) -> None:
+    tolerance = TOLERANCE
+    if options.precision == 16:
+        # A rival as installed counts whatever its error is.
+        tolerance = ROUNDED_TOLERANCE if engine == "tenon" else math.inf
     try:
-        median = worker.measure(result.row, seconds)
+        median, result.errors[engine] = worker.measure(result.row, options.seconds, tolerance)
     except Exception as failure:
         result.faults[engine] = f"{type(failure).__name__}: {failure}"
         result.seconds.pop(engine, None)
@@ -58,47 +64,63 @@ def run_round(result: Result, engine: str, worker: Worker, seconds: float) -> No
         result.seconds[engine] = min(median, result.seconds.get(engine, median))
 
 
-def headings(names: Sequence[str]) -> list[str]:
+def headings(names: Sequence[str], precision: int) -> list[str]:
     titles = [f"{ENGINES[name]} ms" for name in names]
     if "tenon" in names:
         titles += [f"Tenon / {ENGINES[name]}" for name in names if name != "tenon"]
-        titles += ["Compile s", "Compiler MB"]
-    return titles
+    if precision == 16:
+        return titles + [f"{ENGINES[name]} error" for name in names]
+    return titles + ["Compile s", "Compiler MB"] * ("tenon" in names)
 
 
-def cells(result: Result, names: Sequence[str]) -> list[str]:
+def cells(result: Result, names: Sequence[str], precision: int) -> list[str]:
     texts = [
         "fails" if name in result.faults else f"{result.seconds[name] * 1e3:.2f}" for name in names
     ]
     if compilation := result.compilation:
         ratios = [result.ratio(name) for name in names if name != "tenon"]
         texts += [f"{ratio:.2f}" if ratio else "" for ratio in ratios]
+    if precision == 16:
+        texts += [f"{result.errors[name]:.0e}" if name in result.errors else "" for name in names]
+    elif compilation:
         texts += [f"{compilation.seconds:.1f}", f"{compilation.peak_bytes / 1e6:.0f}"]
     return texts
 
 
 def report(options: argparse.Namespace) -> list[Result]:
-    table = Table("Row", headings(options.engines))
+    """At 32 bits, of the models of floats. At 16, of those that gain, and the quantised ones."""
+    if options.precision == 32:
+        means = {"encoder and vision": HEADLINE_ROWS}
+        chosen = [row for row in options.rows if not row.is_quantized]
+    else:
+        quantized = [row for row in options.rows if row.is_quantized]
+        means = {"16-bit": ROUNDED_ROWS, "quantised": quantized}
+        chosen = [row for row in ROUNDED_ROWS if row in options.rows] + quantized
+    if not chosen:
+        return []
+    title = "Row" if options.precision == 32 else "Rivals as installed"
+    table = Table(title, headings(options.engines, options.precision))
     results = []
-    for _, rows in itertools.groupby(options.rows, lambda row: row.network):
+    for _, rows in itertools.groupby(chosen, lambda row: row.network):
         for result in measure_network(list(rows), options):
-            table.add(result.row.name, cells(result, options.engines))
+            table.add(result.row.name, cells(result, options.engines, options.precision))
             results.append(result)
 
-    if gains := list(headline_gains(results).values()):
-        print(
-            f"\nThe faster rival's time / Tenon's, over {len(gains)} encoder and vision rows: "
-            f"geometric mean {statistics.geometric_mean(gains):.2f}, least {min(gains):.2f}"
-        )
+    for kind, among in means.items():
+        if gains := list(gains_of(results, among).values()):
+            print(
+                f"\nThe faster rival's time / Tenon's, over {len(gains)} {kind} rows: "
+                f"geometric mean {statistics.geometric_mean(gains):.2f}, least {min(gains):.2f}"
+            )
     for result in results:
         for engine, fault in result.faults.items():
             print(f"{result.row.name}, {ENGINES[engine]}: {fault}", file=sys.stderr)
     return results
 
 
-def headline_gains(results: Sequence[Result]) -> dict[str, float]:
+def gains_of(results: Sequence[Result], rows: Sequence[Row]) -> dict[str, float]:
     return {
         result.row.name: 1 / ratio
         for result in results
-        if result.row in HEADLINE_ROWS and (ratio := result.ratio("onnxruntime", "openvino"))
+        if result.row in rows and (ratio := result.ratio("onnxruntime", "openvino"))
     }
