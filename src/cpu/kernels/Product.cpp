@@ -11,6 +11,9 @@ namespace tenon::cpu {
 /// A pass over a right operand that is copied stays in L1.
 static constexpr int64_t mostCopiedDepth = 96;
 static constexpr int64_t mostPassTaps = 64;
+/// Rounding errors grow with the passes that are added in a row. After so many, the sums are set
+/// aside.
+static constexpr int64_t partPasses = 256;
 
 static bool endsGroup(GenerateOp kernel) {
   auto group = dyn_cast<GroupOp>(kernel->getParentOp());
@@ -52,6 +55,9 @@ Product::Product(GenerateOp kernel, Task &task)
   }
   if (multipliesInt16(dot, target))
     prepareInt16(task);
+  else if (isFloat(dtypeOf(dot)) && !isa<GroupOp>(kernel->getParentOp()) &&
+           !body.known().proves(le(passes(), partPasses)))
+    earlierParts = body.scratch(mostBlockRows() * blockColumns * int64_t{sizeof(float)});
 }
 
 void Product::prepareInt16(Task &task) {
@@ -182,14 +188,33 @@ void Product::multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn,
       emitPointers(top, bottom, pass);
       whenWide([&] {
         tiles.emit({pointers, code.word(passTaps), pass.depth, panels, body.index(panelStride),
-                    sumsOf(top), sumStride, number > 0, bottom - top, endColumn - firstColumn},
+                    sumsOf(top), sumStride, (earlierParts ? number % partPasses : number) > 0,
+                    bottom - top, endColumn - firstColumn},
                    strip, prefetch);
       });
       if (isThin)
         code.when(isThin,
                   [&] { stream(top, bottom, firstColumn, endColumn, sumsOf(top), sumStride); });
+      if (earlierParts)
+        code.when((count > partPasses) & (isLast | isEqual((number + 1) % partPasses, 0)), [&] {
+          addEarlierParts(begin, end, sumsOf(top), sumStride, number >= partPasses);
+        });
       if (finish)
         code.when(isLast, [&] { finish(top, bottom); });
+    });
+  });
+}
+
+void Product::addEarlierParts(Val firstRow, Val endRow, Val sums, Val sumStride, Val hasEarlier) {
+  auto *vector = llvm::FixedVectorType::get(code.getFloatTy(), panelWidth);
+  code.loop(firstRow, endRow, 1, [&](Val position) {
+    code.loop(code.word(0), code.word(blockColumns), panelWidth, [&](Val column) {
+      Val own = code.atFloat(sums, (position - firstRow) * sumStride + column);
+      Val earlier = code.atFloat(earlierParts, position * blockColumns + column);
+      Val total = code.load(vector, own);
+      total = select(hasEarlier, total + code.load(vector, earlier), total);
+      code.store(total, own);
+      code.store(total, earlier);
     });
   });
 }

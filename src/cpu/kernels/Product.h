@@ -65,6 +65,8 @@ private:
   /// Sums a block. `sumsOf` places the strip that starts at a row, and `finish` follows each strip.
   void multiply(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val upcoming,
                 Val sumStride, function_ref<Val(Val)> sumsOf, function_ref<void(Val, Val)> finish);
+  /// Leaves the total of all passes so far in both `sums` and `earlierParts`.
+  void addEarlierParts(Val firstRow, Val endRow, Val sums, Val sumStride, Val hasEarlier);
   void multiplyInt16(Val firstRow, Val endRow, Val firstColumn, Val endColumn, Val upcoming,
                      Val sumStride, function_ref<Val(Val)> sumsOf,
                      function_ref<void(Val, Val)> finish);
@@ -95,6 +97,8 @@ private:
   Val copies;
   /// A pass of a narrow weight, as f32.
   Val widened;
+  /// The sums of a block that a very long product has set aside, or null.
+  Val earlierParts;
   std::optional<Int16Gemm> int16;
   /// The right operand as 16-bit integers.
   Val rounded;

@@ -171,20 +171,32 @@ void streamColumns(Workshop &workshop, const ThinStrip &strip, int64_t depth, Va
 void streamLines(Workshop &workshop, const ThinStrip &strip, int64_t width, Val first, Val stride) {
   // So many lines stay in the first-level cache for the next row.
   constexpr int64_t stretch = 16;
+  // Rounding errors grow with the terms that are added in a row, so each part starts from 0.
+  constexpr int64_t partLines = 256 * stretch;
   auto emitBody = [&](Code &code, const ThinStrip &strip, ArrayRef<Val> given) {
-    Val first = given[0], stride = given[1];
+    Val stride = given[1];
+    Val parts = code.stackArray(code.getFloatTy(), workshop.target.tileRows * width);
+    auto partOf = [&](Val row) { return code.atFloat(parts, row * width); };
     auto sumsOf = [&](Val row) { return code.atFloat(strip.sums, strip.sumStride * row); };
-    code.loop(code.word(0), strip.height, 1,
-              [&](Val row) { code.store(noSums(code, width), sumsOf(row)); });
-    forEachStretch(strip, first, stride, strip.depth, width, stretch, [&](Val start, Val row) {
-      Val run = runOf(strip, row);
-      auto step = [&](Val k, ArrayRef<Val> before) -> Vals {
-        return {fma(loadFloats(code.atFloat(first, k * stride), width),
-                    code.load(code.getFloatTy(), code.atFloat(run, k)), before[0])};
-      };
-      Vals sums =
-          code.loop(start, atMost(start + stretch, strip.depth), 1, noSums(code, width), step);
-      code.store(loadFloats(sumsOf(row), width) + sums[0], sumsOf(row));
+    auto forEachRow = [&](function_ref<void(Val)> visit) {
+      code.loop(code.word(0), strip.height, 1, visit);
+    };
+    auto addTo = [&](Val place, Val terms) { code.store(loadFloats(place, width) + terms, place); };
+    forEachRow([&](Val row) { code.store(noSums(code, width), sumsOf(row)); });
+    code.loop(code.word(0), strip.depth, partLines, [&](Val offset) {
+      Val first = code.atFloat(given[0], offset * stride);
+      Val lines = atMost(strip.depth - offset, partLines);
+      forEachRow([&](Val row) { code.store(noSums(code, width), partOf(row)); });
+      forEachStretch(strip, first, stride, lines, width, stretch, [&](Val start, Val row) {
+        Val run = code.atFloat(runOf(strip, row), offset);
+        auto step = [&](Val k, ArrayRef<Val> before) -> Vals {
+          return {fma(loadFloats(code.atFloat(first, k * stride), width),
+                      code.load(code.getFloatTy(), code.atFloat(run, k)), before[0])};
+        };
+        addTo(partOf(row),
+              code.loop(start, atMost(start + stretch, lines), 1, noSums(code, width), step)[0]);
+      });
+      forEachRow([&](Val row) { addTo(sumsOf(row), loadFloats(partOf(row), width)); });
     });
   };
   callWith(workshop, format("stream.lines{0}", width), strip, {first, stride}, emitBody);

@@ -50,6 +50,17 @@ def error_of(got, exact):
     return float((got.double() - exact).abs().max() / exact.abs().max().clamp(min=0.1))
 
 
+@pytest.mark.parametrize("rows", [1, 8, 20])
+def test_a_long_matrix_product_does_not_drift(rows):
+    inner = {1: torch.export.Dim("k")}, {0: torch.export.Dim("k")}
+    examples = torch.ones(rows, 9), torch.ones(9, 20)
+    compiled = tenon.compile(lambda a, b: a @ b, examples, dynamic_shapes=inner)
+    for depth in (0, 5000, 24_577, 1_000_003):
+        a, b = torch.full((rows, depth), 0.7), torch.full((depth, 20), 1.1) * torch.arange(20)
+        exact = a.double() @ b.double()
+        assert error_of(compiled(a, b), exact) < 5e-6
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("function", [reduced, running, multiplied, scattered])
 def test_sums_are_as_accurate_as_in_pytorch(function, dtype):
