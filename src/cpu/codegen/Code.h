@@ -60,6 +60,8 @@ public:
 
   Val val(llvm::Value *value) { return {*this, value}; }
   Val word(int64_t number) { return val(getInt64(number)); }
+  /// `lanes` floats that are 0.
+  Val zeros(int64_t lanes) { return val(llvm::ConstantFP::getZero(getFloatTy())).spread(lanes); }
   Val argument(unsigned position) { return val(function()->getArg(position)); }
   /// 0, 1, 2 and so on, as words.
   Val laneNumbers(unsigned lanes);

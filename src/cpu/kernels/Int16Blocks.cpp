@@ -22,10 +22,6 @@ constexpr double smallestMagnitude = 0x1p-100;
 /// Adding this rounds to an integer, which is then in the low bits.
 constexpr double shifter = 3 << 22;
 
-Val noFloats(Code &code) {
-  return code.val(llvm::ConstantFP::getZero(code.getFloatTy())).spread(panelWidth);
-}
-
 /// The bits of floats without a sign are in the order of their values, and a NaN's are the most.
 Val magnitudeBits(Val x) { return x.bitcast(x.code().getInt32Ty()) & INT32_MAX; }
 
@@ -43,7 +39,7 @@ void roundRowBlock(Val words, Val target, function_ref<Val(Val)> read) {
       return step(word, read(word * 2), read(word * 2 + panelWidth), before);
     });
   };
-  Val zero = noFloats(code);
+  Val zero = code.zeros(panelWidth);
   Vals squares = forEachChunk({zero, zero}, [](Val, Val low, Val high, ArrayRef<Val> before) {
     return Vals{fma(low, low, before[0]), fma(high, high, before[1])};
   });
@@ -72,7 +68,7 @@ void roundRowBlock(Val words, Val target, function_ref<Val(Val)> read) {
 /// The lanes are columns. `length` lines of floats become `words` lines of codes.
 void roundColumnBlock(Val floats, Val length, Val words, Val target) {
   Code &code = words.code();
-  Val zero = noFloats(code);
+  Val zero = code.zeros(panelWidth);
   auto line = [&](Val k) { return code.load(zero.type(), code.atFloat(floats, k * panelWidth)); };
   auto lineOrZero = [&](Val k) { return select(k < length, line(atMost(k, length - 1)), zero); };
   Val most = code.loop(code.word(0), length, 1, magnitudeBits(zero), [&](Val k, ArrayRef<Val> now) {
@@ -150,7 +146,7 @@ void roundRows(Workshop &workshop, const Int16Sizes &sizes, Val runs, Val height
                Val rowStride) {
   auto emitBody = [&](Code &code, ArrayRef<Val> own) {
     Val run = own[0], count = own[1], words = own[2];
-    llvm::Type *vector = noFloats(code).type();
+    llvm::Type *vector = code.zeros(panelWidth).type();
     code.loop(code.word(0), own[4], 1, [&](Val row) {
       Val floats = code.load(code.getPtrTy(), code.at(own[3], code.getPtrTy(), row));
       code.loop(code.word(0), count, 1, [&](Val block) {
@@ -161,7 +157,7 @@ void roundRows(Workshop &workshop, const Int16Sizes &sizes, Val runs, Val height
           Val mask = emitConvert(code.laneNumbers(panelWidth), DType::I64, DType::I32) <
                      emitConvert(run - start - k, DType::I64, DType::I32);
           return code.val(code.CreateMaskedLoad(vector, code.atFloat(floats, start + k),
-                                                alignmentOf(vector), mask, noFloats(code)));
+                                                alignmentOf(vector), mask, code.zeros(panelWidth)));
         };
         Val isWhole = start + words * 2 <= run;
         code.when(isWhole, [&] { roundRowBlock(words, target, whole); });

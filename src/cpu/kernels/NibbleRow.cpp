@@ -121,7 +121,7 @@ Val sumNibbleRow(Workshop &workshop, const PanelFormat &format, const PanelPoint
     code.store(toStorage(fits, DType::Bool), given[6]);
     code.exitIf(~fits, [&] { code.CreateRetVoid(); });
 
-    Val zero = code.val(llvm::ConstantFP::getZero(code.getFloatTy())).spread(panelWidth);
+    Val zero = code.zeros(panelWidth);
     forEachPanel(
         format, {given[0], given[1], given[2]}, code.word(depth), width,
         [&](PanelReader &reader, Val column) {

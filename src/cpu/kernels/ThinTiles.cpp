@@ -36,10 +36,6 @@ Val loadFloats(Val pointer, int64_t count) {
                              pointer);
 }
 
-Val noSums(Code &code, int64_t count) {
-  return code.val(llvm::ConstantFP::getZero(code.getFloatTy())).spread(count);
-}
-
 /// Takes `count` runs of `length` floats, a stretch at a time for each row. Each row prefetches its
 /// share of a later stretch, so that memory is busy while they all work.
 void forEachStretch(const ThinStrip &strip, Val first, Val stride, Val count, int64_t length,
@@ -62,7 +58,7 @@ void forEachStretch(const ThinStrip &strip, Val first, Val stride, Val count, in
 /// The sums of one panel. Each row has `ways` partial sums, which take the lines in turn.
 Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Val depth, int64_t ways, int64_t lines) {
   Code &code = depth.code();
-  Val zero = noSums(code, panelWidth);
+  Val zero = code.zeros(panelWidth);
   auto step = [&](Val k, ArrayRef<Val> before) {
     Vals sums(before);
     reader.fetchAhead(k, lines);
@@ -153,7 +149,7 @@ void streamColumns(Workshop &workshop, const ThinStrip &strip, int64_t depth, Va
     forEachStretch(strip, first, stride, strip.width, depth, lanes, [&](Val column, Val row) {
       Val run = runOf(strip, row);
       Val own = code.atFloat(first, column * stride);
-      Vals products(lanes, noSums(code, lanes));
+      Vals products(lanes, code.zeros(lanes));
       for (Val &sum : products) {
         for (int64_t k = 0; k < depth; k += lanes)
           sum = fma(loadFloats(code.atFloat(own, code.word(k)), lanes),
@@ -182,11 +178,11 @@ void streamLines(Workshop &workshop, const ThinStrip &strip, int64_t width, Val 
       code.loop(code.word(0), strip.height, 1, visit);
     };
     auto addTo = [&](Val place, Val terms) { code.store(loadFloats(place, width) + terms, place); };
-    forEachRow([&](Val row) { code.store(noSums(code, width), sumsOf(row)); });
+    forEachRow([&](Val row) { code.store(code.zeros(width), sumsOf(row)); });
     code.loop(code.word(0), strip.depth, partLines, [&](Val offset) {
       Val first = code.atFloat(given[0], offset * stride);
       Val lines = atMost(strip.depth - offset, partLines);
-      forEachRow([&](Val row) { code.store(noSums(code, width), partOf(row)); });
+      forEachRow([&](Val row) { code.store(code.zeros(width), partOf(row)); });
       forEachStretch(strip, first, stride, lines, width, stretch, [&](Val start, Val row) {
         Val run = code.atFloat(runOf(strip, row), offset);
         auto step = [&](Val k, ArrayRef<Val> before) -> Vals {
@@ -194,7 +190,7 @@ void streamLines(Workshop &workshop, const ThinStrip &strip, int64_t width, Val 
                       code.load(code.getFloatTy(), code.atFloat(run, k)), before[0])};
         };
         addTo(partOf(row),
-              code.loop(start, atMost(start + stretch, lines), 1, noSums(code, width), step)[0]);
+              code.loop(start, atMost(start + stretch, lines), 1, code.zeros(width), step)[0]);
       });
       forEachRow([&](Val row) { addTo(sumsOf(row), loadFloats(partOf(row), width)); });
     });

@@ -82,10 +82,6 @@ Val inputOf(Val patch, Val position) {
   return code.load(code.getPtrTy(), code.at(patch, code.getPtrTy(), position));
 }
 
-Val noFloats(Code &code, int64_t lanes) {
-  return code.val(llvm::ConstantFP::getZero(code.getFloatTy())).spread(lanes);
-}
-
 } // namespace
 
 Array transformWeights(const Array &panels, int64_t channels, int64_t tile) {
@@ -117,7 +113,7 @@ void callInputTransform(Workshop &workshop, int64_t tile, Val patch, ArrayRef<Va
                         Val channels, Val points, Val stride, Val isUsable) {
   auto emitBody = [&](Code &code, ArrayRef<Val> own) {
     int64_t lanes = workshop.target.floatsInRegister;
-    Val zero = noFloats(code, lanes);
+    Val zero = code.zeros(lanes);
     auto forEachChannel = [&](ArrayRef<Val> start, function_ref<Vals(Val, ArrayRef<Val>)> step) {
       return code.loop(code.word(0), own[1], lanes, start, step);
     };
@@ -183,7 +179,7 @@ void callDirectTile(Workshop &workshop, int64_t tile, Val patch, Val channels, V
                     Val columns, Val results) {
   auto emitBody = [&](Code &code, ArrayRef<Val> own) {
     Val patch = own[0], channels = own[1], panels = own[2], columns = own[3], results = own[4];
-    Val zero = noFloats(code, panelWidth);
+    Val zero = code.zeros(panelWidth);
     // One row of the tile, for one panel of filters.
     auto addTap = [&](Val column, Val y, Val tap, ArrayRef<Val> start) {
       Vals digits = digitsOf(tap, {code.word(3), code.word(3)});
