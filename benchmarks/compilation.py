@@ -15,7 +15,7 @@ from pathlib import Path
 import tenon
 from benchmarks import cache, engines
 from benchmarks.catalog import NETWORKS, Decoder, is_quantized
-from tenon._child import COMPILER
+from tenon.compiler.child import COMPILER
 
 
 @dataclass

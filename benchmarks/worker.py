@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from benchmarks import cache
 from benchmarks.catalog import NETWORKS, Row
 from benchmarks.engines import LEAST_CORRELATION, TOLERANCE, Run, error_of
-from tenon.cli.timing import time_calls
+from tenon.debug.timing import time_calls
 
 # ONNX Runtime's threads spin for up to 50 ms after a call.
 SETTLING_SECONDS = 0.1

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tenon.cli.console import size_text
 from tenon.suite.families import FAMILIES
 from tenon.suite.report import markdown, outline
 from tenon.suite.results import Report, Result, merge_reports
 from tenon.suite.subjects import ROUTES
+from tenon.support.text import size_text
 
 PAGE = Path(__file__).parent.parent / "docs" / "models.md"
 SECTIONS = {

@@ -202,7 +202,7 @@ private:
     if (!port)
       return {}; // The runtime reports the count.
     if (!isArray(value))
-      value = nb::module_::import_("tenon._arrays")
+      value = nb::module_::import_("tenon.support.arrays")
                   .attr("to_array")(value, decode(port->name), numpyTypeOf(port->dtype));
     TenonTensor tensor = namingArray("input '{}' is not contiguous, and cannot be copied: {}",
                                      port->name, [&] { return borrowTensor(value); });

@@ -1,8 +1,7 @@
 """Compiles a neural network once into native CPU code that runs at every input shape."""
 
-from tenon import _runtime
-from tenon._random import set_seed
-from tenon.compiler import compile
+from tenon import _processes, _runtime  # noqa: F401 (the first makes models picklable)
+from tenon.compiler.compile import compile
 from tenon.drop_in.description import ModelMetadata, NodeArg
 from tenon.drop_in.options import (
     ExecutionMode,
@@ -32,8 +31,10 @@ from tenon.errors import (
 )
 from tenon.exporting import ExportedModule, export
 from tenon.generation import generate
-from tenon.limits import Limits
-from tenon.model import Entry, Model, Port, Session, load
+from tenon.model import Entry, Model, Session, load
+from tenon.model.limits import Limits
+from tenon.model.port import Port
+from tenon.model.random import set_seed
 
 __version__ = _runtime.version
 

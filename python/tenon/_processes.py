@@ -1,59 +1,28 @@
-"""How a model reaches another process: by pickle, or by fork."""
+"""Pickles a `Model`. Stored pickles name `restore_model`, so it cannot move."""
 
-import os
-import pickle
-import threading
-import weakref
-from typing import TYPE_CHECKING, Any
+import copyreg
+from typing import Any
 
-from tenon._files import memory_file, path_of
+import numpy as np
 
-if TYPE_CHECKING:
-    from tenon.model import Model
-
-_locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
-_locks_guard = threading.RLock()
-_held_for_fork: "list[threading.RLock]" = []
+from tenon.model import Model, load
+from tenon.support.files import memory_file, path_of
 
 
-def lock_that_fork_awaits() -> "threading.RLock":
-    """A child finds it free, and what it guards whole."""
-    lock = threading.RLock()
-    with _locks_guard:
-        _locks.add(lock)
-    return lock
+def _reduce_model(model: Model) -> tuple[Any, ...]:
+    """The copy has the same code, weights and state."""
+    # From protocol 5 on, an array can travel out of band, and is then not copied.
+    artifact = np.frombuffer(model._native.contents(), np.uint8)
+    state = model.get_state() if model._shared else None
+    return restore_model, (artifact, model._load_options), state
 
 
-def _take_locks() -> None:
-    _locks_guard.acquire()
-    for lock in list(_locks):
-        lock.acquire()
-        _held_for_fork.append(lock)
-
-
-def _release_locks() -> None:
-    while _held_for_fork:
-        _held_for_fork.pop().release()
-    _locks_guard.release()
-
-
-os.register_at_fork(
-    before=_take_locks, after_in_parent=_release_locks, after_in_child=_release_locks
-)
-
-
-def reduce_model(artifact: memoryview, options: dict[str, Any], protocol: int) -> tuple[Any, ...]:
-    """From protocol 5 on, the artifact can travel out of band, and is not copied."""
-    contents = pickle.PickleBuffer(artifact) if protocol >= 5 else bytes(artifact)
-    return restore_model, (contents, options)
-
-
-def restore_model(artifact: Any, options: dict[str, Any]) -> "Model":
-    """Stored pickles name this function."""
-    from tenon.model import load
-
+def restore_model(artifact: Any, options: dict[str, Any]) -> Model:
     with memory_file("tenon-artifact") as file:
         file.write(artifact)
         file.flush()
         # Nobody else has this file, so a copy would only take memory.
         return load(path_of(file), **options | {"copy_weights": False})
+
+
+copyreg.pickle(Model, _reduce_model)

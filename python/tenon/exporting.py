@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
-from tenon._child import Progress, run_compiler
-from tenon._files import Inputs, StrPath, memory_file, path_of, protect, replacing
-from tenon._sources import prepared
-from tenon.compiler import Shapes, option_flags
+from tenon.compiler.child import Progress, run_compiler
+from tenon.compiler.compile import Shapes, option_flags
+from tenon.compiler.sources import prepared
 from tenon.errors import CompileWarning, OptionError
+from tenon.support.files import Inputs, StrPath, memory_file, path_of, protect, replacing
 
 LINALG = "linalg-on-tensors"
 BYTECODE_SUFFIX = ".mlirbc"

@@ -110,7 +110,7 @@ def test_a_cpu_that_lacks_features_is_told_which(target, architecture, cpu, word
 
 def test_cmake_cross_compiles_a_model_into_the_example(encoder, tmp_path):
     onnx.save(encoder, model := tmp_path / "model.onnx")
-    options = [f"-DMODEL={model}", f"-DTENON_COMPILER={tenon._child.COMPILER}"]
+    options = [f"-DMODEL={model}", f"-DTENON_COMPILER={tenon.compiler.child.COMPILER}"]
     toolchain = f"--toolchain={ROOT / 'packaging' / 'aarch64-linux-gnu.cmake'}"
     build_project(EXAMPLE, tmp_path / "build", PROGRAMS / "aarch64" / "prefix", toolchain, *options)
     printed = run(*emulator("aarch64", "cortex-a53"), tmp_path / "build" / "embed-linked", *TOKENS)

@@ -82,7 +82,7 @@ class EmulatedSession:
 
 def emulate_aarch64(target):
     """From now on `tenon.compile` defaults to `target`, and every model runs in an emulator."""
-    native_model, option_flags = _runtime.Model, tenon.compiler.option_flags
+    native_model, option_flags = _runtime.Model, tenon.compiler.compile.option_flags
     # The oldest CPU shows an instruction that the target does not allow.
     cpu = "cortex-a53" if target == "aarch64" else "max"
 
@@ -108,4 +108,4 @@ def emulate_aarch64(target):
         is_given = any(flag.startswith("--target=") for flag in flags)
         return flags if is_given else [*flags, f"--target={target}"]
 
-    _runtime.Model, tenon.compiler.option_flags = Model, flags_with_target
+    _runtime.Model, tenon.compiler.compile.option_flags = Model, flags_with_target

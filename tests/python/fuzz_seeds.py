@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch_dialect import test_rules
 from torch_dialect.programs import Eager, text_of
 
-from tenon._child import run_compiler
+from tenon.compiler.child import run_compiler
 
 MOST_BYTES = 4096
 

@@ -12,7 +12,7 @@ from mlir_runner import linalg_of
 from onnx_conformance import compare, inputs_of, is_known_miss, model_of, node_tests
 
 import tenon
-from tenon._containers import group, run_and_reshape, shape_positions, without_shapes
+from tenon.model.containers import group, run_and_reshape, shape_positions, without_shapes
 
 # Starting the tools costs as much as ten small tests.
 BATCH = 24

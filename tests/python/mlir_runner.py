@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tenon._arrays import dtype_named
-from tenon._child import run_compiler
+from tenon.compiler.child import run_compiler
+from tenon.support.arrays import dtype_named
 
 ROOT = Path(__file__).resolve().parents[2]
 SECONDS = 300

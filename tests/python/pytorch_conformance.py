@@ -24,7 +24,7 @@ import torch
 from pytorch.op_db import OUTCOMES, Verdict, all_ops, judge
 
 import tenon
-from tenon._child import COMPILER
+from tenon.compiler.child import COMPILER
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "pytorch-ops.md"
 MARK = "<!-- `make conformance` writes the rest. -->"

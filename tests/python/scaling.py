@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 from onnx_checks import floats, int64, model_of
 
-from tenon._child import COMPILER
+from tenon.compiler.child import COMPILER
 
 NODES = (2000, 20000)
 LARGE_WIDTH, LARGE_LAYERS = 8192, 20

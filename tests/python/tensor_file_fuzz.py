@@ -14,13 +14,13 @@ def samples():
     import onnx
     import onnx.parser
 
-    from tenon import tensor_formats
+    from tenon.formats import tensor_files
 
     arrays = {"x": np.float32([[1, 2], [3, 4]]), "flag": np.array(True), "none": np.int64([])}
     files = []
     for suffix in (".npy", ".npz", ".safetensors", ".pb"):
         chosen = {"x": arrays["x"]} if suffix in (".npy", ".pb") else arrays
-        tensor_formats.write(file := io.BytesIO(), suffix, chosen)
+        tensor_files.write(file := io.BytesIO(), suffix, chosen)
         files.append(file.getvalue())
     np.savez_compressed(file := io.BytesIO(), x=arrays["x"].T.astype(">f8"))
     files.append(file.getvalue())
@@ -34,13 +34,13 @@ def samples():
 
 def check_one(data):
     """Returns whether it is a file of tensors. Anything but a `ValueError` is a fault."""
-    from tenon import tensor_formats
     from tenon.drop_in.description import describe
+    from tenon.formats import tensor_files
 
     with contextlib.suppress(ValueError):
         describe(memoryview(data))
     try:
-        _, contents = tensor_formats.parse(data)
+        _, contents = tensor_files.parse(data)
     except ValueError as error:
         assert str(error)
         return False
@@ -54,7 +54,7 @@ def main():
     import atheris
 
     with atheris.instrument_imports(include=["tenon", "zipfile"]):
-        import tenon.tensor_formats  # noqa: F401
+        import tenon.formats.tensor_files  # noqa: F401
 
     for corpus in [Path(word) for word in sys.argv[1:] if word[0] != "-"][:1]:
         if not corpus.is_file():

@@ -28,7 +28,7 @@ SIGNS_OF_NO_MEMORY = (
 
 
 def _parser() -> argparse.ArgumentParser:
-    # Not at the top: what the commands import uses the helpers in this package.
+    # Imported here, so that `main` also handles Ctrl-C and a lack of memory while they load.
     from tenon.cli import bench, compile, config, inspect, reduce, run, suite, verify
 
     parser = argparse.ArgumentParser(prog="tenon", description=tenon.__doc__)

@@ -8,10 +8,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from tenon._arrays import Array
-from tenon._files import protect
 from tenon.cli.calls import Call, add_entry_argument
-from tenon.cli.console import StatusLine, UsageError, table, time_text
+from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import (
     add_decoder_arguments,
@@ -20,13 +18,16 @@ from tenon.cli.model_options import (
     is_compiled,
     open_model,
 )
+from tenon.cli.port_files import files_of
 from tenon.cli.profile import Profile
-from tenon.cli.tensor_files import files_of
-from tenon.cli.timing import time_calls, time_onnxruntime
 from tenon.debug.comparison import Tolerance
 from tenon.debug.guard import Guard
+from tenon.debug.timing import time_calls, time_onnxruntime
 from tenon.errors import Error
 from tenon.model import Model
+from tenon.support.arrays import Array
+from tenon.support.files import protect
+from tenon.support.text import table, time_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

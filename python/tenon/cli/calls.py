@@ -3,11 +3,13 @@
 import argparse
 from dataclasses import replace
 
-from tenon._arrays import Array
 from tenon.cli.console import UsageError
 from tenon.cli.inputs import gather_inputs, sizes_in
 from tenon.errors import InputError
-from tenon.model import Entry, Model, Port, quoted
+from tenon.model import Entry, Model
+from tenon.model.port import Port
+from tenon.support.arrays import Array
+from tenon.support.text import quoted
 
 
 def add_entry_argument(parser: argparse.ArgumentParser) -> None:

@@ -5,10 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from tenon._entries import NAME
-from tenon._files import protect
-from tenon._trust import is_named_as_data, named_program
-from tenon.cli.console import UsageError, size_text, table, time_text
+from tenon.cli.console import UsageError
 from tenon.cli.model_options import (
     add_decoder_arguments,
     add_model_arguments,
@@ -17,7 +14,11 @@ from tenon.cli.model_options import (
     emit,
     is_compiled,
 )
+from tenon.compiler.entries import NAME
+from tenon.compiler.trust import is_named_as_data, named_program
 from tenon.exporting import BYTECODE_SUFFIX, export_flags
+from tenon.support.files import protect
+from tenon.support.text import size_text, table, time_text
 
 SUFFIXES = {"artifact": ".tenon", "object": ".o"}
 KINDS = [*SUFFIXES, "summary", "source", "refined", "core", "linalg", "kernels", "llvm", "asm"]

@@ -1,8 +1,7 @@
-"""What the commands show: progress, warnings, tables and quantities."""
+"""What the commands show: progress, warnings and usage errors."""
 
 import sys
 import time
-from collections.abc import Iterable, Sequence
 
 # How often progress is redrawn on a terminal, and how often it adds a line to a log.
 TERMINAL_SECONDS = 0.1
@@ -58,32 +57,3 @@ class StatusLine:
         if self._is_shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         self._is_shown = False
-
-
-def printable(text: str) -> str:
-    """Names come from models, and must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
-def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def shape_text(shape: Iterable[object]) -> str:
-    return f"[{', '.join(map(str, shape))}]"
-
-
-def size_text(size: int) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} bytes"
-
-
-def time_text(seconds: float) -> str:
-    for unit, scale in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= scale:
-            return f"{seconds / scale:.2f} {unit}"
-    return f"{seconds * 1e6:.1f} us"

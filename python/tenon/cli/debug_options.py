@@ -7,14 +7,13 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tenon._arrays import Array, dtype_named
-from tenon._sources import prepared
-from tenon._trust import named_program
 from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import add_model_arguments, compiler_flags, is_compiled
+from tenon.cli.port_files import as_type_of, read_arrays, read_file
 from tenon.cli.run import add_tolerance_arguments
-from tenon.cli.tensor_files import as_type_of, read_arrays, read_file
+from tenon.compiler.sources import prepared
+from tenon.compiler.trust import named_program
 from tenon.debug.comparison import Tolerance
 from tenon.debug.engines import Engine, Recording, usual_reference
 from tenon.debug.examples import make_examples
@@ -22,7 +21,9 @@ from tenon.debug.experiment import Experiment
 from tenon.debug.graph import Graph, Part
 from tenon.debug.runners import ONNXRUNTIME_LEVELS
 from tenon.errors import InputError
-from tenon.model import Port, quoted
+from tenon.model.port import Port
+from tenon.support.arrays import Array, dtype_named
+from tenon.support.text import quoted
 
 ENGINES = ["tenon", "onnxruntime", "iree", "openvino"]
 REFERENCES = ["onnxruntime", "torch", "interpreter", "tenon"]

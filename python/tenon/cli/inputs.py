@@ -5,10 +5,11 @@ from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
-from tenon._arrays import Array, is_float
-from tenon.cli.console import UsageError, shape_text
-from tenon.cli.tensor_files import read_arrays
-from tenon.model import Port, quoted
+from tenon.cli.console import UsageError
+from tenon.cli.port_files import read_arrays
+from tenon.model.port import Port
+from tenon.support.arrays import Array, is_float
+from tenon.support.text import quoted, shape_text
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, usual_size: str = "1") -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tenon.cli.calls import add_entry_argument, find_entry
-from tenon.cli.console import UsageError, printable, shape_text, size_text, table
+from tenon.cli.console import UsageError
 from tenon.cli.model_options import (
     add_decoder_arguments,
     add_model_arguments,
@@ -19,6 +19,7 @@ from tenon.cli.model_options import (
     summary_of,
 )
 from tenon.debug.graph import TensorType
+from tenon.support.text import printable, shape_text, size_text, table
 
 INDENT = "  "
 DECLARATIONS = {

@@ -5,13 +5,9 @@ import json
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tenon._child import run_compiler, serve
-from tenon._entries import prepared_with_options
-from tenon._files import Inputs, memory_file, protect
-from tenon._sources import prepared
-from tenon._trust import named_program
 from tenon.cli.console import StatusLine, UsageError
-from tenon.compiler import (
+from tenon.compiler.child import run_compiler, serve
+from tenon.compiler.compile import (
     PRECISIONS,
     WEIGHT_WIDTHS,
     decoder_flags,
@@ -19,7 +15,11 @@ from tenon.compiler import (
     precision_flags,
     quantization_flags,
 )
+from tenon.compiler.entries import prepared_with_options
+from tenon.compiler.sources import prepared
+from tenon.compiler.trust import named_program
 from tenon.model import ARTIFACT_MAGIC, Model, load, load_fresh
+from tenon.support.files import Inputs, memory_file, protect
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:

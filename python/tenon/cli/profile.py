@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenon import _runtime
-from tenon._files import StrPath, replacing
 from tenon.cli.calls import Call
-from tenon.cli.console import shape_text, table, time_text
-from tenon.cli.timing import time_calls
+from tenon.debug.timing import time_calls
 from tenon.model import Model
+from tenon.support.files import StrPath, replacing
+from tenon.support.text import shape_text, table, time_text
 
 # The medians are steady long before this, and a tiny model would fill the memory.
 MOST_CALLS = 200

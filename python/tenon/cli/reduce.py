@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tenon._files import Inputs, protect, replacing
-from tenon.cli.console import StatusLine, UsageError, printable, size_text, table
+from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.debug_options import (
     ENGINE_OPTIONS,
     USUAL_TIMEOUT,
@@ -18,7 +17,7 @@ from tenon.cli.debug_options import (
     starting_parts,
 )
 from tenon.cli.model_options import compiler_flags
-from tenon.cli.tensor_files import files_of, write_arrays
+from tenon.cli.port_files import files_of
 from tenon.debug.command import fill_in, run_command
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE
 from tenon.debug.diagnosis import Diagnosis
@@ -28,6 +27,9 @@ from tenon.debug.failure import Failure
 from tenon.debug.graph import Part
 from tenon.debug.reduction import Reduction
 from tenon.errors import Error
+from tenon.formats.tensor_files import write_arrays
+from tenon.support.files import Inputs, protect, replacing
+from tenon.support.text import printable, size_text, table
 
 MOST_NODES_SHOWN = 10
 

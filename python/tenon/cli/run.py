@@ -7,10 +7,8 @@ import sys
 
 import numpy as np
 
-from tenon._arrays import Array, type_name
-from tenon._files import is_same_file, protect
 from tenon.cli.calls import Call, add_entry_argument
-from tenon.cli.console import StatusLine, UsageError, shape_text, table
+from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import (
     add_decoder_arguments,
@@ -18,11 +16,15 @@ from tenon.cli.model_options import (
     add_threads_argument,
     open_model,
 )
-from tenon.cli.tensor_files import check_format, files_of, read_arrays, read_file, write_arrays
+from tenon.cli.port_files import check_format, files_of, read_arrays, read_file
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Tolerance
 from tenon.errors import Error, InputError
-from tenon.limits import Limits
+from tenon.formats.tensor_files import write_arrays
 from tenon.model import Model
+from tenon.model.limits import Limits
+from tenon.support.arrays import Array, type_name
+from tenon.support.files import is_same_file, protect
+from tenon.support.text import shape_text, table
 
 PREVIEW_VALUES = 6
 

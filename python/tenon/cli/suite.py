@@ -9,8 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tenon import _runtime
-from tenon._files import protect, replacing
-from tenon.cli.console import UsageError, printable, table
+from tenon.cli.console import UsageError
 from tenon.cli.model_options import add_threads_argument
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE
 from tenon.errors import Error
@@ -23,6 +22,8 @@ from tenon.suite.results import STAGES, Criteria, Report, load_report, merge_rep
 from tenon.suite.run import environment, run_subjects
 from tenon.suite.stages import Options
 from tenon.suite.subjects import ROUTES, Subject, select
+from tenon.support.files import protect, replacing
+from tenon.support.text import printable, table
 
 USUAL_SECONDS = 1800
 # What the jobs may take together, unless the user says. The rest is for the system.

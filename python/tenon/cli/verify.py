@@ -4,8 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
-from tenon._arrays import Array
-from tenon.cli.console import StatusLine, UsageError, printable
+from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.debug_options import add_debug_arguments, open_experiment, starting_parts
 from tenon.cli.model_options import compiler_flags, summary_of
 from tenon.debug.comparison import describe
@@ -16,6 +15,8 @@ from tenon.debug.failure import Failure
 from tenon.debug.graph import Part
 from tenon.debug.precision import costliest_nodes, describe_errors
 from tenon.errors import Error, InternalError
+from tenon.support.arrays import Array
+from tenon.support.text import printable
 
 MOST_SHOWN = 3
 

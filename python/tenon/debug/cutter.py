@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 from collections.abc import Collection, Sequence
 
-from tenon._arrays import Array, type_name
-from tenon._child import serve
+from tenon.compiler.child import serve
 from tenon.debug.engines import Reference
 from tenon.debug.examples import make_up
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Graph, Part, TensorType
 from tenon.errors import CompileError, InternalError
+from tenon.support.arrays import Array, type_name
 
 # A longer list of integers is taken for data.
 MOST_SIZES = 8

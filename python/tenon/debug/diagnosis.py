@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tenon._arrays import Array, is_float
 from tenon.debug.comparison import describe, place_of
 from tenon.debug.cutter import Cutter
 from tenon.debug.experiment import Experiment
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Node, Part
 from tenon.debug.reduction import Reduction
+from tenon.support.arrays import Array, is_float
 
 # A node is a suspect if its error is this many times that of its inputs.
 SUSPICIOUS_GROWTH = 2

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tenon._arrays import Array, to_torch
 from tenon.debug.graph import Graph, Node, load_array
 from tenon.errors import RunError
+from tenon.support.arrays import Array, to_torch
 
 
 def _require(node: Node, holds: bool) -> None:

@@ -3,13 +3,13 @@
 import importlib.util
 from collections.abc import Mapping, Sequence
 
-from tenon._arrays import Array
 from tenon.debug.eager import first_obstacle
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Graph, Part
 from tenon.debug.runners import ONNXRUNTIME_LEVELS
 from tenon.debug.worker import Worker
 from tenon.errors import OptionError
+from tenon.support.arrays import Array
 
 # What each engine imports, and the packages that have that.
 PACKAGES = {

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array, dtype_named, is_float
-from tenon._child import serve
+from tenon.compiler.child import serve
 from tenon.debug.engines import Reference
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Graph, TensorType
 from tenon.errors import CompileError, InputError, InternalError, OptionError
+from tenon.support.arrays import Array, dtype_named, is_float
 
 # The size that a dynamic dim starts from, by its axis. Apart from the ones they differ from each
 # other, and the last are longer than a vector but no multiple of one.

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array, dtype_named, type_name
-from tenon._child import serve
-from tenon._files import Inputs
+from tenon.compiler.child import serve
+from tenon.support.arrays import Array, dtype_named, type_name
+from tenon.support.files import Inputs
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.debug.engines import Engine
 from tenon.debug.graph import Part
+from tenon.support.arrays import Array
 
 Results = Mapping[str, Array]
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.debug.cutter import holds_sizes
 from tenon.debug.engines import Reference
 from tenon.debug.graph import Graph, Part, TensorType
+from tenon.support.arrays import Array
 
 # A smaller number in a model is more likely an axis, a stride or a flag than a size.
 LEAST_STATIC_SIZE = 8

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array, to_torch
-from tenon._child import run_compiler, serve
-from tenon._containers import ELEMENTS, PRESENCE
-from tenon._files import memory_file, path_of
+from tenon.compiler.child import run_compiler, serve
 from tenon.debug.eager import load_eager
 from tenon.debug.graph import load_array, store_array
 from tenon.errors import CompileError, RunError
 from tenon.model import load_fresh
+from tenon.model.containers import ELEMENTS, PRESENCE
+from tenon.support.arrays import Array, to_torch
+from tenon.support.files import memory_file, path_of
 
 Run = Callable[[Mapping[str, Array]], Sequence[Any]]
 """Gives a result for each output, and writes to the inputs if the model does."""

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array, is_torch_tensor, to_array
 from tenon.debug.failure import Failure, Kind
 from tenon.debug.guard import Guard
 from tenon.debug.runners import LOADERS, Run
 from tenon.errors import Error, InternalError, OptionError
+from tenon.support.arrays import Array, is_torch_tensor, to_array
 
 # The engines report usage unless told not to.
 ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from tenon import _runtime
 from tenon.errors import DeadlineError
-from tenon.limits import POLLING_SECONDS, check_limits
+from tenon.model.limits import POLLING_SECONDS, check_limits
 
 Result = TypeVar("Result")
 

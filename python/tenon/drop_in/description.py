@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from tenon._onnx_types import element_name
-from tenon._protobuf import Field, encode, fields
+from tenon.formats.onnx_types import element_name
+from tenon.formats.protobuf import Field, encode, fields
 
 GRAPH, INITIALIZER, SPARSE_INITIALIZER = 7, 5, 15
 # Before this version of the format, every initializer had to be listed as an input.

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any, NoReturn
 
 from tenon.errors import OptionError
-from tenon.limits import Limits
+from tenon.model.limits import Limits
 
 PROVIDER = "CPUExecutionProvider"
 WARNING_SEVERITY = 2

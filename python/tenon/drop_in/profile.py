@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from tenon._files import replacing
+from tenon.support.files import replacing
 
 # A server may never end its profile.
 MOST_EVENTS = 1_000_000

@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tenon._cache import Content
-from tenon._containers import Group, group
-from tenon._files import StrPath, is_same_file, protect, replacing
+from tenon.compiler.cache import Content
 from tenon.drop_in import background
 from tenon.drop_in.description import Declared, Description, ModelMetadata, NodeArg
 from tenon.drop_in.options import (
@@ -30,7 +28,10 @@ from tenon.drop_in.source import Source, open_other
 from tenon.drop_in.values import IOBinding, OrtValue, type_of, unwrapped
 from tenon.drop_in.variants import Variants
 from tenon.errors import CompileError, InputError
-from tenon.model import Model, quoted
+from tenon.model import Model
+from tenon.model.containers import Group, group
+from tenon.support.files import StrPath, is_same_file, protect, replacing
+from tenon.support.text import quoted
 
 Feed = Mapping[str, Any]
 Names = Sequence[str] | None

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tenon._cache import Content, stamps_of
-from tenon._files import is_stored
-from tenon._trust import named_program
+from tenon.compiler.cache import Content, stamps_of
+from tenon.compiler.trust import named_program
 from tenon.drop_in.description import describe
 from tenon.errors import CompileError, OptionError
 from tenon.model import ARTIFACT_MAGIC, Model, load
+from tenon.support.files import is_stored
 
 
 def view(content: Content) -> memoryview:
@@ -27,7 +27,7 @@ def open_other(
     content: Content, data_dir: str | None, threads: int | None, precision: int
 ) -> Model:
     """A compiled model, or another kind of source, or what the compiler will say is neither."""
-    from tenon.compiler import compile
+    from tenon.compiler.compile import compile
 
     try:
         is_artifact = view(content)[: len(ARTIFACT_MAGIC)] == ARTIFACT_MAGIC

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array, type_name, view_as_array
-from tenon._onnx_types import element_dtype, element_name, element_number
 from tenon.errors import InputError
+from tenon.formats.onnx_types import element_dtype, element_name, element_number
+from tenon.support.arrays import Array, type_name, view_as_array
 
 
 def type_of(dtype: np.dtype[Any]) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tenon._cache import Content, load_or_compile
+from tenon.compiler.cache import Content, load_or_compile
 from tenon.drop_in.background import wait_for, within_limits
 from tenon.drop_in.description import Declared, without_initializers
 from tenon.drop_in.options import SessionOptions, precision_of, shows_warnings
@@ -145,7 +145,7 @@ class Variants:
         return shapes
 
     def _compile(self, content: Content, variant: Variant, threads: int | None) -> Model:
-        from tenon.compiler import compile
+        from tenon.compiler.compile import compile
 
         if variant.overridden:
             content = without_initializers(view(content), variant.overridden)

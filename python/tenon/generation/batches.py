@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.errors import InputError
+from tenon.support.arrays import Array
 
 
 @dataclass

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.errors import RunError
 from tenon.generation.conversation import Conversation
 from tenon.generation.scoring import Row, Scorer
 from tenon.generation.settings import Settings
+from tenon.support.arrays import Array
 
 Beam = tuple[float, list[int]]
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.errors import InputError
 from tenon.generation.inputs import ENCODED, rows_of
 from tenon.generation.roles import Decoder, Roles, present_outputs
-from tenon.model import Entry, Port
+from tenon.model import Entry
+from tenon.model.port import Port
+from tenon.support.arrays import Array
 
 
 class Conversation:

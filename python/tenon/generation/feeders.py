@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array, to_array
 from tenon.generation.checkpoint import checkpoint, only_appends
 from tenon.generation.conversation import Conversation
 from tenon.generation.inputs import rows_of, sees_source_padding, without_source_padding
@@ -20,6 +19,7 @@ from tenon.generation.layout import Axes, Layout, State, inseparable
 from tenon.generation.roles import Roles
 from tenon.generation.rotation import Rotation
 from tenon.generation.transcript import Transcript
+from tenon.support.arrays import Array, to_array
 
 
 @dataclass

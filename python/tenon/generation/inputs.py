@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array, to_array
 from tenon.errors import InputError
 from tenon.generation.batches import padded
 from tenon.generation.roles import Roles
-from tenon.model import quoted
+from tenon.support.arrays import Array, to_array
+from tenon.support.text import quoted
 
 ENCODED = ("encoder_hidden_states", "encoder_outputs")
 SOURCE_MASKS = ("attention_mask", "encoder_attention_mask")

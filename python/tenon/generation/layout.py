@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.errors import InputError
 from tenon.generation.roles import Roles
-from tenon.model import Port
+from tenon.model.port import Port
+from tenon.support.arrays import Array
 
 State = dict[str, Array]
 

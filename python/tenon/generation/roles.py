@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tenon.errors import InputError
-from tenon.model import Entry, Model, Port, Session, quoted
+from tenon.model import Entry, Model, Session
+from tenon.model.port import Port
+from tenon.support.text import quoted
 
 _PAST = re.compile(r"past(?:_key_values)?(?![a-z])(.*)")
 _PRESENT = re.compile(r"(?:presents?|past)(?:_key_values)?(?![a-z])(.*)")

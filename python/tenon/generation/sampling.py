@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.errors import RunError
 from tenon.generation.settings import Settings
+from tenon.support.arrays import Array
 
 # transformers takes the entropy for `top_h` over this many tokens.
 TOP_H_TOKENS = 100

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.errors import OptionError
 from tenon.generation.settings import Settings
+from tenon.support.arrays import Array
 
 
 @dataclass(frozen=True)

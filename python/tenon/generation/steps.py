@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array
 from tenon.errors import OptionError
 from tenon.generation import beams
 from tenon.generation.feeders import Apart, Request, feeder_for
@@ -16,6 +15,7 @@ from tenon.generation.inputs import source_tokens
 from tenon.generation.sampling import Sampler
 from tenon.generation.scoring import Row, Scorer
 from tenon.generation.settings import Settings
+from tenon.support.arrays import Array
 
 Step = list[int | None]
 """A token for each row, or None for one that has ended."""

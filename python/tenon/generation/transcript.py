@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array
-from tenon._history import History
 from tenon.errors import InputError, OptionError
 from tenon.generation.batches import Batch
 from tenon.generation.roles import Roles
+from tenon.model.history import History
+from tenon.support.arrays import Array
 
 
 class Transcript:

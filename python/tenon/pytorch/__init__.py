@@ -1,1 +1,1 @@
-"""The PyTorch bridge, which writes exported programs as torch-dialect text. It needs torch."""
+"""The `torch.compile` back end, and `compile_generator` for Transformers. It needs torch."""

@@ -8,16 +8,16 @@ import torch
 from torch._functorch.aot_autograd import aot_module_simplified
 
 import tenon
-from tenon._arrays import Array, to_torch
-from tenon._sources import WrittenSource
+from tenon.compiler.fx import ops, scalars
+from tenon.compiler.fx.graph import GraphWriter, example_of
+from tenon.compiler.fx.inputs import Inputs, expression_of, number_in
+from tenon.compiler.fx.text import TENSOR, Value, Writer
+from tenon.compiler.written import WrittenSource
 from tenon.errors import OptionError
-from tenon.pytorch import ops, scalars
 from tenon.pytorch.changes import stamp_of
 from tenon.pytorch.gradients import compile_without_gradients
-from tenon.pytorch.graph import GraphWriter, example_of
-from tenon.pytorch.inputs import Inputs, expression_of, number_in
-from tenon.pytorch.text import TENSOR, Value, Writer
 from tenon.pytorch.views import split_off_views
+from tenon.support.arrays import Array, to_torch
 
 OPTIONS = ("freeze", "threads", "target", "precision")
 

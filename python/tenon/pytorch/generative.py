@@ -10,10 +10,10 @@ from typing import Any
 import torch
 import transformers
 
-from tenon.compiler import compile
+from tenon.compiler.compile import compile
+from tenon.compiler.fx.export import export_program
 from tenon.generation.settings import read_config
 from tenon.model import Model
-from tenon.pytorch.export import export_program
 from tenon.pytorch.rotary import describe_rotation, stateless_rotation
 
 # No two are equal or 1, which an exporter might take for a rule.

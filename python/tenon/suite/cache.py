@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tenon._cache import cache_home
+from tenon.compiler.cache import cache_home
 from tenon.errors import Error
 from tenon.suite.samples import Specimen, read_samples
 from tenon.suite.subjects import BuiltIn, Subject

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tenon._files import Inputs
-from tenon._sources import prepared
+from tenon.compiler.sources import prepared
 from tenon.debug.engines import Engine
 from tenon.debug.examples import make_examples
 from tenon.debug.graph import Graph
 from tenon.drop_in.description import describe
 from tenon.drop_in.source import view
 from tenon.errors import InputError
-from tenon.model import quoted
 from tenon.suite.samples import Sample, Specimen, shapes_title
+from tenon.support.files import Inputs
+from tenon.support.text import quoted
 
 # The limit on the whole process is the one that counts.
 ENGINE_SECONDS = 24 * 3600

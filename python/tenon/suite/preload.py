@@ -32,7 +32,7 @@ def preload(subjects: Sequence[Subject], to_export: Sequence[Subject]) -> None:
             # A pool of threads does not survive a fork.
             torch.set_num_threads(1)
             importlib.import_module("torch._export.serde.serialize")
-            importlib.import_module("tenon.pytorch.program")
+            importlib.import_module("tenon.compiler.fx.program")
             importlib.import_module("tenon.suite.export.routes").warm_up(routes)
     for library in {_library_of(each) for each in to_export}:
         with _quietly():

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from tenon.cli.console import size_text
 from tenon.debug.guard import Guard
 from tenon.suite.results import Result
+from tenon.support.text import size_text
 
 POLL_SECONDS = 0.1
 LAST_LOG_LINES = 3

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tenon._files import StrPath, replacing
 from tenon.errors import InputError, OptionError
+from tenon.support.files import StrPath, replacing
 
 FORMAT = "tenon-suite"
 VERSION = 1

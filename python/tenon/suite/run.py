@@ -8,13 +8,13 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 
 import tenon
-from tenon._files import private_folder
 from tenon.suite import cache
 from tenon.suite.preload import preload
 from tenon.suite.processes import Job, Limits, run_jobs
 from tenon.suite.results import Result
 from tenon.suite.stages import Options, take_through
 from tenon.suite.subjects import ROUTES, Subject
+from tenon.support.files import private_folder
 
 
 def run_subjects(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array
-from tenon.cli.tensor_files import write_arrays
+from tenon.formats.tensor_files import write_arrays
+from tenon.support.arrays import Array
 
 
 class Unsupported(Exception):

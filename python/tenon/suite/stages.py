@@ -14,21 +14,21 @@ from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Array
-from tenon._child import run_compiler
-from tenon._containers import group
-from tenon._sources import prepared
-from tenon.cli.timing import time_calls, time_onnxruntime
+from tenon.compiler.child import run_compiler
+from tenon.compiler.sources import prepared
 from tenon.debug.comparison import Tolerance
 from tenon.debug.runners import load_onnxruntime
+from tenon.debug.timing import time_calls, time_onnxruntime
 from tenon.errors import CompileError, Error, InputError, RunError
 from tenon.model import Model, load
+from tenon.model.containers import group
 from tenon.suite.cache import exported
 from tenon.suite.folders import read_specimen
 from tenon.suite.processes import Announce
 from tenon.suite.results import STAGES, Criteria, Result
 from tenon.suite.samples import Sample, Specimen, Unsupported, flattened
 from tenon.suite.subjects import Subject
+from tenon.support.arrays import Array
 
 TIMING_SECONDS = 0.25
 MOST_LETTERS = 2000

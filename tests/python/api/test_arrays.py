@@ -9,7 +9,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 import tenon
-from tenon._arrays import dtype_named, to_array, type_name
+from tenon.support.arrays import dtype_named, to_array, type_name
 
 SCALE = np.float32([1, 2, 3, 4])
 

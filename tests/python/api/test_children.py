@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import tenon
-from tenon import _child
+from tenon.compiler import child
 
 
 def descendants(process):
@@ -65,7 +65,7 @@ def test_a_command_that_is_killed_leaves_no_process(files, tmp_path, words, awai
 
 def test_the_compiler_outlives_the_thread_that_started_it(files):
     def start():
-        compiler = _child.serve([str(files["affine"])])
+        compiler = child.serve([str(files["affine"])])
         compiler.ask("list")
         return compiler
 
@@ -84,7 +84,7 @@ def test_errors_stay_the_same_where_sigchld_is_ignored(files):
             tenon.compile(files["vendor"])
         with pytest.raises(tenon.OptionError, match="no optimisation"):
             tenon.compile(files["lookup"], disable="nothing")
-        with _child.serve([str(files["lookup"])]) as compiler:
+        with child.serve([str(files["lookup"])]) as compiler:
             compiler._process.kill()
             with pytest.raises(tenon.CompileError, match="was killed"):
                 compiler.ask("list")
@@ -93,8 +93,8 @@ def test_errors_stay_the_same_where_sigchld_is_ignored(files):
 
 
 def test_under_any_cap_a_compile_succeeds_or_blames_memory(files, tmp_path, monkeypatch):
-    real, capped = _child.COMPILER, tmp_path / "compiler"
-    monkeypatch.setattr(_child, "COMPILER", capped)
+    real, capped = child.COMPILER, tmp_path / "compiler"
+    monkeypatch.setattr(child, "COMPILER", capped)
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (megabytes << 20,) * 2)
     # The search ends at the edge, where the compiler fails latest.
     low, high = 0, 2048

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import tenon
-from tenon import _child
 from tenon.cli import main
+from tenon.compiler import child
 
 PRELUDE = f"""#!{sys.executable}
 import json, os, signal, sys, time
@@ -21,7 +21,7 @@ def compiler(tmp_path, monkeypatch):
         path = tmp_path / "compiler"
         path.write_text(PRELUDE + script)
         path.chmod(0o755)
-        monkeypatch.setattr(_child, "COMPILER", path)
+        monkeypatch.setattr(child, "COMPILER", path)
 
     return install
 

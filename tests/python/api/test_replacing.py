@@ -6,8 +6,8 @@ import signal
 import numpy as np
 import pytest
 
-from tenon._files import replacing
-from tenon.cli.tensor_files import write_arrays
+from tenon.formats.tensor_files import write_arrays
+from tenon.support.files import replacing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import tenon
-from tenon._child import COMPILER
+from tenon.compiler.child import COMPILER
 
 ONES = np.ones((1, 4), np.float32)
 

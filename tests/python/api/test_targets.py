@@ -105,6 +105,6 @@ def test_the_bytes_depend_on_no_folder_and_no_number_of_cpus(tmp_path, target, k
             "-o",
             folder / "m.o",
         ]
-        subprocess.run([*start, tenon._child.COMPILER, *flags], check=True)
+        subprocess.run([*start, tenon.compiler.child.COMPILER, *flags], check=True)
         results.append((folder / "m.o").read_bytes())
     assert results[0] == results[1]

@@ -11,9 +11,9 @@ import torch
 from numpy.testing import assert_array_equal
 from tensor_file_fuzz import check_one, samples
 
-from tenon import tensor_formats
-from tenon._arrays import dtype_named, to_torch
-from tenon._onnx_types import ELEMENTS
+from tenon.formats import tensor_files
+from tenon.formats.onnx_types import ELEMENTS
+from tenon.support.arrays import dtype_named, to_torch
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 TYPES = [name for _, name in ELEMENTS if name]
@@ -29,7 +29,7 @@ def example(name, shape=(3, 5)):
 
 def written(suffix, arrays):
     file = io.BytesIO()
-    tensor_formats.write(file, suffix, arrays)
+    tensor_files.write(file, suffix, arrays)
     return file.getvalue()
 
 
@@ -63,7 +63,7 @@ def test_onnx_tensors_agree_with_onnx(name, shape):
     raw = onnx.numpy_helper.from_array(array, "x")
     typed = onnx.helper.make_tensor("x", raw.data_type, shape, array)
     for proto in (raw, typed):
-        found, parsed = tensor_formats.parse(proto.SerializeToString())
+        found, parsed = tensor_files.parse(proto.SerializeToString())
         assert (found, parsed.dtype, parsed.shape) == ("x", array.dtype, shape)
         assert parsed.tobytes() == onnx.numpy_helper.to_array(proto).tobytes()
     assert onnx.load_tensor_from_string(written(".pb", {"x": array})) == raw
@@ -73,7 +73,7 @@ def test_safetensors_agree_with_their_library():
     names = "bool u8 i16 i64 u64 f16 bf16 f32 f64 f8e4m3fn f8e5m2"
     arrays = {name: example(name) for name in names.split()} | {"scalar": example("i32", ())}
     tensors = {name: to_torch(array) for name, array in arrays.items()}
-    _, parsed = tensor_formats.parse(safetensors.torch.save(tensors, {"note": "ignored"}))
+    _, parsed = tensor_files.parse(safetensors.torch.save(tensors, {"note": "ignored"}))
     loaded = safetensors.torch.load(written(".safetensors", arrays))
     assert parsed.keys() == loaded.keys() == arrays.keys()
     for name, array in arrays.items():
@@ -84,7 +84,7 @@ def test_safetensors_agree_with_their_library():
 
 @pytest.mark.parametrize("array", [X, X.T, X.astype(">i2"), X[0, 0], X[:0], X > 2, X[:, ::2]])
 def test_npy_agrees_with_numpy(array):
-    assert_array_equal(tensor_formats.parse(npy(array))[1], array, strict=True)
+    assert_array_equal(tensor_files.parse(npy(array))[1], array, strict=True)
     assert_array_equal(np.load(io.BytesIO(written(".npy", {"x": array}))), array, strict=True)
 
 
@@ -93,7 +93,7 @@ def test_numpy_reads_the_bytes_of_every_type(name):
     array = example(name)
     single, archive = (written(suffix, {"x": array}) for suffix in (".npy", ".npz"))
     found = [np.load(io.BytesIO(single)), np.load(io.BytesIO(archive))["x"]]
-    for each in (*found, tensor_formats.parse(archive)[1]["x"]):
+    for each in (*found, tensor_files.parse(archive)[1]["x"]):
         assert (each.shape, each.tobytes()) == (array.shape, array.tobytes())
 
 
@@ -130,7 +130,7 @@ ENTRY = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
 )
 def test_a_damaged_file_is_explained(data, message):
     with pytest.raises(ValueError, match=message):
-        tensor_formats.parse(data)
+        tensor_files.parse(data)
 
 
 def test_random_damage_gives_arrays_or_a_refusal():

@@ -10,8 +10,8 @@ import onnx
 import pytest
 
 import tenon
-from tenon._child import serve
 from tenon.cli import main
+from tenon.compiler.child import serve
 
 W = np.float32([3, 5, 7, 11])
 

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from tenon import _child
 from tenon.cli import main
+from tenon.compiler import child
 
 
 @pytest.fixture
@@ -25,11 +25,11 @@ def plant(monkeypatch, tmp_path_factory):
     """Compiles with a fault from now on; see `tests/faults/PlantedFault.cpp`."""
 
     def install(fault):
-        faulty = _child.COMPILER.resolve().with_name("tenon-compile-faulty")
-        monkeypatch.setattr(_child, "COMPILER", faulty)
+        faulty = child.COMPILER.resolve().with_name("tenon-compile-faulty")
+        monkeypatch.setattr(child, "COMPILER", faulty)
         # For the processes of engines and scripts.
         folder = tmp_path_factory.mktemp("faulty")
-        choice = f"import tenon._child; tenon._child.COMPILER = {str(faulty)!r}"
+        choice = f"import tenon.compiler.child; tenon.compiler.child.COMPILER = {str(faulty)!r}"
         (folder / "sitecustomize.py").write_text(choice)
         monkeypatch.setenv("PYTHONPATH", str(folder), prepend=":")
         monkeypatch.setenv("TENON_TEST_FAULT", fault)

@@ -2,7 +2,7 @@ import onnx
 import onnx.parser
 import pytest
 
-import tenon.compiler
+import tenon.compiler.compile
 
 HEADER = '<ir_version: 9, opset_import: ["": 18]>'
 
@@ -22,11 +22,11 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def compiles(monkeypatch):
     """Grows with each run of the compiler."""
-    runs, run = [], tenon.compiler.run_compiler
+    runs, run = [], tenon.compiler.compile.run_compiler
 
     def counted(*arguments, **settings):
         runs.append(arguments)
         run(*arguments, **settings)
 
-    monkeypatch.setattr(tenon.compiler, "run_compiler", counted)
+    monkeypatch.setattr(tenon.compiler.compile, "run_compiler", counted)
     return runs

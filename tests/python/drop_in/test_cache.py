@@ -11,8 +11,8 @@ import onnx
 import pytest
 
 import tenon
-from tenon import _cache
-from tenon._files import memory_file, path_of
+from tenon.compiler.cache import _digest
+from tenon.support.files import memory_file, path_of
 
 SIZE = 300_000
 
@@ -70,12 +70,12 @@ def test_the_key_is_the_content(cache, save, compiles):
 @pytest.mark.parametrize("name", ["_cpu", "_runtime.version"])
 def test_another_cpu_or_version_compiles_again(cache, save, compiles, monkeypatch, name):
     factor_of(path := save(2))
-    monkeypatch.setattr(f"tenon._cache.{name}", list if name == "_cpu" else "99")
+    monkeypatch.setattr(f"tenon.compiler.cache.{name}", list if name == "_cpu" else "99")
     assert (factor_of(path), len(compiles)) == (2, 2)
 
 
 def test_weights_that_change_in_place_and_keep_their_time_are_noticed(cache, save, monkeypatch):
-    monkeypatch.setattr(_cache, "SETTLING_SECONDS", 0)
+    monkeypatch.setattr("tenon.compiler.cache.SETTLING_SECONDS", 0)
     path = save(2, size=SIZE)
     assert factor_of(path) == 2
     weights = path.with_name("weights")
@@ -88,14 +88,14 @@ def test_weights_that_change_in_place_and_keep_their_time_are_noticed(cache, sav
 
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_a_second_write_through_a_memory_map_is_noticed(tmp_path, monkeypatch, in_memory):
-    monkeypatch.setattr(_cache, "SETTLING_SECONDS", 0)
+    monkeypatch.setattr("tenon.compiler.cache.SETTLING_SECONDS", 0)
     with memory_file("weights") as file:
         path = Path(path_of(file)) if in_memory else tmp_path / "weights"
         weights = np.memmap(path, np.float32, "w+", shape=SIZE)
         for value in (3, 5):
             weights[0] = value
             time.sleep(0.02)  # Past a step of the file's times.
-            assert _cache._digest(path, tmp_path) == hashlib.sha256(weights).hexdigest()
+            assert _digest(path, tmp_path) == hashlib.sha256(weights).hexdigest()
 
 
 def test_the_data_of_a_subgraph_counts(cache, parse, tmp_path):

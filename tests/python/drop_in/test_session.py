@@ -14,8 +14,8 @@ import onnxruntime
 import pytest
 
 import tenon
-from tenon._protobuf import encode
 from tenon.drop_in.description import describe
+from tenon.formats.protobuf import encode
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 

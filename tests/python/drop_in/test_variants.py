@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import tenon
-import tenon.compiler
+import tenon.compiler.compile
 
 X = np.float32([1, 2])
 JOIN = "g (float[n] a, float[n] b) => (float[?] c) { c = Concat<axis = 0>(a, b) }"
@@ -70,13 +70,13 @@ def test_limits_end_the_wait_for_a_compile_which_serves_later_calls(
     parse, cache, compiles, monkeypatch
 ):
     session = tenon.InferenceSession(parse(JOIN).SerializeToString())
-    may_start, run = threading.Event(), tenon.compiler.run_compiler
+    may_start, run = threading.Event(), tenon.compiler.compile.run_compiler
 
     def held_back(*arguments, **settings):
         may_start.wait(60)
         run(*arguments, **settings)
 
-    monkeypatch.setattr(tenon.compiler, "run_compiler", held_back)
+    monkeypatch.setattr(tenon.compiler.compile, "run_compiler", held_back)
     with tenon.Limits(timeout=0.2), pytest.raises(tenon.DeadlineError):
         session.run(None, UNEQUAL)
     options = tenon.RunOptions()

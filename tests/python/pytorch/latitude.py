@@ -7,7 +7,7 @@ import fnmatch
 from collections.abc import Sequence
 from typing import Any
 
-from tenon.pytorch.ops import bind_arguments
+from tenon.compiler.fx.ops import bind_arguments
 
 UNINITIALISED = "*empty* resize*"
 # Their in-place forms change the shape of an input, which the caller does not see.

@@ -11,6 +11,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 import tenon
+from tenon.support.arrays import to_torch
 
 SAMPLES = 5
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
@@ -102,7 +103,7 @@ def _compare(module: Calls, is_dynamic: bool) -> Verdict:
         is_clear = isinstance(error, tenon.Error) and not isinstance(error, tenon.InternalError)
         return Verdict("refused" if is_clear else "crashes", _summary(error))
     try:
-        actual = [tenon._arrays.to_torch(each) if _is_array(each) else each for each in actual]
+        actual = [to_torch(each) if _is_array(each) else each for each in actual]
         torch.testing.assert_close([actual, ours], [expected, theirs], equal_nan=True, **TOLERANCE)
     except (AssertionError, TypeError) as error:
         is_excused = _is_random(program) and _types_of(actual) == _types_of(expected)

@@ -9,10 +9,10 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tenon
-from tenon._sources import WrittenSource
-from tenon.pytorch import ops
-from tenon.pytorch.decomposition import NoDecomposition, write_decomposed
-from tenon.pytorch.text import Writer
+from tenon.compiler.fx import ops
+from tenon.compiler.fx.decomposition import NoDecomposition, write_decomposed
+from tenon.compiler.fx.text import Writer
+from tenon.compiler.written import WrittenSource
 
 
 def tensors_in(nest: Any) -> list[Any]:

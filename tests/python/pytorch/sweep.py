@@ -17,7 +17,7 @@ from pytorch.recording import Program, Recording, culprit_of, tensors_in
 from torch.utils import _pytree as pytree
 
 import tenon
-from tenon._arrays import to_torch
+from tenon.support.arrays import to_torch
 
 DTYPES = ("float32", "float16", "bfloat16", "int64", "int8", "uint8", "bool")
 OUTCOMES = ("passes", "random", "refused", "wrong", "crashes")

@@ -15,7 +15,7 @@ from torch.export import Dim
 from torch_mlir import fx
 
 import tenon
-from tenon.pytorch.export import export_program
+from tenon.compiler.fx.export import export_program
 
 IS_PUBLISHED = os.environ.get("TENON_TEST_SIZES") == "published"
 WORDS = 50

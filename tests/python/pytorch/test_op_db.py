@@ -6,7 +6,7 @@ from pytorch.op_db import Verdict, judge
 from pytorch.sweep import Sweep
 from torch_dialect.programs import operator
 
-from tenon.pytorch.ops import has_rule
+from tenon.compiler.fx.ops import has_rule
 
 OPS = {
     "static": "addmm index_put nn.functional.conv2d remainder sort",

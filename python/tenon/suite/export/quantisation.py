@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from onnxruntime import quantization
 
-from tenon._arrays import Array
+from tenon.support.arrays import Array
 
 # With weights of 7 bits, no sum saturates in ONNX Runtime's kernels for CPUs without VNNI.
 OPTIONS = {"weight_type": quantization.QuantType.QInt8, "reduce_range": True}

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from tenon._arrays import Array
-from tenon.pytorch.export import export_program
+from tenon.compiler.fx.export import export_program
 from tenon.suite.export import inputs, vision
 from tenon.suite.export.network import Network, randomise
 from tenon.suite.samples import Unsupported, write_sample
 from tenon.suite.subjects import BuiltIn, Published, Subject
+from tenon.support.arrays import Array
 
 OPSET = 18
 

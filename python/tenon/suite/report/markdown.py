@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from tenon.cli.console import printable
 from tenon.suite.baseline import Changes
 from tenon.suite.report import outline
 from tenon.suite.results import Report
+from tenon.support.text import printable
 
 
 def render(report: Report, changes: Changes | None) -> str:

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from tenon.cli.console import time_text
 from tenon.suite.baseline import Change, Changes
 from tenon.suite.results import STATUSES, Report, Result
+from tenon.support.text import time_text
 
 WORDS = {
     "passed": "passed",

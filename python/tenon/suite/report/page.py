@@ -4,10 +4,10 @@ import html
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 
-from tenon.cli.console import printable
 from tenon.suite.baseline import Changes
 from tenon.suite.report import outline
 from tenon.suite.results import STAGES, Report, Result
+from tenon.support.text import printable
 
 HEAD = """<!doctype html>
 <html lang="en">

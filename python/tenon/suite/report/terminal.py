@@ -3,10 +3,10 @@
 import textwrap
 from collections.abc import Iterator
 
-from tenon.cli.console import printable, table
 from tenon.suite.baseline import Changes
 from tenon.suite.report import outline
 from tenon.suite.results import Report
+from tenon.support.text import printable, table
 
 MOST_LINES = 4
 

@@ -1,0 +1,267 @@
+"""Writes an op that has no rule as the ops into which PyTorch decomposes it.
+
+One op is expanded at a time, so the rest of the graph stays as it was exported. The decomposition
+runs on fake tensors with symbols of their own, and all that it assumes of sizes is then checked.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.source import LocalSource
+from torch._prims_common import is_contiguous_or_false
+from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tenon.compiler.fx import ops
+from tenon.compiler.fx.ops import SYMBOLIC
+from tenon.compiler.fx.scalars import Expressions, python_text
+from tenon.compiler.fx.text import TENSOR, Value, Writer
+
+aten = torch.ops.aten
+
+QUERIES = re.compile(r"prim\.|aten\.(sym_(size|stride|numel|storage|is_)|is_(contig|same_size))")
+
+
+class NoDecomposition(Exception):
+    """The message says what is missing, unless that is the op itself."""
+
+
+class _NeedsStrides(BaseException):
+    """No `Exception`, so that it passes through decompositions."""
+
+
+def write_decomposed(
+    writer: Writer, op: Any, values: Mapping[str, Any], examples: Mapping[str, Any], result: Any
+) -> Any:
+    """`values` and `examples` are the op's arguments by name, and `result` is its fake result."""
+    with torch.inference_mode(), torch.autocast("cpu", enabled=False), enable_python_dispatcher():
+        try:
+            return _write(_Tracer(writer, str(op), False), op, values, examples, result)
+        except _NeedsStrides:
+            return _write(_Tracer(writer, str(op), True), op, values, examples, result)
+
+
+def _write(
+    tracer: "_Tracer", op: Any, values: Mapping[str, Any], examples: Mapping[str, Any], result: Any
+) -> Any:
+    with tracer.writer.attempt(), tracer.fake_mode:
+        stand_ins = {
+            name: tracer.stand_in(name, value, examples[name]) for name, value in values.items()
+        }
+        named = {each.name for each in op._schema.arguments if each.kwarg_only}
+        args = [value for name, value in stand_ins.items() if name not in named]
+        traced = tracer.expand(op, args, {name: stand_ins[name] for name in named})
+        if _types_of(traced) != _types_of(result):
+            raise NoDecomposition("its decomposition gives another type than the op")
+        if not op._can_decompose() and not any(each.alias_info for each in op._schema.returns):
+            traced = tracer.apart(traced, stand_ins)
+        tracer.write_checks()
+        tracer.write_back()
+        return pytree.tree_map(tracer.value_of, traced)
+
+
+def _storage_of(example: Any) -> int | None:
+    return example.untyped_storage()._cdata if torch.is_tensor(example) else None
+
+
+def _types_of(result: Any) -> list[Any]:
+    leaves = pytree.tree_leaves(result)
+    return [(leaf.dtype, leaf.ndim) for leaf in leaves if isinstance(leaf, torch.Tensor)]
+
+
+def _decompositions(op: Any) -> Iterator[Callable[..., Any]]:
+    if op is aten.ravel.default:
+        # PyTorch's own would see that the stand-in is contiguous, and never copy.
+        yield lambda x: aten.contiguous.default(x).view(-1)
+    if op._can_decompose():
+        yield op.decompose
+    if (functional := ops.functional_form(op)) and torch.Tag.inplace_view not in op.tags:
+        yield lambda target, *args, **kwargs: pytree.tree_map(
+            lambda part, value: part.copy_(value), target, functional(target, *args, **kwargs)
+        )
+    if op in torch._decomp.decomposition_table:
+        yield torch._decomp.decomposition_table[op]
+    if implementation := getattr(op, "impl_aten", None):
+        yield implementation
+
+
+class _Tracer(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, writer: Writer, title: str, has_strides: bool) -> None:
+        """With `has_strides`, each value has the layout of its stand-in, as `as_strided` needs."""
+        super().__init__()
+        self._has_strides = has_strides
+        # Each argument's stand-in and value, where the decomposition works on a copy.
+        self._copied: list[tuple[Any, Value]] = []
+        # Storages: those that are written, and those whose layout is not the value's.
+        self._written: set[int | None] = set()
+        self._unlike: set[int | None] = set()
+        self._shapes = ShapeEnv(duck_shape=False)
+        self.fake_mode = FakeTensorMode(shape_env=self._shapes, allow_non_fake_inputs=True)
+        self.writer = writer
+        self._title = title
+        self._expressions = Expressions(writer)
+        # Each tensor is kept, so that no other gets its id.
+        self._values: dict[int, tuple[Any, Value]] = {}
+        self._symbols: dict[Any, Any] = {}
+        self._labels: dict[str, str] = {}
+        self._checked: set[Any] = set()
+        self._open: list[Any] = []
+
+    def stand_in(self, name: str, value: Any, example: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            pairs = enumerate(zip(value, example, strict=True))
+            return [self.stand_in(f"{name}[{position}]", *pair) for position, pair in pairs]
+        if not isinstance(value, Value):
+            return value
+        if isinstance(example, torch.Tensor):
+            shape = [
+                self._symbol(f"{name}.shape[{axis}]", size, is_size=True)
+                for axis, size in enumerate(example.shape)
+            ]
+            example = torch.empty(shape, dtype=example.dtype)
+            if self._has_strides:
+                self._copied.append((example, value))
+                value = self._laid_out(value)
+        else:
+            example = self._symbol(name, example, is_size=False)
+        return self._bind(example, value)
+
+    def _symbol(self, label: str, number: Any, is_size: bool) -> Any:
+        if not isinstance(number, SYMBOLIC):
+            return number
+        expression, hint = number.node.expr, number.node.hint
+        if isinstance(number, torch.SymInt) and expression.is_number:
+            return int(expression)
+        if expression not in self._symbols:
+            if isinstance(number, torch.SymFloat):
+                symbol = self._shapes.create_unbacked_symfloat()
+            elif isinstance(number, torch.SymBool):
+                symbol = self._shapes.create_unbacked_symbool()
+            elif hint is None:
+                symbol = self._shapes.create_unbacked_symint()
+            else:
+                source = LocalSource(f"size{len(self._symbols)}")
+                create = self._shapes.create_unspecified_symbol
+                create = self._shapes.create_symbol if hint > 1 and is_size else create
+                variable = create(int(hint), source, DimDynamic.DYNAMIC)
+                symbol = self._shapes.create_symintnode(variable, hint=int(hint))
+            self._symbols[expression] = symbol
+            self._labels[str(symbol)] = label
+        if is_size and hint is None:
+            torch._check(self._symbols[expression] >= 0)
+        return self._symbols[expression]
+
+    def _bind(self, example: Any, value: Value) -> Any:
+        if isinstance(example, torch.Tensor):
+            self._values[id(example)] = example, value
+            for axis, size in enumerate(example.shape):
+                if isinstance(size, torch.SymInt) and size.node._expr.is_Symbol:
+                    self._expressions.define_size(str(size.node._expr), value, axis)
+        elif isinstance(example, SYMBOLIC):
+            self._expressions.define(python_text(example.node._expr), lambda: value)
+        return example
+
+    def value_of(self, example: Any) -> Any:
+        if isinstance(example, SYMBOLIC):
+            return self._expressions.evaluate(python_text(example.node.expr))
+        if not isinstance(example, torch.Tensor):
+            return example
+        if id(example) in self._values:
+            return self._values[id(example)][1]
+        real = example.constant if isinstance(example, FakeTensor) else example
+        if real is None:
+            raise NoDecomposition("its decomposition makes a tensor without an op")
+        with torch.utils._python_dispatch._disable_current_modes():
+            return self.writer.weight("constant", real)
+
+    def write_checks(self) -> None:
+        deferred = [
+            each for group in self._shapes.deferred_runtime_asserts.values() for each in group
+        ]
+        for check in [*self._shapes.guards, *deferred]:
+            is_ready = all(str(symbol) in self._expressions for symbol in check.expr.free_symbols)
+            if check.expr not in self._checked and (is_ready or check not in deferred):
+                self._checked.add(check.expr)
+                text = python_text(check.expr)
+                shown = re.sub(r"\w+", lambda word: self._labels.get(word[0], word[0]), text)
+                message = f"PyTorch's decomposition of {self._title} requires {shown}"
+                self.writer.require(self._expressions.evaluate(text), message)
+
+    def __torch_dispatch__(
+        self, op: Any, _types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if QUERIES.match(str(op)):
+            return op(*args, **kwargs)
+        if not ops.has_rule(op):
+            return self.expand(op, args, kwargs)
+        if "as_strided" in str(op) and not self._has_strides:
+            raise _NeedsStrides
+        if "as_strided" in str(op) and _storage_of(args[0]) in self._unlike:
+            raise NoDecomposition("its decomposition depends on strides")
+        operands, named = pytree.tree_map(self.value_of, (args, kwargs))
+        result = op(*args, **kwargs)
+        values = ops.write_op(self.writer, op, operands, named, result)
+        self._written |= set(map(_storage_of, ops.written_by(op, args, kwargs)))
+        given = {_storage_of(each) for each in pytree.tree_leaves((args, kwargs))}
+        for example, value in zip(*map(pytree.tree_leaves, (result, values)), strict=True):
+            if self._has_strides and torch.is_tensor(example) and _storage_of(example) not in given:
+                if is_contiguous_or_false(example):
+                    value = self._laid_out(value)
+                else:
+                    self._unlike.add(_storage_of(example))
+            self._bind(example, value)
+        self.write_checks()
+        return result
+
+    def _laid_out(self, value: Value) -> Value:
+        return self.writer.apply("aten.clone", [value, torch.contiguous_format], TENSOR)
+
+    def apart(self, results: Any, arguments: Any) -> Any:
+        """Copies each result that shares memory, where the op's own has new memory."""
+        taken = set(map(_storage_of, pytree.tree_leaves(arguments)))
+
+        def own(tensor: Any) -> Any:
+            with self:
+                tensor = tensor.clone() if _storage_of(tensor) in taken else tensor
+            taken.add(_storage_of(tensor))
+            return tensor
+
+        return pytree.tree_map_only(torch.Tensor, own, results)
+
+    def write_back(self) -> None:
+        """Makes the writes to the copies of arguments reach the arguments."""
+        for example, value in self._copied:
+            if _storage_of(example) in self._written:
+                ops.write_op(
+                    self.writer, aten.copy_.default, [value, self.value_of(example)], {}, example
+                )
+            self._values[id(example)] = example, value
+
+    def expand(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        is_inner = bool(self._open)
+        reason = f"its decomposition needs {ops.name_of(op)}" if is_inner else ""
+        if op in self._open:
+            raise NoDecomposition("")
+        self._open.append(op)
+        try:
+            for decomposition in _decompositions(op):
+                before = dict(self._values), self._expressions.copy(), set(self._checked)
+                try:
+                    with self.writer.attempt(), self:
+                        result = decomposition(*args, **kwargs)
+                    if result is not NotImplemented:
+                        return result
+                except NoDecomposition as error:
+                    reason = str(error) or reason
+                except Exception as error:
+                    reason = f"its decomposition fails: {str(error).strip().splitlines()[:1]}"
+                self._values, self._expressions, self._checked = before
+        finally:
+            self._open.pop()
+        raise NoDecomposition(reason)

@@ -1,0 +1,68 @@
+"""Keeps what it takes to repeat a compile that has met a bug in Tenon."""
+
+import contextlib
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tenon.compiler.child import CompilerBug
+from tenon.errors import InternalError
+from tenon.support.files import is_stored
+
+# The compiler's options that `tenon reduce` takes too, and those that only `tenon compile` takes.
+MODEL_OPTIONS = [
+    "--shape",
+    "--assume",
+    "--outputs",
+    "--target",
+    "--disable",
+    "--function",
+    "--fake-weights",
+    "--quantize-weights",
+    "--precision",
+    "--keep-f32",
+]
+PHASE_OPTIONS = ["--carry", "--last-logits", "--compile-from", "--compile-to", "--emit"]
+
+
+@contextlib.contextmanager
+def saving_reproducer(files: Mapping[str, Path], data_dir: Path | None = None) -> Iterator[None]:
+    """`files` are what to copy, by the names to give them. The first is the model.
+
+    There are none for a model in memory, which must stay off the disk.
+    """
+    try:
+        yield
+    except CompilerBug as bug:
+        try:
+            advice = _save(bug, files, data_dir)
+        except OSError as error:
+            advice = f"no reproducer could be saved: {error}"
+        raise InternalError(f"{bug}\n{advice}") from None
+
+
+def _save(bug: CompilerBug, files: Mapping[str, Path], data_dir: Path | None) -> str:
+    if "--and" in bug.arguments:
+        raise OSError("compile the entry points one at a time to get one")
+
+    def given(options: list[str]) -> list[str]:
+        return [flag for flag in bug.arguments[1:] if flag.partition("=")[0] in options]
+
+    sources = {name: path for name, path in files.items() if is_stored(path)}
+    if next(iter(files), None) not in sources:
+        raise OSError("the model is in memory; to get one, save it and compile the file")
+    folder = Path(tempfile.mkdtemp(prefix="tenon-bug-"))
+    for name, path in sources.items():
+        shutil.copyfile(path, folder / name)
+    model = [str(folder / next(iter(files))), *given(MODEL_OPTIONS)]
+    model += [f"--data-dir={data_dir.absolute()}"] if data_dir else []
+    phases = [flag for flag in given(PHASE_OPTIONS) if flag != "--emit=artifact"]
+    repeat = shlex.join(["tenon", "compile", *model, *phases])
+    (folder / "log.txt").write_text("\n".join([f"$ {repeat}", str(bug), "", *bug.log, ""]))
+    return (
+        f"a copy of the model and the whole log are in {folder}\n"
+        f"  to repeat it: {repeat}\n"
+        f"  to shrink it: {shlex.join(['tenon', 'reduce', *model])}"
+    )

@@ -1,0 +1,103 @@
+"""What can be done to the state of a session, or of the one that a model keeps for itself."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from tenon import _runtime
+from tenon.errors import InputError
+from tenon.model.history import SAVED_RANKS, History
+from tenon.model.port import Port
+from tenon.support.arrays import Array, to_array
+
+
+def _integer(value: Any, what: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise InputError(f"{what} must be an integer, not {type(value).__name__}") from None
+    if number.bit_length() > 63:
+        raise InputError(f"{what} is out of range: {number}")
+    return number
+
+
+def _fits(value: Array, port: Port) -> bool:
+    return (value.dtype, value.ndim) == (port.dtype, len(port.shape)) and all(
+        isinstance(dim, str) or dim == size
+        for dim, size in zip(port.shape, value.shape, strict=True)
+    )
+
+
+class Stateful:
+    state: Sequence[Port]
+    """The tensors that last from call to call: carried outputs, and a module's buffers."""
+    _history: History
+
+    def _own_session(self) -> AbstractContextManager[_runtime.Session]:
+        raise NotImplementedError
+
+    def _settled_session(self) -> AbstractContextManager[_runtime.Session]:
+        self._history.settle()
+        return self._own_session()
+
+    def reset(self) -> None:
+        """Starts afresh, at any batch size. The memory is kept for the next conversation."""
+        with self._own_session() as native:
+            native.reset_state()
+            self._history.clear()
+
+    reset_state = reset
+
+    @property
+    def length(self) -> int:
+        """How many positions calls have appended, such as the tokens in a cache."""
+        with self._settled_session() as native:
+            return native.state_length()
+
+    def truncate(self, length: int) -> None:
+        """Keeps the first `length` positions, without copying."""
+        length = _integer(length, "the length")
+        with self._settled_session() as native:
+            native.truncate_state(length)
+            self._history.truncate(length)
+
+    def reorder(self, rows: Iterable[int]) -> None:
+        """Makes row `i` of the batch a copy of its row `rows[i]`. Rows may repeat or drop out."""
+        numbers = [_integer(row, "a row") for row in rows]
+        with self._settled_session() as native:
+            native.reorder_state(numbers)
+            self._history.reorder(numbers)
+
+    def get_state(self) -> dict[str, Array]:
+        """A copy of the state, by the names of the inputs that it feeds.
+
+        What one entry point only reads is left out until another has made it. Keys that
+        start with `#` tell `generate` what the cache cannot, such as which tokens are padding.
+        """
+        values = {}
+        with self._settled_session() as native:
+            for index, port in enumerate(self.state):
+                with suppress(InputError):
+                    values[port.name] = native.get_state(index)
+            return values | self._history.saved()
+
+    def set_state(self, values: Mapping[str, Any]) -> None:
+        """Copies in some or all of the state. If a value is refused, none is taken."""
+        positions = {port.name: index for index, port in enumerate(self.state)}
+        history = History.of(values)
+        if history:
+            values = {name: value for name, value in values.items() if name not in SAVED_RANKS}
+        if unknown := [name for name in values if name not in positions]:
+            raise InputError(f"the model has no state '{unknown[0]}'; it has {list(positions)}")
+        arrays = {
+            positions[name]: to_array(value, name, self.state[positions[name]].dtype)
+            for name, value in values.items()
+        }
+        with self._settled_session() as native:
+            # Misfits go first, so the runtime says what is wrong before anything has changed.
+            for index in sorted(arrays, key=lambda index: _fits(arrays[index], self.state[index])):
+                native.set_state(index, arrays[index])
+                self._history.is_replaced = True
+            if history:
+                self._history.become(history)

@@ -1,0 +1,1 @@
+"""Helpers for arrays, files and text, which know nothing of models."""
