@@ -34,7 +34,7 @@ extern "C" {
 /// The runtime's version, such as "0.1.0".
 const char *tenonVersion(void);
 
-/// What the process may use, within the limits of its control groups: CPUs, and bytes.
+/// What the process may use, within the limits of its control groups: hardware threads, and bytes.
 int64_t tenonUsableCpus(void);
 int64_t tenonUsableMemory(void);
 
@@ -133,8 +133,9 @@ typedef struct TenonLoadOptions {
   bool borrowBytes;
   /// Loads a model that this CPU cannot run, to be read or saved. It can have no sessions.
   bool allowForeign;
-  /// The threads that work on a call, its caller included. 0 is one for each CPU that the process
-  /// may use. Models with the same number share their workers. Results do not depend on it.
+  /// The threads that work on a call, its caller included. 0 is one for each physical core that
+  /// the process may use. Results do not depend on it. Models with the same number share their
+  /// workers, which help up to eight calls at once.
   int64_t threads;
   /// Unless this is 0, `tenonModelLoad` maps weights of over 16 MB, so that processes share them.
   /// The file may then be deleted or replaced by renaming, but must not be written into.

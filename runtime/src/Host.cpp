@@ -4,10 +4,9 @@
 #include "CpuFeatures.h"
 #include "Failure.h"
 #include "Manifest.h"
+#include "Topology.h"
 
 #include <algorithm>
-#include <sched.h>
-#include <thread>
 #include <unistd.h>
 
 namespace tenon::runtime {
@@ -39,10 +38,7 @@ CodeChoice chooseCode(const Manifest &manifest) {
 }
 
 int64_t usableCpuCount() {
-  cpu_set_t allowed;
-  int64_t count = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                      ? CPU_COUNT(&allowed)
-                      : static_cast<int64_t>(std::thread::hardware_concurrency());
+  int64_t count = std::ssize(allowedCpus());
   count = std::min(count, cpuQuota().value_or(count));
   return std::max<int64_t>(count, 1);
 }

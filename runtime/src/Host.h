@@ -17,7 +17,7 @@ struct CodeChoice {
 /// The last of the manifest's codes that this machine can run.
 CodeChoice chooseCode(const Manifest &manifest);
 
-/// The CPUs that this process may use, within the quota of its control groups.
+/// The hardware threads that this process may use, within the quota of its control groups.
 int64_t usableCpuCount();
 
 /// The bytes that it may use: the machine's, or the limit of its control groups.

@@ -25,9 +25,10 @@ LoadedCode loadCode(const Model &model, bool allowForeign, const TenonLinkedMode
 
 std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
   if (threads < 0 || threads > mostThreads)
-    fail(TENON_MISUSE, "threads must be from 1 to ", mostThreads, ", or 0 for all CPUs, and is ",
+    fail(TENON_MISUSE, "threads must be from 1 to ", mostThreads, ", or 0 for all cores, and is ",
          threads);
-  return ThreadPool::shared(threads ? threads : usableCpuCount());
+  Topology topology = Topology::ofProcess();
+  return ThreadPool::shared(topology, threads ? threads : topology.defaultThreads());
 } catch (const std::system_error &error) {
   fail(TENON_OUT_OF_MEMORY, "cannot start its threads: ", error.what(),
        "; the process lacks memory, or may have no more threads");

@@ -13,7 +13,7 @@ TEST(ArgsortTest, OrdersByKeyAndThenByPosition) {
   TenonContext context{};
   context.parallelFor = [](TenonContext *self, TenonTask task, const void *arguments, int64_t count,
                            int64_t grain) {
-    ThreadPool(2).run(self, task, arguments, count, grain);
+    ThreadPool({}, 2).run(self, task, arguments, count, grain);
   };
   std::mt19937 random(1);
   constexpr int64_t rows = 30;

@@ -3,7 +3,8 @@ add_library(fixture-model MODULE EXCLUDE_FROM_ALL FixtureModel.c)
 target_link_libraries(fixture-model PRIVATE TenonAbi)
 
 tenon_test(runtime ArgsortTest.cpp ArtifactTest.cpp BuffersTest.cpp Fixture.cpp LoadingTest.cpp
-           MathTablesTest.cpp MemoryTest.cpp SessionTest.cpp ThreadPoolTest.cpp WritesTest.cpp)
+           MathTablesTest.cpp MemoryTest.cpp SessionTest.cpp ThreadPoolTest.cpp TopologyTest.cpp
+           WritesTest.cpp)
 add_dependencies(test-runtime fixture-model)
 target_compile_definitions(test-runtime PRIVATE FIXTURE_OBJECT="$<TARGET_FILE:fixture-model>")
 target_include_directories(test-runtime PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
