@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # What each layer may use, together with all that those may use. "abi" is the runtime's headers
-# under tenon/, which compiled code and artifacts share with it; "runtime" is its C API.
+# under tenon/, which the compiler shares with it; "runtime" is its C API.
 USES = {
     "abi": [],
     "runtime": ["abi"],
@@ -18,7 +18,7 @@ USES = {
     "llvm": [],
     "support": ["llvm"],
     "dim": ["support"],
-    "formats": ["support"],
+    "formats": ["support", "abi"],
     "artifact": ["support", "abi"],
     "core": ["dim"],
     "interpreter": ["core"],

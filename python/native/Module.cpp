@@ -4,6 +4,7 @@
 #include "CallLimits.h"
 #include "Interrupt.h"
 #include "Limits.h"
+#include "tenon/ExternalData.h"
 
 #include <algorithm>
 #include <memory>
@@ -22,6 +23,18 @@ using Status = std::unique_ptr<TenonStatus, Destroy<tenonStatusFree>>;
 /// Names come from models, and need not be UTF-8.
 nb::object decode(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+/// None if the compiler would refuse the file. Paths are bytes, since they need not be UTF-8.
+nb::object findExternalData(const nb::bytes &model, const nb::bytes &directory,
+                            const nb::bytes &location) {
+  try {
+    return nb::bytes(external_data::resolve(model.c_str(), directory.c_str(),
+                                            std::string(location.c_str(), location.size()))
+                         .c_str());
+  } catch (const external_data::Refusal &) {
+    return nb::none();
+  }
 }
 
 [[noreturn]] void raise(const char *kind, nb::handle message) {
@@ -312,6 +325,7 @@ NB_MODULE(_runtime, module) {
   module.def("usable_cpus", tenonUsableCpus);
   module.def("usable_memory", tenonUsableMemory);
   CallLimits::define(module);
+  module.def("find_external_data", findExternalData);
   module.def("view_dlpack", viewDLPack);
   module.def("measure_flops", measureFlops, nb::call_guard<nb::gil_scoped_release>());
   module.def("measure_bandwidth", measureBandwidth, nb::call_guard<nb::gil_scoped_release>());

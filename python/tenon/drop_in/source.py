@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from tenon import _runtime
 from tenon.compiler.cache import Content, stamps_of
 from tenon.compiler.trust import named_program
 from tenon.drop_in.description import describe
@@ -81,33 +82,15 @@ class Source:
         )
 
     def _find_external_files(self) -> list[Path] | None:
-        """None if one is missing or may not be read, which the compiler then explains.
-
-        The cache needs them without starting the compiler, whose rule is in ExternalFiles.cpp.
-        """
-        if self.data_dir is None:
-            return None if self.description.external_files else []
-        folder = Path(os.path.realpath(self.data_dir))
-        beside = self._content.resolve().parent if isinstance(self._content, Path) else folder
-        allowed = [folder, *_blob_folders(folder)]
+        """None if one is missing or may not be read, which the compiler then explains."""
+        model = bytes(self._content) if isinstance(self._content, Path) else b""
+        folder = os.fsencode(self.data_dir or "")
         files = []
         for location in self.description.external_files:
-            if "\0" in location:
+            if not (file := _runtime.find_external_data(model, folder, location.encode())):
                 return None
-            file = Path(os.path.realpath(folder / os.path.normpath(location)))
-            may_be_read = file.parent == beside or any(map(file.is_relative_to, allowed))
-            if not (may_be_read and os.path.isfile(file)):  # noqa: PTH113
-                return None
-            files.append(file)
+            files.append(Path(os.fsdecode(file)))
         return files
-
-
-def _blob_folders(folder: Path) -> list[Path]:
-    """Where the links lead, if it is in the snapshots of a Hugging Face cache."""
-    for each in (folder, *folder.parents):
-        if each.name == "snapshots" and "--" in each.parent.name:
-            return [each.parent / "blobs", each.parent.parent / "blobs"]
-    return []
 
 
 def _stamps(contents: Sequence[Content]) -> list[tuple[int, ...]] | None:

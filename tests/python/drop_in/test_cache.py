@@ -12,6 +12,7 @@ import pytest
 
 import tenon
 from tenon.compiler.cache import _digest
+from tenon.drop_in.source import Source
 from tenon.support.files import memory_file, path_of
 
 SIZE = 300_000
@@ -120,6 +121,17 @@ def test_a_hit_does_not_excuse_missing_or_foreign_data(cache, save, tmp_path):
         factor_of(path)
     path.with_name("weights").symlink_to(tmp_path / "outside")
     with pytest.raises(tenon.CompileError, match="outside"):
+        factor_of(path)
+
+
+@pytest.mark.parametrize("start", ["{folder}", "../model"])
+def test_the_cache_refuses_the_locations_that_the_compiler_refuses(cache, save, start):
+    model = onnx.load(path := save(2), load_external_data=False)
+    [location] = (e for e in model.graph.initializer[0].external_data if e.key == "location")
+    location.value = f"{start.format(folder=path.parent)}/weights"
+    path.write_bytes(model.SerializeToString())
+    assert Source(path, None).external_files is None
+    with pytest.raises(tenon.CompileError, match="outside the model's folder"):
         factor_of(path)
 
 
