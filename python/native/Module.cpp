@@ -296,6 +296,23 @@ public:
 
   nb::list state() const { return describeAll(tenonModelState, model.get()); }
 
+  nb::list stateUses(int64_t entry) const {
+    nb::list described;
+    for (int64_t index = 0;
+         const TenonStateUse *use = tenonModelEntryState(model.get(), entry, index); ++index)
+      described.append(
+          nb::make_tuple(describe(*use->port), int(use->update), use->isCarried, use->appendAxis));
+    return described;
+  }
+
+  nb::object convention(int64_t entry) const {
+    const TenonConvention *stored = entryAt(*model, entry).convention;
+    if (!stored)
+      return nb::none();
+    return nb::make_tuple(decode(stored->nesting), decode(stored->generation), stored->padsOnRight,
+                          stored->followsTorchSeed);
+  }
+
   nb::object contents() const {
     int64_t size;
     const void *start = tenonModelBytes(model.get(), &size);
@@ -351,6 +368,12 @@ NB_MODULE(_runtime, module) {
            [](Model &self, nb::object seeder) { self.sequence->seeder = std::move(seeder); })
       .def("entries", &Model::entries)
       .def("state", &Model::state)
+      .def("state_uses", &Model::stateUses)
+      .def("convention", &Model::convention)
+      .def("draws_random_numbers",
+           [](const Model &self, int64_t entry) {
+             return entryAt(*self.model, entry).drawsRandomNumbers;
+           })
       .def("target", [](const Model &self) { return tenonModelTarget(self.model.get()); })
       .def("threads", [](const Model &self) { return tenonModelThreads(self.model.get()); })
       .def("summary", [](const Model &self,

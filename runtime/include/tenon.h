@@ -197,10 +197,23 @@ const TenonPort *tenonModelState(const TenonModel *model, int64_t index);
 int64_t tenonModelThreads(const TenonModel *model);
 /// The target whose code was chosen for this CPU, such as "x86-64-v3". Null if none fits.
 const char *tenonModelTarget(const TenonModel *model);
-/// The compiler's description of the model, as JSON.
+/// What `tenon inspect --json` shows. Its fields may differ between versions of the compiler.
 const char *tenonModelSummary(const TenonModel *model);
 /// The bytes of the model's file. Those of a linked model lack the code.
 const void *tenonModelBytes(const TenonModel *model, int64_t *size);
+
+/// What a caller may need to know beyond the ports. The runtime does not act on any of it.
+/// docs/artifact.md describes the two texts, which are empty if the model has none.
+typedef struct TenonConvention {
+  /// How a PyTorch module nests its arguments and results, as JSON.
+  const char *nesting;
+  /// The generation config and other facts about a decoder, as JSON.
+  const char *generation;
+  /// The model reads only the number of ones in a row of its mask, so padding must come last.
+  bool padsOnRight;
+  /// Its random ops come from PyTorch, whose generator should give the seed of each call.
+  bool followsTorchSeed;
+} TenonConvention;
 
 /// One way to call a model. Its entry points share the weights, and state of the same name.
 typedef struct TenonEntryPoint {
@@ -209,7 +222,30 @@ typedef struct TenonEntryPoint {
   int64_t outputCount;
   /// As `tenonModelSummary`.
   const char *summary;
+  /// Null in a file that Tenon 0.1.0 wrote.
+  const TenonConvention *convention;
+  bool drawsRandomNumbers;
 } TenonEntryPoint;
+
+/// What a call does with a state tensor.
+typedef enum TenonStateUpdate {
+  TENON_STATE_READ = 0,             ///< It takes the tensor, and gives no new value.
+  TENON_STATE_UNCHANGED = 1,        ///< It gives back the value that it took.
+  TENON_STATE_APPENDED = 2,         ///< It adds positions at the end, as to a KV cache.
+  TENON_STATE_WRITTEN_IN_PLACE = 3, ///< It overwrites some elements, as in a static cache.
+  TENON_STATE_REPLACED = 4,         ///< It computes a new value from the old one.
+  TENON_STATE_MADE = 5, ///< It computes a value without the old one, as an encoder does.
+} TenonStateUpdate;
+
+typedef struct TenonStateUse {
+  /// With the entry point's own names for the dims.
+  const TenonPort *port;
+  TenonStateUpdate update;
+  /// Whether `--carry` made it state. Otherwise it starts with a stored value, as a buffer does.
+  bool isCarried;
+  /// -1 unless it is appended to.
+  int64_t appendAxis;
+} TenonStateUse;
 
 /// At least 1. Functions that name no entry point mean the first.
 int64_t tenonModelEntryCount(const TenonModel *model);
@@ -217,6 +253,8 @@ int64_t tenonModelEntryCount(const TenonModel *model);
 const TenonEntryPoint *tenonModelEntry(const TenonModel *model, int64_t entry);
 const TenonPort *tenonModelEntryInput(const TenonModel *model, int64_t entry, int64_t index);
 const TenonPort *tenonModelEntryOutput(const TenonModel *model, int64_t entry, int64_t index);
+/// The state that this entry point uses. `index` counts from 0 in each entry point.
+const TenonStateUse *tenonModelEntryState(const TenonModel *model, int64_t entry, int64_t index);
 
 //===------------------------------------------------------------------------------------------===//
 // Sessions
@@ -258,7 +296,8 @@ TenonStatus *tenonSessionRunInto(TenonSession *session, int64_t entry, const Ten
 /// Gives the state the values that it has in a new session. Carried state starts as zeros, with the
 /// batch of the next call's inputs, and is empty along any other dynamic axis.
 TenonStatus *tenonSessionResetState(TenonSession *session);
-/// How many positions calls have appended, such as the tokens in a cache. No call may be running.
+/// How many positions calls have appended, such as the tokens in a KV cache. No call may be
+/// running.
 int64_t tenonSessionStateLength(const TenonSession *session);
 /// Keeps the first `length` positions, without copying. Fails if calls do more than append.
 TenonStatus *tenonSessionTruncateState(TenonSession *session, int64_t length);

@@ -212,6 +212,13 @@ const TenonPort *tenonModelEntryOutput(const TenonModel *model, int64_t entry, i
   return portAt(model->loaded->entries[entry].signature.outputs.ports, index);
 }
 
+const TenonStateUse *tenonModelEntryState(const TenonModel *model, int64_t entry, int64_t index) {
+  if (!tenonModelEntry(model, entry))
+    return nullptr;
+  const std::vector<TenonStateUse> &uses = model->loaded->entries[entry].signature.stateUses;
+  return index >= 0 && index < std::ssize(uses) ? &uses[index] : nullptr;
+}
+
 int64_t tenonModelThreads(const TenonModel *model) { return model->loaded->pool->threads(); }
 
 const char *tenonModelTarget(const TenonModel *model) {

@@ -9,6 +9,7 @@
 namespace tenon::runtime {
 namespace {
 
+using layout::ConventionField;
 using layout::ManifestField;
 using layout::PortField;
 using layout::SizeField;
@@ -65,7 +66,7 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
       port.isState = true;
       break;
     case numberField(PortField::State):
-      port.isState = reader.get_bool();
+      port.isState = port.isCarried = reader.get_bool();
       break;
     case bytesField(PortField::Start):
       port.start.push_back(parseSize(reader.get_message()));
@@ -91,6 +92,29 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
          ", which Tenon ", tenonVersion(), " does not know; update Tenon");
   port.dtype = TenonDType(dtype);
   return port;
+}
+
+Manifest::Convention parseConvention(protozero::pbf_reader reader) {
+  Manifest::Convention convention;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+    case bytesField(ConventionField::Nesting):
+      convention.nesting = reader.get_string();
+      break;
+    case bytesField(ConventionField::Generation):
+      convention.generation = reader.get_string();
+      break;
+    case numberField(ConventionField::PadsOnRight):
+      convention.padsOnRight = reader.get_bool();
+      break;
+    case numberField(ConventionField::FollowsTorchSeed):
+      convention.followsTorchSeed = reader.get_bool();
+      break;
+    default:
+      reader.skip();
+    }
+  }
+  return convention;
 }
 
 Manifest::Code parseVariant(protozero::pbf_reader reader) {
@@ -129,6 +153,9 @@ bool parseField(protozero::pbf_reader &reader, Manifest::Entry &entry) {
     return true;
   case bytesField(ManifestField::Summary):
     entry.summary = reader.get_string();
+    return true;
+  case bytesField(ManifestField::Convention):
+    entry.convention = parseConvention(reader.get_message());
     return true;
   default:
     return false;

@@ -25,6 +25,7 @@ struct Manifest {
     std::optional<uint64_t> writes;
     std::optional<uint64_t> initialOffset;
     bool isState = false;
+    bool isCarried = false;
     std::vector<Size> start;
     std::optional<int64_t> appendAxis;
     bool isInPlace = false;
@@ -32,11 +33,19 @@ struct Manifest {
     bool isRandom = false;
   };
 
+  struct Convention {
+    std::string nesting;
+    std::string generation;
+    bool padsOnRight = false;
+    bool followsTorchSeed = false;
+  };
+
   struct Entry {
     std::string name = "main";
     std::vector<Port> arguments;
     std::vector<Port> results;
     std::string summary;
+    std::optional<Convention> convention;
   };
 
   /// The program for one kind of CPU.

@@ -37,7 +37,14 @@ std::shared_ptr<ThreadPool> poolOf(int64_t threads) try {
 EntryPoint::EntryPoint(const Manifest::Entry &entry, const StateTable &state, TenonEntry function)
     : signature(entry, state), function(function),
       description{entry.name.c_str(), std::ssize(signature.inputs.ports),
-                  std::ssize(signature.outputs.ports), entry.summary.c_str()} {}
+                  std::ssize(signature.outputs.ports), entry.summary.c_str()} {
+  description.drawsRandomNumbers = signature.randomArgument.has_value();
+  if (const auto &stored = entry.convention) {
+    convention = {stored->nesting.c_str(), stored->generation.c_str(), stored->padsOnRight,
+                  stored->followsTorchSeed};
+    description.convention = &convention;
+  }
+}
 
 Model::Model(ArtifactFile source, const TenonLoadOptions &options, const TenonLinkedModel *linked)
     : file(std::move(source)), manifest(Manifest::parse(file.manifest)),

@@ -15,6 +15,7 @@ struct EntryPoint {
 
   Signature signature;
   TenonEntry function;
+  TenonConvention convention{};
   TenonEntryPoint description;
 };
 

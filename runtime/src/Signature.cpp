@@ -89,6 +89,7 @@ Signature::Signature(const Manifest::Entry &entry, const StateTable &state) : en
     stateOfResult.push_back(state.positionOf(port));
     addResult(stateOfResult.size() - 1);
   }
+  describeState();
 
   std::map<std::string_view, Axis> firstByName;
   for (size_t argument = 0; argument < entry.arguments.size(); ++argument) {
@@ -102,6 +103,29 @@ Signature::Signature(const Manifest::Entry &entry, const StateTable &state) : en
         equalAxes.emplace_back(first->second, Axis{argument, axis});
     }
   }
+}
+
+void Signature::describeState() {
+  for (const StateArgument &state : stateArguments) {
+    TenonStateUse use{&arguments.ports[state.argument], TENON_STATE_READ,
+                      entry.arguments[state.argument].isCarried, -1};
+    for (size_t position = 0; position < entry.results.size(); ++position) {
+      const Manifest::Port &result = entry.results[position];
+      if (!result.writes || stateOfResult[position] != state.tensor || !result.isState)
+        continue;
+      use.appendAxis = entry.arguments[*result.writes].appendAxis.value_or(-1);
+      use.update = use.appendAxis >= 0  ? TENON_STATE_APPENDED
+                   : result.isUnchanged ? TENON_STATE_UNCHANGED
+                   : result.isInPlace   ? TENON_STATE_WRITTEN_IN_PLACE
+                                        : TENON_STATE_REPLACED;
+    }
+    stateUses.push_back(use);
+  }
+  for (const Manifest::Port &result : entry.results)
+    if (result.isState && !result.writes)
+      madeState.add(result);
+  for (const TenonPort &port : madeState.ports)
+    stateUses.push_back({&port, TENON_STATE_MADE, true, -1});
 }
 
 void Signature::addArgument(size_t argument) {

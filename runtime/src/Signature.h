@@ -56,6 +56,8 @@ public:
   /// For each input that is written: its position, and the result that replaces it.
   std::vector<std::pair<size_t, size_t>> writtenInputs;
   std::vector<StateArgument> stateArguments;
+  /// One for each of `stateArguments`, and then for each tensor that the entry makes.
+  std::vector<TenonStateUse> stateUses;
   /// The argument that takes `Draws::words`. The result that is its new value is for exports.
   std::optional<size_t> randomArgument;
   /// Positions in the `StateTable`, which mean nothing for other ports.
@@ -69,8 +71,9 @@ private:
 
   void addArgument(size_t argument);
   void addResult(size_t result);
+  void describeState();
 
-  PortList arguments;
+  PortList arguments, madeState;
   /// The first axis with some name, and a later one.
   std::vector<std::pair<Axis, Axis>> equalAxes;
 };

@@ -13,6 +13,7 @@
 namespace tenon {
 namespace {
 
+using layout::ConventionField;
 using layout::ManifestField;
 using layout::PortField;
 using layout::SizeField;
@@ -64,6 +65,16 @@ std::string encode(const Variant &variant) {
   return bytes;
 }
 
+std::string encode(const Convention &convention) {
+  std::string bytes;
+  protozero::pbf_writer writer(bytes);
+  writer.add_string(tag(ConventionField::Nesting), convention.nesting);
+  writer.add_string(tag(ConventionField::Generation), convention.generation);
+  writer.add_bool(tag(ConventionField::PadsOnRight), convention.padsOnRight);
+  writer.add_bool(tag(ConventionField::FollowsTorchSeed), convention.followsTorchSeed);
+  return bytes;
+}
+
 std::string encode(const EntryPoint &entry) {
   std::string bytes;
   protozero::pbf_writer writer(bytes);
@@ -73,12 +84,16 @@ std::string encode(const EntryPoint &entry) {
     writer.add_message(tag(ManifestField::Output), encode(port));
   writer.add_string(tag(ManifestField::Summary), entry.summary);
   writer.add_string(tag(ManifestField::Name), entry.name);
+  writer.add_message(tag(ManifestField::Convention), encode(entry.convention));
   return bytes;
 }
 
+EntryPoint firstEntryOf(const Artifact &artifact) {
+  return {artifact.name, artifact.inputs, artifact.outputs, artifact.summary, artifact.convention};
+}
+
 std::string manifestOf(const Artifact &artifact) {
-  std::string bytes =
-      encode(EntryPoint{artifact.name, artifact.inputs, artifact.outputs, artifact.summary});
+  std::string bytes = encode(firstEntryOf(artifact));
   protozero::pbf_writer writer(bytes);
   for (const EntryPoint &entry : artifact.furtherEntries)
     writer.add_message(tag(ManifestField::Entry), encode(entry));
@@ -91,38 +106,42 @@ std::string manifestOf(const Artifact &artifact) {
   return bytes;
 }
 
-/// The first versions of the format and of the interface serve a model that needs nothing newer.
-bool needsSecondVersion(const Artifact &artifact) {
-  return !artifact.furtherEntries.empty() || llvm::any_of(artifact.outputs, [](const Port &port) {
-    return port.isCarried || port.isInPlace;
-  });
+/// A runtime of version 2 would give every session the same random numbers, and would look for the
+/// convention and the kinds of state in the summary.
+uint32_t formatVersionOf(const EntryPoint &entry) {
+  auto isState = [](const Port &port) {
+    return port.initialOffset || port.isCarried || port.isRandom;
+  };
+  bool hasState = llvm::any_of(entry.inputs, isState) || llvm::any_of(entry.outputs, isState);
+  return hasState || entry.convention != Convention() ? 3 : 1;
 }
 
-/// Whether the code calls `saveState`, which came with the third version of the interface.
-bool overwritesState(const Artifact &artifact) {
-  auto overwrites = [](const auto &entry) {
-    return llvm::any_of(entry.outputs, [&](const Port &port) {
-      return port.isInPlace && !port.isUnchanged && port.writes &&
-             !entry.inputs[*port.writes].appendAxis;
-    });
-  };
-  return overwrites(artifact) || llvm::any_of(artifact.furtherEntries, overwrites);
+/// Code that overwrites state calls `saveState`, and code that appends calls `extendState`.
+uint32_t abiVersionOf(const EntryPoint &entry) {
+  uint32_t version = 1;
+  for (const Port &port : entry.outputs) {
+    if (port.isInPlace && !port.isUnchanged && port.writes &&
+        !entry.inputs[*port.writes].appendAxis)
+      return 3;
+    if (port.isCarried || port.isInPlace)
+      version = 2;
+  }
+  return version;
 }
 
-/// An older runtime would give every session the same numbers.
-bool drawsRandomNumbers(const Artifact &artifact) {
-  auto draws = [](const auto &entry) {
-    return llvm::any_of(entry.inputs, std::mem_fn(&Port::isRandom));
-  };
-  return draws(artifact) || llvm::any_of(artifact.furtherEntries, draws);
+/// The lowest version that describes all entry points. Having several needs version 2.
+uint32_t lowestVersion(const Artifact &artifact, uint32_t (*versionOf)(const EntryPoint &)) {
+  uint32_t version = versionOf(firstEntryOf(artifact));
+  for (const EntryPoint &entry : artifact.furtherEntries)
+    version = std::max({version, 2U, versionOf(entry)});
+  return version;
 }
 
 layout::Header headerOf(const Artifact &artifact, const std::string &manifest) {
-  uint32_t version = needsSecondVersion(artifact) ? 2 : 1;
-  uint32_t abiVersion = overwritesState(artifact) ? 3 : version;
-  if (drawsRandomNumbers(artifact))
-    version = 3;
-  layout::Header header{layout::magic, version, abiVersion, {TENON_VERSION}};
+  layout::Header header{layout::magic,
+                        lowestVersion(artifact, formatVersionOf),
+                        lowestVersion(artifact, abiVersionOf),
+                        {TENON_VERSION}};
   header.manifest = {sizeof(header), manifest.size()};
   header.object = {sizeof(header) + manifest.size(), artifact.object.size()};
   header.weights = {

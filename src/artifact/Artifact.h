@@ -29,16 +29,16 @@ struct Port {
   std::optional<int64_t> writes;
   /// Makes an input state, whose first value lies here in the weights.
   std::optional<int64_t> initialOffset;
-  /// Makes an input the carried state of its name, and an output the new value of that.
+  /// Makes an input the carried state that has its name, and an output that state's new value.
   bool isCarried = false;
   /// Of a carried input: the shape of the zeros that it starts as.
   std::vector<StartSize> start;
   /// Makes a carried input the buffer that the code appends to, with its capacity on this axis.
   std::optional<int64_t> appendAxis;
-  /// Of an output that `writes` state: whether it lies in that input's memory, and is its value.
+  /// Of an output that `writes` state: whether it is in that input's memory, and left as it was.
   bool isInPlace = false;
   bool isUnchanged = false;
-  /// Makes state that of random numbers, which the runtime fills in for each call.
+  /// Makes an input the key of the random numbers, which the runtime fills in for each call.
   bool isRandom = false;
 };
 
@@ -56,12 +56,23 @@ struct Variant {
   std::string object;
 };
 
+/// What a caller may need to know beyond the ports. docs/artifact.md describes the fields.
+struct Convention {
+  std::string nesting;
+  std::string generation;
+  bool padsOnRight = false;
+  bool followsTorchSeed = false;
+
+  bool operator==(const Convention &) const = default;
+};
+
 /// A function of a model. The first lies in the fields of `Artifact` that have these names.
 struct EntryPoint {
   std::string name;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::string summary;
+  Convention convention;
 };
 
 /// All that a `.tenon` file holds.
@@ -82,6 +93,7 @@ struct Artifact {
   /// A CPU runs the last that it can, or else `object`.
   std::vector<Variant> variants;
   std::string name = "main";
+  Convention convention;
   std::vector<EntryPoint> furtherEntries;
 };
 

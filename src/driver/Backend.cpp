@@ -7,6 +7,7 @@
 #include "cpu/ObjectFile.h"
 #include "cpu/program/Entry.h"
 #include "cpu/program/MemoryPlan.h"
+#include "driver/Convention.h"
 #include "driver/StatePorts.h"
 
 namespace tenon {
@@ -34,6 +35,7 @@ static Artifact emitEntries(ArrayRef<CompiledEntry> entries, std::vector<cpu::Pr
       arenaBytes.back() = cpu::emitProgram(entry.function, position, target, *module, weights);
     described.push_back({entry.name.str(), inputsOf(entry.function), outputsOf(entry.function)});
     describeState(entry.function, weights, described.back());
+    described.back().convention = conventionOf(entry.function);
   }
   checkSharedState(described);
   cpu::describeTargets(programs, artifact);
@@ -47,6 +49,7 @@ static Artifact emitEntries(ArrayRef<CompiledEntry> entries, std::vector<cpu::Pr
   artifact.inputs = described.front().inputs;
   artifact.outputs = described.front().outputs;
   artifact.summary = described.front().summary;
+  artifact.convention = described.front().convention;
   artifact.furtherEntries.assign(described.begin() + 1, described.end());
   return artifact;
 }

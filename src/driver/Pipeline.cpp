@@ -7,6 +7,7 @@
 #include "cpu/passes/ChooseInt16.h"
 #include "cpu/passes/Passes.h"
 #include "driver/Backend.h"
+#include "driver/Convention.h"
 #include "driver/Snapshot.h"
 #include "driver/Summary.h"
 #include "linalg/Export.h"
@@ -164,9 +165,6 @@ public:
 
     Census census = takeCensus(source);
     summary.addCensus(census);
-    summary.addGeneration(*source.module);
-    if (options.carries.empty())
-      summary.addCall(*source.module);
     if (options.product == Product::Summary && !census.unsupported.empty()) {
       writeText(outputPath, summary.str());
       return false;
@@ -175,6 +173,7 @@ public:
     sourceName = modelOf(source).getName();
     begin("import");
     imported = importSource(source, options.importing, reporter);
+    noteConvention(source, census, /*carriesState=*/!options.carries.empty(), *imported);
     return true;
   }
 

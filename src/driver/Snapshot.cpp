@@ -14,7 +14,7 @@ namespace tenon {
 namespace {
 
 constexpr llvm::StringLiteral headerAttribute = "tenon.snapshot";
-constexpr int64_t formatVersion = 1;
+constexpr int64_t formatVersion = 2;
 
 std::string weightsPathOf(StringRef path) { return path.str() + ".weights"; }
 

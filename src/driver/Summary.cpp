@@ -127,17 +127,6 @@ void Summary::addCensus(const Census &census) {
   fields["unsupported"] = std::move(unsupported);
 }
 
-void Summary::addCall(mlir::ModuleOp source) {
-  if (auto text = source->getAttrOfType<mlir::StringAttr>("tenon.call"))
-    if (auto call = llvm::expectedToOptional(json::parse(text.getValue())))
-      fields["call"] = std::move(*call);
-}
-
-void Summary::addGeneration(mlir::ModuleOp source) {
-  if (auto text = source->getAttrOfType<mlir::StringAttr>("tenon.generation"))
-    fields["generation"] = asJsonText(text.getValue());
-}
-
 void Summary::addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all) {
   json::Array inputs, state, made, outputs;
   std::vector<json::Object> described;
@@ -175,6 +164,8 @@ void Summary::addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all) {
     fields["state"] = std::move(state);
   if (!made.empty())
     fields["state_made"] = std::move(made);
+  if (!entry.convention.generation.empty())
+    fields["generation"] = asJsonText(entry.convention.generation);
 }
 
 void Summary::addCore(mlir::func::FuncOp function) {
@@ -190,9 +181,6 @@ void Summary::addCore(mlir::func::FuncOp function) {
   }
   fields["requirements"] = std::move(requirements);
   fields["core_ops"] = objectOf(counts);
-  for (unsigned position : llvm::seq(function.getNumArguments()))
-    if (auto source = function.getArgAttrOfType<mlir::StringAttr>(position, "tn.random"))
-      fields["random"] = source.str();
 }
 
 void Summary::addProgram(mlir::func::FuncOp function, const cpu::Target &target,

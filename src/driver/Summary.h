@@ -13,7 +13,7 @@ namespace tenon {
 std::vector<Port> inputsOf(mlir::func::FuncOp function);
 std::vector<Port> outputsOf(mlir::func::FuncOp function);
 
-/// What `tenon inspect` shows, gathered as compilation goes.
+/// What `tenon inspect` shows, gathered as compilation goes. No call depends on it.
 class Summary {
 public:
   Summary() = default;
@@ -21,10 +21,6 @@ public:
   explicit Summary(StringRef text);
 
   void addCensus(const Census &census);
-  /// Hands on the JSON in which the PyTorch bridge says how arguments and results are nested.
-  void addCall(mlir::ModuleOp source);
-  /// The text that an export has left for `tenon.generate`, such as the generation config.
-  void addGeneration(mlir::ModuleOp source);
   void addCore(mlir::func::FuncOp function);
   void addPorts(const EntryPoint &entry, ArrayRef<EntryPoint> all);
   /// The kernels are described as they are for `target`.

@@ -156,11 +156,33 @@ TEST_F(ArtifactTest, HasTheFirstVersionUnlessItNeedsMore) {
   ASSERT_EQ(load().message, "");
   EXPECT_TRUE(computes(1));
 
+  auto versionsOf = [&](auto change) {
+    Artifact artifact = fixtureArtifact();
+    change(artifact);
+    write(artifact);
+    std::memcpy(&header, readFile(path).data(), sizeof(header));
+    return std::pair<int, int>(header.version, header.abiVersion);
+  };
+  EXPECT_EQ(versionsOf([](Artifact &it) { it.furtherEntries = {{"other"}}; }), std::pair(2, 2));
+  EXPECT_EQ(versionsOf([](Artifact &it) { it.outputs[0].isCarried = true; }), std::pair(3, 2));
+  EXPECT_EQ(versionsOf([](Artifact &it) { it.inputs[0].initialOffset = 0; }), std::pair(3, 1));
+  EXPECT_EQ(versionsOf([](Artifact &it) { it.convention.nesting = "{}"; }), std::pair(3, 1));
+  EXPECT_EQ(versionsOf([](Artifact &it) {
+              it.furtherEntries = {{.name = "other", .convention = {.padsOnRight = true}}};
+            }),
+            std::pair(3, 2));
+}
+
+TEST_F(ArtifactTest, KeepsTheConvention) {
   Artifact artifact = fixtureArtifact();
-  artifact.outputs[0].isCarried = true;
+  artifact.convention = {.nesting = "[1]", .generation = "[2]", .padsOnRight = true};
   write(artifact);
-  std::memcpy(&header, readFile(path).data(), sizeof(header));
-  EXPECT_EQ(header.version, 2);
+  ASSERT_EQ(load().message, "");
+  const TenonConvention &convention = *tenonModelEntry(model, 0)->convention;
+  EXPECT_STREQ(convention.nesting, "[1]");
+  EXPECT_STREQ(convention.generation, "[2]");
+  EXPECT_TRUE(convention.padsOnRight);
+  EXPECT_FALSE(convention.followsTorchSeed);
 }
 
 TEST(ManifestTest, ReadsTheStateOfTheFirstVersion) {

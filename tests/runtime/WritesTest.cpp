@@ -78,6 +78,12 @@ TEST_F(WritesTest, KeepsCarriedStateInTheSession) {
   ASSERT_EQ(load().message, "");
   ASSERT_EQ(tenonModelStateCount(model), 1);
   EXPECT_STREQ(tenonModelState(model, 0)->name, "y");
+  const TenonStateUse &use = *tenonModelEntryState(model, 0, 0);
+  EXPECT_STREQ(use.port->name, "y");
+  EXPECT_EQ(use.update, TENON_STATE_REPLACED);
+  EXPECT_TRUE(use.isCarried);
+  EXPECT_EQ(tenonModelEntryState(model, 0, 1), nullptr);
+  EXPECT_EQ(tenonModelEntryState(model, 1, 0), nullptr);
   Call call(1);
   TenonTensor given = call.inputs[1], state;
   call.inputs.erase(call.inputs.begin() + 1);

@@ -1,12 +1,12 @@
 """The call that `run` and `bench` make: its entry point, its inputs and the state before it."""
 
 import argparse
-from dataclasses import replace
 
 from tenon.cli.console import UsageError
 from tenon.cli.inputs import gather_inputs, sizes_in
 from tenon.errors import InputError
 from tenon.model import Entry, Model
+from tenon.model.manifest import Update
 from tenon.model.port import Port
 from tenon.support.arrays import Array
 from tenon.support.text import quoted
@@ -30,19 +30,20 @@ class Call:
     ) -> None:
         self.session = model.session()
         self.entry = find_entry(self.session.entries, arguments.entry)
-        described = {each["name"]: each for each in self.entry.summary.get("state", ())}
+        uses = {
+            use.port.name: use for use in self.entry._state_uses if use.update is not Update.MADE
+        }
         chosen = dict(arguments.dim)
         carried, wanted = [], []
         for port in model.state:
-            if (each := described.get(port.name)) and each.get("carried"):
-                shape = tuple(int(dim) if dim.isdecimal() else dim for dim in each["shape"])
-                carried.append(replace(port, shape=shape))
-                if with_state or "update" not in each or chosen.keys() & set(shape):
-                    wanted.append(carried[-1])
+            if (use := uses.get(port.name)) and use.is_carried:
+                carried.append(use.port)
+                if with_state or use.update is Update.READ or chosen.keys() & set(use.port.shape):
+                    wanted.append(use.port)
         self._empty = [
-            each["shape"][each["append_axis"]]
-            for each in described.values()
-            if "append_axis" in each
+            str(use.port.shape[use.append_axis])
+            for use in uses.values()
+            if use.append_axis is not None
         ]
         optional = {port.name for port in carried} - {port.name for port in wanted}
         self.ports: list[Port] = [*self.entry.inputs, *carried]
@@ -55,7 +56,7 @@ class Call:
         self._inputs = {
             name: array for name, array in self.arrays.items() if name not in self._state
         }
-        self._is_carried = any(each.get("carried") for each in described.values())
+        self._is_carried = bool(carried)
         self.session.set_state(self._state)
         self._length = self.session.length
 

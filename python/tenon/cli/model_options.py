@@ -106,7 +106,7 @@ def add_decoder_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", type=_threads, metavar="N", help="default: one for each CPU")
+    parser.add_argument("--threads", type=_threads, metavar="N", help="default: one for each core")
 
 
 def _shape(text: str) -> tuple[str, str]:

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tenon.generation.roles import Roles
+from tenon.model.manifest import Update
 
 
 def only_appends(roles: Roles) -> bool:
     """Then a checkpoint copies nothing."""
     return all(
-        "state_made" not in summary
-        and all(
-            "append_axis" in each or each.get("update", "unchanged") == "unchanged"
-            for each in summary.get("state", ())
-        )
-        for summary in roles.summaries.values()
+        use.update in (Update.READ, Update.UNCHANGED, Update.APPENDED)
+        for entry in roles.owner.entries.values()
+        for use in entry._state_uses
     )
 
 

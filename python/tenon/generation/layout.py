@@ -7,6 +7,7 @@ import numpy as np
 
 from tenon.errors import InputError
 from tenon.generation.roles import Roles
+from tenon.model.manifest import Update
 from tenon.model.port import Port
 from tenon.support.arrays import Array
 
@@ -83,27 +84,25 @@ class Layout:
 
     def __init__(self, roles: Roles) -> None:
         updates = {
-            each["name"]: each
+            use.port.name: use
             for decoder in roles.decoders
-            for each in roles.summaries[decoder.entry.name].get("state", ())
-            # A name with '#' is Tenon's own, such as the count of random numbers.
-            if each.get("update", "unchanged") != "unchanged" and each["name"][:1] != "#"
+            for use in decoder.entry._state_uses
+            if use.is_fed_back and use.update is not Update.UNCHANGED
         }
+        append_axes = {name: use.append_axis for name, use in updates.items()}
         self._axes = {
-            port.name: Axes.of(
-                port, roles, port.name in updates, updates.get(port.name, {}).get("append_axis")
-            )
+            port.name: Axes.of(port, roles, port.name in updates, append_axes.get(port.name))
             for port in roles.owner.state
         }
         is_own = roles.encoder in roles.owner.entries.values()
-        made = roles.summaries[roles.encoder.name] if roles.encoder and is_own else {}
-        self._encoded = {each["name"] for each in made.get("state_made", ())}
+        uses = roles.encoder._state_uses if roles.encoder and is_own else []
+        self._encoded = {use.port.name for use in uses if use.update is Update.MADE}
         # State of a fixed size takes in padding for good.
         self.recurrent = [name for name in updates if self._axes[name].length is None]
         self.inseparable = [
             name
-            for name, each in updates.items()
-            if self._axes[name].batch is None or each["update"] == "written in place"
+            for name, use in updates.items()
+            if self._axes[name].batch is None or use.update is Update.WRITTEN_IN_PLACE
         ]
 
     def take(self, state: Mapping[str, Array], row: int, mask: Array) -> State:

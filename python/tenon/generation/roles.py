@@ -1,6 +1,5 @@
 """Tells by their usual names what a generative model's entry points, inputs and outputs are for."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from typing import Any
 
 from tenon.errors import InputError
 from tenon.model import Entry, Model, Session
+from tenon.model.manifest import Update
 from tenon.model.port import Port
 from tenon.support.text import quoted
 
@@ -20,7 +20,7 @@ def _first_of(ports: Sequence[Port], *names: str) -> Port | None:
 
 
 def past_inputs(entry: Entry) -> dict[str, Port]:
-    """The cache that is not carried, by what follows `past` in its names."""
+    """The KV cache that the caller feeds back, by what follows `past` in its names."""
     return {found[1]: port for port in entry.inputs if (found := _PAST.fullmatch(port.name))}
 
 
@@ -75,7 +75,7 @@ class Decoder:
         return self.step_inputs != {self.tokens.name}
 
     @staticmethod
-    def of(entry: Entry, summary: dict[str, Any]) -> "Decoder":
+    def of(entry: Entry) -> "Decoder":
         inputs = entry.inputs
         tokens = _first_of(inputs, "decoder_input_ids", "input_ids") or next(
             (port for port in inputs if port.dtype.kind in "iu" and len(port.shape) == 2), None
@@ -94,8 +94,7 @@ class Decoder:
             )
         prefix = "decoder_" if tokens.name == "decoder_input_ids" else ""
         past = past_inputs(entry)
-        # A name with '#' is Tenon's own, such as the count of random numbers.
-        state = [each for each in summary.get("state", ()) if each["name"][:1] != "#"]
+        state = [use for use in entry._state_uses if use.is_fed_back]
         return Decoder(
             entry,
             tokens,
@@ -104,10 +103,10 @@ class Decoder:
             {port.name: key for key, port in past.items()},
             present_outputs(entry),
             logits,
-            keeps_state=any("update" in each for each in state),
-            appends=any("append_axis" in each for each in state),
-            pads_on_right="com.microsoft.GroupQueryAttention" in summary.get("source_ops", ()),
-            notes=json.loads(summary.get("generation", "{}")),
+            keeps_state=bool(state),
+            appends=any(use.update is Update.APPENDED for use in state),
+            pads_on_right=entry._convention.pads_on_right,
+            notes=entry._convention.generation,
         )
 
 
@@ -120,7 +119,6 @@ class Roles:
     """The decoder for the prompt."""
     decode: Decoder
     """The one for each later token."""
-    summaries: dict[str, dict[str, Any]]
 
     @property
     def decoders(self) -> tuple[Decoder, Decoder]:
@@ -138,7 +136,7 @@ class Roles:
         same = {entry: session.entries[name] for name, entry in self.owner.entries.items()}
         prefill, decode = (replace(each, entry=same[each.entry]) for each in self.decoders)
         encoder = self.encoder and same.get(self.encoder, self.encoder)
-        return Roles(session, encoder, prefill, decode, self.summaries)
+        return Roles(session, encoder, prefill, decode)
 
 
 def assign_roles(owner: Model | Session, encoder: Entry | None) -> Roles:
@@ -151,9 +149,8 @@ def assign_roles(owner: Model | Session, encoder: Entry | None) -> Roles:
             "to generate, a model needs one or two entry points with the output 'logits', and at "
             f"most one without; it has {quoted(entry.name for entry in entries)}"
         )
-    summaries = {entry.name: entry.summary for entry in entries}
     ordered = sorted(
-        (Decoder.of(entry, summaries[entry.name]) for entry in decoders),
+        map(Decoder.of, decoders),
         key=lambda each: (each.reads_cache, "prefill" not in each.entry.name),
     )
-    return Roles(owner, encoder or next(iter(encoders), None), ordered[0], ordered[-1], summaries)
+    return Roles(owner, encoder or next(iter(encoders), None), ordered[0], ordered[-1])

@@ -22,6 +22,7 @@ from tenon.model.containers import (
 from tenon.model.fork import lock_that_fork_awaits
 from tenon.model.history import Decoding, History
 from tenon.model.limits import POLLING_SECONDS, Limits, check_limits
+from tenon.model.manifest import Convention, StateUse, convention_of, state_uses
 from tenon.model.nesting import Nesting
 from tenon.model.port import Port
 from tenon.model.random import seed_call
@@ -122,23 +123,24 @@ class _Description:
     inputs: list[Port]
     outputs: list[Port]
     summary: str
+    state_uses: list[StateUse]
+    convention: Convention
     nesting: Nesting | None
     decoding: Decoding
-    random: str | None
-    """Whose random ops it has, if any: "onnx" or "torch"."""
 
 
 def _describe(native: _runtime.Model) -> list[_Description]:
     entries = []
     for position, (name, *ports) in enumerate(native.entries()):
         inputs, outputs = ([Port(*port) for port in side] for side in ports)
+        state, convention = state_uses(native, position), convention_of(native, position)
+        nesting = Nesting(convention.nesting) if convention.nesting else None
+        decoding = Decoding.of(name, inputs, outputs, state)
         summary = native.summary(position)
-        fields = json.loads(summary)
-        nesting = Nesting(fields["call"]) if "call" in fields else None
-        decoding = Decoding.of(name, inputs, outputs, fields.get("state", ()))
-        random = fields.get("random")
         entries.append(
-            _Description(position, name, inputs, outputs, summary, nesting, decoding, random)
+            _Description(
+                position, name, inputs, outputs, summary, state, convention, nesting, decoding
+            )
         )
     return entries
 
@@ -151,6 +153,8 @@ class Entry(_Runner):
             run = partial(run, entry=described.position)
         super().__init__(run, described.inputs, described.outputs, described.nesting)
         self._summary = described.summary
+        self._state_uses = described.state_uses
+        self._convention = described.convention
         self.name = described.name
         self.inputs = described.inputs
         self.outputs = without_shapes(described.outputs)
@@ -158,7 +162,7 @@ class Entry(_Runner):
     @property
     def summary(self) -> dict[str, Any]:
         """What `tenon inspect --json` prints."""
-        return dict(json.loads(self._summary))
+        return dict(json.loads(self._summary or "{}"))
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
@@ -236,8 +240,9 @@ class Model(Entry, Stateful):
         self._load_options = load_options
         self._sources: Inputs = {}
         self._described = _describe(native)
-        if any(sources := [each.random for each in self._described]):
-            native.set_seeder(partial(seed_call, sources))
+        if any(native.draws_random_numbers(each.position) for each in self._described):
+            follow_torch = [each.convention.follows_torch_seed for each in self._described]
+            native.set_seeder(partial(seed_call, follow_torch))
         self._history = History()
         self.state = [Port(*port) for port in native.state()]
         self._shared = _SharedSession(native.session()) if self.state and self.target else None
@@ -286,8 +291,8 @@ def load(
     """Loads a `.tenon` file, which is native code and needs the trust given to a program.
 
     The file is read into memory and checked, so it may then be changed or deleted. `threads`
-    defaults to the CPUs that the process may use. `allow_foreign` loads a model that this CPU
-    cannot run, to be read or saved.
+    defaults to the physical cores that the process may use. `allow_foreign` loads a model that this
+    CPU cannot run, to be read or saved.
 
     `copy_weights=False` maps weights of over 16 MB instead, so that processes share them. The file
     must then not be written into. With that, `verify_weights=False` skips their checksum.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenon.errors import InputError
+from tenon.model.manifest import StateUse, Update
 from tenon.model.port import Port
 from tenon.support.arrays import Array, to_array
 
@@ -26,13 +27,13 @@ class Decoding:
 
     @staticmethod
     def of(
-        name: str, inputs: Sequence[Port], outputs: Sequence[Port], state: Sequence[Any]
+        name: str, inputs: Sequence[Port], outputs: Sequence[Port], state: Sequence[StateUse]
     ) -> "Decoding":
-        is_decoder = any("update" in each and each["name"][:1] != "#" for each in state)
+        is_decoder = any(use.is_fed_back for use in state)
         is_decoder |= any(port.name == "logits" for port in outputs)
         rows = {port.name: at for at, port in enumerate(inputs) if len(port.shape) == 2}
         mask = rows.get(f"{'decoder_' if 'decoder_input_ids' in rows else ''}attention_mask")
-        appends = any("append_axis" in each for each in state)
+        appends = any(use.update is Update.APPENDED for use in state)
         return Decoding(name, is_decoder, appends, mask if is_decoder else None)
 
 

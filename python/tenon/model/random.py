@@ -22,9 +22,9 @@ def set_seed(seed: int | None) -> None:
     _seed = None if seed is None else operator.index(seed) % 2**64
 
 
-def seed_call(sources: Sequence[str | None], entry: int, earlier_calls: int) -> tuple[int, int]:
-    """The arguments of `tenonSessionSeed`. `sources` says where each entry point is from."""
-    torch = _torch() if sources[entry] == "torch" else None
+def seed_call(follow_torch: Sequence[bool], entry: int, earlier_calls: int) -> tuple[int, int]:
+    """The arguments of `tenonSessionSeed`. `follow_torch` has a flag for each entry point."""
+    torch = _torch() if follow_torch[entry] else None
     if torch and torch.initial_seed() != _inherited_torch_seed:
         return torch.empty((), dtype=torch.int64, device="cpu").random_().item(), 0
     return int.from_bytes(os.urandom(8), "little") if _seed is None else _seed, earlier_calls

@@ -58,7 +58,8 @@ enum class ManifestField : uint8_t {
   Summary,
   Name,
   Entry,
-  Variant = 12
+  Variant = 12,
+  Convention
 };
 enum class PortField : uint8_t {
   Name = 1,
@@ -73,6 +74,7 @@ enum class PortField : uint8_t {
   Unchanged,
   Random
 };
+enum class ConventionField : uint8_t { Nesting = 1, Generation, PadsOnRight, FollowsTorchSeed };
 enum class SizeField : uint8_t { Factor = 1, Input, Axis };
 enum class VariantField : uint8_t { Cpu = 1, Feature, Object };
 

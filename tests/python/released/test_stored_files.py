@@ -97,6 +97,19 @@ def test_a_pickled_module_has_its_buffers_and_their_first_values():
     assert model(**step) == models.Cached()(**step)
 
 
+def test_the_ports_tell_the_kinds_of_state_that_the_summary_names():
+    seen = set()
+    for model in tenon.load(FILES / "entries.tenon"), unpickled("cached.pickle"):
+        for entry in model.entries.values():
+            named = entry.summary.get("state", ())
+            for use, each in zip(entry._state_uses, named, strict=True):
+                assert each["update"].startswith(use.update.name.lower().replace("_", " "))
+                assert (use.port.name, use.append_axis) == (each["name"], each.get("append_axis"))
+                assert use.is_carried == each.get("carried", False)
+                seen.add(use.update.name)
+    assert seen == {"APPENDED", "WRITTEN_IN_PLACE", "REPLACED"}
+
+
 def test_pickled_objects_of_the_drop_in_work_and_can_be_pickled_again():
     stored = unpickled("drop-in.pickle")
     for objects in (stored, pickle.loads(pickle.dumps(stored))):
