@@ -1,6 +1,5 @@
 """Writes docs/models.md from the JSON reports of `tenon suite` that it is given."""
 
-import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,9 +18,23 @@ SECTIONS = {
     None: "Published models, with their trained weights",
 }
 INTRODUCTION = """\
-`make models` writes this page from a run of [`tenon suite`](suite.md). Each model is compiled once
-and run at three shapes other than the export's. A number is the largest absolute difference from
-the reference in a model that passed. An empty cell was not run, or the model has no such route.\
+These are the models that Tenon is tested on, with one column for each way of exporting them. To
+repeat a cell, give its model and column to [`tenon suite`](suite.md):
+
+```sh
+tenon suite gpt2 --route onnx --until compare
+```
+
+Each model is compiled once, and run at three shapes other than the one it was exported with.
+
+| Cell | Meaning |
+|---|---|
+| A number | The model passed. This is its largest absolute difference from the reference. |
+| wrong export | The exporter wrote a wrong graph, and another engine treats it as Tenon does. |
+| unsupported | The exporter failed, so Tenon got no file. |
+| Empty | The model was not run, or cannot be exported in that way. |
+
+`make models` writes this page.\
 """
 
 
@@ -51,16 +64,34 @@ def _section(report: Report, size: str | None) -> Iterator[str]:
         yield f"Not run: {', '.join(missing)}."
 
 
+def _causes(report: Report) -> Iterator[str]:
+    rows = [
+        [
+            outline.outcome(cause.results[0]),
+            markdown.code(cause.text),
+            ", ".join(f"{markdown.code(each.title)} ({each.route})" for each in cause.results),
+        ]
+        for status in outline.HEADINGS
+        for cause in outline.causes(report, status)
+    ]
+    if rows:
+        yield "## Why some did not pass"
+        yield "Each line is one cause. Run the model's command to see its whole error."
+        yield markdown.table(["Result", "Cause", "Models"], rows)
+
+
 def _paragraphs(report: Report) -> Iterator[str]:
-    yield "# Models"
+    yield "# Tested models"
     yield INTRODUCTION
     yield from (f"Run with {each}." for each in outline.environments(report))
     for size in SECTIONS:
         yield from _section(report, size)
-    yield from markdown.cause_paragraphs(report)
+    yield from _causes(report)
+
+
+def render(report: Report) -> str:
+    return "\n\n".join(_paragraphs(report)) + "\n"
 
 
 if __name__ == "__main__":
-    page = "\n\n".join(_paragraphs(merge_reports(sys.argv[1:])))
-    # Errors name files, whose folders differ from machine to machine.
-    PAGE.write_text(re.sub(r'(?<=[\s"])/[\w./-]+/', "", page) + "\n")
+    PAGE.write_text(render(merge_reports(sys.argv[1:])))
