@@ -1,18 +1,18 @@
-"""The safetensors format: the length of a JSON header, the header, and the data.
+"""The safetensors format, through its own package."""
 
-Its own package reads no bfloat16 without PyTorch.
-"""
-
-import json
 from collections.abc import Mapping
-from typing import Any, BinaryIO
+from typing import BinaryIO
+
+import numpy as np
+import safetensors
+import safetensors.numpy
 
 from tenon.errors import InputError
 from tenon.formats.elements import from_bytes
 from tenon.support.arrays import Array, dtype_named, type_name
 
+# A file starts with the length of its JSON header, which the format limits.
 LENGTH_BYTES = 8
-# The format's own limit.
 LONGEST_HEADER = 100_000_000
 METADATA = "__metadata__"
 
@@ -27,58 +27,34 @@ TYPES = {name.upper(): name for name in PLAIN_TYPES.split()} | {
 
 
 def is_one(data: bytes) -> bool:
-    return data.startswith(b"{", LENGTH_BYTES) and _header_length(data) <= LONGEST_HEADER
+    header_length = int.from_bytes(data[:LENGTH_BYTES], "little")
+    return data.startswith(b"{", LENGTH_BYTES) and header_length <= LONGEST_HEADER
 
 
 def parse(data: bytes) -> dict[str, Array]:
-    start = LENGTH_BYTES + _header_length(data)
-    if start > len(data):
-        raise ValueError("it is truncated, within its header")
+    # `safetensors.numpy.load` knows only NumPy's own types, and so neither bf16 nor f8.
     try:
-        header = json.loads(data[LENGTH_BYTES:start].decode())
-    except (ValueError, RecursionError):
-        raise ValueError("its header is damaged: it is no JSON") from None
-    header.pop(METADATA, None)
-    arrays, unread = {}, len(data) - start
-    for name, entry in header.items():
+        tensors = safetensors.deserialize(data)
+    except safetensors.SafetensorError as error:
+        reason = str(error).removeprefix("Error while deserializing: ")
+        raise ValueError(f"it is truncated or damaged ({reason})") from None
+    arrays = {}
+    for name, tensor in tensors:
         try:
-            arrays[name] = _read_tensor(entry, memoryview(data)[start:])
+            if tensor["dtype"] not in TYPES:
+                raise ValueError(f"its type is {tensor['dtype']!r}, which is not read")
+            dtype = dtype_named(TYPES[tensor["dtype"]])
+            arrays[name] = from_bytes(memoryview(tensor.pop("data")), dtype, tensor["shape"])
         except ValueError as error:
             raise ValueError(f"tensor {name!r}: {error}") from None
-        # Or else a small file could fill the memory.
-        if (unread := unread - arrays[name].nbytes) < 0:
-            raise ValueError("its tensors overlap")
     return arrays
 
 
 def write(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
-    codes = {name: code for code, name in TYPES.items()}
-    # The widest come first, so that each is aligned.
-    ordered = sorted(arrays.items(), key=lambda item: -item[1].itemsize)
-    header, end = {}, 0
-    for name, array in ordered:
+    for name, array in arrays.items():
         kind = type_name(array.dtype)
-        if kind not in codes or name == METADATA:
+        if kind not in TYPES.values() or name == METADATA:
             raise InputError(f"safetensors cannot hold '{name}' of type {kind}; name a .npz file")
-        offsets = [end, end := end + array.nbytes]
-        header[name] = {"dtype": codes[kind], "shape": array.shape, "data_offsets": offsets}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % LENGTH_BYTES)
-    file.write(len(text).to_bytes(LENGTH_BYTES, "little") + text)
-    for _, array in ordered:
-        file.write(array.tobytes())
-
-
-def _header_length(data: bytes) -> int:
-    return int.from_bytes(data[:LENGTH_BYTES], "little")
-
-
-def _read_tensor(entry: Any, body: memoryview) -> Array:
-    match entry:
-        case {"dtype": str(code), "shape": [*shape], "data_offsets": [int(begin), int(end)]}:
-            if code not in TYPES:
-                raise ValueError(f"its type is {code!r}, which is not read")
-            if not 0 <= begin <= end:
-                raise ValueError(f"it lies from byte {begin} to byte {end}")
-            return from_bytes(body[begin:end], dtype_named(TYPES[code]), shape)
-    raise ValueError("it lacks a dtype, a shape or data_offsets")
+    # The package ignores strides.
+    dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    file.write(safetensors.numpy.save(dense))

@@ -70,7 +70,7 @@ def test_onnx_tensors_agree_with_onnx(name, shape):
 
 
 def test_safetensors_agree_with_their_library():
-    names = "bool u8 i16 i64 u64 f16 bf16 f32 f64 f8e4m3fn f8e5m2"
+    names = "bool u8 i16 i64 u64 f16 bf16 f32 f64 f8e4m3fn f8e5m2 f8e4m3fnuz f8e5m2fnuz"
     arrays = {name: example(name) for name in names.split()} | {"scalar": example("i32", ())}
     tensors = {name: to_torch(array) for name, array in arrays.items()}
     _, parsed = tensor_files.parse(safetensors.torch.save(tensors, {"note": "ignored"}))
@@ -80,6 +80,11 @@ def test_safetensors_agree_with_their_library():
         assert_array_equal(parsed[name], array, strict=True)
         assert loaded[name].dtype == tensors[name].dtype
         assert torch.equal(loaded[name].double(), tensors[name].double())
+
+
+@pytest.mark.parametrize("array", [X.T, X[:, ::2], X[::-1], X[:0], X.astype(">i2")])
+def test_safetensors_get_the_values_of_any_layout(array):
+    assert_array_equal(safetensors.torch.load(written(".safetensors", {"x": array}))["x"], array)
 
 
 @pytest.mark.parametrize("array", [X, X.T, X.astype(">i2"), X[0, 0], X[:0], X > 2, X[:, ::2]])
@@ -98,6 +103,7 @@ def test_numpy_reads_the_bytes_of_every_type(name):
 
 
 ENTRY = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
+EMPTY = ENTRY | {"data_offsets": [0, 0]}
 
 
 @pytest.mark.parametrize(
@@ -114,12 +120,13 @@ ENTRY = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
         (zipped("x.npy", npy(X))[:-30], "archive is truncated"),
         (zipped("x.npy", npy(X)[:-1]), "array 'x': it is truncated"),
         (zipped("model/data.pkl", b"\x80\x02"), "no .npz file"),
-        (safetensors_with({"x": ENTRY})[:20], "truncated, within its header"),
-        (safetensors_with({"x": ENTRY})[:-1], "tensor 'x': it is truncated"),
-        (safetensors_with({"x": ENTRY | {"dtype": "C64"}}), "its type is 'C64'"),
-        (safetensors_with({"x": ENTRY | {"shape": [2.0]}}), "impossible shape"),
-        (safetensors_with({"x": ENTRY, "y": ENTRY}), "overlap"),
-        (safetensors_with({"x": 1}), "lacks a dtype"),
+        (safetensors_with({"x": ENTRY})[:20], "truncated or damaged .invalid header length"),
+        (safetensors_with({"x": ENTRY})[:-1], "truncated or damaged .incomplete"),
+        (safetensors_with({"x": ENTRY | {"dtype": "C64", "shape": [1]}}), "its type is 'C64'"),
+        (safetensors_with({"x": ENTRY | {"shape": [2.0]}}), "invalid type: floating point"),
+        (safetensors_with({"x": ENTRY, "y": ENTRY}), "invalid offset for tensor"),
+        (safetensors_with({"x": 1}), "invalid JSON in header"),
+        (safetensors_with({"x": EMPTY | {"shape": [0, 2**62]}}, b""), "impossible shape"),
         (written(".pb", {"x": X})[:-1], "truncated"),
         (onnx.TensorProto(dims=[2**40], data_type=1).SerializeToString(), "has 0 bytes"),
         (onnx.TensorProto(data_type=8, string_data=[b"a"]).SerializeToString(), "is string"),
