@@ -3,16 +3,23 @@
 import functools
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+from typing_extensions import Unpack
+
 from tenon.compiler.child import Progress, run_compiler
-from tenon.compiler.compile import Shapes, option_flags
+from tenon.compiler.options import (
+    EXPORT_KINDS,
+    ExportOptions,
+    check_keywords,
+    flags_for,
+    lists_options,
+)
 from tenon.compiler.sources import prepared
 from tenon.errors import CompileWarning, OptionError
 from tenon.support.files import Inputs, StrPath, memory_file, path_of, protect, replacing
 
-LINALG = "linalg-on-tensors"
 BYTECODE_SUFFIX = ".mlirbc"
 
 
@@ -37,7 +44,7 @@ class ExportedModule:
         return self._text.decode()
 
     def __repr__(self) -> str:
-        return f"<tenon.ExportedModule: {LINALG}, {len(self._bytecode):,} bytes>"
+        return f"<tenon.ExportedModule: {len(self._bytecode):,} bytes>"
 
     def save(self, path: StrPath) -> None:
         """Writes bytecode if `path` ends in `.mlirbc`, and text otherwise."""
@@ -54,61 +61,49 @@ class ExportedModule:
             return _output_of([path_of(file), "--print-export"], [file])
 
 
+@lists_options(ExportOptions)
 def export(
     source: Any,
     example_inputs: Any = None,
     *,
-    output_type: Any = LINALG,
+    output_type: Any = "linalg-on-tensors",
     dynamic_shapes: Any = None,
-    shape: Shapes | None = None,
-    assume: str | Iterable[str] = (),
-    outputs: str | Iterable[str] = (),
     data_dir: StrPath | None = None,
-    function: str | None = None,
-    fake_weights: bool = False,
-    demote: str | Iterable[str] = (),
-    func_name: str | None = None,
     progress: Progress | None = None,
+    **options: Unpack[ExportOptions],
 ) -> ExportedModule:
     """Turns a model into linalg on tensors, for another MLIR compiler.
 
-    `output_type` may be spelled in any of torch-mlir's ways. `demote` names some of `"i64"` and
-    `"f64"`, which become 32 bits wide. `func_name` names the function: by default it is `main`, or
-    what an MLIR source calls it. The other arguments are as in `compile`.
+    `output_type` may be spelled in any of torch-mlir's ways. The other arguments are as in
+    `compile`.
     """
-    if str(getattr(output_type, "name", output_type)).lower().replace("_", "-") != LINALG:
-        raise OptionError(f"output_type must be {LINALG!r}, not {output_type!r}")
-    options = option_flags(shape or {}, assume, outputs, None, function, fake_weights, ())
-    options += ["--emit=linalg", *export_flags(demote, func_name, is_bytecode=True)]
+    check_keywords("export", options, ExportOptions)
+    spelling = str(getattr(output_type, "name", output_type)).lower().replace("_", "-")
+    if spelling not in EXPORT_KINDS:
+        known = " or ".join(map(repr, EXPORT_KINDS))
+        raise OptionError(f"output_type must be {known}, not {output_type!r}")
+    flags = [f"--emit={EXPORT_KINDS[spelling]}", "--emit-bytecode"]
+    flags += flags_for(options, ExportOptions)
     messages: list[str] = []
     with prepared(
         source,
         example_inputs=example_inputs,
         dynamic_shapes=dynamic_shapes,
         data_dir=data_dir,
-        options=options,
+        options=flags,
     ) as model:
         try:
-            flags = [*model.flags, *options]
             bytecode = _output_of(
-                flags, model.files, warn=messages.append, progress=progress, inputs=model.inputs
+                [*model.flags, *flags],
+                model.files,
+                warn=messages.append,
+                progress=progress,
+                inputs=model.inputs,
             )
         finally:
             for message in messages:
                 warnings.warn(message, CompileWarning, stacklevel=2)
     return ExportedModule(bytecode, model.inputs)
-
-
-def export_flags(
-    demote: str | Iterable[str], func_name: str | None, is_bytecode: bool
-) -> list[str]:
-    lists = [demote] if isinstance(demote, str) else demote
-    flags = [f"--demote={name.strip()}" for each in lists for name in str(each).split(",")]
-    if func_name == "":
-        raise OptionError("--func-name: the name is empty")
-    if func_name is not None:
-        flags.append(f"--func-name={func_name}")
-    return [*flags, "--emit-bytecode"] if is_bytecode else flags
 
 
 def _output_of(flags: Sequence[str], files: Sequence[BinaryIO], **settings: Any) -> bytes:

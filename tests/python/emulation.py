@@ -82,7 +82,7 @@ class EmulatedSession:
 
 def emulate_aarch64(target):
     """From now on `tenon.compile` defaults to `target`, and every model runs in an emulator."""
-    native_model, option_flags = _runtime.Model, tenon.compiler.compile.option_flags
+    native_model, flags_for = _runtime.Model, tenon.compiler.compile.flags_for
     # The oldest CPU shows an instruction that the target does not allow.
     cpu = "cortex-a53" if target == "aarch64" else "max"
 
@@ -104,8 +104,8 @@ def emulate_aarch64(target):
             return self._session.run(values, entry)
 
     def flags_with_target(*arguments, **named):
-        flags = option_flags(*arguments, **named)
+        flags = flags_for(*arguments, **named)
         is_given = any(flag.startswith("--target=") for flag in flags)
         return flags if is_given else [*flags, f"--target={target}"]
 
-    _runtime.Model, tenon.compiler.compile.option_flags = Model, flags_with_target
+    _runtime.Model, tenon.compiler.compile.flags_for = Model, flags_with_target

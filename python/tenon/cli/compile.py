@@ -9,19 +9,28 @@ from tenon.cli.console import UsageError
 from tenon.cli.model_options import (
     add_decoder_arguments,
     add_model_arguments,
+    add_options,
     ask,
     compiler_flags,
     emit,
     is_compiled,
 )
 from tenon.compiler.entries import NAME
+from tenon.compiler.options import (
+    EXPORT_KINDS,
+    OUTPUT_KINDS,
+    MlirOptions,
+    PhaseOptions,
+    RoundingOptions,
+    StateOptions,
+    flags_for,
+)
 from tenon.compiler.trust import is_named_as_data, named_program
-from tenon.exporting import BYTECODE_SUFFIX, export_flags
+from tenon.exporting import BYTECODE_SUFFIX
 from tenon.support.files import protect
 from tenon.support.text import size_text, table, time_text
 
-SUFFIXES = {"artifact": ".tenon", "object": ".o"}
-KINDS = [*SUFFIXES, "summary", "source", "refined", "core", "linalg", "kernels", "llvm", "asm"]
+EMIT_EXPORT = f"--emit {' or '.join(EXPORT_KINDS.values())}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,31 +50,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--emit",
-        choices=KINDS,
+        choices=OUTPUT_KINDS,
         default="artifact",
         metavar="KIND",
-        help=f"stop at a stage and write that: {', '.join(KINDS)}",
+        help=f"stop at a stage and write that: {', '.join(OUTPUT_KINDS)}",
     )
-    group = parser.add_argument_group("with --emit linalg")
-    group.add_argument(
-        "--demote",
-        action="append",
-        default=[],
-        metavar="i64,f64",
-        help="narrow these types to 32 bits, for a target without them",
-    )
-    group.add_argument("--func-name", metavar="NAME", help="the name of the exported function")
+    group = add_options(parser, f"with {EMIT_EXPORT}", MlirOptions)
     group.add_argument(
         "--emit-bytecode",
         action="store_true",
         help=f"write MLIR's bytecode, as an OUT that ends in {BYTECODE_SUFFIX} does",
     )
-    group = parser.add_argument_group("phases: import, core, kernels, or the name of a pass")
-    group.add_argument("--compile-to", metavar="PHASE", help="write the IR after this phase")
-    group.add_argument(
-        "--compile-from", metavar="PHASE", help="go on from MODEL, the IR after this phase"
+    group = add_options(
+        parser, "phases: import, core, kernels, or the name of a pass", PhaseOptions
     )
-    group.add_argument("--dump-ir", metavar="DIR", help="write the IR after each pass there")
     group.add_argument("--timings", action="store_true", help="show how long each pass took")
 
 
@@ -100,7 +98,7 @@ def execute(arguments: argparse.Namespace) -> None:
             raise UsageError(f"'{Path(each)}' is already compiled; use it with 'tenon run'")
     if arguments.compile_to and arguments.emit != "artifact":
         raise UsageError("--compile-to and --emit both say where to stop; give one of them")
-    suffix = None if arguments.compile_to else SUFFIXES.get(arguments.emit)
+    suffix = None if arguments.compile_to else OUTPUT_KINDS[arguments.emit].suffix
     output = arguments.output or (str(model.parent / f"{model.stem}{suffix}") if suffix else "-")
     if output == "-" and suffix == ".tenon" and sys.stdout.isatty():
         raise UsageError("an artifact is binary; give -o a file, or redirect the output")
@@ -112,18 +110,11 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError(f"a compiled model is not loaded from '{output}'; give -o a .tenon file")
 
     start = time.perf_counter()
-    phases = {
-        "--compile-to": arguments.compile_to,
-        "--compile-from": arguments.compile_from,
-        "--dump-ir": arguments.dump_ir,
-    }
-    flags = [f"{flag}={value}" for flag, value in phases.items() if value]
-    flags += _export_flags(arguments, output)
+    flags = compiler_flags(arguments, PhaseOptions) + _export_flags(arguments, output)
     if arguments.emit == "refined":
         if flags or arguments.timings or arguments.outputs:
             raise UsageError("--emit refined runs no passes, and keeps the model's outputs")
-        options = "--carry", "--last-logits", "--quantize-weights", "--precision", "--keep-f32"
-        if changes := compiler_flags(arguments, *options):
+        if changes := flags_for(vars(arguments), StateOptions, RoundingOptions):
             option = changes[0].partition("=")[0]
             raise UsageError(f"--emit refined keeps the model's meaning, so {option} cannot apply")
         ask(arguments, "refine", path=output)
@@ -137,11 +128,11 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _export_flags(arguments: argparse.Namespace, output: str) -> list[str]:
-    is_export = arguments.emit == "linalg"
+    is_export = arguments.emit in EXPORT_KINDS.values()
     is_bytecode = arguments.emit_bytecode or (is_export and output.endswith(BYTECODE_SUFFIX))
-    flags = export_flags(arguments.demote, arguments.func_name, is_bytecode)
+    flags = compiler_flags(arguments, MlirOptions) + ["--emit-bytecode"] * is_bytecode
     if flags and not is_export:
-        raise UsageError(f"{flags[0].partition('=')[0]} is for --emit linalg")
+        raise UsageError(f"{flags[0].partition('=')[0]} is for {EMIT_EXPORT}")
     if is_export and arguments.target:
         raise UsageError("an export is for any target, so --target cannot apply")
     if is_bytecode and output == "-" and sys.stdout.isatty():

@@ -12,6 +12,7 @@ from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import add_model_arguments, compiler_flags, is_compiled
 from tenon.cli.port_files import as_type_of, read_arrays, read_file
 from tenon.cli.run import add_tolerance_arguments
+from tenon.compiler.options import CodegenOptions, ReadOptions, ShapeOptions
 from tenon.compiler.sources import prepared
 from tenon.compiler.trust import named_program
 from tenon.debug.comparison import Tolerance
@@ -28,8 +29,6 @@ from tenon.support.text import quoted
 ENGINES = ["tenon", "onnxruntime", "iree", "openvino"]
 REFERENCES = ["onnxruntime", "torch", "interpreter", "tenon"]
 USUAL_TIMEOUT = 600
-# The compiler's options that are for the engine under test alone.
-ENGINE_OPTIONS = ("--target", "--disable", "--quantize-weights", "--precision", "--keep-f32")
 
 
 def add_debug_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,8 +73,8 @@ def open_graph(arguments: argparse.Namespace, model: str) -> Iterator[Graph]:
         raise UsageError(f"'{model}' is already compiled; give the model that it was made from")
     if Path(model).is_fifo():
         raise UsageError(f"'{model}' is read several times, so it cannot be a pipe")
-    reading = compiler_flags(arguments, "--function", "--fake-weights")
-    statements = compiler_flags(arguments, "--shape", "--assume")
+    reading = compiler_flags(arguments, ReadOptions)
+    statements = compiler_flags(arguments, ShapeOptions)
     with prepared(model, data_dir=arguments.data_dir) as source:
         is_plain = source.flags == [model] and not reading
         with Graph([*source.flags, *reading], statements, model if is_plain else None) as graph:
@@ -84,7 +83,7 @@ def open_graph(arguments: argparse.Namespace, model: str) -> Iterator[Graph]:
 
 @contextlib.contextmanager
 def open_experiment(arguments: argparse.Namespace, status: StatusLine) -> Iterator[Experiment]:
-    flags = compiler_flags(arguments, *ENGINE_OPTIONS)
+    flags = compiler_flags(arguments, CodegenOptions)
     if flags and arguments.engine != "tenon":
         raise UsageError(f"{flags[0].partition('=')[0]} is for the engine tenon")
     if arguments.engine_flag and arguments.engine != "iree":

@@ -7,15 +7,16 @@ from typing import Any, BinaryIO
 
 from tenon.cli.console import StatusLine, UsageError
 from tenon.compiler.child import run_compiler, serve
-from tenon.compiler.compile import (
-    PRECISIONS,
-    WEIGHT_WIDTHS,
-    decoder_flags,
-    option_flags,
-    precision_flags,
-    quantization_flags,
-)
 from tenon.compiler.entries import prepared_with_options
+from tenon.compiler.option_kinds import Choice, Option, Repeated, Shapes, Switch, flag_of
+from tenon.compiler.options import (
+    CodegenOptions,
+    CompileOptions,
+    ModelOptions,
+    StateOptions,
+    flags_for,
+    options_in,
+)
 from tenon.compiler.sources import prepared
 from tenon.compiler.trust import named_program
 from tenon.model import ARTIFACT_MAGIC, Model, load, load_fresh
@@ -24,96 +25,58 @@ from tenon.support.files import Inputs, memory_file, protect
 
 def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("model", metavar="MODEL", help=what)
-    parser.set_defaults(carry=[], last_logits=False, entries=None)
-    group = parser.add_argument_group("compiler options")
-    group.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        type=_shape,
-        metavar="NAME=DIMS",
-        help="name or fix the dims of an input, as in ids=batch,128; NAME may be a glob pattern",
-    )
-    group.add_argument(
-        "--assume",
-        action="append",
-        default=[],
-        metavar="CONDITION",
-        help="a fact about dims, as in 'seq<=512', which each call checks",
-    )
-    group.add_argument(
-        "--outputs",
-        action="extend",
-        default=[],
-        type=lambda text: text.split(","),
-        metavar="A,B",
-        help="compute these values in place of the model's outputs",
-    )
-    group.add_argument(
-        "--disable",
-        action="append",
-        default=[],
-        metavar="OPTIMISATION",
-        help="compile without this optimisation, such as fuse",
-    )
-    group.add_argument(
-        "--target",
-        metavar="CPU",
-        help="such as x86-64-v3, aarch64, or x86-64 for all its levels (default: this CPU)",
-    )
-    group.add_argument(
-        "--quantize-weights",
-        choices=WEIGHT_WIDTHS,
-        help="round the weights of matrix products to this type, which changes the results",
-    )
-    group.add_argument(
-        "--precision",
-        type=int,
-        choices=PRECISIONS,
-        default=32,
-        help="the bits of the operands of products, convolutions and attention (default: 32)",
-    )
-    group.add_argument(
-        "--keep-f32",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="nodes that --precision 16 leaves in f32, by a part of their name",
-    )
-    group.add_argument(
+    parser.set_defaults(entries=None)
+    section = add_options(parser, "compiler options", ModelOptions, CodegenOptions)
+    section.add_argument(
         "--data-dir", metavar="DIR", help="where external data lies (default: the model's folder)"
-    )
-    group.add_argument("--function", metavar="NAME", help="the function of an MLIR file to compile")
-    group.add_argument(
-        "--fake-weights",
-        action="store_true",
-        help="make up the weights that were stripped from an MLIR file",
     )
 
 
 def add_decoder_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("compiler options for models with a cache or other state")
-    group.add_argument(
-        "--carry",
-        action="append",
-        metavar="OUT=IN",
-        help="feed an output to an input of the next call, as in 'present.*=past.*'; "
-        "auto pairs the usual names",
-    )
-    group.add_argument(
-        "--last-logits", action="store_true", help="compute only the last position's logits"
-    )
+    add_options(parser, "compiler options for models with a KV cache or other state", StateOptions)
+
+
+def add_options(
+    parser: argparse.ArgumentParser, title: str, *groups: type
+) -> argparse._ArgumentGroup:
+    """Adds a section to the help, with an argument for each option of `groups`."""
+    section = parser.add_argument_group(title)
+    for name, option in options_in(*groups).items():
+        settings: dict[str, Any] = {"help": option.help} | _settings_for(option)
+        section.add_argument(flag_of(name), **settings)
+    return section
+
+
+def _settings_for(option: Option) -> dict[str, Any]:
+    match option:
+        case Switch():
+            return {"action": "store_true"}
+        case Choice(choices=choices, default=default):
+            text = option.help if default is None else f"{option.help} (default: {default})"
+            return {"type": type(choices[0]), "choices": choices, "default": default, "help": text}
+        case Shapes():
+            action: dict[str, Any] = {"action": _AddShape, "default": {}}
+        case Repeated(has_commas=True):
+            action = {"action": "extend", "default": [], "type": lambda text: text.split(",")}
+        case Repeated():
+            action = {"action": "append", "default": []}
+        case _:
+            action = {}
+    return action | {"metavar": option.metavar}
+
+
+class _AddShape(argparse.Action):
+    def __call__(self, _: Any, arguments: argparse.Namespace, text: Any, flag: Any = None) -> None:
+        name, _, dims = text.rpartition("=")
+        if not name:
+            raise argparse.ArgumentError(
+                self, f"expected NAME=DIMS, as in ids=batch,128, not '{text}'"
+            )
+        setattr(arguments, self.dest, getattr(arguments, self.dest) | {name: dims})
 
 
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=_threads, metavar="N", help="default: one for each core")
-
-
-def _shape(text: str) -> tuple[str, str]:
-    name, _, dims = text.rpartition("=")
-    if not name:
-        raise argparse.ArgumentTypeError(f"expected NAME=DIMS, as in ids=batch,128, not '{text}'")
-    return name, dims
 
 
 def _threads(text: str) -> int:
@@ -133,21 +96,9 @@ def is_compiled(model: str) -> bool:
     return path.suffix == ".tenon"
 
 
-def compiler_flags(arguments: argparse.Namespace, *only: str) -> list[str]:
-    """All that were given, or those of the options `only`."""
-    flags = option_flags(
-        dict(arguments.shape),
-        arguments.assume,
-        arguments.outputs,
-        arguments.target,
-        arguments.function,
-        arguments.fake_weights,
-        arguments.disable,
-    )
-    flags += decoder_flags(arguments.carry, arguments.last_logits)
-    flags += quantization_flags(arguments.quantize_weights)
-    flags += precision_flags(arguments.precision, arguments.keep_f32)
-    return [flag for flag in flags if not only or flag.partition("=")[0] in only]
+def compiler_flags(arguments: argparse.Namespace, group: type = CompileOptions) -> list[str]:
+    """The flags for the options of `group` that were given."""
+    return flags_for(vars(arguments), group)
 
 
 def emit(

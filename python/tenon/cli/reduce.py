@@ -10,7 +10,6 @@ from pathlib import Path
 
 from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.debug_options import (
-    ENGINE_OPTIONS,
     USUAL_TIMEOUT,
     add_debug_arguments,
     open_experiment,
@@ -18,6 +17,7 @@ from tenon.cli.debug_options import (
 )
 from tenon.cli.model_options import compiler_flags
 from tenon.cli.port_files import files_of
+from tenon.compiler.options import CodegenOptions
 from tenon.debug.command import fill_in, run_command
 from tenon.debug.comparison import ABSOLUTE_TOLERANCE
 from tenon.debug.diagnosis import Diagnosis
@@ -54,7 +54,7 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError("--check needs {} where the command takes the model")
     if arguments.check and arguments.engine != "tenon":
         raise UsageError("--check and --engine both say what fails; give one of them")
-    if arguments.check and (flags := compiler_flags(arguments, *ENGINE_OPTIONS)):
+    if arguments.check and (flags := compiler_flags(arguments, CodegenOptions)):
         raise UsageError(f"{flags[0].partition('=')[0]} is for the engine, which --check replaces")
     with StatusLine() as status, open_experiment(arguments, status) as experiment:
         result = Result(arguments, experiment)
@@ -214,7 +214,7 @@ class Result:
         words += [f"--engine-flag={flag}" for flag in arguments.engine_flag]
         words += [f"--reference={reference}"] * bool(reference)
         words += self._experiment.graph.statements_on(part)
-        words += compiler_flags(arguments, *ENGINE_OPTIONS)
+        words += compiler_flags(arguments, CodegenOptions)
         for name, usual in (
             ("rtol", None),
             ("atol", ABSOLUTE_TOLERANCE),

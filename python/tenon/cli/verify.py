@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.debug_options import add_debug_arguments, open_experiment, starting_parts
-from tenon.cli.model_options import compiler_flags, summary_of
+from tenon.cli.model_options import summary_of
+from tenon.compiler.options import CodegenOptions, flags_for
 from tenon.debug.comparison import describe
 from tenon.debug.diagnosis import Diagnosis, has_nan
 from tenon.debug.engines import Engine, Module, Reference
@@ -51,7 +52,7 @@ def _show_precision(
     arguments: argparse.Namespace, experiment: Experiment, status: StatusLine
 ) -> None:
     """The difference was asked for, so it is no fault."""
-    flags = compiler_flags(arguments, "--target", "--disable", "--quantize-weights")
+    flags = flags_for(vars(arguments) | {"precision": 32, "keep_f32": ()}, CodegenOptions)
     in_f32 = Engine("tenon", experiment.graph, flags, arguments.timeout)
     kernels = summary_of(arguments)["program"]
     nodes = list(dict.fromkeys(node for kernel in kernels for node in kernel["rounded"]))

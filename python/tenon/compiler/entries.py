@@ -5,20 +5,23 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from tenon.compiler.option_kinds import flag_of
+from tenon.compiler.options import AllOptions, options_in
 from tenon.compiler.sources import Prepared, prepared
 from tenon.errors import OptionError
 from tenon.support.files import StrPath
 
 NAME = re.compile(r"[\w.-]+", re.ASCII)
-# The value of one of these may start with `ENTRY:`, and is then for that entry point alone.
-SCOPED_OPTIONS = ("--shape", "--assume", "--outputs", "--function")
+PER_ENTRY_FLAGS = [
+    flag_of(name) for name, each in options_in(AllOptions).items() if each.is_per_entry
+]
 
 
 def _options_of(entry: str, entries: Mapping[str, Any], options: Sequence[str]) -> Iterator[str]:
     for flag in options:
         option, _, value = flag.partition("=")
         scope, colon, rest = value.partition(":")
-        if option not in SCOPED_OPTIONS or not colon or scope not in entries:
+        if option not in PER_ENTRY_FLAGS or not colon or scope not in entries:
             yield flag
         elif scope == entry:
             yield f"{option}={rest}"

@@ -1,4 +1,4 @@
-"""Keeps what it takes to repeat a compile that has met a bug in Tenon."""
+"""Saves the model and the command that reproduce a crash of the compiler."""
 
 import contextlib
 import shlex
@@ -8,23 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tenon.compiler.child import CompilerBug
+from tenon.compiler.option_kinds import flag_of
+from tenon.compiler.options import AllOptions, CodegenOptions, ModelOptions, options_in
 from tenon.errors import InternalError
 from tenon.support.files import is_stored
-
-# The compiler's options that `tenon reduce` takes too, and those that only `tenon compile` takes.
-MODEL_OPTIONS = [
-    "--shape",
-    "--assume",
-    "--outputs",
-    "--target",
-    "--disable",
-    "--function",
-    "--fake-weights",
-    "--quantize-weights",
-    "--precision",
-    "--keep-f32",
-]
-PHASE_OPTIONS = ["--carry", "--last-logits", "--compile-from", "--compile-to", "--emit"]
 
 
 @contextlib.contextmanager
@@ -47,8 +34,9 @@ def _save(bug: CompilerBug, files: Mapping[str, Path], data_dir: Path | None) ->
     if "--and" in bug.arguments:
         raise OSError("compile the entry points one at a time to get one")
 
-    def given(options: list[str]) -> list[str]:
-        return [flag for flag in bug.arguments[1:] if flag.partition("=")[0] in options]
+    def given(*groups: type) -> list[str]:
+        names = {flag_of(name) for name in options_in(*groups)}
+        return [flag for flag in bug.arguments[1:] if flag.partition("=")[0] in names]
 
     sources = {name: path for name, path in files.items() if is_stored(path)}
     if next(iter(files), None) not in sources:
@@ -56,13 +44,16 @@ def _save(bug: CompilerBug, files: Mapping[str, Path], data_dir: Path | None) ->
     folder = Path(tempfile.mkdtemp(prefix="tenon-bug-"))
     for name, path in sources.items():
         shutil.copyfile(path, folder / name)
-    model = [str(folder / next(iter(files))), *given(MODEL_OPTIONS)]
+    model = [str(folder / next(iter(files)))]
     model += [f"--data-dir={data_dir.absolute()}"] if data_dir else []
-    phases = [flag for flag in given(PHASE_OPTIONS) if flag != "--emit=artifact"]
-    repeat = shlex.join(["tenon", "compile", *model, *phases])
+    emit = [
+        flag for flag in bug.arguments if flag.startswith("--emit=") and flag != "--emit=artifact"
+    ]
+    repeat = shlex.join(["tenon", "compile", *model, *given(AllOptions), *emit])
+    shrink = shlex.join(["tenon", "reduce", *model, *given(ModelOptions, CodegenOptions)])
     (folder / "log.txt").write_text("\n".join([f"$ {repeat}", str(bug), "", *bug.log, ""]))
     return (
         f"a copy of the model and the whole log are in {folder}\n"
         f"  to repeat it: {repeat}\n"
-        f"  to shrink it: {shlex.join(['tenon', 'reduce', *model])}"
+        f"  to shrink it: {shrink}"
     )

@@ -1,19 +1,25 @@
 """Options and providers. Those that only tune ONNX Runtime are accepted, and change nothing."""
 
+import csv
+import io
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NoReturn
 
+from tenon.compiler.option_kinds import Repeated, Switch, as_list
+from tenon.compiler.options import CodegenOptions, flags_for, options_in
 from tenon.errors import OptionError
 from tenon.model.limits import Limits
 
 PROVIDER = "CPUExecutionProvider"
 WARNING_SEVERITY = 2
 DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
-PRECISION_ENTRY = "tenon.precision"
+# An entry such as `tenon.precision` sets the compiler's option of that name.
+ENTRY_PREFIX = "tenon."
+COMPILER_OPTIONS = options_in(CodegenOptions)
 # Entries that ask for what Tenon cannot do, with the value that does so, and what it asks for.
 REFUSED_ENTRIES = {
     "session.load_model_format": ("ORT", "read ONNX Runtime's own format"),
@@ -119,7 +125,7 @@ class RunOptions:
 
 
 def check_options(options: SessionOptions) -> None:
-    precision_of(options)
+    flags_for(compiler_options_of(options), CodegenOptions)
     for key, (value, request) in REFUSED_ENTRIES.items():
         if options._entries.get(key) == value:
             raise OptionError(f"'{key}' is '{value}', and Tenon cannot {request}")
@@ -129,11 +135,40 @@ def check_options(options: SessionOptions) -> None:
             raise OptionError(f"Tenon cannot write '{path}' in ONNX Runtime's own format")
 
 
-def precision_of(options: SessionOptions) -> int:
-    text = options._entries.get(PRECISION_ENTRY, "32")
-    if text not in ("32", "16"):
-        raise OptionError(f"the precision must be 32 or 16, not '{text}'")
-    return int(text)
+def add_compiler_options(options: SessionOptions, keywords: Mapping[str, Any]) -> None:
+    """Stores the `keywords` that are options of the compiler as entries, and ignores the others."""
+    for name, option in COMPILER_OPTIONS.items():
+        if (value := keywords.get(name)) is None:
+            continue
+        if isinstance(option, Repeated):
+            csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(as_list(value))
+            value = line.getvalue().removesuffix("\r\n")
+        elif isinstance(option, Switch):
+            value = int(bool(value))
+        options.add_session_config_entry(ENTRY_PREFIX + name, str(value))
+
+
+def compiler_options_of(options: SessionOptions) -> dict[str, Any]:
+    """Keywords for `tenon.compile`. An entry gives a list as a CSV line, and a switch as 0 or 1."""
+    values: dict[str, Any] = {}
+    for key, text in options._entries.items():
+        if not key.startswith(ENTRY_PREFIX):
+            continue
+        name = key.removeprefix(ENTRY_PREFIX)
+        match COMPILER_OPTIONS.get(name):
+            case None:
+                known = ", ".join(ENTRY_PREFIX + each for each in COMPILER_OPTIONS)
+                raise OptionError(f"there is no entry '{key}'; there are {known}")
+            case Repeated():
+                rows = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+                values[name] = [each for row in rows for each in row]
+            case Switch() if text not in ("0", "1"):
+                raise OptionError(f"'{key}' must be 0 or 1, not '{text}'")
+            case Switch():
+                values[name] = text == "1"
+            case _:
+                values[name] = text
+    return values
 
 
 def _entry(entries: dict[str, str], key: str) -> str:

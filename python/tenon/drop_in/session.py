@@ -15,13 +15,13 @@ from tenon.drop_in import background
 from tenon.drop_in.description import Declared, Description, ModelMetadata, NodeArg
 from tenon.drop_in.options import (
     DATA_FOLDER_ENTRY,
-    PRECISION_ENTRY,
     PROVIDER,
     RunOptions,
     SessionOptions,
+    add_compiler_options,
     check_options,
     check_providers,
-    precision_of,
+    compiler_options_of,
 )
 from tenon.drop_in.profile import Profile
 from tenon.drop_in.source import Source, open_other
@@ -46,6 +46,10 @@ class InferenceSession:
 
     What is compiled from a path is kept on disk, under `TENON_CACHE_DIR`. A `.tenon` file's path
     works too.
+
+    The options of `tenon.compile` that leave inputs and outputs as they are, such as `precision`,
+    can be given as keywords, or as session entries such as `tenon.precision`. ONNX Runtime's own
+    keywords are ignored.
     """
 
     _fixed: Sequence[tuple[str, int, int]] = ()
@@ -56,16 +60,13 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Any] | None = None,
-        *,
-        precision: int | None = None,
-        **ignored: Any,
+        **keywords: Any,
     ) -> None:
         if not isinstance(path_or_bytes, (str, os.PathLike, bytes)):
             raise TypeError(f"give a path or bytes, not {type(path_or_bytes).__name__}")
         check_providers(providers, provider_options)
         self._options = options = copy.deepcopy(sess_options) or SessionOptions()
-        if precision is not None:
-            options.add_session_config_entry(PRECISION_ENTRY, str(precision))
+        add_compiler_options(options, keywords)
         check_options(options)
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
@@ -82,7 +83,7 @@ class InferenceSession:
                 sources = dict.fromkeys(read.external_files or (), "the model's weights")
             else:
                 threads = max(options.intra_op_num_threads, 0) or None
-                self._usual = open_other(source, data_dir, threads, precision_of(options))
+                self._usual = open_other(source, data_dir, threads, compiler_options_of(options))
                 description, sources = _describe_ports(self._usual), self._usual._sources
                 self._fixed = _fix_dims(description.inputs, options._sizes_by_name)
         self._description = description

@@ -2,12 +2,15 @@
 
 import mmap
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tenon import _runtime
 from tenon.compiler.cache import Content, stamps_of
+from tenon.compiler.compile import compile
+from tenon.compiler.options import CodegenOptions, flags_for
 from tenon.compiler.trust import named_program
 from tenon.drop_in.description import describe
 from tenon.errors import CompileError, OptionError
@@ -25,20 +28,18 @@ def view(content: Content) -> memoryview:
 
 
 def open_other(
-    content: Content, data_dir: str | None, threads: int | None, precision: int
+    content: Content, data_dir: str | None, threads: int | None, options: Mapping[str, Any]
 ) -> Model:
-    """A compiled model, or another kind of source, or what the compiler will say is neither."""
-    from tenon.compiler.compile import compile
-
+    """Loads or compiles a model that is not ONNX. The compiler reports a file that is no model."""
     try:
         is_artifact = view(content)[: len(ARTIFACT_MAGIC)] == ARTIFACT_MAGIC
     except (OSError, ValueError):
         is_artifact = False
-    if is_artifact and precision != 32:
-        raise OptionError("the model is compiled already, so its precision cannot be chosen")
+    if is_artifact and (flags := flags_for(options, CodegenOptions)):
+        raise OptionError(f"the model is compiled already, so {flags[0]} cannot apply")
     if is_artifact:
         return load(named_program(content, ".tenon", "a compiled model"), threads=threads)
-    return compile(content, data_dir=data_dir, threads=threads, precision=precision)
+    return compile(content, data_dir=data_dir, threads=threads, **options)
 
 
 class Source:

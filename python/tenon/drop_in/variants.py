@@ -16,9 +16,11 @@ from typing import Any
 import numpy as np
 
 from tenon.compiler.cache import Content, load_or_compile
+from tenon.compiler.compile import compile
+from tenon.compiler.options import CompileOptions, flags_for
 from tenon.drop_in.background import wait_for, within_limits
 from tenon.drop_in.description import Declared, without_initializers
-from tenon.drop_in.options import SessionOptions, precision_of, shows_warnings
+from tenon.drop_in.options import SessionOptions, compiler_options_of, shows_warnings
 from tenon.drop_in.source import Source, view
 from tenon.errors import CompileError, CompileWarning
 from tenon.model import Model
@@ -68,14 +70,14 @@ class Variants:
             return model
         turn = self._turns.setdefault((os.getpid(), variant), threading.Lock())
 
-        def compile() -> Model:
+        def build() -> Model:
             try:
                 return self._model(variant)
             finally:
                 turn.release()
 
         wait_for(lambda seconds: turn.acquire(timeout=seconds))
-        return within_limits(compile)
+        return within_limits(build)
 
     def has_disagreeing_dims(self, feed: Mapping[str, Any]) -> bool:
         sizes = defaultdict(set)
@@ -111,7 +113,7 @@ class Variants:
     def _load_or_compile(self, content: Content, variant: Variant) -> Model:
         threads = max(self._options.intra_op_num_threads, 0) or None
 
-        def compile() -> Model:
+        def build() -> Model:
             try:
                 return self._compile(content, variant, threads)
             except CompileError:
@@ -122,9 +124,12 @@ class Variants:
                 raise
 
         if (files := self._source.external_files) is None:
-            return compile()
-        options = [astuple(variant), self._shapes(variant), precision_of(self._options)]
-        return load_or_compile([content, *files], options, compile, threads)
+            return build()
+        key = astuple(variant), flags_for(self._compiler_options(variant), CompileOptions)
+        return load_or_compile([content, *files], key, build, threads)
+
+    def _compiler_options(self, variant: Variant) -> dict[str, Any]:
+        return {"shape": self._shapes(variant), **compiler_options_of(self._options)}
 
     def _has_tied_dims(self) -> bool:
         uses = Counter(dim for each in self._description.inputs for dim in self.shape_of(each))
@@ -145,19 +150,11 @@ class Variants:
         return shapes
 
     def _compile(self, content: Content, variant: Variant, threads: int | None) -> Model:
-        from tenon.compiler.compile import compile
-
         if variant.overridden:
             content = without_initializers(view(content), variant.overridden)
-        shapes, data_dir = self._shapes(variant), self._source.data_dir
+        options, data_dir = self._compiler_options(variant), self._source.data_dir
         with contextlib.ExitStack() as stack:
             if not shows_warnings(self._options):
                 stack.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("ignore", CompileWarning)
-            return compile(
-                content,
-                shape=shapes,
-                data_dir=data_dir,
-                threads=threads,
-                precision=precision_of(self._options),
-            )
+            return compile(content, data_dir=data_dir, threads=threads, **options)

@@ -12,6 +12,7 @@ from tenon.compiler.fx import ops, scalars
 from tenon.compiler.fx.graph import GraphWriter, example_of
 from tenon.compiler.fx.inputs import Inputs, expression_of, number_in
 from tenon.compiler.fx.text import TENSOR, Value, Writer
+from tenon.compiler.options import CodegenOptions, options_in
 from tenon.compiler.written import WrittenSource
 from tenon.errors import OptionError
 from tenon.pytorch.changes import stamp_of
@@ -19,7 +20,7 @@ from tenon.pytorch.gradients import compile_without_gradients
 from tenon.pytorch.views import split_off_views
 from tenon.support.arrays import Array, to_torch
 
-OPTIONS = ("freeze", "threads", "target", "precision")
+OPTIONS = ("freeze", "threads", *options_in(CodegenOptions))
 
 
 def compile_graph(

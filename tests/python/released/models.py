@@ -82,15 +82,12 @@ def write_files():
     model(*step)
     store("cached.pickle", model)
 
-    # A session compiles for the CPU that it runs on.
-    compile = tenon.compiler.compile
-    tenon.compiler.compile = lambda *given, **options: compile(*given, **options, target=TARGET)
     options = tenon.SessionOptions(intra_op_num_threads=1)
     options.add_session_config_entry("key", "value")
     objects = {
         "options": options,
-        "from a file": tenon.InferenceSession("classifier.onnx", options),
-        "from bytes": tenon.InferenceSession(classifier().SerializeToString()),
+        "from a file": tenon.InferenceSession("classifier.onnx", options, target=TARGET),
+        "from bytes": tenon.InferenceSession(classifier().SerializeToString(), target=TARGET),
         "from an artifact": tenon.InferenceSession("classifier.tenon"),
         "value": tenon.OrtValue.ortvalue_from_numpy(np.float32([1, 2])),
     }
