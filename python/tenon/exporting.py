@@ -1,4 +1,4 @@
-"""`tenon.export`."""
+"""`tenon.export`. Stored pickles name `ExportedModule` by this module, so it cannot move."""
 
 import functools
 import os
@@ -31,7 +31,7 @@ class ExportedModule:
         self._sources = sources or {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the paths of this machine."""
+        """Leaves out the source paths, which mean nothing on another machine."""
         return {"_bytecode": self._bytecode}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

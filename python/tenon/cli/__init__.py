@@ -14,7 +14,7 @@ MODEL_AT_FAULT = 1
 WRONG_USAGE = 2
 BUG = 70
 
-# What keeps the report of a bug within a screen.
+# Keeps a bug's traceback within one screen.
 MOST_FRAMES = 5
 # What Python and its libraries say at a limit such as `ulimit -v`, in place of a `MemoryError`.
 SIGNS_OF_NO_MEMORY = (
@@ -48,7 +48,7 @@ def _report(message: object, status: int) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # A server may hand this on, and the status of every child would then read as 0.
+    # An ignored SIGCHLD can be inherited, and would make every child's exit status read as 0.
     if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:

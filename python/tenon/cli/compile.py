@@ -73,7 +73,7 @@ def _named(text: str) -> tuple[str, str] | None:
 
 
 def _entries_of(texts: list[str]) -> dict[str, str] | None:
-    """Among several, one without a name gets that of its file."""
+    """The entry points by name, or None for one unnamed model. A name defaults to the file's."""
     if len(texts) == 1 and not _named(texts[0]):
         return None
     entries: dict[str, str] = {}

@@ -90,7 +90,7 @@ def open_experiment(arguments: argparse.Namespace, status: StatusLine) -> Iterat
         raise UsageError("--engine-flag is for the engine iree")
     status.progress("reading")
     with contextlib.ExitStack() as stack:
-        # Workers have sessions of their own, and so must be ended by this process.
+        # Workers run in their own sessions and miss these signals, so this process must end them.
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, signal.default_int_handler)
@@ -115,7 +115,7 @@ def _open_reference(
         if (copy.inputs, copy.outputs) != (graph.inputs, graph.outputs):
             raise UsageError(f"--reference: '{name}' has other inputs or outputs than the model")
         name = usual_reference("", copy)
-    # A reference should be as plain as it can be.
+    # The reference runs without optimisations.
     flags = [f"--disable={level}" for level in ONNXRUNTIME_LEVELS if name == "onnxruntime"]
     return Engine(name, graph, flags, max(arguments.timeout, USUAL_TIMEOUT), copy)
 
@@ -165,7 +165,7 @@ def starting_parts(arguments: argparse.Namespace, experiment: Experiment) -> Ite
 
 
 def _recorded_outputs(graph: Graph, recording: Recording, whole: Part) -> tuple[str, ...]:
-    """Without any of the model's outputs, the last inner value stands for them."""
+    """If the recording has none of the model's outputs, compare its last intermediate value."""
     if any(map(recording.knows, whole.outputs)):
         return ()
     return (max(filter(recording.knows, graph.makers), key=graph.makers.__getitem__),)

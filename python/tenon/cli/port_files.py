@@ -17,7 +17,7 @@ SUFFIXES = (".npz", ".safetensors", ".npy", ".pb")
 
 
 def files_of(sources: Sequence[str], option: str) -> Inputs:
-    """Every file that one of `sources`, as `FILE` or `NAME=FILE`, may stand for."""
+    """Every path that a `FILE` or `NAME=FILE` argument could mean."""
     paths = [
         source[at:]
         for source in sources
@@ -28,7 +28,7 @@ def files_of(sources: Sequence[str], option: str) -> Inputs:
 
 
 def check_format(path: str) -> None:
-    """One without a suffix, such as a pipe, gets `.npz`."""
+    """Refuses an unknown suffix. A path without one, such as a pipe, is written as `.npz`."""
     if Path(path).suffix not in ("", *SUFFIXES):
         raise UsageError(f"cannot write arrays as '{path}'; the formats are {', '.join(SUFFIXES)}")
 
@@ -75,14 +75,14 @@ def read_arrays(sources: Sequence[str], ports: Sequence[Port], role: str) -> dic
 
 
 def as_type_of(port: Port, array: Array) -> Array:
-    """The format has no name for the types of ml_dtypes, and stores them as raw bytes."""
+    """Restores a type of ml_dtypes, which NumPy's files store as raw bytes."""
     dtype = port.dtype
     is_raw = dtype.name in EXTENDED_NAMES and array.dtype == np.dtype(f"V{dtype.itemsize}")
     return array.view(dtype) if is_raw else array
 
 
 def _split(source: str, names: list[str]) -> tuple[str | None, str]:
-    """Both names and paths may hold an equals sign."""
+    """Splits `NAME=FILE`, although both a name and a path may contain an equals sign."""
     for name in sorted(names, key=len, reverse=True):
         if source.startswith(f"{name}="):
             return name, source[len(name) + 1 :]

@@ -15,7 +15,7 @@ from tenon.model import Model
 from tenon.support.files import StrPath, replacing
 from tenon.support.text import shape_text, table, time_text
 
-# The medians are steady long before this, and a tiny model would fill the memory.
+# The medians settle well before this, and a tiny model would otherwise fill the memory.
 MOST_CALLS = 200
 LONGEST_NAME = 60
 VECTOR_BITS = {"x86-64-v3": 256, "x86-64-v4": 512}
@@ -161,5 +161,5 @@ class Profile:
 
 
 def _seconds_of(kernels: Iterable[Kernel]) -> float:
-    """At least the clock's step, so that it can divide."""
+    """Never zero, so that it can be a divisor."""
     return max(sum(kernel.seconds for kernel in kernels), 1e-9)

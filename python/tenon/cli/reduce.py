@@ -83,7 +83,7 @@ def _count(experiment: Experiment, part: Part) -> str:
 
 
 class Trials:
-    """Tells whether a part has the failure that the whole had."""
+    """Tests whether a part fails in the same way as the whole model."""
 
     def __init__(
         self, arguments: argparse.Namespace, experiment: Experiment, status: StatusLine
@@ -231,7 +231,7 @@ def _as_argument(path: Path) -> str:
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C back, so that the files agree with each other."""
+    """Defers Ctrl-C, so that the files stay consistent with each other."""
     pending = []
     before = {
         number: signal.signal(number, lambda *_: pending.append(True))

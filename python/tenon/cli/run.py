@@ -85,7 +85,7 @@ def add_tolerance_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     model = open_model(arguments, arguments.output, arguments.save_state)
     _check_outputs(arguments, model)
-    # Someone who gives files has more likely forgotten an input than wants it made up.
+    # If input files are given, a missing input is probably a mistake, so none is made up.
     make_up = not arguments.input or bool(arguments.dim)
     call = Call(arguments, model, make_up)
     expected = read_arrays(arguments.expect, call.entry.outputs, "output")
@@ -118,7 +118,7 @@ def _check_outputs(arguments: argparse.Namespace, model: Model) -> None:
     inputs = files_of(arguments.input, "--input")
     protect(inputs, output)
     protect(files_of(arguments.expect, "--expect"), output, state)
-    # A file of nothing but state is there to be read and written by each call in turn.
+    # A file that holds only state may be both read and overwritten by each call.
     if state and any(is_same_file(path, state) for path in inputs):
         arrays = read_file(state)
         if not (isinstance(arrays, dict) and arrays.keys() <= {port.name for port in model.state}):

@@ -105,7 +105,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.list:
         print(table((each.name, each.route) for each in _subjects(arguments)))
         return
-    # A mistake here must not come to light only after a long run.
+    # Load these first, so that a mistake shows before the long run.
     baseline = load_report(arguments.baseline) if arguments.baseline else None
     _check_outputs(arguments)
 

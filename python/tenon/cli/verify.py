@@ -51,7 +51,7 @@ def execute(arguments: argparse.Namespace) -> None:
 def _show_precision(
     arguments: argparse.Namespace, experiment: Experiment, status: StatusLine
 ) -> None:
-    """The difference was asked for, so it is no fault."""
+    """Reports the error against f32. The user asked for the rounding, so it is not a failure."""
     flags = flags_for(vars(arguments) | {"precision": 32, "keep_f32": ()}, CodegenOptions)
     in_f32 = Engine("tenon", experiment.graph, flags, arguments.timeout)
     kernels = summary_of(arguments)["program"]
@@ -95,7 +95,7 @@ class Verification:
         self._module = module
         self._status = status
         self._compared = 0
-        # The first inputs that showed each thing.
+        # The first inputs that showed each kind of problem.
         self._wrong: Part | None = None
         self._with_nan: Part | None = None
         self._is_export_wrong = False
@@ -105,7 +105,7 @@ class Verification:
         experiment = self._experiment
         self._say(_inputs_of(part))
         right, got = self._run(experiment.reference, part), self._run(experiment.engine, part)
-        # To refuse inputs that the reference refuses too is no fault.
+        # It is no failure to refuse inputs that the reference refuses too.
         if isinstance(got, Failure) and not (
             got.kind == "run error" and isinstance(right, Failure)
         ):

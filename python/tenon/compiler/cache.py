@@ -1,4 +1,4 @@
-"""Compiled models on disk, by a digest of all that went into them. Processes may share it."""
+"""A disk cache of compiled models, keyed by a hash of their sources. Processes may share it."""
 
 import contextlib
 import fcntl
@@ -24,11 +24,11 @@ UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 OWN_FILES = re.compile(
     rf"[0-9a-f]{{64}}\.(tenon|digest)|{re.escape(UNFINISHED_PREFIX)}[0-9a-f]{{16}}"
 )
-# A small file takes this much of the disk.
+# The least disk space that a file takes.
 BLOCK_BYTES = 4096
 # A smaller file is hashed in a millisecond, so its digest is not kept.
 SMALLEST_REMEMBERED = 1 << 20
-# The coarsest file times. A younger file may change again and keep its time.
+# The coarsest timestamp resolution: a younger file could change and keep its timestamp.
 SETTLING_SECONDS = 2
 # Not every build of Python has this name.
 F_GET_SEALS = 1034
@@ -47,19 +47,20 @@ def cache_home() -> Path:
 def load_or_compile(
     contents: Sequence[Content], options: object, compile: Callable[[], Model], threads: int | None
 ) -> Model:
-    """`contents` and `options` are all that `compile` depends on, but for the CPU and Tenon.
+    """Loads the model from the cache, or calls `compile` and stores the result.
 
-    A model in memory is never cached: it may be there to keep its weights off the disk.
+    `contents` and `options` must cover all that `compile` depends on, except the CPU and Tenon
+    itself. A model in memory is never cached, since its weights may be meant to stay off the disk.
     """
     limit = _size_limit()
-    # A checkout's compiler changes while its version stays.
+    # The compiler is hashed too: in a checkout it changes while its version stays the same.
     inputs = child.COMPILER, *contents
     files = [each for each in inputs if isinstance(each, Path) and is_stored(each)]
     if not limit or len(files) <= len(contents):
         return compile()
     with contextlib.ExitStack() as stack:
         try:
-            # Whoever can write there can run code here.
+            # Entries are native code, so other users must not be able to write there.
             folder = stack.enter_context(private_folder(_folder()))
             stamps = stamps_of(files)
             digests = [_digest(file, folder) for file in files]
@@ -116,13 +117,13 @@ def _hash(data: bytes) -> str:
 
 
 def stamps_of(contents: Sequence[Content]) -> list[tuple[int, ...]]:
-    """What changes whenever a file does. No program can set the last of them back."""
+    """Metadata that changes whenever a file does. It includes ctime, which cannot be reset."""
     statuses = [content.stat() for content in contents if isinstance(content, Path)]
     return [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
 
 
 def _digest(content: Path, folder: Path) -> str:
-    """That of a large file is remembered by its stamp, so that a later start need not read it."""
+    """The file's SHA-256. For a large file it is cached by stamp, so later starts skip reading."""
     [stamp] = stamps_of([content])
     note = folder / f"{_hash(repr((os.uname().nodename, stamp)).encode())}.digest"
     with contextlib.suppress(OSError, ValueError):
@@ -145,9 +146,9 @@ def _digest(content: Path, folder: Path) -> str:
 
 
 def _watch_writes(descriptor: int) -> bool:
-    """Whether every later write changes the file's stamp.
+    """Flushes the file, and returns whether every later write will change its stamp.
 
-    A write through a memory map does so only if its page has been written back since the last.
+    A write through a memory map updates the timestamps only if its page was clean.
     """
     # Only files that live in memory have seals, and their pages are never written back.
     with contextlib.suppress(OSError):
@@ -161,7 +162,7 @@ def _watch_writes(descriptor: int) -> bool:
 
 
 def _load(entry: Path, threads: int | None) -> Model | None:
-    """None if it is missing or damaged, or another user may have written it."""
+    """Returns None if the entry is missing, damaged or writable by another user."""
     try:
         if not is_private(entry.stat()):
             return None
@@ -176,7 +177,7 @@ def _load(entry: Path, threads: int | None) -> Model | None:
 
 @contextlib.contextmanager
 def _lock(path: Path) -> Iterator[None]:
-    """It ends with its holder's process. Deleting its file would not be safe, so keys share 256."""
+    """An exclusive lock. Deleting its file would race, so all keys share 256 lock files."""
     with os.fdopen(os.open(path, os.O_CREAT | os.O_WRONLY, OWNER_ONLY), "ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         try:
@@ -187,7 +188,7 @@ def _lock(path: Path) -> Iterator[None]:
 
 
 def _trim(folder: Path, limit: int) -> None:
-    """Deletes what was used longest ago. A model that is loaded outlives its file."""
+    """Deletes the least recently used files down to `limit` bytes. Loaded models keep working."""
     files = []
     for path in folder.iterdir():
         if OWN_FILES.fullmatch(path.name):

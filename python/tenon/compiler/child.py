@@ -1,4 +1,4 @@
-"""Runs `tenon-compile` as a child process, so that no fault in it can harm the caller."""
+"""Runs `tenon-compile` as a child process, so that a crash in it cannot harm the caller."""
 
 import contextlib
 import errno
@@ -17,19 +17,19 @@ from tenon.support.files import Inputs
 
 COMPILER = Path(__file__).parents[1] / "tenon-compile"
 
-# What keeps the report of a bug within a screen.
+# These keep a crash report within one screen.
 MOST_LINES = 6
 MOST_LETTERS = 300
 
-# A user or a limit sends these, and no fault of the compiler's own does.
+# These come from a user or a resource limit, so they are no sign of a compiler bug.
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGXCPU)
 
 Progress = Callable[[str, int, int], None]
-"""Hears the phase, and how many of how many steps are done. The total is 0 if it is unknown."""
+"""Called with the phase, the steps done and their total, which is 0 if it is unknown."""
 
 
 class CompilerBug(InternalError):
-    """The compiler's process has failed, through no fault of the model."""
+    """The compiler crashed, or failed for a reason other than the model."""
 
     def __init__(self, message: str, arguments: Sequence[str], log: Sequence[str]) -> None:
         super().__init__(message)
@@ -38,7 +38,7 @@ class CompilerBug(InternalError):
 
 
 class Child(contextlib.AbstractContextManager["Child"]):
-    """One run of the compiler, which inherits `files`, and adds what it has read to `inputs`."""
+    """One run of the compiler. It inherits `files`, and adds the paths it reads to `inputs`."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Child(contextlib.AbstractContextManager["Child"]):
             raise InternalError(f"cannot start the compiler {COMPILER}: {error.strerror}") from None
 
     def __exit__(self, *exception: object) -> None:
-        # One that is still running gets a moment to remove its unfinished output.
+        # If it is still running, give it a moment to remove its unfinished output.
         with contextlib.suppress(BrokenPipeError), self._process as process:
             process.terminate()
             try:
@@ -95,7 +95,7 @@ class Child(contextlib.AbstractContextManager["Child"]):
     def listen(self) -> Any:
         """Returns the next answer, or None at the end. Raises what the compiler reports."""
         errors, other_lines, place = [], [], ""
-        # Where SIGCHLD is ignored every status reads as 0, so what the compiler says counts then.
+        # If SIGCHLD is ignored, every exit status reads as 0, so the compiler reports its own too.
         said = -signal.SIGKILL
         for line in self._process.stderr or ():
             match _parse(line):
@@ -125,8 +125,8 @@ class Child(contextlib.AbstractContextManager["Child"]):
         return None
 
     def ask(self, request: str, **details: Any) -> Any:
-        """Only for one that `serve` has started."""
-        # One that has ended has also said why.
+        """Sends a request to a compiler that `serve` started, and returns the answer."""
+        # If the compiler has exited, `listen` raises the error that it reported.
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps({"request": request, **details}), file=self._process.stdin, flush=True)
         return self.listen()
@@ -160,7 +160,7 @@ class Child(contextlib.AbstractContextManager["Child"]):
 
 
 def describe_memory_limit() -> str:
-    """Empty unless `ulimit -v` or `ulimit -d` has set one."""
+    """Describes the limit that `ulimit -v` or `ulimit -d` has set, or returns an empty string."""
     limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     least = min((each for each in limits if each != resource.RLIM_INFINITY), default=None)
     return "" if least is None else f"a process may use {least >> 20} MiB (see ulimit)"
@@ -173,7 +173,7 @@ def run_compiler(arguments: Sequence[str], **settings: Any) -> None:
 
 
 def serve(flags: Sequence[str], **settings: Any) -> Child:
-    """One to `ask` about a model. It outlasts Ctrl-C, so that a file in hand can be finished."""
+    """Starts a compiler to `ask` about a model. It survives Ctrl-C, to finish the current file."""
     return Child([*flags, "--serve"], stdin=subprocess.PIPE, is_detached=True, **settings)
 
 
@@ -185,6 +185,6 @@ def _parse(line: str) -> Any:
 
 
 def _before_stack(log: list[str]) -> list[str]:
-    """LLVM follows a crash with its own report, of many lines."""
+    """Drops the stack trace that LLVM prints after a crash."""
     starts = (at for at, line in enumerate(log) if line.startswith("This is a bug in Tenon"))
     return log[: next(starts, len(log))]

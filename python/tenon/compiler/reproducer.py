@@ -16,9 +16,10 @@ from tenon.support.files import is_stored
 
 @contextlib.contextmanager
 def saving_reproducer(files: Mapping[str, Path], data_dir: Path | None = None) -> Iterator[None]:
-    """`files` are what to copy, by the names to give them. The first is the model.
+    """Turns a compiler crash in the block into an `InternalError` that says how to repeat it.
 
-    There are none for a model in memory, which must stay off the disk.
+    `files` maps names to the files to copy, with the model first. It is empty for a model in
+    memory, which must stay off the disk.
     """
     try:
         yield

@@ -1,4 +1,4 @@
-"""Gives the compiler a model, whatever form it has. Only PyTorch's forms import torch."""
+"""Turns any kind of source into the compiler's arguments. Only PyTorch sources import torch."""
 
 import contextlib
 import os
@@ -29,7 +29,7 @@ class Prepared:
     flags: list[str]
     files: list[BinaryIO] = field(default_factory=list)
     inputs: Inputs = field(default_factory=dict)
-    """What was read before the compiler started. Give it to the compiler, which adds the rest."""
+    """The files read so far. Pass it to `run_compiler`, which adds the compiler's reads."""
 
 
 @contextlib.contextmanager
@@ -41,9 +41,9 @@ def prepared(
     data_dir: StrPath | None = None,
     options: Sequence[str] = (),
 ) -> Iterator[Prepared]:
-    """The compiler's arguments for `source`, which hold while the block lasts.
+    """Yields the compiler's arguments for `source`, which are valid until the block ends.
 
-    `options` are the further flags that the compiler will get, some of which shape an export.
+    `options` are the other flags that the compiler will get; some affect a PyTorch export.
     """
     title = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else IN_MEMORY
     inputs = {} if title == IN_MEMORY else {Path(os.path.realpath(title)): "the model"}
@@ -73,7 +73,7 @@ def prepared(
 
 
 def _loaded(source: Any, title: str, example_inputs: Any) -> Any:
-    """The program or module in an archive of PyTorch's. The compiler says what any other is."""
+    """Loads a `.pt2` or TorchScript archive, and returns any other source unchanged."""
     members = _archive_members(source)
     if members & PROGRAM_MEMBERS:
         named_program(source, ".pt2", "a PyTorch program")
@@ -90,7 +90,7 @@ def _loaded(source: Any, title: str, example_inputs: Any) -> Any:
 
 
 def _check_archive(file: Path | bytes, title: str) -> None:
-    """PyTorch does not compare the checksums of an archive. It can be told to write them as 0."""
+    """Verifies the checksums, which PyTorch does not. It may have written them as 0, for none."""
     try:
         with zipfile.ZipFile(BytesIO(file) if isinstance(file, bytes) else file) as archive:
             for member in archive.infolist():
@@ -116,7 +116,7 @@ def _written(source: WrittenSource, title: str, is_bytes: bool) -> Iterator[Prep
 
 @contextlib.contextmanager
 def _unnamed(source: WrittenSource, is_bytes: bool) -> Iterator[Prepared]:
-    """Leaves nothing, even after a kill. A module is not held in memory a second time."""
+    """Writes to anonymous files, so a kill leaves nothing. A module's weights stay out of RAM."""
     with (
         memory_file("tenon-source") as text,
         memory_file("tenon-weights") if is_bytes else tempfile.TemporaryFile() as weights,
@@ -130,7 +130,7 @@ def _unnamed(source: WrittenSource, is_bytes: bool) -> Iterator[Prepared]:
 
 @contextlib.contextmanager
 def _in_folder(source: WrittenSource) -> Iterator[Prepared]:
-    """For a model from a file, of which a bug leaves a reproducer."""
+    """Writes to a temporary folder, so that a crash can leave a reproducer."""
     with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
         files = {name: Path(folder, name) for name in ("model.mlir", WEIGHTS_FILE)}
         with files[WEIGHTS_FILE].open("wb") as weights:
@@ -147,7 +147,7 @@ def _path_flags(name: str) -> list[str]:
 
 
 def _archive_members(source: Any) -> set[str]:
-    """The names of its files, without their folders. Empty if it is no zip archive."""
+    """The base names of the files in a zip archive. Empty for any other source."""
     if isinstance(source, BYTES) and bytes(source[:2]) == b"PK":
         file: Path | BytesIO = BytesIO(source)
     elif isinstance(source, (str, os.PathLike)) and os.path.isfile(source):  # noqa: PTH113

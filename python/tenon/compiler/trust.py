@@ -1,4 +1,4 @@
-"""Which files may be loaded as programs. Content cannot say so: a stranger chooses that."""
+"""Decides which files may run code. It goes by name, since an attacker controls the content."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from tenon.errors import CompileError
 
-# A model's source, which callers take for data. The runtime refuses to load these names too.
+# Users take such files for plain data. The runtime refuses to load these names too.
 DATA_SUFFIXES = (".onnx", ".mlir", ".mlirbc")
 
 
@@ -15,7 +15,7 @@ def is_named_as_data(path: str | os.PathLike[str]) -> bool:
 
 
 def named_program(source: Any, suffix: str, kind: str) -> Path:
-    """The path of `source`, which can run code, if its name says so."""
+    """Returns the path of `source`, which can run code. Raises unless its suffix is `suffix`."""
     title = "the model in memory"
     if isinstance(source, (str, os.PathLike)):
         if (path := Path(os.fsdecode(source))).suffix.lower() == suffix:

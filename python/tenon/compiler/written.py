@@ -1,10 +1,10 @@
-"""The interface between the compiler's sources and the code that writes PyTorch's graphs."""
+"""The base class of models that Python writes out as MLIR text for the compiler."""
 
 import abc
 from typing import BinaryIO
 
 WEIGHTS_FILE = "weights.bin"
-"""What the text calls the file of its weights."""
+"""The name by which the text refers to its weights file."""
 
 
 class WrittenSource(abc.ABC):

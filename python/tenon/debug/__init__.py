@@ -1,1 +1,1 @@
-"""Finds the node that is at fault, and cuts a failing model down. The commands are its only API."""
+"""The code behind `tenon verify` and `tenon reduce`, and timing. It has no public Python API."""

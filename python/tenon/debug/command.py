@@ -1,4 +1,4 @@
-"""The user's own test of a model file."""
+"""Runs the user's `--check` command on a model file."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from tenon.debug.guard import Guard
 from tenon.debug.worker import ENVIRONMENT, describe_status
 from tenon.errors import Error
 
-# What a shell ends with for a program that is missing, or is not executable.
+# The shell's exit statuses for a program that is not executable or is missing.
 CANNOT_START = (126, 127)
 # A quoted placeholder is common, and must not be quoted twice.
 PLACEHOLDER = re.compile(r"""(["']?)\{(inputs)?\}\1""")
@@ -39,7 +39,7 @@ def _ends_in_quotes(text: str) -> bool:
 
 
 def run_command(line: str, timeout: float, match: str | None) -> Failure | None:
-    """It fails if it prints `match`, or by its exit status."""
+    """Returns a failure if the command prints `match`, or else by its exit status."""
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             line,
@@ -61,7 +61,7 @@ def run_command(line: str, timeout: float, match: str | None) -> Failure | None:
         log.seek(0)
         text = log.read().decode(errors="replace")
     if match and match in text:
-        # All else that it prints is beside the point.
+        # Report only the output around the match.
         before, _, after = text.partition(match)
         return Failure(
             "failed command", before.rpartition("\n")[2] + match + after.partition("\n")[0]

@@ -9,17 +9,17 @@ from tenon.support.arrays import Array, is_float, type_name
 
 RELATIVE_TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 1e-5
-# Eight roundings of each type.
+# Eight epsilons of each type.
 HALF_TOLERANCES = {"float16": 2.0**-7, "bfloat16": 2.0**-4}
-# Attention masks add -10,000 or less to a score, which is far beyond any other.
+# Attention masks add -10,000 or less to a score, which is far outside the range of real scores.
 LEAST_MASK = 9000
 MASK_RATIO = 100
-# Up to one value in ten may be small by chance. Of normal values, that tenth ends at 1/8 of their
-# deviation. They have the scale of a value that is five times its end.
+# Up to a tenth of the values may be small by cancellation. For a normal distribution, the smallest
+# tenth ends at 1/8 of the standard deviation. Small values count as five times that quantile.
 CHANCE_SHARE = 10
 CHANCE_RATIO = 5
-# A scale is this many times its value. For f32 that makes the 1e-3 of ONNX's tests, and allows the
-# error of published language models, which is about 2e-4 of their logits' deviation.
+# A value's scale is this many times its magnitude. For f32 that gives the 1e-3 of ONNX's tests, and
+# covers published language models, whose error is about 2e-4 of the logits' deviation.
 SLACK = 10
 HALF_SLACK = 2
 
@@ -32,16 +32,16 @@ def describe(array: Array) -> str:
 class Tolerance:
     """A float may be off by `atol` plus `rtol` times its scale.
 
-    The rounding of a sum follows its terms and not its result, so a value that is small by chance
-    has the scale of the others. One that is small by nature, as a score is beside coordinates, does
-    not. The two are told apart by their number: few values are small by chance.
+    The rounding error of a sum depends on its terms, not its result, so a value that is small by
+    cancellation gets the scale of the other values. A value that is small by nature, such as a
+    score beside pixel coordinates, keeps its own. Only a few values can be small by cancellation.
     """
 
     rtol: float | None = None
     """By default, it depends on the type."""
     atol: float = ABSOLUTE_TOLERANCE
     is_quantised: bool = False
-    """All values then have the scale of the largest, from which the step between levels comes."""
+    """Gives all values the scale of the largest, which determines the quantisation step."""
 
     def excess(self, got: Array, want: Array) -> float:
         """The largest error, as a multiple of what is allowed."""
@@ -96,7 +96,7 @@ class Tolerance:
 
 
 def _sizes_of(want: Array) -> Array:
-    """Each magnitude, or more for one that may be small by chance."""
+    """Each value's magnitude, raised for values that may be small by cancellation."""
     sizes = np.abs(want)
     others = sizes[(sizes > 0) & np.isfinite(sizes)]
     if not (count := others.size // CHANCE_SHARE):
@@ -106,8 +106,7 @@ def _sizes_of(want: Array) -> Array:
 
 
 def _largest_of(want: Array) -> float | Array:
-    """The largest finite magnitude. That of masked scores holds only for them, or it would hide any
-    error in the rest."""
+    """The largest finite magnitude. Masked scores get their own, or they would hide all errors."""
     is_finite = np.isfinite(want)
     high = float(want.max(initial=0, where=is_finite))
     low = float(want.min(initial=0, where=is_finite))
@@ -118,7 +117,7 @@ def _largest_of(want: Array) -> float | Array:
 
 
 def place_of(scores: Array) -> list[int]:
-    """Of the first of the largest."""
+    """The index of the first maximum."""
     return [int(each) for each in np.unravel_index(np.argmax(scores), scores.shape)]
 
 

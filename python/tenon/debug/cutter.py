@@ -1,4 +1,4 @@
-"""Cuts nodes from a part, and puts the values that they gave in their place."""
+"""Removes nodes from a part, and replaces their results with recorded values."""
 
 import contextlib
 import dataclasses
@@ -12,7 +12,7 @@ from tenon.debug.graph import Graph, Part, TensorType
 from tenon.errors import CompileError, InternalError
 from tenon.support.arrays import Array, type_name
 
-# A longer list of integers is taken for data.
+# A longer list of integers is taken for data, not for a shape.
 MOST_SIZES = 8
 
 
@@ -21,15 +21,15 @@ def holds_sizes(array: Array) -> bool:
 
 
 class Cutter:
-    """For `start` and the parts that are cut from it, in all of which a value is the same."""
+    """Cuts smaller parts from `start`. A tensor has the same value in all of them."""
 
     def __init__(self, graph: Graph, reference: Reference, start: Part) -> None:
         self.values: dict[str, Array] = dict(start.inputs)
-        """What the reference has said so far."""
+        """The values that the reference has computed so far."""
         self._graph = graph
         self._reference = reference
         self._inferred: dict[str, TensorType] = {}
-        # What `--shape` says of the inputs must outlast the option.
+        # Cut parts do not get the `--shape` options, so their inputs must declare those shapes.
         self._stated = self._infer(start, [*start.inputs]) if graph.statements_on(start) else {}
         self._dim_sizes = {
             dim: size
@@ -43,7 +43,7 @@ class Cutter:
                 self._varying.update(node.results)
 
     def keep(self, part: Part, work: Collection[int]) -> Part | None:
-        """The nodes `work` of `part`. What the other nodes read of them becomes an output."""
+        """Keeps only the nodes `work`. Their results that removed nodes read become outputs."""
         graph = self._graph
         nodes, needs = self._close(part, work)
         removed = set(part.nodes).difference(nodes)
@@ -69,7 +69,7 @@ class Cutter:
         )
 
     def data_for(self, part: Part, names: Sequence[str]) -> dict[str, Array] | None:
-        """Recorded, or made up where the reference cannot run what leads to them."""
+        """The values of `names` from the reference, or made up where it cannot compute them."""
         self._record(part, names)
         unrecorded = [name for name in names if name not in self.values]
         types = self._types_of(part, unrecorded)
@@ -79,7 +79,7 @@ class Cutter:
         return {name: made_up[name] if name in made_up else self.values[name] for name in names}
 
     def with_types(self, part: Part, names: Sequence[str]) -> Part:
-        """Declares those of `names` that the file does not, as inputs and outputs must be."""
+        """Adds types for those of `names` that have none, since inputs and outputs need one."""
         tensors = [name for name in names if name in self._graph.tensors]
         found = self._types_of(part, tensors)
         types = dict(part.types)
@@ -91,7 +91,7 @@ class Cutter:
         return dataclasses.replace(part, types=types)
 
     def _close(self, part: Part, work: Collection[int]) -> tuple[tuple[int, ...], list[str]]:
-        """Adds the nodes whose results cannot be cut. Also returns what is then still needed."""
+        """Adds the nodes whose results cannot be cut off. Also returns the values still missing."""
         graph = self._graph
         nodes, needs, seen = set(work), [], set()
 
@@ -111,7 +111,7 @@ class Cutter:
                     pending += graph.nodes[at].reads
 
         add([name for at in sorted(work) for name in graph.nodes[at].reads])
-        # What `bind_symbolic_shape` says of a tensor stays with it.
+        # Keep a tensor's `bind_symbolic_shape` op with it.
         for at in part.nodes:
             node = graph.nodes[at]
             is_note = node.has_effect and not node.is_work
@@ -124,7 +124,7 @@ class Cutter:
         return name in self._graph.tensors and self._reference.knows(name)
 
     def _is_constant(self, name: str, array: Array) -> bool:
-        """Sizes that may follow a dynamic dim must stay unknown to the compiler."""
+        """A size that may depend on a dynamic dim must stay an input, unknown to the compiler."""
         return name not in self._varying or (holds_sizes(array) and not self._dim_sizes)
 
     def _declared(self, part: Part, name: str) -> TensorType:
@@ -152,7 +152,7 @@ class Cutter:
         return types
 
     def _guess(self, part: Part, name: str) -> TensorType:
-        """For the result of an op that nothing knows, since ONNX wants a rank for each output."""
+        """Guesses the type of an unknown op's result, since ONNX needs a rank for each output."""
         reads = self._graph.nodes[self._graph.makers[name]].reads
         like = self._inferred.get(reads[0]) or self._declared(part, reads[0]) if reads else None
         dtype = self._declared(part, name).dtype or (like and like.dtype) or "f32"

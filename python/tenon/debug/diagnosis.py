@@ -17,12 +17,12 @@ from tenon.support.arrays import Array, is_float
 
 # A node is a suspect if its error is this many times that of its inputs.
 SUSPICIOUS_GROWTH = 2
-# Each costs a compile. The first few and those with the most growth are tried.
+# Each suspect costs a compile. The earliest few and those with the most growth are tried.
 MOST_SUSPECTS = 8
 # Rounding differs between two compiles, but not by this factor.
 CLEARLY_BETTER = 10
 MOST_NODES_SHOWN = 12
-# Their results are whatever the memory held.
+# These return uninitialised memory.
 UNINITIALIZED = ("aten.empty", "aten.new_empty")
 
 Values = Mapping[str, Array]
@@ -43,7 +43,7 @@ class Diagnosis:
         self._cutter = Cutter(experiment.graph, experiment.reference, whole)
 
     def find_nan(self) -> list[str]:
-        """For outputs with NaN in which the reference agrees."""
+        """Explains NaN outputs that the reference gives too."""
         self._experiment.progress("looking for the first NaN")
         try:
             return self._first_nan(self._experiment.engine.run(self._watched(lambda name: True)))
@@ -51,7 +51,7 @@ class Diagnosis:
             return [f"The inner values cannot be watched ({failure})."]
 
     def find_cause(self) -> Finding:
-        """For outputs that do not match."""
+        """Explains outputs that differ from the reference."""
         experiment = self._experiment
         outputs = experiment.reference.run(self._whole)
         error = experiment.tolerance.worst(experiment.engine.run(self._whole), outputs)
@@ -82,7 +82,7 @@ class Diagnosis:
         return Finding([*self._describe_rounding(excesses), *nan])
 
     def _watched(self, is_known: Callable[[str], bool]) -> Part:
-        """The whole, with each tensor that a node computes and another reads as an output."""
+        """The whole model, with each intermediate tensor added as an output."""
         graph, whole = self._graph, self._whole
         read = {name for at in whole.nodes for name in graph.nodes[at].reads}
         inner = [
@@ -132,7 +132,7 @@ class Diagnosis:
                 lines += self._list(others)
             return Finding([*lines, *self._blame_optimization(alone)], alone)
 
-        # Right alone. Either it magnifies the rounding in its inputs, or its neighbours matter.
+        # The node is right in isolation: it amplifies its inputs' rounding, or depends on others.
         inputs = {name: seen.get(name, array) for name, array in alone.inputs.items()}
         try:
             again = experiment.engine.run(dataclasses.replace(alone, inputs=inputs))
@@ -144,7 +144,7 @@ class Diagnosis:
         return None
 
     def _narrow(self, reason: str) -> Finding:
-        """Cuts nodes away without watching any, for a fault that takes several."""
+        """Reduces the model without extra outputs, for a fault that needs several nodes."""
         experiment = self._experiment
 
         def fails(part: Part) -> bool:
@@ -162,7 +162,7 @@ class Diagnosis:
         return Finding([*lines, *self._blame_optimization(part)], part)
 
     def _blame_optimization(self, part: Part) -> list[str]:
-        """Looks for the fewest optimisations, from the first on, that make `part` wrong."""
+        """Finds the shortest prefix of the optimisations that makes `part` wrong."""
         experiment = self._experiment
         names = experiment.engine.optimizations()
         if not names:
@@ -220,7 +220,7 @@ class Diagnosis:
             yield f"  input  '{name}' is {describe(values[name])}{span}"
 
     def _tensors_read_by(self, node: Node) -> list[str]:
-        """With those in its lists."""
+        """Includes the tensors inside list operands."""
         graph, names = self._graph, []
         for name in node.reads:
             if name in graph.tensors:

@@ -1,4 +1,4 @@
-"""Runs a graph of ATen ops with eager PyTorch, which makes it the reference for any part of one."""
+"""Runs a graph of ATen ops with eager PyTorch, as the reference for any part of it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -36,7 +36,7 @@ OPERATORS = ("aten.", "prims.", "prim.NumToTensor", "prim.dtype", "prim.device")
 
 
 def first_obstacle(graph: Graph) -> Node | None:
-    """Branches, loops, calls and state are beyond this module."""
+    """The first node that this module cannot run: a branch, a loop, a call or stored state."""
     known = (*STRUCTURE, *LITERALS, *OPERATORS)
     return next((node for node in graph.nodes if not node.op.startswith(known)), None)
 

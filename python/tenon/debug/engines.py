@@ -1,4 +1,4 @@
-"""What gives the results of a part: an engine in a worker process, or recorded tensors."""
+"""The sources of a part's results: an engine in a worker process, or recorded tensors."""
 
 import importlib.util
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from tenon.debug.worker import Worker
 from tenon.errors import OptionError
 from tenon.support.arrays import Array
 
-# What each engine imports, and the packages that have that.
+# The module that each engine imports, and the packages that provide it.
 PACKAGES = {
     "onnxruntime": ("onnxruntime", "onnxruntime"),
     "openvino": ("openvino", "openvino"),
@@ -34,13 +34,13 @@ def obstacle_to(engine: str, graph: Graph) -> str | None:
 
 
 def usual_reference(engine: str, graph: Graph) -> str:
-    """The first that is independent of `engine`, and at hand."""
+    """The first installed reference that is independent of `engine`."""
     choices = ["onnxruntime", "torch", "tenon", "interpreter"]
     return next(name for name in choices if name != engine and not obstacle_to(name, graph))
 
 
 class Engine:
-    """Runs parts of `graph`; or, given a `copy` of the model, what has the same names there."""
+    """Runs parts of `graph` or, given a `copy` of the model, the same parts of that copy."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Engine:
         graph.callback(self._worker.stop)
 
     def optimizations(self) -> list[str]:
-        """Those that `run` can do without, in order."""
+        """The optimisations that `run` can disable, in order."""
         if self.name == "tenon":
             return list(self.graph.server.ask("optimizations"))
         return list(ONNXRUNTIME_LEVELS) if self.name == "onnxruntime" else []
@@ -95,7 +95,7 @@ class Engine:
 
 
 class Module(Engine):
-    """The PyTorch module that the model was exported from. It runs only the whole."""
+    """The PyTorch module that the model was exported from. It can only run the whole model."""
 
     def __init__(self, place: str, graph: Graph, timeout: float) -> None:
         super().__init__("module", graph, [], timeout)
@@ -106,7 +106,7 @@ class Module(Engine):
 
 
 class Recording:
-    """The values of one run, by name. They hold for a part whose inputs are among them."""
+    """The values of one run, by name. They apply to a part whose inputs are among them."""
 
     name = "the recording"
 

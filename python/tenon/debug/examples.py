@@ -13,8 +13,8 @@ from tenon.debug.graph import Graph, TensorType
 from tenon.errors import CompileError, InputError, InternalError, OptionError
 from tenon.support.arrays import Array, dtype_named, is_float
 
-# The size that a dynamic dim starts from, by its axis. Apart from the ones they differ from each
-# other, and the last are longer than a vector but no multiple of one.
+# The preferred sizes of dynamic dims, by axis, for three runs. After the first run they differ from
+# each other, and in the last they exceed a SIMD vector without being a multiple of one.
 PREFERRED_SIZES = [[1], [2, 7, 5, 3], [3, 37, 33, 19]]
 
 Plan = dict[str, dict[str, Any]]
@@ -42,7 +42,7 @@ def make_examples(
 
 
 def make_up(type: TensorType, sizes: Mapping[str, int]) -> Array:
-    """For a complete type, of which nothing else is known."""
+    """Makes up an array of which only the type is known."""
     shape = [sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in type.shape or ()]
     return _values("", str(type.dtype), shape, None, False, np.random.default_rng(0))
 
@@ -54,7 +54,7 @@ def _plans(graph: Graph, fixed: Mapping[str, int]) -> list[Plan]:
     except OptionError:
         raise
     except (CompileError, InternalError):
-        # Tenon cannot import the model, which need not trouble another engine.
+        # Tenon cannot import the model, but another engine may still run it.
         plans = [_declared_plan(graph, preferred, fixed) for preferred in PREFERRED_SIZES]
     if not plans:
         raise InputError("found no sizes that meet the model's requirements; give --dim or --input")

@@ -1,4 +1,4 @@
-"""What is compared with what."""
+"""Pairs the engine under test with its reference."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ Kind = Literal["compile error", "run error", "crash", "hang", "mismatch", "faile
 
 # What changes when a model is cut: paths, shapes and numbers.
 INCIDENTAL = re.compile(r"\S*/\S*|\[[^\]]*\]|<[^>]*>|0x[0-9a-f]+|and \d+ more|\d+")
-# A place in a file that is gone by the time that the user reads of it.
+# A location in a temporary file, which is deleted before the user sees the message.
 SCRATCH_FILE = re.compile(r"^\S*/tenon-\w+/\S+:\d+:\d+: (error: )?")
 ALARM = re.compile(r"error\b|assert|fatal", re.IGNORECASE)
 MOST_LETTERS = 400
@@ -24,7 +24,7 @@ class Failure(Error):
 
     @property
     def headline(self) -> str:
-        """The line that says most. One that ends in a colon only announces others."""
+        """The most informative line. A line that ends in a colon only introduces others."""
         lines = [line.strip() for line in self.text.splitlines() if line.strip()]
         telling = [line for line in lines if not line.endswith(":")] or lines or [""]
         return next(filter(ALARM.search, telling), telling[0])

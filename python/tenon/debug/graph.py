@@ -1,4 +1,4 @@
-"""A model's source graph, as a compiler process lists it, and the parts that can be cut from it."""
+"""A model's source graph, as listed by the compiler, and the parts that can be cut from it."""
 
 import contextlib
 import dataclasses
@@ -51,11 +51,11 @@ class Node:
     op: str
     title: str
     reads: list[str]
-    """Its operands, and then what its subgraphs take from outside."""
+    """Its operands, followed by the outer values that its subgraphs capture."""
     results: list[str]
     literal: Any
     is_work: bool
-    """Whether it counts as a node: constants, lists and notes on shapes do not."""
+    """False for constants, lists and shape annotations, which are not counted as nodes."""
     has_effect: bool
 
 
@@ -68,9 +68,9 @@ class Part:
     outputs: tuple[str, ...]
     constants: Mapping[str, Array] = field(default_factory=dict)
     types: Mapping[str, TensorType] = field(default_factory=dict)
-    """What is declared in place of the file's types."""
+    """Types that override those of the file."""
     sizes: Mapping[int, int] = field(default_factory=dict)
-    """The file's sizes that are made smaller."""
+    """Maps static sizes of the file to smaller ones."""
 
     def is_same_model(self, other: "Part") -> bool:
         def model_of(part: Part) -> tuple[object, ...]:
@@ -90,8 +90,11 @@ def load_array(stored: Mapping[str, Any]) -> Array:
 
 
 class Graph(contextlib.ExitStack):
-    """`flags` make the compiler read the model, and `statements` are the user's `--shape` and
-    `--assume`. `file` is the model, if any engine can read it as it is."""
+    """A model that a compiler process holds open.
+
+    `flags` make the compiler read it, and `statements` are the user's `--shape` and `--assume`.
+    `file` is its path, if other engines can read that file unchanged.
+    """
 
     def __init__(
         self, flags: Sequence[str], statements: Sequence[str] = (), file: str | None = None
@@ -131,7 +134,7 @@ class Graph(contextlib.ExitStack):
         return part.types.get(name) or declared.resized(part.sizes)
 
     def statements_on(self, part: Part) -> Sequence[str]:
-        """They name the model's inputs. Those of another part declare their own shapes."""
+        """The `--shape` and `--assume` flags, if `part` still has the inputs that they name."""
         return self._statements if self._has_inputs_of(part) and not part.sizes else ()
 
     def _has_inputs_of(self, part: Part) -> bool:
@@ -161,7 +164,7 @@ class Graph(contextlib.ExitStack):
         return dataclasses.replace(part, nodes=nodes, outputs=tuple(outputs))
 
     def matching(self, part: Part, other: "Graph") -> Part:
-        """What has the names of `part` of `other`, which is a copy of this model with changes."""
+        """The part of this graph that matches `part` of `other`, a modified copy of this model."""
         if other is self:
             return part
         if other.is_whole(part):
@@ -191,7 +194,7 @@ class Graph(contextlib.ExitStack):
         )
 
     def file_of(self, part: Part, suffix: str | None = None) -> str:
-        """A file that holds `part` until the next call: the user's own, wherever that will do."""
+        """A file that holds `part` until the next call. The user's own, where possible."""
         suffix = suffix or self.suffix
         if self._file and self.is_whole(part) and suffix == self.suffix:
             return self._file

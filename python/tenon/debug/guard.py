@@ -1,4 +1,4 @@
-"""Ends processes when this one ends, even by a signal that it cannot catch."""
+"""Kills child processes when this one dies, even from a signal that it cannot catch."""
 
 import contextlib
 import os
@@ -7,10 +7,10 @@ import subprocess
 
 
 class Guard(contextlib.AbstractContextManager["Guard"]):
-    """Kills `process`, and the group that it leads, if this one dies before it has left the block.
+    """Kills `process` and its process group if this process dies inside the block.
 
-    It is a shell that waits for the end of a pipe. The kernel's own signal at a parent's death
-    would reach only the child, and not what that has started.
+    The guard is a shell that waits for a pipe to close. PR_SET_PDEATHSIG would reach only the
+    child, and not the processes that it has started.
     """
 
     def __init__(self, process: int) -> None:

@@ -43,7 +43,7 @@ def describe_errors(got: Results, exact: Results) -> list[str]:
 
 
 def _relative_error(got: Results, exact: Results) -> float:
-    """By norms, which vary less between roundings than the largest error does."""
+    """The relative error by norm, which is steadier than the largest error."""
     norm = np.linalg.norm
     pairs = ((norm(errors), norm(values) or 1) for _, errors, values in _errors(got, exact))
     return float(max((error / size for error, size in pairs), default=0))
@@ -56,8 +56,10 @@ def costliest_nodes(
     nodes: Sequence[str],
     progress: Callable[[str], None],
 ) -> Iterator[tuple[str, float]]:
-    """Of the `nodes` that are rounded, from the worst on: each with its error when it is rounded
-    alone, as a share of the whole. It halves the worst set until that is one node."""
+    """Yields the rounded `nodes`, worst first, each with its share of the total error.
+
+    A node's error is measured with only that node rounded. The search bisects the worst set.
+    """
 
     def error_of(rounded: Sequence[str]) -> float:
         progress(f"rounding {len(rounded)} of {len(nodes)} nodes")

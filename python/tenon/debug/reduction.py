@@ -10,12 +10,12 @@ from tenon.debug.engines import Reference
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Graph, Part
 
-# A larger weight is better off among the inputs than in the text of a bug report.
+# Larger weights become inputs, which keeps the text of a bug report short.
 MOST_WEIGHT_ELEMENTS = 4096
 
 
 class Reduction:
-    """`best` is the smallest part so far for which `fails` has held. `improved` hears of each."""
+    """`best` is the smallest failing part so far. `improved` is called with each new one."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Reduction:
             is_smaller = part and len(self._graph.work_in(part)) < len(self._work)
             return part is not None and bool(is_smaller) and self.offer(part)
 
-        # The ends go first: that keeps the trials small, and what is left of the model connected.
+        # Cut from the ends first: that keeps the trials small, and the remaining nodes connected.
         step = len(self._work) // 2
         while step:
             if not (keep(self._work[:-step]) or keep(self._work[step:])):
@@ -77,7 +77,7 @@ class Reduction:
         return True
 
     def _drop_outputs(self) -> None:
-        """Those that a node reads anyway."""
+        """Drops the outputs that another node reads, and that are therefore computed anyway."""
         read = {name for at in self.best.nodes for name in self._graph.nodes[at].reads}
         outputs = tuple(name for name in self.best.outputs if name not in read)
         if outputs and outputs != self.best.outputs:

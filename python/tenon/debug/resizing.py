@@ -15,7 +15,7 @@ LEAST_STATIC_SIZE = 8
 
 
 def dynamic_sizes(graph: Graph, part: Part) -> list[int]:
-    """What the dynamic dims are in the inputs' data, largest first."""
+    """The sizes that the dynamic dims have in the input data, largest first."""
     sizes = {
         size
         for name, array in part.inputs.items()
@@ -34,7 +34,7 @@ def static_sizes(graph: Graph, part: Part) -> list[int]:
 
 
 def with_dynamic_size(graph: Graph, part: Part, old: int, new: int) -> Part:
-    """Only the data changes."""
+    """Shrinks the input data; the model stays the same."""
     inputs = {
         name: _resized(array, old, new, graph.type_in(part, name).shape)
         for name, array in part.inputs.items()
@@ -56,7 +56,7 @@ def with_static_size(part: Part, old: int, new: int) -> Part:
 
 
 def with_true_types(graph: Graph, part: Part, reference: Reference) -> Part:
-    """Corrects the sizes that follow from others. Raises a `Failure` if the part is invalid."""
+    """Updates the declared sizes that depend on others. Raises `Failure` if the part is invalid."""
     results = [name for at in graph.work_in(part) for name in graph.nodes[at].results]
     declared = {name: graph.type_in(part, name) for name in results if reference.knows(name)}
     shapes = {name: type.shape for name, type in declared.items() if type.dtype and type.shape}

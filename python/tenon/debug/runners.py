@@ -26,7 +26,7 @@ Run = Callable[[Mapping[str, Array]], Sequence[Any]]
 Load = Callable[[str, Sequence[str]], Run]
 """Takes the model's file and the engine's flags. `--disable=NAME` turns an optimisation off."""
 
-# Each has those before it too.
+# Each level includes the ones before it.
 ONNXRUNTIME_LEVELS = {
     "basic": "ORT_ENABLE_BASIC",
     "extended": "ORT_ENABLE_EXTENDED",

@@ -47,7 +47,7 @@ def time_onnxruntime(
     seconds: float,
     data_dir: str | None = None,
 ) -> tuple[list[Array], list[float]]:
-    """The outputs called `names`, and the times. Run it in a process that then ends."""
+    """Returns the outputs `names` and the call times. Run this in a short-lived process."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 

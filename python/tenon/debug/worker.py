@@ -1,4 +1,4 @@
-"""The process in which an engine runs, so that its crash or hang is only a result."""
+"""Runs an engine in its own process, so that a crash or a hang is just another result."""
 
 import contextlib
 import mmap
@@ -32,7 +32,7 @@ START = (
 
 
 class Worker:
-    """The caller's end. It starts a process when it has none."""
+    """The parent's handle on a worker process, which it starts on demand."""
 
     def __init__(self, timeout: float, folder: str) -> None:
         self._timeout = timeout
@@ -91,7 +91,7 @@ class Worker:
 
 
 def _send(connection: Connection, result: Any) -> None:
-    """The inner values of a model are gigabytes, which a pipe would copy several times."""
+    """Sends arrays through a file: intermediate values can be gigabytes, too much for a pipe."""
     buffers: list[pickle.PickleBuffer] = []
     message = pickle.dumps(result, protocol=5, buffer_callback=buffers.append)
     with tempfile.NamedTemporaryFile(delete=False) as file:

@@ -1,1 +1,1 @@
-"""ONNX Runtime's Python interface, so that `import tenon as ort` carries a script over."""
+"""ONNX Runtime's Python interface, so that scripts work with `import tenon as ort`."""

@@ -1,4 +1,4 @@
-"""Work on other threads: calls that do not wait, and compiles that a call may give up on."""
+"""Background threads for `run_async`, and for compiles that a call may stop waiting for."""
 
 import contextvars
 import os
@@ -14,14 +14,14 @@ from tenon.model.limits import POLLING_SECONDS, check_limits
 
 Result = TypeVar("Result")
 
-# Each call that runs at once keeps an arena. With two, one slow callback holds up no others.
+# Each concurrent call keeps an arena. At least two, so that one slow callback does not block all.
 WORKERS = max(_runtime.usable_cpus(), 2)
 
 _pool: ThreadPoolExecutor
 
 
 def _make_pool() -> None:
-    """Its threads start with their first work."""
+    """The pool starts its threads lazily."""
     global _pool
     _pool = ThreadPoolExecutor(WORKERS, "tenon")
 
@@ -31,7 +31,7 @@ os.register_at_fork(after_in_child=_make_pool)
 
 
 def submit(work: Callable[[], None]) -> None:
-    """Runs it in its turn, under the caller's limits."""
+    """Queues `work`, which runs under the caller's `Limits`."""
 
     def run() -> None:
         try:
@@ -43,7 +43,7 @@ def submit(work: Callable[[], None]) -> None:
 
 
 def wait_for(is_ready: Callable[[float], object]) -> None:
-    """`is_ready` may take the seconds that it is given."""
+    """Polls `is_ready`, which may block for the seconds that it gets, and checks the limits."""
     while not is_ready(POLLING_SECONDS):
         try:
             check_limits()
@@ -54,7 +54,10 @@ def wait_for(is_ready: Callable[[float], object]) -> None:
 
 
 def within_limits(compile: Callable[[], Result]) -> Result:
-    """Past the limits the compile goes on alone, or short ones would never let it end."""
+    """Waits for `compile` within the caller's limits.
+
+    The compile continues after a timeout. Otherwise calls with short deadlines would never get it.
+    """
     if not _runtime.limits_in_force.get():
         return compile()
     outcome: Future[Result] = Future()

@@ -1,4 +1,4 @@
-"""What an ONNX file says of itself. The numbers are those of the fields in onnx.proto."""
+"""Reads an ONNX file's signature and metadata. The numbers are field numbers in onnx.proto."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -104,7 +104,7 @@ def describe(data: memoryview) -> Description:
 
 
 def without_initializers(data: memoryview, names: Collection[str]) -> bytes:
-    """The model in which those are plain inputs."""
+    """Returns the model with those initializers turned into plain inputs."""
 
     def graph_of(whole: Field) -> bytes:
         kept = (each for each in fields(whole.bytes) if _name_of_initializer(each) not in names)

@@ -20,7 +20,7 @@ DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 # An entry such as `tenon.precision` sets the compiler's option of that name.
 ENTRY_PREFIX = "tenon."
 COMPILER_OPTIONS = options_in(CodegenOptions)
-# Entries that ask for what Tenon cannot do, with the value that does so, and what it asks for.
+# Unsupported entries: the value that is refused, and what it asks for.
 REFUSED_ENTRIES = {
     "session.load_model_format": ("ORT", "read ONNX Runtime's own format"),
     "session.disable_cpu_ep_fallback": ("1", "keep work off the CPU"),
@@ -212,7 +212,7 @@ def get_device() -> str:
 
 
 def check_providers(providers: Sequence[Any] | None, options: Sequence[Any] | None) -> None:
-    """As in ONNX Runtime, one that is not there gives a warning, and the CPU does its work."""
+    """As in ONNX Runtime, an unavailable provider gives a warning and falls back to the CPU."""
     if providers is None:
         return
     if options is not None and len(options) != len(providers):

@@ -202,7 +202,7 @@ class InferenceSession:
         return NodeArg(value.name, value.type, shape)
 
     def _completed(self, feed: Feed) -> Feed:
-        """With None for each optional that is left out."""
+        """Returns the feed with None for each optional input that is left out."""
         missing = [each for each in self._description.inputs if each.name not in feed]
         if required := [each.name for each in missing if not each.type.startswith("optional")]:
             raise MissingInputError(
@@ -226,7 +226,7 @@ class InferenceSession:
         except InputError:
             if self._variants and (scalars := self._unwrapped_scalars(feed)):
                 return self._run({**feed, **scalars})
-            # ONNX Runtime does not hold dims of one name to one size, and exports rely on that.
+            # ONNX Runtime lets dims of the same name differ in size, and some exports rely on that.
             if self._variants and self._variants.has_disagreeing_dims(feed):
                 with contextlib.suppress(InputError, CompileError):
                     return self._variants.for_feed(feed, is_untied=True).run(feed)
@@ -259,7 +259,7 @@ def _describe_ports(model: Model) -> Description:
 
 
 def _fix_dims(inputs: list[Declared], sizes: Mapping[str, int]) -> list[tuple[str, int, int]]:
-    """For a model that was compiled without `sizes`. Returns each input, axis and size to check."""
+    """Applies free-dim overrides to a compiled model. Returns (input, axis, size) to check."""
     fixed = []
     for each in inputs:
         for axis, dim in enumerate(each.shape):
@@ -270,7 +270,7 @@ def _fix_dims(inputs: list[Declared], sizes: Mapping[str, int]) -> list[tuple[st
 
 
 def _merged(declared: NodeArg, inferred: NodeArg, input_dims: set[int | str | None]) -> NodeArg:
-    """A size that is known wins over a name, and the file's name over the compiler's."""
+    """A known size wins over a name, and the file's name for a dim over the compiler's."""
     is_same_rank = len(declared.shape) == len(inferred.shape)
     given = declared.shape if is_same_rank else [None] * len(inferred.shape)
     shape = [

@@ -1,4 +1,4 @@
-"""The files of a session's model: what they may be, and whether they are still the same."""
+"""Opens a session's model files, and detects whether they change before a later compile."""
 
 import mmap
 import os
@@ -43,7 +43,7 @@ def open_other(
 
 
 class Source:
-    """An ONNX model as it was when its session began. Raises `ValueError` or `OSError` for none."""
+    """An ONNX model as its session found it. Raises `ValueError` or `OSError` if it is not ONNX."""
 
     def __init__(self, content: Content, data_dir: str | None) -> None:
         self._content = content = content.absolute() if isinstance(content, Path) else content
@@ -54,7 +54,7 @@ class Source:
             self.data_dir = content.parent
         data = view(content)
         self.description = described = describe(data)
-        # A copy costs as much memory as the weights, so it is only for those that expect variants.
+        # A copy costs as much memory as the weights, so keep one only if variants are likely.
         is_kept = described.overridable or not all(each.has_rank for each in described.inputs)
         self._copy = bytes(data) if is_kept and isinstance(content, Path) else None
         self.external_files = self._find_external_files()
@@ -62,7 +62,7 @@ class Source:
 
     @contextmanager
     def unchanged(self) -> Iterator[Content]:
-        """Gives the model, and raises if that or its data differs before or after the block."""
+        """Yields the model. Raises if its files have changed, before or during the block."""
         content = self._content
         if self._copy is not None and _stamps([content]) != self._stamp:
             content = self._copy

@@ -26,7 +26,7 @@ def _check_device(device_type: str) -> None:
 
 
 class OrtValue:
-    """An array, which it shares, or else a sequence or an absent optional."""
+    """Wraps an array without copying it, a sequence, or an absent optional."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -108,7 +108,7 @@ def unwrapped(value: Any) -> Any:
 
 
 class IOBinding:
-    """Inputs, and places for outputs. A result is copied into a place that was given."""
+    """Bound inputs and outputs. A result is copied into its output buffer, if one was given."""
 
     def __init__(self, session: object) -> None:
         self._inputs: dict[str, Any] = {}

@@ -1,7 +1,7 @@
-"""The compiled forms of one ONNX model.
+"""The compiled variants of one ONNX model.
 
-Most have one. ONNX Runtime also takes feeds that the file's signature does not describe, and each
-kind of those is compiled when it first comes.
+Most models have one. But ONNX Runtime also accepts feeds that do not match the file's signature,
+and each kind of those is compiled on first use.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from tenon.drop_in.source import Source, view
 from tenon.errors import CompileError, CompileWarning
 from tenon.model import Model
 
-# What exporters write for a dim of which they know nothing. The compiler ties none of these.
+# What exporters write for an unknown dim. The compiler does not take two of these to be equal.
 PLACEHOLDERS = ("?", "*", "-1", "None")
 
 
@@ -34,9 +34,9 @@ class Variant:
     overridden: tuple[str, ...] = ()
     """The initializers that are fed."""
     ranks: tuple[tuple[str, int], ...] = ()
-    """Of the inputs whose rank the file leaves open."""
+    """The ranks of the inputs for which the file gives none."""
     is_untied: bool = False
-    """Whether dims of one name may differ."""
+    """Whether dims of the same name may differ in size."""
 
 
 def _is_name(dim: int | str | None) -> bool:
@@ -52,14 +52,14 @@ class Variants:
         self._overridable = [each.name for each in description.overridable]
         self._models: dict[Variant, Model] = {}
         self._failures: dict[Variant, tuple[type[CompileError], str]] = {}
-        # By process too, as a forked child lacks the thread that would release one.
+        # Keyed by process too: a forked child lacks the thread that would release a held lock.
         self._turns: dict[tuple[int, Variant], threading.Lock] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_turns": {}}
 
     def usual(self) -> Model | None:
-        """None if it takes a feed to tell."""
+        """The default variant, or None if an input's rank is only known from a feed."""
         return None if self._unranked else self._model(Variant())
 
     def for_feed(self, feed: Mapping[str, Any], is_untied: bool = False) -> Model:
@@ -89,7 +89,7 @@ class Variants:
         return any(_is_name(dim) and len(sizes[dim]) > 1 for dim in sizes)
 
     def shape_of(self, value: Declared) -> list[int | str | None]:
-        """With the sizes that the options give to free dims."""
+        """The declared shape, with the options' free-dim overrides applied."""
         by_name, by_denotation = self._options._sizes_by_name, self._options._sizes_by_denotation
         return [
             dim if isinstance(dim, int) else by_name.get(dim or "", by_denotation.get(meaning, dim))
@@ -117,7 +117,7 @@ class Variants:
             try:
                 return self._compile(content, variant, threads)
             except CompileError:
-                # One name may stand for sizes that the model needs to differ.
+                # The file may give the same name to dims that must differ.
                 if not variant.is_untied and self._has_tied_dims():
                     with contextlib.suppress(CompileError):
                         return self._compile(content, replace(variant, is_untied=True), threads)
@@ -136,7 +136,7 @@ class Variants:
         return any(_is_name(dim) and count > 1 for dim, count in uses.items())
 
     def _shapes(self, variant: Variant) -> dict[str, list[int | str]]:
-        """The compiler's option, in which `?` keeps a dim."""
+        """The value of the option `shape`, in which `?` leaves a dim as it is."""
         shapes: dict[str, list[int | str]] = {name: ["?"] * rank for name, rank in variant.ranks}
         for position, each in enumerate(self._description.inputs):
             dims: list[int | str] = ["?"] * len(each.shape)

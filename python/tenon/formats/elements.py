@@ -1,4 +1,4 @@
-"""Turns a file's bytes into an array, once they are known to fill its shape."""
+"""Turns a file's bytes into an array, after checking that their count matches its shape."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from tenon.support.arrays import Array
 
-# What NumPy 1 allows.
+# NumPy 1's limit.
 MOST_AXES = 32
 
 
@@ -22,7 +22,7 @@ def count_of(shape: Sequence[object]) -> int:
 
 
 def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: Sequence[int]) -> Array:
-    """A copy, which is aligned and may be written to."""
+    """Returns an aligned, writable copy."""
     check_size(len(data), count_of(shape) * dtype.itemsize, shape)
     array = np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)
     return array.reshape(shape).copy()

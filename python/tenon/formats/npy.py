@@ -16,7 +16,7 @@ ARCHIVE_MAGIC = b"PK"
 
 
 def parse(data: bytes) -> Array:
-    """`numpy.load` would allocate whatever the header claims."""
+    """Avoids `numpy.load`, which would allocate whatever size the header claims."""
     file = io.BytesIO(data)
     try:
         with warnings.catch_warnings():
@@ -61,7 +61,7 @@ def parse_archive(data: bytes) -> dict[str, Array]:
 def write(file: IO[bytes], array: Array) -> None:
     # NumPy writes to a real file through C, which loses the cause of a failure.
     array = np.asarray(array, order="C")
-    # The format has no names for these, and NumPy would call one of them "f1" and then refuse it.
+    # The format cannot name ml_dtypes' types: NumPy would write "f1" and then refuse to read it.
     if array.dtype.name in EXTENDED_NAMES:
         array = array.view(f"V{array.itemsize}")
     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
@@ -69,7 +69,7 @@ def write(file: IO[bytes], array: Array) -> None:
 
 
 def write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
-    # numpy.savez would take an output called "file" for its own parameter.
+    # Not numpy.savez, which would mistake an output called "file" for its own parameter.
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -12,7 +12,7 @@ class Field(NamedTuple):
     wire_type: int
     value: int | memoryview
     encoded: memoryview
-    """With its tag."""
+    """The whole field, including its tag."""
 
     @property
     def integer(self) -> int:
@@ -31,7 +31,7 @@ class Field(NamedTuple):
         return str(self.bytes, "utf-8", "replace")
 
     def integers(self) -> list[int]:
-        """Of a repeated field, packed or not."""
+        """The values of a repeated integer field, packed or not."""
         if isinstance(self.value, int):
             return [self.value]
         values, position = [], 0
@@ -64,7 +64,7 @@ def fields(message: memoryview) -> Iterator[Field]:
 
 
 def encode(number: int, value: int | bytes) -> bytes:
-    """One field. An integer is not negative."""
+    """Encodes one field. An integer must not be negative."""
     if isinstance(value, int):
         return _encode_varint(number << 3 | VARINT) + _encode_varint(value)
     return _encode_varint(number << 3 | BYTES) + _encode_varint(len(value)) + value

@@ -1,4 +1,4 @@
-"""Files of arrays. Their readers raise `ValueError` for whatever is wrong with one."""
+"""Reads and writes tensor files of any format. Readers raise `ValueError` for a bad file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,11 +11,11 @@ from tenon.support.files import replacing
 
 
 class UnknownFormat(ValueError):
-    """The message follows the file's name."""
+    """Its message is meant to follow the file's name, as in "'x.npy' is empty"."""
 
 
 def parse(data: bytes) -> tuple[str, Array | dict[str, Array]]:
-    """Tells the format by content. Returns the name that a single array has, and the arrays."""
+    """Detects the format by content. Returns a single array with its name, or "" and a dict."""
     if data.startswith(npy.MAGIC):
         return "", npy.parse(data)
     if data.startswith(npy.ARCHIVE_MAGIC):
@@ -44,7 +44,7 @@ def write(file: BinaryIO, suffix: str, arrays: Mapping[str, Array]) -> None:
 
 
 def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:
-    """The format is the one that the suffix names, or else `.npz`."""
+    """Writes in the format that the suffix of `path` names, or else as `.npz`."""
     suffix = Path(path).suffix
     if suffix in (".npy", ".pb") and len(arrays) != 1:
         raise OptionError(f"a {suffix} file cannot hold {len(arrays)} outputs; name a .npz file")

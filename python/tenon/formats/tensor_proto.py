@@ -17,7 +17,7 @@ INTEGER_FIELDS = (5, 7, 11)
 
 
 def is_one(data: bytes) -> bool:
-    """Writers go by the fields' numbers, so the type follows the dims."""
+    """Relies on writers ordering the fields by number, so that the type follows the dims."""
     with contextlib.suppress(ValueError):
         for field in protobuf.fields(memoryview(data)):
             if field.number != DIMS:
@@ -75,7 +75,7 @@ def _bits_of(dtype: np.dtype[Any]) -> int:
 
 
 def _unpack(packed: memoryview, bits: int, shape: list[int]) -> memoryview:
-    """Gives each element of a stream of bits, lowest first, a byte of its own."""
+    """Unpacks elements of `bits` bits, lowest first, into one byte each."""
     count = count_of(shape)
     check_size(len(packed), (count * bits + 7) // 8, shape)
     stream = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")[: count * bits]

@@ -22,7 +22,7 @@ def search(
     settings: Settings,
     is_late: Callable[[], bool],
 ) -> list[int]:
-    """The best tokens to follow `text`, for which `conversation` has given `logits`."""
+    """The best continuation of `text`, for which `conversation` has returned `logits`."""
     width, ends = settings.num_beams, set(settings.eos_token_id)
     running: list[Beam] = [(0, [])]
     finished: list[Beam] = []
@@ -37,7 +37,7 @@ def search(
         is_last = count == row.count or is_late()
         parents: list[int] = []
         longer: list[Beam] = []
-        # Enough that `width` go on, even if every beam's best tokens are ends.
+        # Enough candidates for `width` beams to continue, even if each one's best are end tokens.
         for rank, (parent, token) in enumerate(_best(scores, max(2, 1 + len(ends)) * width)):
             score, tokens = float(scores[parent, token]), [*running[parent][1], token]
             if token in ends or is_last:

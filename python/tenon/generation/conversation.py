@@ -1,4 +1,4 @@
-"""Feeds tokens to a decoder, with the masks, positions and caches that its export asks for."""
+"""Feeds tokens to a decoder, with the masks, positions and KV cache that its inputs ask for."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ class Conversation:
     """Rows that go through the model as one batch."""
 
     def __init__(self, roles: Roles, inputs: Mapping[str, Any], mask: Array, length: int) -> None:
-        """`mask` covers the `length` positions that the cache holds already, and the prompt."""
+        """`mask` covers the `length` positions already in the KV cache, and the prompt."""
         self.roles = roles
         self._encoder = roles.encoder
         self._next = roles.decode if length and not roles.prefill.reads_cache else roles.prefill
@@ -32,7 +32,7 @@ class Conversation:
 
     @property
     def counted(self) -> Array:
-        """The mask of what has been fed, without what rows got after their end."""
+        """The mask of the positions fed so far, without the filler that follows a row's end."""
         return self._counted[:, : self._length]
 
     def feed(self, tokens: Array, ended: Sequence[int] = ()) -> Array:
@@ -70,7 +70,7 @@ class Conversation:
         if self._decode.keeps_state:
             self.roles.owner.reorder(rows)
         self._given = rows_of(self._given, self.roles, rows, batch)
-        # An axis of the batch may have a row's heads in it too.
+        # The first axis may be batch times heads.
         self._cache = {
             key: value.reshape(batch, -1, *value.shape[1:])[rows].reshape(-1, *value.shape[1:])
             for key, value in self._cache.items()
@@ -102,7 +102,7 @@ class Conversation:
             value = tokens
         elif port is decoder.mask:
             value = self._mask[:, :end]
-            # That of a static cache covers all of it.
+            # The mask of a static KV cache has the cache's full length.
             if isinstance(width := port.shape[-1], int) and width > end:
                 value = np.pad(value, ((0, 0), (0, width - end)))
         elif port is decoder.positions:
@@ -127,7 +127,7 @@ class Conversation:
         return value.astype(port.dtype, copy=False)
 
     def _source_sizes(self, decoder: Decoder) -> dict[int | str, int]:
-        """A merged decoder's first step reads no cache, but the sizes must fit the source."""
+        """Sizes for a merged decoder's first cache, which is unused but must fit the source."""
         if "use_cache_branch" not in decoder.step_inputs:
             return {}
         given = (port for port in decoder.entry.inputs if port.name in self._given)
@@ -139,7 +139,7 @@ class Conversation:
 
 
 def _empty_cache(port: Port, batch: int, sizes: Mapping[int | str, int]) -> Array:
-    """Its last dynamic axis is the length, and any other the batch."""
+    """Takes the last dynamic axis for the length, and any other for the batch."""
     dynamic = [axis for axis, dim in enumerate(port.shape) if isinstance(dim, str)]
     shape = [dim if isinstance(dim, int) else batch for dim in port.shape]
     if dynamic and (len(dynamic) > 1 or dynamic[0] > 0):

@@ -1,7 +1,7 @@
 """The two ways to feed a batch so that each row gets the logits that it would get alone.
 
-Rows go through the model together if it is known to skip their padding. Otherwise each has a
-session of its own, without padding, and the caller's session gets their state afterwards.
+`Together` runs all rows as one batch, if the model is known to ignore their padding. `Apart` gives
+each row its own session without padding, and merges their state into the caller's.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ class Request:
     given: Mapping[str, Any]
     transcript: Transcript
     is_kept: bool
-    """Whether the session is the caller's, and has state."""
+    """Whether the caller gave a session with state, which must hold the conversation afterwards."""
     needs_tokens: bool
     """Whether a later turn with the same settings would need this one's tokens."""
 
@@ -41,7 +41,7 @@ class Request:
         return Rotation.of(self.roles)
 
     def stretched(self) -> Array:
-        """See `History.stretched`."""
+        """For each row, whether its KV cache was computed beyond the rotary embedding's limit."""
         text = self.transcript
         if text.stretched is not None:
             return text.stretched.astype(bool)
@@ -50,7 +50,7 @@ class Request:
         return beyond
 
     def may_stretch(self, counts: Sequence[int]) -> bool:
-        """`counts` has the most new tokens of each row, of which the last is not fed."""
+        """Whether a row may pass that limit with `counts` new tokens, the last of them unfed."""
         if not self.rotation:
             return False
         lengths = np.count_nonzero(self.transcript.mask, 1) + np.maximum(np.array(counts) - 1, 0)
@@ -81,8 +81,8 @@ class Together:
         return self._conversation.feed(tokens, ended)
 
     def protected(self) -> AbstractContextManager[None]:
-        """If its block fails, the session holds what it did before."""
-        # A later step of a stream is one call, which protects itself, and must not copy the cache.
+        """A context that restores the session's state if its block fails."""
+        # Later steps of a stream are single calls, which are atomic, so they need no copy.
         if not self._request.is_kept or (self._has_kept and not self._truncates):
             return nullcontext()
         return checkpoint(self._request.roles, self._truncates)
@@ -96,7 +96,7 @@ class Together:
 
 class Apart:
     def __init__(self, request: Request, may_join: bool = False) -> None:
-        """With `may_join`, only the prompts are fed apart."""
+        """With `may_join`, rows are fed separately only for their prompts, and then batched."""
         self._request = request
         roles, text = request.roles, request.transcript
         self._writes_back = request.is_kept and roles.decode.keeps_state
@@ -108,12 +108,12 @@ class Apart:
         self._joined: Conversation | None = None
         self._kept: list[Conversation] = []
         self._may_join = may_join
-        # A model of a fixed batch gets the row as often as it takes.
+        # A model with a fixed batch size gets that many copies of the row.
         self._width = width if isinstance(width := roles.decode.tokens.shape[0], int) else 1
         self._prompt_end = text.length
 
     def start(self, row: int) -> tuple[Conversation, Array]:
-        """A conversation that has had the prompt of `row`, and its logits."""
+        """Feeds the prompt of `row` to a new conversation. Returns that and its logits."""
         text = self._request.transcript
         if text.past and self._is_outdated(row, is_prompt=True):
             return self._start_anew(row)
@@ -167,7 +167,7 @@ class Apart:
         return [take(state, row, mask) for state, mask in states for row in range(len(mask))]
 
     def _join(self) -> None:
-        """Without gaps, the rows can go on as one batch."""
+        """Merges the rows into one left-padded batch."""
         request = self._request
         counts = np.count_nonzero(request.transcript.mask[:, : self._prompt_end], 1)
         mask = (np.arange(counts.max())[::-1] < counts[:, None]).astype(np.int64)
@@ -187,7 +187,7 @@ class Apart:
         return self._open(row, {}, 0)
 
     def _open(self, row: int, state: State, past: int) -> tuple[Conversation, Array]:
-        """`state` holds the row's tokens before the position `past`. It is fed the others."""
+        """Starts from `state`, which holds the row up to position `past`, and feeds the rest."""
         request, text = self._request, self._request.transcript
         roles = request.roles.in_new_session()
         if state:
@@ -209,14 +209,14 @@ class Apart:
 
 
 def _entangled(request: Request) -> list[str]:
-    """The state in which the rows cannot be told apart, or their padding from their tokens."""
+    """The state tensors that cannot be split by row, or that have absorbed padding."""
     text, layout = request.transcript, request.layout
     has_foreign_padding = not text.has_own_past and not text.mask[:, : text.past].all()
     return layout.inseparable + (layout.recurrent if has_foreign_padding else [])
 
 
 def feeder_for(request: Request, counts: Sequence[int], may_end: bool) -> Together | Apart:
-    """`counts` has the most new tokens of each row, and with `may_end` some may stop sooner."""
+    """Chooses the feeder. Rows get `counts` new tokens, or with `may_end` perhaps fewer."""
     roles, text = request.roles, request.transcript
     if request.may_stretch(counts) or sees_source_padding(request.given, roles):
         return Apart(request)
@@ -226,13 +226,13 @@ def feeder_for(request: Request, counts: Sequence[int], may_end: bool) -> Togeth
 
     skips_padding = all(each.skips_left_padding for each in roles.decoders)
     ends_unevenly = text.batch > 1 and (may_end or len(set(counts)) > 1) and max(counts) > 1
-    # What a row is fed after its end, or as padding, could never be taken out again.
+    # Recurrent state would absorb padding, and the filler that follows a row's end, for good.
     spoils = request.is_kept and request.layout.recurrent and not _entangled(request)
     if (spoils and (is_padded or ends_unevenly)) or (is_padded and not skips_padding):
         return Apart(request)
     if roles.decode.tokens.shape[0] == 1 and text.batch > 1:
         return Apart(request)
-    # Padding after a row's start would fill a sliding window, and add to relative distances.
+    # Padding inside a row would fill a sliding window, and add to relative distances.
     if not (text.mask[:, 1:] < text.mask[:, :-1]).any():
         return Together(request)
     is_separable = not request.layout.inseparable and not request.layout.recurrent

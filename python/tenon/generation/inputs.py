@@ -16,7 +16,7 @@ SOURCE_MASKS = ("attention_mask", "encoder_attention_mask")
 
 
 def given_inputs(inputs: Mapping[str, Any], roles: Roles, pad_token: int) -> dict[str, Any]:
-    """Pads the encoder's tokens, and gives its mask the names that decoders know it by."""
+    """Pads the encoder's tokens, and adds its mask under the names that decoders use."""
     given = dict(inputs)
     types = {name: port.dtype for name, port in roles.inputs.items()}
     if unknown := [name for name in given if name not in types and name != "attention_mask"]:
@@ -64,7 +64,7 @@ def _of_each_token(given: Mapping[str, Any]) -> dict[str, Array]:
 
 
 def _padded_on_right(given: dict[str, Any]) -> dict[str, Any]:
-    """An encoder counts its positions from a row's start."""
+    """Moves padding to the right, since an encoder counts positions from the start of a row."""
     mask = given["attention_mask"]
     if mask[:, 0].all():
         return given
@@ -91,12 +91,12 @@ def sees_source_padding(given: Mapping[str, Any], roles: Roles) -> bool:
     is_masked = not names.isdisjoint(SOURCE_MASKS)
     ports = {port.name: port for port in (roles.encoder or roles.prefill.entry).inputs}
     is_masked &= not ports.keys().isdisjoint(SOURCE_MASKS)
-    # A model of a fixed length was made for padding.
+    # A model with a fixed length expects padding.
     return not is_masked and isinstance((roles.inputs | ports)["input_ids"].shape[-1], str)
 
 
 def without_source_padding(given: Mapping[str, Any]) -> dict[str, Any]:
-    """For the inputs of one row."""
+    """Removes the padding from the encoder inputs of one row."""
     kept = given["attention_mask"][0] != 0
     return dict(given) | {name: value[:, kept] for name, value in _of_each_token(given).items()}
 

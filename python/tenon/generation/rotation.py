@@ -1,4 +1,4 @@
-"""Rotary embeddings whose frequencies change once a text passes some length."""
+"""Rotary embeddings (RoPE) whose frequencies change once a sequence passes some length."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ class Rotation:
     limit: int
     """Up to this length the frequencies are fixed."""
     recomputes: bool
-    """Whether they change only once, and the model then computes its cache anew."""
+    """Whether they change only once, at which point the model recomputes its KV cache."""
 
     @staticmethod
     def of(roles: Roles) -> "Rotation | None":
@@ -18,9 +18,9 @@ class Rotation:
         return Rotation(**noted) if noted else None
 
     def outdates(self, is_stretched: bool, length: int, is_prompt: bool) -> bool:
-        """Whether the cache must be computed anew for a text of `length`.
+        """Whether the KV cache must be recomputed for a sequence of `length` tokens.
 
-        A prompt gives what it would if it came in one piece with the text before it.
+        A later prompt must give the same logits as if it had come together with the earlier text.
         """
         if self.recomputes:
             return is_stretched != (length > self.limit)

@@ -15,7 +15,7 @@ TOP_H_TOKENS = 100
 
 
 class Sampler:
-    """Divides by the temperature, and then narrows the tokens down in transformers' order."""
+    """Applies the temperature, and then filters such as top-k and top-p in transformers' order."""
 
     def __init__(self, settings: Settings, seed: Any) -> None:
         self._settings = settings
@@ -38,7 +38,7 @@ class Sampler:
         return self._draw(scores, scores[best]) if self._settings.do_sample else best
 
     def skip(self) -> None:
-        """So that the other rows' numbers do not depend on when one has ended."""
+        """Draws and discards a number, so that other rows do not depend on when this one ends."""
         if self._settings.do_sample:
             self._random.random()
 
@@ -77,9 +77,9 @@ def _low_in_entropy(descending: Array, share: float) -> Array:
 
 
 def _nucleus(weights: Array, share: float) -> Array:
-    """The fewest positions that hold `share` of the weight, the heaviest first."""
+    """Top-p: the fewest positions that hold `share` of the weight, the heaviest first."""
     total = float(weights.sum())
-    # All that are lighter than this weigh too little together to be needed, so are not sorted.
+    # Weights below this threshold cannot be in the nucleus, so they need no sorting.
     heavy = np.flatnonzero(weights >= min((1 - share) * total / len(weights), 1))
     heavy = heavy[np.argsort(-weights[heavy])]
     sums = weights[heavy].cumsum(dtype=np.float64)
@@ -91,7 +91,7 @@ def _near_the_best(weights: Array, share: float) -> Array:
 
 
 def _typical(weights: Array, share: float) -> Array:
-    """Those whose surprise is nearest to the entropy, until they hold `share` of the weight."""
+    """Typical sampling: the tokens closest to the entropy that hold `share` of the weight."""
     shares, surprises = _surprises(weights)
     distances = np.abs(surprises - shares @ surprises)
     order = np.argsort(distances)

@@ -1,4 +1,4 @@
-"""Changes a row's scores as its settings say, in the order that transformers has."""
+"""Logits processors, such as penalties and bans, in the order that transformers applies them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,11 +18,11 @@ class Row:
     start: int
     """The length before the new tokens."""
     count: int
-    """The most new tokens."""
+    """The maximum number of new tokens."""
 
 
 class Biases:
-    """Numbers to add to the last token of a word, after its other tokens."""
+    """Sequence biases: each applies to a sequence's last token once the others were generated."""
 
     def __init__(self, name: str, biases: Mapping[tuple[int, ...], float]) -> None:
         self._name = name
@@ -150,7 +150,7 @@ def _penalize(scores: Array, tokens: Array, penalty: float) -> None:
 
 
 def _ban_ngrams(scores: Array, text: Array, seen: Array, size: int) -> None:
-    """Bans each token that would end `text` with `size` tokens that `seen` has in a row."""
+    """Bans each token that would complete an n-gram of `size` tokens that occurs in `seen`."""
     if size and len(seen) >= size and len(text) >= size - 1:
         ngrams = np.lib.stride_tricks.sliding_window_view(seen, size)
         _ban(scores, ngrams[(ngrams[:, :-1] == text[len(text) - size + 1 :]).all(1), -1])

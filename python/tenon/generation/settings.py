@@ -34,7 +34,7 @@ UNSUPPORTED = {
     "token_healing": False,
     "watermarking_config": None,
 }
-# These are about speed, about what else transformers returns, or about a prompt that it makes up.
+# These affect only speed, transformers' extra outputs, or its default prompt.
 IRRELEVANT = frozenset(
     """
     assistant_confidence_threshold assistant_early_exit assistant_ensemble_weight
@@ -153,7 +153,7 @@ class Settings:
     early_stopping: bool | str = _setting((_stopping, "True, False or 'never'"), False)
 
     def new_tokens_after(self, length: int) -> int:
-        """The most that a row of `length` tokens may get."""
+        """The maximum number of new tokens for a row of `length` tokens."""
         if self.max_new_tokens is not None:
             return self.max_new_tokens
         if self.max_length is None:
@@ -182,10 +182,10 @@ ALIASES = {"end_tokens": "eos_token_id", "banned_tokens": "suppress_tokens"}
 
 
 def read_config(config: Any) -> dict[str, Any]:
-    """What bears on the tokens in a dict or a `GenerationConfig`, as JSON could hold it.
+    """The settings of a dict or a `GenerationConfig` that affect the tokens, as JSON values.
 
-    Like transformers, it skips a model's own entries. A field of the class that is newer than this
-    file stays, and is refused.
+    Like transformers, it skips a model's custom entries. It keeps a field of `GenerationConfig`
+    that this file does not know, so that the field is refused later.
     """
     if not isinstance(config, Mapping) and not hasattr(config, "to_dict"):
         raise OptionError(
@@ -201,7 +201,7 @@ def read_config(config: Any) -> dict[str, Any]:
             plain = list(value.items()) if isinstance(value, Mapping) else value
             read[name] = json.loads(json.dumps(plain, default=_tokens_or_number))
         elif name in known and value not in (None, UNSUPPORTED.get(name)):
-            # It is only ever refused, and may be an object.
+            # This value will be refused anyway, and may not be JSON.
             read[name] = "set"
     return read
 
@@ -218,11 +218,11 @@ def settings_of(config: Mapping[str, Any], arguments: Mapping[str, Any]) -> Sett
     values = dict(config)
     if values.get("do_sample") or arguments.get("do_sample"):
         values.setdefault("top_k", DEFAULT_TOP_K)
-    # Configs have this for no limit.
+    # In configs, these mean no limit.
     if values.get("top_k") in (0, -1):
         del values["top_k"]
     if any(arguments.get(name) is not None for name in SAMPLING) and "do_sample" not in arguments:
-        # Greedy search at the temperature 0, or else sampling, in place of the config's way.
+        # Overrides the config's strategy: sample, or search greedily at temperature 0.
         values |= {"do_sample": True, "num_beams": 1}
     for length, new in (("max_length", "max_new_tokens"), ("min_length", "min_new_tokens")):
         if length in arguments:

@@ -1,4 +1,4 @@
-"""The loop that feeds a batch its own tokens."""
+"""The decoding loop."""
 
 import math
 import time
@@ -50,7 +50,7 @@ class Steps:
         self._request.roles.owner._history.settle()
 
     def run(self, is_stream: bool) -> Iterator[Step]:
-        """If this fails, the session holds no more than goes with the steps that the caller has."""
+        """Yields the steps. After a failure, the session holds no step that was not yielded."""
         if self.is_empty:
             return
         if self._settings.num_beams == 1:

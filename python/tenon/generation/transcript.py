@@ -20,7 +20,7 @@ class Transcript:
         history = roles.owner._history
         names = {each.entry.name for each in roles.decoders}
         is_own = not history.is_replaced and history.called.isdisjoint(names)
-        # The positions that the cache held before, and those with the prompt and new tokens.
+        # The number of positions already in the KV cache, and that plus the prompt and new tokens.
         self.past = _past_length(roles, is_own, past_length)
         self.length = self.past + prompt.tokens.shape[1]
         self._mask = _whole_mask(history, is_own, prompt, attention_mask, self.past)
@@ -28,7 +28,7 @@ class Transcript:
         self.batch = len(self._mask)
 
         covers = is_own and len(history.mask) == self.batch and history.mask.shape[1] >= self.past
-        # Whether it is `generate` that has fed the cache, and so has kept the tokens.
+        # Whether `generate` itself filled the KV cache, and so knows the earlier tokens.
         self.has_own_past = not self.past or (covers and history.tokens is not None)
         if self.past and self.has_own_past and history.tokens is not None:
             self._tokens[:, : self.past] = history.tokens[:, : self.past]
@@ -94,7 +94,7 @@ def _whole_mask(history: History, is_own: bool, prompt: Batch, given: Any, past:
 
 def _past_mask(history: History, is_own: bool, rows: int, length: int) -> Array:
     mask = history.mask[:, :length]
-    # State that was set to another batch has nothing to do with the mask.
+    # If the state was replaced by one of another batch size, the recorded mask does not apply.
     if mask.all() or (history.is_replaced and rows != len(mask)):
         return np.ones((rows, length), np.int64)
     is_current = is_own or (history.is_direct and not history.is_replaced)

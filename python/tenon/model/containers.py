@@ -65,7 +65,7 @@ def _pieces(whole: Array, sizes: Array) -> list[Array]:
 
 
 def shape_positions(ports: Sequence[Port]) -> list[int]:
-    """Where the ports are that hold the shape of the one before, last first."""
+    """The positions of the ports that hold the shape of the preceding port, in descending order."""
     return [
         position
         for position in range(len(ports) - 1, 0, -1)

@@ -12,10 +12,10 @@ POLLING_SECONDS = 0.01
 
 
 class Limits(_runtime.CallLimits):
-    """Bounds the calls that are made inside a `with` block, of whatever models and sessions.
+    """Limits every call of any model or session inside a `with` block.
 
     `timeout` is in seconds from now, for all those calls together. `memory` is in bytes, for the
-    intermediate results, outputs and new state of each. In nested blocks, all limits hold.
+    intermediate results, outputs and new state of each call. In nested blocks, all limits apply.
     """
 
     def __init__(self, *, timeout: float | None = None, memory: float | None = None) -> None:
@@ -35,7 +35,7 @@ class Limits(_runtime.CallLimits):
 
 
 def check_limits() -> None:
-    """For a call that waits for its turn."""
+    """Raises if a limit in force has expired. A call polls this while it waits for its turn."""
     for limits in _runtime.limits_in_force.get():
         if limits._is_cancelled:
             raise RunError("the call was cancelled")

@@ -150,7 +150,7 @@ def _nest(node: Node, results: Sequence[Any]) -> Any:
 
 
 def _registered(name: str) -> Any:
-    """How PyTorch takes the class apart, if this process has imported both."""
+    """PyTorch's pytree entry for the class, if both torch and the class are already imported."""
     nodes = getattr(sys.modules.get("torch.utils._pytree"), "SUPPORTED_NODES", {})
     module, _, short = name.partition(":")
     for kind, known in nodes.items():
@@ -161,7 +161,7 @@ def _registered(name: str) -> Any:
 
 @functools.cache
 def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    """The class itself if its module is imported, or else one like it."""
+    """The class itself if its module is imported, or else a namedtuple with the same fields."""
     module, _, short = name.partition(":")
     found = getattr(sys.modules.get(module), short, None)
     if getattr(found, "_fields", None) == fields:

@@ -1,4 +1,4 @@
-"""What can be done to the state of a session, or of the one that a model keeps for itself."""
+"""The methods that read and change the state of a session or a model."""
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,7 +31,7 @@ def _fits(value: Array, port: Port) -> bool:
 
 class Stateful:
     state: Sequence[Port]
-    """The tensors that last from call to call: carried outputs, and a module's buffers."""
+    """The tensors that persist between calls, such as a KV cache or a module's buffers."""
     _history: History
 
     def _own_session(self) -> AbstractContextManager[_runtime.Session]:
@@ -42,7 +42,7 @@ class Stateful:
         return self._own_session()
 
     def reset(self) -> None:
-        """Starts afresh, at any batch size. The memory is kept for the next conversation."""
+        """Clears the state; the next call may have any batch size. The memory is kept for reuse."""
         with self._own_session() as native:
             native.reset_state()
             self._history.clear()
@@ -51,7 +51,7 @@ class Stateful:
 
     @property
     def length(self) -> int:
-        """How many positions calls have appended, such as the tokens in a cache."""
+        """How many positions calls have appended, such as the tokens in a KV cache."""
         with self._settled_session() as native:
             return native.state_length()
 
@@ -72,8 +72,8 @@ class Stateful:
     def get_state(self) -> dict[str, Array]:
         """A copy of the state, by the names of the inputs that it feeds.
 
-        What one entry point only reads is left out until another has made it. Keys that
-        start with `#` tell `generate` what the cache cannot, such as which tokens are padding.
+        State that one entry point reads is left out until another has produced it. Keys that start
+        with `#` hold what `generate` needs beside the KV cache, such as which tokens are padding.
         """
         values = {}
         with self._settled_session() as native:
@@ -83,7 +83,7 @@ class Stateful:
             return values | self._history.saved()
 
     def set_state(self, values: Mapping[str, Any]) -> None:
-        """Copies in some or all of the state. If a value is refused, none is taken."""
+        """Copies in some or all of the state. If any value is refused, nothing changes."""
         positions = {port.name: index for index, port in enumerate(self.state)}
         history = History.of(values)
         if history:
@@ -95,7 +95,7 @@ class Stateful:
             for name, value in values.items()
         }
         with self._settled_session() as native:
-            # Misfits go first, so the runtime says what is wrong before anything has changed.
+            # Set ill-fitting values first, so that the runtime raises before anything has changed.
             for index in sorted(arrays, key=lambda index: _fits(arrays[index], self.state[index])):
                 native.set_state(index, arrays[index])
                 self._history.is_replaced = True

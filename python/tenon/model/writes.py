@@ -13,7 +13,7 @@ Run = Callable[[Sequence[Any]], list[Array]]
 
 
 def run_and_write_back(run: Run, ports: Sequence[Port], values: Sequence[Any]) -> list[Array]:
-    """The runtime sees only dense copies of strided arrays, so their checks are made here."""
+    """Checks strided inputs and copies writes back to them: the runtime sees only dense copies."""
     if len(values) != len(ports):
         return run(values)
     arrays = [

@@ -30,7 +30,7 @@ def compile_graph(
     settings = dict(options or {})
     if unknown := [name for name in settings if name not in OPTIONS]:
         raise OptionError(f"there is no option '{unknown[0]}'; there are {', '.join(OPTIONS)}")
-    # Decomposed here, an op's assumptions about sizes become guards and not run-time errors.
+    # Decomposing here turns an op's assumptions about sizes into guards, not run-time errors.
     table = torch._decomp.core_aten_decompositions()
     return compile_without_gradients(
         module,
@@ -44,7 +44,7 @@ def compile_graph(
 
 
 def _order_of(node: Any) -> list[int] | None:
-    """The axes of a result from the outermost in memory, unless they are in order."""
+    """A result's axes in memory order, outermost first, or None if that is the usual order."""
     example = example_of(node) if isinstance(node, torch.fx.Node) else None
     if not isinstance(example, torch.Tensor):
         return None
@@ -54,7 +54,7 @@ def _order_of(node: Any) -> list[int] | None:
 
 
 def _laid_out(result: Array, order: list[int] | None) -> Any:
-    """What follows the graph may take views of its results, by the strides that it promised."""
+    """Gives the result the strides of the trace, on which code after the graph may rely."""
     tensor = to_torch(result)
     if order is None:
         return tensor

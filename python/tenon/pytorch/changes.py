@@ -14,10 +14,10 @@ _checksums: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyDictiona
 
 
 def stamp_of(tensor: Any) -> Hashable:
-    """Equal while the tensor's values are.
+    """A value that changes whenever the tensor's contents do.
 
-    Its version misses writes through `.data` and in inference mode. But PyTorch takes the mark
-    "copy on write" from a storage whenever it hands out a pointer through which one could write.
+    The version counter misses writes through `.data` and in inference mode. So we mark the storage
+    as copy-on-write: PyTorch clears that mark whenever it hands out a writable pointer.
     """
     storage = tensor.untyped_storage()
     if _checksums.get(storage, 0) is not None and not (
@@ -30,7 +30,7 @@ def stamp_of(tensor: Any) -> Hashable:
 
 
 def _mark(storage: Any) -> int | None:
-    """Returns the checksum, if the storage can be marked."""
+    """Marks the storage as copy-on-write. Returns its checksum, or None if that fails."""
     data = torch.empty(0, dtype=torch.uint8).set_(storage)
     values = data.numpy()
     try:
@@ -42,7 +42,7 @@ def _mark(storage: Any) -> int | None:
 
 
 def _glance_at(tensor: Any) -> Hashable:
-    """To read all of it in each call would take as long as the call."""
+    """Samples the tensor: reading all of it on each call would take as long as the call."""
     flat = tensor.detach().reshape(-1)
     sample = flat[:: flat.numel() // SAMPLES | 1].clone(memory_format=torch.contiguous_format)
     version = 0 if tensor.is_inference() else tensor._version

@@ -1,6 +1,6 @@
 """Compiles a generative model of the transformers library, for `tenon.generate`.
 
-The exports are plain ones: they take a cache, and return it concatenated.
+The exported programs have no state: they take a KV cache, and return it with the new tokens.
 """
 
 import inspect
@@ -16,11 +16,11 @@ from tenon.generation.settings import read_config
 from tenon.model import Model
 from tenon.pytorch.rotary import describe_rotation, stateless_rotation
 
-# No two are equal or 1, which an exporter might take for a rule.
+# Example sizes. They differ from each other and from 1, so that the exporter assumes no relation.
 BATCH, LENGTH, PAST, SOURCE = 2, 3, 5, 7
 DYNAMIC = torch.export.Dim.DYNAMIC
 TOKENS = {0: DYNAMIC, 1: DYNAMIC}
-# The share of the largest logit by which two orders of f32 sums may differ.
+# How much reordering f32 sums may change a logit, relative to the largest one.
 ROUNDING = 1e-5
 
 Layers = list[dict[str, Any]]
@@ -52,7 +52,7 @@ def _new_cache(model: Any) -> Any:
 
 
 def call_with_cache(model: Any, cache: Any, **inputs: Any) -> tuple[Any, Any]:
-    """The logits, and `cache` after the call. None stands for an empty one."""
+    """Returns the logits and the updated KV cache. None stands for an empty cache."""
     cache = _new_cache(model) if cache is None else cache
     # Later versions of transformers have renamed it.
     name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
@@ -81,7 +81,7 @@ class _Encoder(_Part):
     def forward(
         self, input_ids: Any = None, attention_mask: Any = None, input_features: Any = None
     ) -> Any:
-        """Returns the keys and values that the decoder makes of the source, and no more."""
+        """Returns only the keys and values for the decoder's cross-attention."""
         source = input_features if input_ids is None else input_ids
         inputs = {self.model.main_input_name: source, "attention_mask": attention_mask}
         start = _ones(source.shape[0], 1)
@@ -103,7 +103,7 @@ class _CrossDecoder(_Part):
             attention_mask = _ones(input_ids.shape[0], length)
         positions = {} if position_ids is None else {"decoder_position_ids": position_ids}
         batch, _, source, _ = past["encoder"][0]["key"].shape
-        # With a full cache, the model reads only the shape of this.
+        # Once the cross-attention cache is filled, the model reads only this tensor's shape.
         encoded = torch.zeros(batch, source, self.model.config.hidden_size, dtype=self.model.dtype)
         logits, cache = call_with_cache(
             self.model,
@@ -146,7 +146,7 @@ def _export_both(model: Any) -> dict[str, Any]:
     cross = _dense(_layers_of(cache.cross_attention_cache))
 
     tokens = {"input_ids": _ones(BATCH, LENGTH)}
-    # Padding would move the positions of a model such as BART, so that gets no mask to allow it.
+    # Padding would shift the positions in a model such as BART, so it gets no mask input.
     takes_positions = "decoder_position_ids" in inspect.signature(model.forward).parameters
     if takes_positions or hasattr(model.config, "relative_attention_num_buckets"):
         tokens["attention_mask"] = _ones(BATCH, PAST + LENGTH)
@@ -167,7 +167,7 @@ def _export_both(model: Any) -> dict[str, Any]:
 
 
 def _skips_left_padding(model: Any, decoder: Any) -> bool:
-    # Such layers scale their queries by the place in the cache, which a short trial cannot show.
+    # Such layers scale queries by the position in the cache, which a short test cannot detect.
     if any(getattr(module, "attn_temperature_tuning", False) for module in model.modules()):
         return False
     inputs = {node.name: node for node in decoder.graph.find_nodes(op="placeholder")}
@@ -175,7 +175,7 @@ def _skips_left_padding(model: Any, decoder: Any) -> bool:
         return True
     if model.config.is_encoder_decoder:
         return hasattr(model.config, "relative_attention_num_buckets")
-    # It may find the positions from the mask, or need only their differences.
+    # The model may derive positions from the mask, or use only relative ones, so test it.
     tokens = torch.arange(PAST + LENGTH)[None] % model.get_input_embeddings().num_embeddings
     mask = (torch.arange(PAST + LENGTH)[None] >= PAST).long()
     padded = call_with_cache(model, None, input_ids=tokens, attention_mask=mask)[0][0, -1]
@@ -184,9 +184,9 @@ def _skips_left_padding(model: Any, decoder: Any) -> bool:
 
 
 def export_generator(model: Any) -> dict[str, Any]:
-    """The entry point `decoder` and, for a model such as T5, BART or Whisper, `encoder`.
+    """Exports the entry point `decoder` and, for a model such as T5, BART or Whisper, `encoder`.
 
-    The first also tells `tenon.generate` the model's generation config, and how it finds positions.
+    The decoder also stores the model's generation config, and how it handles positions.
     """
     with torch.no_grad(), stateless_rotation(model):
         model.eval()
@@ -203,7 +203,7 @@ def export_generator(model: Any) -> dict[str, Any]:
 
 
 def compile_generator(model: Any, **options: Any) -> Model:
-    """Takes the options of `tenon.compile`. The cache is carried, and only the last logits made."""
+    """Takes the options of `tenon.compile`. The defaults are `carry="auto"` and `last_logits`."""
     options.setdefault("carry", "auto")
     options.setdefault("last_logits", True)
     return compile(export_generator(model), **options)

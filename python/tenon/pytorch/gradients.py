@@ -1,4 +1,4 @@
-"""Gives the results of a `torch.compile` graph eager's gradient flags, without the gradients."""
+"""Sets `requires_grad` on a compiled graph's results as eager would, without a backward graph."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from tenon.errors import Error
 
 
 class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
-    """Makes a backward pass fail, where it would otherwise leave out this graph's gradients."""
+    """Makes a backward pass raise, instead of silently leaving out this graph's gradients."""
 
     @staticmethod
     def forward(context: Any, tensor: Any, is_written: bool, *_sources: Any) -> Any:

@@ -1,7 +1,7 @@
-"""The rotary embeddings of transformers whose frequencies depend on the length of the text.
+"""Rotary embeddings (RoPE) of transformers whose frequencies depend on the sequence length.
 
-They keep the frequencies in a buffer, and choose them with Python's `if`. For an export they become
-functions of the positions alone.
+They keep the frequencies in a buffer and update it under a Python `if`, which cannot be exported.
+We replace them with pure functions of the positions.
 """
 
 import copy
@@ -17,7 +17,7 @@ from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 
 def _limits_of(module: Any) -> dict[str | None, int]:
-    """By the type of layer, if the module tells them apart: the most tokens without a change."""
+    """The longest sequence with the original frequencies, for each type of layer."""
     kinds = getattr(module, "rope_type", None)
     limits = {}
     for layer, kind in (kinds if isinstance(kinds, dict) else {None: kinds}).items():
@@ -34,7 +34,7 @@ def describe_rotation(model: Any) -> dict[str, Any] | None:
     limits = [limit for module in model.modules() for limit in _limits_of(module).values()]
     if not limits:
         return None
-    # Such a model drops its cache in a method of its own.
+    # A model that discards its KV cache at the limit does so by overriding this method.
     usual = transformers.GenerationMixin.prepare_inputs_for_generation
     recomputes = getattr(type(model), usual.__name__, usual) is not usual and (
         {getattr(model.config, "original_max_position_embeddings", None)} == set(limits)

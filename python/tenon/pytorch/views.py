@@ -23,7 +23,7 @@ def _views_before(node: Any) -> tuple[Any, list[Any]]:
 
 
 def split_off_views(module: Any) -> Any:
-    """Makes `module` return the bases. The module that this returns takes the views of them."""
+    """Makes `module` return the base tensors. Returns a module that takes the views of them."""
     output = module.graph.output_node()
     results = output.args[0]
     chains = [_views_before(each) for each in results if isinstance(each, torch.fx.Node)]

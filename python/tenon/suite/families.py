@@ -160,7 +160,7 @@ FAMILIES = [
     _transformer("detr", "detection",
         _both_halves(32, 1, 4, 40, num_queries=6, backbone_config=TINY_RESNET)),
     Family("faster-rcnn", "torchvision", "fasterrcnn_mobilenet_v3_large_320_fpn", "detection",
-        # Untrained, it is sure of nothing, and would find no box.
+        # Untrained, it gives low scores, and would find no box at the usual threshold.
         {"width": 16}, {"box_score_thresh": 0.0, "box_detections_per_img": 10}),
     Family("lstm-pooling", "torch", "crnn", "image-of-any-size", {"width": 32}, {"width": 256}),
 

@@ -19,7 +19,7 @@ from tenon.suite.samples import Sample, Specimen, shapes_title
 from tenon.support.files import Inputs
 from tenon.support.text import quoted
 
-# The limit on the whole process is the one that counts.
+# In effect no limit: the suite already limits the whole process.
 ENGINE_SECONDS = 24 * 3600
 
 
@@ -55,7 +55,7 @@ def _test_data_sets(
 
 
 def _read_values(folder: Path, role: str, declared: Sequence[Any]) -> dict[str, Any]:
-    """A value goes by its own name if the model has that, and otherwise by its file's number."""
+    """Reads a test folder. A tensor is matched by its name, or else by its file's number."""
     import onnx
 
     readers = {
@@ -100,7 +100,7 @@ def _archives(file: Path, inputs: list[str], outputs: list[str]) -> Iterator[Sam
 
 
 def _archives_of(file: Path) -> list[Path]:
-    """Among several models, an archive belongs to the one with the longest name that starts it."""
+    """The model's archives. One that matches several models belongs to the longest name."""
     stems = [each.stem for each in file.parent.glob("*.onnx") if each != file]
 
     def starts(stem: str, path: Path) -> bool:

@@ -51,7 +51,7 @@ def _library_of(subject: Subject) -> str:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """A library that is missing is reported for each model that needs it."""
+    """Hides import errors: a missing library is reported later, for each model that needs it."""
     logging.disable(logging.WARNING)
     try:
         with (

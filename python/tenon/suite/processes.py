@@ -25,7 +25,7 @@ Announce = Callable[[Result], None]
 @dataclass(frozen=True)
 class Job:
     result: Result
-    """As it is before the start."""
+    """The result before any stage has run."""
     work: Callable[[Result, Announce], None]
     """Fills in the result, and announces it as it enters each stage."""
     scratch: Path | None = None
@@ -120,7 +120,7 @@ class _Process:
 
 
 def _memory_of(process: str) -> int:
-    """What it and its descendants hold, but for mapped files, which the system can drop."""
+    """The memory of a process and its descendants, without mapped files, which can be evicted."""
     try:
         lines = Path("/proc", process, "status").read_text().splitlines()
         lists = [path.read_text() for path in Path("/proc", process).glob("task/*/children")]

@@ -138,7 +138,7 @@ def _decode(kind: Any, stored: Mapping[str, Any]) -> Any:
     for each in dataclasses.fields(kind):
         value = values[each.name] = stored[each.name]
         allowed: Any = each.type
-        # Tools that rewrite JSON drop the point of a whole number.
+        # Tools that rewrite JSON may turn 1.0 into 1.
         if not isinstance(
             0.0 if type(value) is int and isinstance(0.0, allowed) else value, allowed
         ):

@@ -32,7 +32,7 @@ class Specimen:
 
 
 def shapes_title(inputs: Mapping[str, Array]) -> str:
-    """The first few inputs tell the sizes: the rest are a cache."""
+    """Names a sample by its first few inputs; the rest are usually a KV cache."""
     return ", ".join(f"{name} {list(array.shape)}" for name, array in list(inputs.items())[:2])
 
 

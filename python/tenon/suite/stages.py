@@ -32,8 +32,8 @@ from tenon.support.arrays import Array
 
 TIMING_SECONDS = 0.25
 MOST_LETTERS = 2000
-# A value that is within rounding of the middle of two of the 256 levels may go to either. One
-# level is up to 2**-7 of the largest value, and this allows for two.
+# A value near the midpoint of two of the 256 quantisation levels may round to either. One level is
+# up to 2**-7 of the largest value, and this allows for two.
 QUANTISED_TOLERANCE = 2.0**-6
 WRONG = "the exported graph is wrong, and "
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -168,7 +168,7 @@ class _Passage:
             if not (faults := self._tolerance.mismatches(got, want)):
                 result.shapes += 1
             elif self._subject.route == "torch-dialect" and self._is_refused(sample):
-                # The text lacks the program's guards, so Tenon had no cause to refuse.
+                # The MLIR text lacks the program's guards, so Tenon could not know to refuse.
                 self._blame_export(f"{self._witness_name} refuses the inputs", faults[0], sample)
                 continue
             else:
@@ -176,7 +176,7 @@ class _Passage:
             result.difference = max(result.difference or 0, largest_difference(got, want))
 
     def _settle(self, sample: Sample, got: Outputs, want: Outputs, fault: str) -> Outputs:
-        """Returns the second opinion, if that shows the export to be at fault."""
+        """Asks another engine. Returns its results if the export is at fault, or raises."""
         verdict = ""
         if sample.expected is not None and not isinstance(self._subject.source, Path):
             try:
@@ -220,7 +220,7 @@ class _Passage:
             raise Error(f"{self._witness_name} fails: {error}") from None
 
     def _objection_to_file(self) -> str | None:
-        """Why ONNX Runtime finds an export invalid. Its own lack of a kernel does not count."""
+        """Why ONNX Runtime finds an export invalid. A kernel that it lacks does not count."""
         if isinstance(self._subject.source, Path) or not self._subject.is_onnx:
             return None
         try:
@@ -231,7 +231,7 @@ class _Passage:
         return None
 
     def _is_refused(self, sample: Sample) -> bool:
-        """By an engine that can load the graph: one that cannot says nothing of these inputs."""
+        """Whether the other engine loads the graph, but refuses these inputs."""
         try:
             _ = self._witness
         except Exception:
@@ -266,7 +266,7 @@ def largest_difference(got: Outputs, want: Outputs) -> float:
 
 
 def _size_of(file: Path) -> int:
-    """With its external data, as PyTorch and Optimum name that."""
+    """The model's size, including external data under the names that PyTorch and Optimum use."""
     parts = [file, Path(f"{file}.data"), Path(f"{file}_data")]
     return sum(part.stat().st_size for part in parts if part.exists())
 

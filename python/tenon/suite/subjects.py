@@ -57,7 +57,7 @@ class Subject:
 
 
 def select(names: Sequence[str], routes: Sequence[str], is_full: bool) -> list[Subject]:
-    """Each once, in the order of `names`."""
+    """The subjects that `names` select, in that order and without duplicates."""
     found = [each for name in names or ["*"] for each in _subjects_of(name, routes, is_full)]
     if not found:
         raise OptionError(f"none of these models has the route {' or '.join(routes)}")
@@ -106,5 +106,5 @@ def _onnx_files(path: Path) -> list[Path]:
 
 
 def _spelling(path: Path) -> str:
-    """One that cannot be taken for an option."""
+    """Spells the path so that it cannot be mistaken for an option."""
     return f"./{path}" if str(path).startswith("-") else str(path)

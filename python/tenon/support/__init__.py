@@ -1,1 +1,1 @@
-"""Helpers for arrays, files and text, which know nothing of models."""
+"""Helpers for arrays, files and text that do not depend on models."""

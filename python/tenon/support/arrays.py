@@ -1,4 +1,4 @@
-"""Conversions between NumPy's arrays and whatever else callers pass."""
+"""Converts between NumPy arrays and other inputs: torch tensors, DLPack, buffers and lists."""
 
 import contextlib
 import sys
@@ -29,7 +29,7 @@ EXTENDED_NAMES = {
     "float6_e3m2fn": "f6e3m2",
 }
 
-# Those that PyTorch has too, by the same names.
+# The ones that PyTorch also has, under the same names.
 TORCH_EXTENDED = {name for name in EXTENDED_NAMES if name.startswith(("bfloat", "float8"))}
 
 
@@ -63,7 +63,8 @@ def is_torch_tensor(value: object) -> bool:
 def to_array(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
     """Converts the value given for the input `name`, which expects `dtype`.
 
-    What has memory of its own is viewed, and keeps its type. Numbers and lists take `dtype`.
+    An array-like object is viewed without a copy, and keeps its type. Numbers and lists are
+    converted to `dtype`.
     """
     try:
         if isinstance(value, (int, float, list, tuple, range, np.number, np.bool_)):
@@ -78,7 +79,7 @@ def to_array(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
 
 
 def view_as_array(value: Any) -> Array:
-    """Shares the memory of whatever offers DLPack, the buffer protocol or NumPy's interface."""
+    """Views an object that supports DLPack, the buffer protocol or NumPy's array interface."""
     if isinstance(value, np.ndarray):
         _refuse_masks(value, 0)
         return np.asarray(value)
@@ -90,7 +91,7 @@ def view_as_array(value: Any) -> Array:
 
 
 def _refuse_masks(value: Any, depth: int) -> None:
-    """Looks `depth` levels into lists."""
+    """Raises for a masked array, searching nested lists down to `depth` levels."""
     if depth > 0 and isinstance(value, (list, tuple)):
         for item in value:
             _refuse_masks(item, depth - 1)
@@ -128,12 +129,13 @@ def _from_dlpack(value: Any) -> Array:
 
 
 def _with_type(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
-    """A float is rounded to a float type, as a literal is. No other number may change."""
+    """Converts numbers to `dtype`. Floats may be rounded; any other change is an error."""
     numbers = np.asarray(value)
     _refuse_masks(value, numbers.ndim - 1)
     if numbers.dtype == dtype and dtype.kind != "f":
         return numbers
-    # NumPy makes floats of integers that have floats beside them, or that no one type holds.
+    # NumPy converts integers to floats if a list mixes the two, or if no integer type holds them
+    # all.
     is_exact = numbers.dtype.kind in "biu" or (
         numbers.dtype.kind in "fV" and not np.any(np.abs(numbers.astype(float)) >= 2**53)
     )
@@ -155,7 +157,7 @@ def _with_type(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
 
 
 def _convert(numbers: Array, dtype: np.dtype[Any]) -> tuple[Array, Any]:
-    """Also returns which of the numbers fit."""
+    """Returns the converted array, and a mask of the numbers that `dtype` can hold."""
     with np.errstate(all="ignore"):
         converted = numbers.astype(dtype)
         if is_float(numbers.dtype) and is_float(dtype):
@@ -163,7 +165,7 @@ def _convert(numbers: Array, dtype: np.dtype[Any]) -> tuple[Array, Any]:
             # The narrow types without infinities give NaN or their largest value instead.
             stays_finite = np.isfinite(after) & (np.abs(before) <= 2 * np.abs(after) + 1)
             return converted, stays_finite | (after == before) | np.isnan(before) & np.isnan(after)
-        # The way back shows rounding, and the comparison as floats shows a wrapped sign.
+        # Converting back detects rounding, and comparing as floats detects a wrapped sign.
         is_same = converted.astype(numbers.dtype) == numbers
         return converted, is_same & (converted.astype(float) == numbers.astype(float))
 

@@ -1,4 +1,4 @@
-"""Files that are replaced in one step or must not be, private folders, and files in memory."""
+"""Atomic file replacement, protection of input files, private folders and in-memory files."""
 
 import contextlib
 import os
@@ -11,13 +11,13 @@ from tenon.errors import OptionError
 
 StrPath = str | os.PathLike[str]
 Inputs = dict[Path, str]
-"""Files that were read, with what messages call each, such as "the model"."""
+"""Maps each file that was read to what error messages call it, such as `the model`."""
 
 UNFINISHED_PREFIX = ".tenon-"
 
 
 def protect(inputs: Mapping[Path, str], *outputs: StrPath | None) -> None:
-    """Raises if one of `outputs` is one of `inputs`, by any name."""
+    """Raises if an output would overwrite one of `inputs`, even through a link."""
     for output in filter(None, outputs):
         for path, role in inputs.items():
             if is_same_file(path, output):
@@ -26,7 +26,7 @@ def protect(inputs: Mapping[Path, str], *outputs: StrPath | None) -> None:
 
 
 def is_same_file(first: StrPath, second: StrPath) -> bool:
-    """A device or a pipe may be both read and written."""
+    """False for devices and pipes, which can safely be both input and output."""
     try:
         return Path(first).is_file() and Path(first).samefile(second)
     except (OSError, ValueError):
@@ -34,20 +34,20 @@ def is_same_file(first: StrPath, second: StrPath) -> bool:
 
 
 def is_stored(path: Path) -> bool:
-    """Whether it is a file with a name, and so neither a pipe nor a file in memory."""
+    """Whether `path` is a regular file on disk, and not a pipe or an in-memory file."""
     return path.is_file() and path.stat().st_nlink > 0
 
 
 def is_private(status: os.stat_result) -> bool:
-    """Whether only this user, and the one who may do anything, can write to it."""
+    """Whether only this user and root can write to the file."""
     return status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o022
 
 
 @contextlib.contextmanager
 def private_folder(path: Path) -> Iterator[Path]:
-    """Makes and gives `path` or, if others can write there, a folder of this user's inside it.
+    """Creates and yields `path` or, if other users can write there, a private subfolder.
 
-    What it gives leads through a descriptor, so that nobody can put another folder in its place.
+    The yielded path goes through a file descriptor, so that nobody can swap the folder later.
     """
     for each in reversed([each for each in (path, *path.parents) if not each.exists()]):
         each.mkdir(mode=0o700, exist_ok=True)
@@ -69,10 +69,10 @@ def private_folder(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
-    """Opens a file that takes the place of `path`, and its permissions, once it is whole."""
+    """Opens a file that atomically replaces `path` when complete, and keeps its permissions."""
     try:
         old = _status_of(path)
-        # A pipe, a device or a file in memory has no name to take.
+        # A pipe, a device or an in-memory file cannot be replaced by renaming.
         if old and not (stat.S_ISREG(old.st_mode) and old.st_nlink):
             with Path(path).open("wb") as file:
                 yield file
@@ -95,9 +95,9 @@ def _status_of(path: StrPath) -> os.stat_result | None:
 
 @contextlib.contextmanager
 def unfinished(destination: Path, mode: int) -> Iterator[BinaryIO]:
-    """Opens a file that becomes `destination` once it is whole.
+    """Opens a temporary file that is renamed to `destination` when the block succeeds.
 
-    Where the file system allows it, the file has no name yet, so a kill leaves nothing.
+    Where the file system allows, it has no name until then, so a killed process leaves nothing.
     """
     temporary = destination.with_name(UNFINISHED_PREFIX + os.urandom(8).hex())
     try:
@@ -111,7 +111,8 @@ def unfinished(destination: Path, mode: int) -> Iterator[BinaryIO]:
             # Some file systems report a full disk only now.
             os.fsync(descriptor)
             if not temporary.exists():
-                # Only with a descriptor, unused as it is, does Python follow the link in /proc.
+                # Python follows the /proc link only if it gets a descriptor, although this one is
+                # unused.
                 os.link(path_of(file), temporary, src_dir_fd=descriptor, follow_symlinks=True)
         temporary.replace(destination)
     finally:

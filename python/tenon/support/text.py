@@ -8,7 +8,7 @@ def quoted(names: Iterable[object]) -> str:
 
 
 def printable(text: str) -> str:
-    """Names come from models, and must not steer the terminal."""
+    """Escapes control characters: a name from a model must not send commands to the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 

@@ -1,6 +1,7 @@
-"""A trace fixes the order of its examples' dicts, and takes their tensors for distinct.
+"""Finds out whether a module depends on the order of its dict arguments, or on aliased ones.
 
-Most modules depend on neither, so eager calls decide.
+A trace fixes the order of its examples' dicts, and assumes that all tensors are distinct. Most
+modules depend on neither, which eager calls with reordered or shared arguments show.
 """
 
 import collections
@@ -53,7 +54,7 @@ def _reversed(tree: Any) -> Any:
 
 
 def _varied(generator: Any, example: Any) -> Any:
-    """Examples are often all zeros. Values other than floats may be indices, and stay."""
+    """Randomises floats, as examples are often all zeros. Other values may be indices, and stay."""
     if not example.is_floating_point():
         return example.clone()
     return torch.rand(example.shape, generator=generator, device="cpu").to(example.dtype)
@@ -64,14 +65,14 @@ def _differ(module: Any, first: Arguments, second: Arguments) -> bool:
         twin = twin_of(module)
         results = [_sorted(results_of(twin, each)) for each in (first, second)]
     except Exception:
-        # It cannot be copied, or its examples hold no valid values.
+        # The module cannot be copied, or cannot run on these values.
         return False
     (ours, our_spec), (theirs, their_spec) = map(pytree.tree_flatten, results)
     return our_spec != their_spec or not all(map(_is_near, ours, theirs))
 
 
 def _sorted(tree: Any) -> Any:
-    """A result's dict may follow the order of an argument's."""
+    """Sorts dicts by key, since the order of a result may follow that of an argument."""
 
     def in_order(given: Any) -> Any:
         return {key: _sorted(given[key]) for key in sorted(given, key=str)}
@@ -80,7 +81,7 @@ def _sorted(tree: Any) -> Any:
 
 
 def _is_near(first: Any, second: Any) -> bool:
-    """Another order of sums, or a shortcut for self-attention, rounds differently."""
+    """Allows for rounding: the order of sums may change, or self-attention take a fast path."""
     if not torch.is_tensor(first) or not torch.is_tensor(second):
         return not isinstance(first, (int, float, str)) or bool(first == second)
     if first.shape != second.shape or first.dtype != second.dtype:

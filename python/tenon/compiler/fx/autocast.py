@@ -1,4 +1,4 @@
-"""Turns autocast into plain casts, of which an export holds none."""
+"""Turns autocast into explicit casts, which `torch.export` does not record."""
 
 import copy
 from typing import Any
@@ -10,8 +10,8 @@ from tenon.compiler.fx.graph import example_of, nodes_of
 from tenon.compiler.fx.ops import aten
 from tenon.errors import CompileError
 
-# Autocast acts on the products that these are made of, which tracing does not see.
-PRODUCTS = {
+# Autocast applies to the matrix multiplications inside these ops, which tracing does not see.
+MATMUL_COMPOSITES = {
     aten.einsum,
     aten.inner,
     aten.tensordot,
@@ -23,7 +23,7 @@ PRODUCTS = {
 
 
 def with_casts(program: Any) -> Any:
-    """Follows both the caller's autocast and the regions inside the program."""
+    """Inserts casts for the caller's autocast, and for autocast regions inside the program."""
     has_region = any(
         node.target is torch.ops.higher_order.wrap_with_autocast and node.args[2]
         for node in nodes_of(program)
@@ -33,7 +33,7 @@ def with_casts(program: Any) -> Any:
     program = copy.copy(program)
     program._graph_module = copy.deepcopy(program.graph_module)
     for node in list(nodes_of(program)):
-        if getattr(node.target, "overloadpacket", None) in PRODUCTS:
+        if getattr(node.target, "overloadpacket", None) in MATMUL_COMPOSITES:
             _cast_operands(node)
     try:
         return program.run_decompositions({})
@@ -42,7 +42,7 @@ def with_casts(program: Any) -> Any:
 
 
 def _cast_operands(node: Any) -> None:
-    """To the type of the result, which the export does record."""
+    """Casts the operands to the result's type, which the export does record."""
 
     def cast(operand: Any) -> Any:
         converted = node.graph.call_function(aten.to.dtype, (operand, example_of(node).dtype))

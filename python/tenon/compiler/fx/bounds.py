@@ -1,7 +1,7 @@
 """Finds the lower bounds that the exporter has only derived from those of other dims.
 
-It takes every dynamic dim for 2 or more. So a mask as long as a past and its new tokens together
-gets the bound 4, which would refuse the first steps of a decoder.
+`torch.export` assumes that every dynamic dim is at least 2. A mask of length `past + new` thus gets
+the bound 4, and checking that would refuse a decoder's first steps.
 """
 
 import ast
@@ -15,7 +15,7 @@ SIGNS = {ast.LtE: [1], ast.GtE: [-1], ast.Eq: [1, -1]}
 def _add_terms(
     node: ast.expr, factor: int, symbols: Mapping[str, str], terms: Counter[str]
 ) -> bool:
-    """Returns whether `node` is linear."""
+    """Adds `factor * node` to `terms`. Returns False if `node` is not linear."""
     if symbol := symbols.get(ast.unparse(node)):
         terms[symbol] += factor
         return True
@@ -35,7 +35,7 @@ def _add_terms(
 def derived_minimums(
     guards: Iterable[str], symbols: Mapping[str, str], minimums: Mapping[str, int]
 ) -> set[str]:
-    """The symbols whose minimum a guard implies. `symbols` has them by their text in guards."""
+    """The symbols whose minimum a guard implies. `symbols` maps a guard's text to each symbol."""
     found = set()
     for guard in guards:
         try:

@@ -1,8 +1,8 @@
 """Follows a module's Python branches on the sizes 0 and 1.
 
-`torch.export` takes every dynamic size for 2 or more, so `x.size(0) > 1` leaves no guard. Here each
-such comparison is noted, and the module is traced again with the outcome that a small size would
-give. Most modules then give the same graph, which thus serves all sizes.
+`torch.export` assumes that every dynamic size is at least 2, so `x.size(0) > 1` leaves no guard. We
+record each such comparison, and trace the module again with the outcome that a small size would
+give. Most modules then give the same graph, which therefore serves all sizes.
 """
 
 import contextlib
@@ -24,9 +24,9 @@ from tenon.compiler.fx.scalars import python_text
 from tenon.compiler.fx.trials import agree_at
 from tenon.errors import CompileError
 
-# A dim that is the sum of two others is taken for 4 or more.
+# Up to 3, since the exporter assumes that a sum of two dims is at least 4.
 SMALL_SIZES = (1, 0, 2, 3)
-# Calls with sizes that the search has not reached are refused.
+# Limits on the search. The compiled model refuses sizes that the search has not reached.
 MOST_TRACES, MOST_POINTS, MOST_APART = 12, 5**5, 3
 MOST_TRIALS = 6
 
@@ -35,13 +35,14 @@ MOST_TRIALS = 6
 class Variant:
     program: Any
     conditions: list[str] = field(default_factory=list)
-    """Python's text. It is the module's own where any of these holds, or if there are none."""
+    """Python expressions. The program applies if any of them holds, or if there are none."""
 
 
 def trace_variants(module: Any, trace: Callable[[], Any], carries: bool) -> list[Variant]:
-    """`trace` exports the module. The first variant is for large sizes.
+    """Calls `trace`, which exports the module, once per path. The first variant is for large sizes.
 
-    A branch would copy the cache that a model `carries`, so there a trial may stand in for one.
+    If the model `carries` a KV cache, a run-time branch would copy it. The first variant then also
+    serves the small sizes at which it matches eager PyTorch.
     """
     with Watcher({}).watching() as watcher:
         first = Variant(trace())
@@ -51,7 +52,7 @@ def trace_variants(module: Any, trace: Callable[[], Any], carries: bool) -> list
 
 
 class _Search:
-    """A path is the outcomes on one way through the module, in the first trace's symbols."""
+    """Explores paths: the sets of outcomes of one trace, in the symbols of the first trace."""
 
     def __init__(self, module: Any, first: Variant, watcher: Watcher, carries: bool) -> None:
         self._module = module
@@ -70,12 +71,12 @@ class _Search:
         while (point := _unexplored(self._paths, self._hints)) and len(self._paths) < MOST_TRACES:
             watcher = Watcher({each: self._shapes.replace(each).xreplace(point) for each in point})
             program = None
-            # It may fail only because the examples keep their sizes.
+            # The trace may fail only because the examples keep their large sizes.
             with contextlib.suppress(CompileError), _quietly(), watcher.watching():
                 program = trace()
             self._paths.append(path := self._path_of(watcher))
             if not path or not all(each.holds_at(point) for each in path):
-                # The body of a `cond` cannot be led another way, so the search ends here.
+                # Comparisons inside a `cond` cannot be overridden, so the search ends here.
                 break
             is_complete &= self._add(program, path, point)
         if is_complete and not point and len(_symbols_of(self._paths)) <= MOST_APART:
@@ -100,7 +101,7 @@ class _Search:
         return not guards
 
     def _path_of(self, watcher: Watcher) -> set[Outcome]:
-        # The export may have learnt since that two sizes are equal.
+        # The exporter may have learnt meanwhile that two sizes are equal.
         replace = self._shapes.replace
         outcomes = (
             each._replace(left=replace(each.left), right=replace(each.right))
@@ -120,12 +121,12 @@ class _Search:
         return {each for each in guards if each.free_symbols <= self._inputs}
 
     def _passes_trials(self, path: set[Outcome]) -> bool:
-        """Whether the first program gives the module's results at real sizes on `path`."""
+        """Whether the first program matches the eager module at sample sizes on `path`."""
         symbols, hints = _symbols_of(self._paths), self._hints
         points = [p for p in _points(symbols, hints) if all(each.holds_at(p) for each in path)]
         points.sort(key=lambda point: sum(point[each] != hints[each] for each in symbols))
         passed = 0
-        # The module itself fails at many, such as an empty batch.
+        # Try more points than needed: the module itself fails at many, such as an empty batch.
         for point in points[: 4 * MOST_TRIALS]:
             sizes = _meeting_guards(self._shapes, point, symbols)
             agrees = agree_at(self._module, self._first.program, sizes)
@@ -157,7 +158,10 @@ def _symbols_of(paths: Iterable[set[Outcome]]) -> set[Any]:
 
 
 def _in_terms_of(sizes: list[Any], noted: Iterable[tuple[Outcome, Point]]) -> Iterator[Outcome]:
-    """A body has symbols of its own. Each may be any of the `sizes` that has the same example."""
+    """Rewrites outcomes from a `cond` or loop body, which has its own symbols, in terms of `sizes`.
+
+    A symbol may stand for any size that has the same example value.
+    """
     for outcome, hints in noted:
         symbols = list(outcome.symbols)
         choices = [{s.node.expr for s in sizes if s.node.hint == hints[each]} for each in symbols]
@@ -175,7 +179,7 @@ def _sizes_of_inputs(program: Any) -> list[Any]:
 
 
 def _points(symbols: Iterable[Any], hints: Point) -> Iterator[Point]:
-    """Of many sizes, those with one example move together, as the caches of all layers do."""
+    """Assignments of sizes to try. With many symbols, those with equal examples vary together."""
     ordered = sorted(symbols, key=str)
     groups: dict[Any, list[Any]] = {}
     for symbol in ordered:
@@ -194,7 +198,7 @@ def _is_met(guard: Any, values: Point) -> bool:
 
 
 def _meeting_guards(shapes: Any, point: Point, fixed: set[Any]) -> Point:
-    """Moves the other sizes along: those with the same example, and a mask with its tokens."""
+    """Adjusts the sizes that are not `fixed`, so that guards such as `mask == past + new` hold."""
     hints = shapes.backed_var_to_val
     moved = {
         hints[each]: point[each] for each in sorted(fixed, key=str) if point[each] != hints[each]
@@ -229,7 +233,7 @@ def _can_join(program: Any, first: Any) -> bool:
 
 
 def _results_of(program: Any) -> list[Any]:
-    """What the branches of one compiled model must agree on."""
+    """The result structure and types, on which all variants of one model must agree."""
 
     def kind_of(result: Any) -> Any:
         example = example_of(result) if isinstance(result, torch.fx.Node) else result

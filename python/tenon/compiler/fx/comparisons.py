@@ -1,4 +1,4 @@
-"""Notes and answers the comparisons of sizes whose outcome `torch.export` takes for granted."""
+"""Records and overrides the size comparisons that `torch.export` decides without a guard."""
 
 import contextlib
 import functools
@@ -21,8 +21,9 @@ from tenon.compiler.fx.scalars import python_text
 
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
-# The parts of PyTorch that choose which ops are recorded. The rest works inside an op, for which
-# the compiler has its own rule. But Python may read the size to which a slice was clamped.
+# The parts of PyTorch whose comparisons choose which ops are recorded. Other comparisons happen
+# inside an op, for which the compiler has its own rule, except in DECIDING_FUNCTIONS: Python code
+# can see their outcome, such as the size to which a slice was clamped.
 MODEL_CODE = ("nn", "functional.py", "distributions", "_tensor.py", "masked", "signal")
 DECIDING_FUNCTIONS = {"_compute_slice_index", "slice_forward", "diagonal", "is_same_size"}
 # Python's `min` and `max` reach their operands through these.
@@ -41,7 +42,7 @@ Point = Mapping[Any, Any]
 
 
 class Outcome(NamedTuple):
-    """Not a relation of sympy's, which would decide at once that a size is positive."""
+    """A comparison and its result. A sympy relation would assume that sizes are positive."""
 
     left: Any
     comparison: str
@@ -67,17 +68,17 @@ def _holds(outcome: Outcome, values: frozenset[tuple[Any, Any]]) -> bool:
         sides = [side.xreplace(dict(values)) for side in (outcome.left, outcome.right)]
         return bool(getattr(operator, outcome.comparison)(*sides)) == outcome.is_true
     except UNDEFINED:
-        # The module has divided by zero before it gets here.
+        # The module would divide by zero before it reached this comparison.
         return True
 
 
 class Watcher:
-    """Decides the comparisons that PyTorch would take for granted, with the sizes of `point`."""
+    """Intercepts those comparisons, and answers them as if the sizes were those of `point`."""
 
     def __init__(self, point: Point) -> None:
         self.outcomes: set[Outcome] = set()
         self.in_bodies: list[tuple[Outcome, Point]] = []
-        """Those in the bodies of `cond` and `while_loop`, which are only noted."""
+        """Comparisons inside `cond` and `while_loop`, which are recorded but not overridden."""
         self._point = point
         self._thread = threading.get_ident()
 
@@ -108,7 +109,7 @@ class Watcher:
         return method
 
     def _decide(self, number: Any, comparison: str, other: Any, caller: FrameType) -> bool | None:
-        """None leaves it to the export."""
+        """Returns None to leave the comparison to `torch.export`."""
         if threading.get_ident() != self._thread:
             return None
         # Dynamo traces the bodies, and runs their operators from this function.
@@ -143,7 +144,7 @@ def _taken_for_granted(number: Any, comparison: str, other: Any) -> Outcome | No
 
 
 def _is_deciding(frame: FrameType) -> bool:
-    # Code without a file may be a user's or one of PyTorch's guards, so its caller counts.
+    # Code without a file may be the user's or a guard of PyTorch's, so its caller decides.
     while frame.f_back and (
         frame.f_code.co_name in FORWARDING_FUNCTIONS or frame.f_code.co_filename == "<string>"
     ):
@@ -153,7 +154,7 @@ def _is_deciding(frame: FrameType) -> bool:
 
 @functools.cache
 def _is_model_code(file: str) -> bool:
-    # A graph that FX has printed holds no branches.
+    # Code that FX has generated has no branches.
     if file.startswith("<eval_with_key>"):
         return False
     path = Path(file)

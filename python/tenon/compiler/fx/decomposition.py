@@ -32,7 +32,7 @@ class NoDecomposition(Exception):
 
 
 class _NeedsStrides(BaseException):
-    """No `Exception`, so that it passes through decompositions."""
+    """Not an `Exception`, so that the handlers inside decompositions do not catch it."""
 
 
 def write_decomposed(
@@ -76,7 +76,7 @@ def _types_of(result: Any) -> list[Any]:
 
 def _decompositions(op: Any) -> Iterator[Callable[..., Any]]:
     if op is aten.ravel.default:
-        # PyTorch's own would see that the stand-in is contiguous, and never copy.
+        # PyTorch's decomposition would see that the fake tensor is contiguous, and never copy.
         yield lambda x: aten.contiguous.default(x).view(-1)
     if op._can_decompose():
         yield op.decompose
@@ -92,12 +92,12 @@ def _decompositions(op: Any) -> Iterator[Callable[..., Any]]:
 
 class _Tracer(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, writer: Writer, title: str, has_strides: bool) -> None:
-        """With `has_strides`, each value has the layout of its stand-in, as `as_strided` needs."""
+        """With `has_strides`, each value gets its fake tensor's layout, as `as_strided` needs."""
         super().__init__()
         self._has_strides = has_strides
-        # Each argument's stand-in and value, where the decomposition works on a copy.
+        # The fake tensor and value of each argument of which the decomposition gets a copy.
         self._copied: list[tuple[Any, Value]] = []
-        # Storages: those that are written, and those whose layout is not the value's.
+        # The storages that are written, and those whose layout differs from their value's.
         self._written: set[int | None] = set()
         self._unlike: set[int | None] = set()
         self._shapes = ShapeEnv(duck_shape=False)
@@ -105,7 +105,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         self.writer = writer
         self._title = title
         self._expressions = Expressions(writer)
-        # Each tensor is kept, so that no other gets its id.
+        # Holds each tensor too, so that its id is not reused.
         self._values: dict[int, tuple[Any, Value]] = {}
         self._symbols: dict[Any, Any] = {}
         self._labels: dict[str, str] = {}
@@ -223,7 +223,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         return self.writer.apply("aten.clone", [value, torch.contiguous_format], TENSOR)
 
     def apart(self, results: Any, arguments: Any) -> Any:
-        """Copies each result that shares memory, where the op's own has new memory."""
+        """Clones results that alias an argument or each other, for ops that return new memory."""
         taken = set(map(_storage_of, pytree.tree_leaves(arguments)))
 
         def own(tensor: Any) -> Any:
@@ -235,7 +235,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         return pytree.tree_map_only(torch.Tensor, own, results)
 
     def write_back(self) -> None:
-        """Makes the writes to the copies of arguments reach the arguments."""
+        """Applies writes to the copies of arguments to the arguments themselves."""
         for example, value in self._copied:
             if _storage_of(example) in self._written:
                 ops.write_op(

@@ -1,4 +1,4 @@
-"""Where a program's floats get their type from PyTorch's default, and not from another tensor."""
+"""Finds where a program's floats take PyTorch's default dtype, and not that of another tensor."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,7 +26,7 @@ def _ops_without_floats(program: Any) -> Iterator[tuple[Any, list[Any]]]:
 
 
 def default_dtype_of(program: Any) -> Any:
-    """That of the export if the program shows it, and otherwise the present one."""
+    """The default dtype at export time if the program reveals it, or else the current one."""
     for node, arguments in _ops_without_floats(program):
         if _is_float(example_of(node)) and not any(isinstance(a, torch.dtype) for a in arguments):
             return example_of(node).dtype.to_real()

@@ -28,7 +28,7 @@ def in_order_of(signature: inspect.Signature, named: Mapping[str, Any]) -> dict[
 
 
 def separated(arguments: Arguments) -> Arguments:
-    """The exporter knows a tensor by its identity, and follows a view to its base."""
+    """Detaches each example: the exporter would merge repeated tensors, and follow views."""
 
     def copy_of(tensor: Any) -> Any:
         copy = tensor.detach().requires_grad_(tensor.requires_grad and tensor.is_leaf)
@@ -47,10 +47,10 @@ def with_shapes(
     described = _dims_by_leaf(module, arguments, shapes)
     named: dict[int, list[int]] = {}
     for position, (example, dims) in enumerate(zip(leaves, described, strict=True)):
-        # The compiler says what is wrong with an option.
+        # Skip a bad option, which the compiler will report.
         if dims is None or not torch.is_tensor(example) or len(dims) != example.ndim:
             continue
-        # The exporter fixes a dim whose example is 0 or 1.
+        # The exporter makes a dim static if its example is 0 or 1.
         sizes = [
             int(dim) if dim.isdecimal() else size if dim == "?" else max(size, 2)
             for dim, size in zip(dims, example.shape, strict=True)

@@ -91,14 +91,14 @@ def source_of(
 def export_program(
     model: Any, example_inputs: Any, dynamic_shapes: Any, shapes: Sequence[str] = ()
 ) -> Any:
-    """One trace of a module or a function, in which every dynamic size counts as 2 or more."""
+    """Traces a module or a function once. The trace assumes that dynamic sizes are at least 2."""
     module = _as_module(model)
     args, kwargs = examples.arguments_of(example_inputs)
     try:
         if isinstance(
             dynamic_shapes, (torch.export.ShapesCollection, torch.export.AdditionalInputs)
         ):
-            # The first knows the examples by their identity.
+            # Resolve these now: a ShapesCollection knows the examples by their identity.
             dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
         kwargs = examples.in_order_of(inspect.signature(module.forward), kwargs)
         arguments = examples.separated((args, kwargs))

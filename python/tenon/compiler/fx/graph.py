@@ -25,7 +25,7 @@ def example_of(node: Any) -> Any:
 
 
 def nodes_of(program: Any) -> Iterator[Any]:
-    """With those of its branches and loops."""
+    """All nodes, including those in branches and loop bodies."""
     for module in program.graph_module.modules():
         yield from module.graph.nodes
 
@@ -33,7 +33,7 @@ def nodes_of(program: Any) -> Iterator[Any]:
 def _place_of(node: Any) -> tuple[str, int] | None:
     """The innermost line of the node's stack that is not PyTorch's own."""
     for file, line in reversed(FRAME.findall(node.meta.get("stack_trace") or "")):
-        # A saved program has the folders of the machine that exported it.
+        # A saved program has the paths of the machine that exported it.
         is_torch = Path(file).is_relative_to(TORCH_FOLDER) or "-packages/torch/" in file
         if not file.startswith("<eval_with_key>") and not is_torch:
             return file, int(line)
@@ -47,11 +47,11 @@ class GraphWriter:
         self._writer = writer
         self._expressions = expressions
         self._place: tuple[str, int] | None = None
-        # An error that names its node, and that the nodes around that pass on as it is.
+        # The error that already names its node, so that enclosing nodes pass it on unchanged.
         self._placed: CompileError | None = None
 
     def write(self, module: Any, arguments: Sequence[Any]) -> Any:
-        """Returns what the graph does, as values and Python's constants."""
+        """Writes the graph, and returns its results as values and Python constants."""
         values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
         outer = self._place, self._writer.location
         for node in module.graph.nodes:
@@ -106,7 +106,7 @@ class GraphWriter:
             try:
                 return write_decomposed(self._writer, target, values, examples, result)
             except NoDecomposition as reason:
-                # The compiler lists all such ops at once.
+                # The compiler reports all unsupported ops at once.
                 if str(reason):
                     self.notes[ops.name_of(target)] = str(reason)
         return ops.write_op(self._writer, target, args, kwargs, result)

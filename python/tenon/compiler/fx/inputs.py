@@ -31,7 +31,7 @@ class Inputs:
         self.names: list[str] = []
         self._writer = writer
         self._expressions = expressions
-        # What messages call each symbol, and each of the exporter's sources.
+        # The names that messages use for each symbol, and for each of the exporter's sources.
         self._labels: dict[str, str] = {}
         self._symbols: dict[str, str] = {}
         self._dim_names: dict[Any, str] = {}
@@ -148,7 +148,7 @@ def _users_name(size: Any) -> str | None:
 
 
 def number_in(size: Any) -> int:
-    """The example's own number, as a question about symbols would add a guard."""
+    """The example's concrete size. Comparing the symbol instead would add a guard."""
     return int((size.node.hint or 0) if isinstance(size, torch.SymInt) else size)
 
 

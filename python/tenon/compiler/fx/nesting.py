@@ -38,7 +38,7 @@ def _keys_of(spec: Any) -> list[Any]:
     """Empty if the children have no names."""
     if spec.type is collections.namedtuple:
         return list(spec.context._fields)
-    # A dict's context is its keys. A dataclass has them first, and a defaultdict second.
+    # The context of a dict is its keys. A dataclass has them first in it, a defaultdict second.
     context = spec.context if isinstance(spec.context, (list, tuple)) else []
     for keys in (context, *context[:2]):
         is_list = isinstance(keys, (list, tuple)) and len(keys) == spec.num_children
@@ -53,7 +53,7 @@ def constant(value: Any) -> Node:
 
 
 def port_name(path: Path, taken: Iterable[str]) -> str:
-    """Such as `past.0.key`."""
+    """A unique name for the leaf at `path`, such as `past.0.key`."""
     name = stem = ".".join(map(str, path))
     taken, copies = set(taken), 0
     while name in taken:

@@ -16,13 +16,14 @@ from tenon.support.files import memory_file
 aten = torch.ops.aten
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
-# They state what the exporter assumed. The compiler works that out, or another assertion checks it.
+# These only state what the exporter assumed. The compiler infers it, or another assertion checks
+# it.
 HINTS = {
     aten._assert_tensor_metadata.default,
     aten.sym_constrain_range.default,
     aten.sym_constrain_range_for_size.default,
 }
-# These give a view or a copy, by the strides of their argument.
+# These return a view or a copy, depending on their argument's strides.
 MAY_COPY = {aten.reshape, aten.reshape_as, aten.flatten, aten.contiguous}
 # Their schemas do not say that they update the running statistics while training.
 STATISTICS = ("running_mean", "running_var")
@@ -42,7 +43,7 @@ def name_of(op: Any) -> str:
 
 @functools.cache
 def has_rule(op: Any) -> bool:
-    """The rule of an op serves its in-place form too."""
+    """Whether the compiler has a rule for `op`. A rule also covers the op's in-place form."""
     is_direct = op in HINTS or name_of(op) in _supported()
     return is_direct or name_of(functional_form(op)) in _supported()
 
@@ -77,7 +78,7 @@ def bind_arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> d
 def write_op(
     writer: Writer, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], example: Any
 ) -> Any:
-    """Returns values that are nested as `example`, the op's result on fake tensors."""
+    """Writes the op. Its results are nested like `example`, the op's result on fake tensors."""
     given = bind_arguments(op, args, kwargs)
     if op in HINTS:
         return None
@@ -105,7 +106,7 @@ def write_op(
 
 
 def _as_declared(given: Any, parameter: Any) -> Any:
-    """Makes the conversions that PyTorch's own parser of arguments would."""
+    """Applies the conversions that PyTorch's argument parser would."""
     is_int = type(given) is int or (isinstance(given, Value) and given.kind == "int")
     if is_int and "List" in str(parameter.type):
         return [given] * (parameter.N or 1)
@@ -114,7 +115,7 @@ def _as_declared(given: Any, parameter: Any) -> Any:
 
 @functools.cache
 def _may_return_argument(op: Any) -> bool:
-    """Composite ops such as `dropout` and `type_as` do so, though their schemas deny it."""
+    """Composite ops such as `dropout` and `type_as` may, although their schemas say otherwise."""
     return bool(op._can_decompose())
 
 

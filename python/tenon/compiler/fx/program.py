@@ -96,7 +96,7 @@ class ProgramSource(WrittenSource):
         return describe_call(parameters, positional.num_children, self._signature)
 
     def _write_variants(self, first: Variant, *others: Variant) -> list[Any]:
-        """Returns the results. The variants agree on those that are no tensors or numbers."""
+        """Returns the results. All variants agree on those that are neither tensors nor numbers."""
         if not others:
             return self._write_program(first.program)
         results: list[Any] = []
@@ -132,7 +132,7 @@ class ProgramSource(WrittenSource):
         return self._write_back(signature, values, returned)
 
     def _write_back(self, signature: Any, values: dict[str, Any], returned: Any) -> list[Any]:
-        """A functional program returns what the model writes. Returns the other results."""
+        """Stores the mutations that a functionalised program returns. Returns its other results."""
         targets = {spec.target: values.get(spec.arg.name) for spec in signature.input_specs}
         pairs = list(zip(signature.output_specs, returned, strict=True))
         if any(spec.kind != OutputKind.USER_OUTPUT for spec, _ in pairs):

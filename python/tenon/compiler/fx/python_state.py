@@ -1,7 +1,7 @@
-"""Refuses a module whose result depends on what earlier calls have left in Python.
+"""Refuses a module whose result depends on Python state that earlier calls have changed.
 
-A trace holds an attribute or one of Python's random numbers as it was then. Most modules that
-change these only keep a cache or a record, so two eager calls decide.
+A trace freezes attributes and Python's random numbers. Most modules that change them only keep a
+cache or a log, so we compare two eager calls before refusing.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from tenon.compiler.fx.graph import nodes_of
 from tenon.compiler.fx.trials import are_close, copies_of, results_of, twin_of
 from tenon.errors import CompileError
 
-# What the export follows itself, or only PyTorch changes.
+# Attributes that the export tracks itself, or that only PyTorch changes.
 KNOWN = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"}
 GENERATORS = "the random numbers of Python or NumPy"
 
@@ -43,7 +43,7 @@ def _is_same(old: Any, new: Any) -> bool:
 
 @contextlib.contextmanager
 def refusing_python_state(module: Any, arguments: Arguments) -> Iterator[None]:
-    """Goes around a trace of `module` on `arguments`."""
+    """Wraps a trace of `module` on `arguments`, and raises if it changed state that matters."""
     snapshots: list[dict[str, list[Any]]] = []
 
     def note(*_: Any) -> None:
@@ -68,7 +68,7 @@ def refusing_python_state(module: Any, arguments: Arguments) -> Iterator[None]:
 
 
 def unseeded(trace: Callable[[], Any]) -> Any:
-    """Runs `trace`. It records no seed, so numbers that the module fixes with one would vary."""
+    """Runs `trace`. Refuses a module that seeds its random ops, since a trace records no seed."""
     with mock.patch.object(torch, "manual_seed", wraps=torch.manual_seed) as seeding:
         program = trace()
     tags = (getattr(node.target, "tags", ()) for node in nodes_of(program))
@@ -89,5 +89,5 @@ def _changes_result(module: Any, arguments: Arguments) -> bool:
         twin = twin_of(module)
         return not are_close(call(twin), call(twin))
     except Exception:
-        # It cannot be copied, or its examples hold no valid values.
+        # The module cannot be copied, or cannot run on these values.
         return False

@@ -8,7 +8,7 @@ from typing import Any
 from tenon.compiler.fx.text import TENSOR, Value, Writer
 from tenon.errors import CompileError
 
-# Stands in for the largest integer, which guards have from open slices, so that their sums fit.
+# Replaces the maximum integer, which open slices put into guards, so that sums do not overflow.
 BEYOND_ANY_SIZE = 2**60
 ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "floordiv": "floordiv", "mod": "remainder"}
 COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
@@ -136,14 +136,14 @@ class UnknownName(CompileError):
 
 
 class Expressions:
-    """Writes the Python text in which PyTorch prints guards and sizes. It is parsed, never run."""
+    """Turns the Python text of PyTorch's guards and sizes into ops. It is parsed, never run."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._known: dict[str, Callable[[], Any]] = {}
 
     def define(self, text: str, value: Callable[[], Any]) -> None:
-        """The first definition of an expression holds."""
+        """If `text` is already defined, the first definition wins."""
         self._known.setdefault(ast.unparse(ast.parse(text, mode="eval")), value)
 
     def define_size(self, text: str, tensor: Value, axis: int) -> None:

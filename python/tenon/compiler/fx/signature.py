@@ -1,4 +1,4 @@
-"""What the signature of `forward` allows a call of the compiled model to do."""
+"""Derives from the signature of `forward` how the compiled model may be called."""
 
 import functools
 import inspect
@@ -11,7 +11,7 @@ from tenon.model.nesting import Node
 
 
 def signature_of(program: Any) -> inspect.Signature | None:
-    """A program keeps only the name of its module's class, which may have been imported."""
+    """The signature of `forward`, if the class that the program names is already imported."""
     stacks = (node.meta.get("nn_module_stack", {}) for node in program.graph.nodes)
     name = next((kind for stack in stacks for path, kind in stack.values() if not path), "")
     parts = str(name).split(".")
@@ -27,7 +27,7 @@ def signature_of(program: Any) -> inspect.Signature | None:
 def describe_call(
     parameters: Sequence[tuple[str, Node]], positional: int, signature: inspect.Signature | None
 ) -> dict[str, Any]:
-    """The first `positional` of the parameters were given by position on export."""
+    """Describes the call. The first `positional` parameters were given by position on export."""
     declared = signature.parameters if signature else {}
     nodes = dict(parameters)
     names = list(nodes)[:positional]
@@ -43,7 +43,7 @@ def describe_call(
 
 
 def _is_default(node: Node, parameter: inspect.Parameter) -> bool:
-    """Or there is none, so that leaving it out can mean nothing else."""
+    """Whether the constant equals the parameter's default, or the parameter has no default."""
     default = parameter.default
     is_plain = default is None or isinstance(default, (int, float, str))
     return default is parameter.empty or (

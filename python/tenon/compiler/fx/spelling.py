@@ -35,7 +35,7 @@ ENUMS = {
 
 
 def quoted(text: str) -> str:
-    """An MLIR string, in which nothing of `text` can be taken for syntax."""
+    """An MLIR string literal, with all special characters escaped."""
     plain = (
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}"
         for byte in os.fsencode(text)

@@ -25,7 +25,7 @@ class Origin:
     is_row_major: bool
     is_written: bool = False
     shows_strides: bool = False
-    """Whether PyTorch would give another result if it were not contiguous."""
+    """Whether PyTorch's result would change if this tensor were not contiguous."""
 
 
 @dataclass(eq=False)
@@ -36,7 +36,7 @@ class Value:
     aliases: frozenset[Origin] = field(default_factory=frozenset)
     origin: Origin | None = None
     may_be_copy: bool = False
-    """Whether it is a view of its `aliases` only if their strides allow that."""
+    """Whether it is a view of its `aliases` or a copy, depending on their strides."""
 
     def __str__(self) -> str:
         return self.name
@@ -148,7 +148,7 @@ class Writer:
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
-        """Takes back what was written if an exception leaves the block."""
+        """Undoes what the block has written if it raises."""
         count = len(self._lines)
         try:
             yield
@@ -197,7 +197,7 @@ class Writer:
         )
 
     def _notes_on_strides(self) -> Iterator[str]:
-        """Strides decide which ops give views, and only a write can show that."""
+        """Strides decide which ops return views, which matters only if something is written."""
         for value, _ in (*self._arguments, *self._weights.values()):
             if self.has_writes and value.origin and not value.origin.is_row_major:
                 kind = self._type(value)
@@ -215,7 +215,7 @@ class Writer:
                     )
 
     def _weight_definitions(self) -> tuple[list[str], list[str]]:
-        """The module's lines, and the function's."""
+        """Returns the lines for the module's scope, and those for the function's body."""
         initial, bindings, slots, literals = [], [], [], []
         for number, (value, tensor) in enumerate(self._weights.values()):
             kind = self._type(value)

@@ -1,4 +1,4 @@
-"""Eager calls that answer what a trace leaves open. They leave the user's module as it is."""
+"""Eager calls that test what a trace cannot show. They leave the user's module unchanged."""
 
 import copy
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ def copies_of(tensors: Any) -> Any:
 
 
 def results_of(twin: Any, arguments: tuple[Any, Any]) -> Any:
-    """Each such call starts from the same buffers, and draws the same random numbers."""
+    """Calls the module. Every such call starts from the same buffers and the same random seed."""
     buffers = copies_of(dict(twin.named_buffers()))
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         return copies_of(torch.func.functional_call(twin, buffers, *arguments))
@@ -37,7 +37,7 @@ def are_close(first: Any, second: Any) -> bool:
 
 @torch.no_grad()  # type: ignore[untyped-decorator]
 def agree_at(module: Any, program: Any, point: Mapping[Any, Any]) -> bool | None:
-    """Whether both give and write the same at these sizes, or None if the module fails there."""
+    """Whether results and mutations match at these sizes, or None if the module itself fails."""
     specs = program.graph_signature.input_specs
     nodes = program.graph.find_nodes(op="placeholder")
     fakes = [

@@ -39,7 +39,7 @@ def write_weights(tensors: list[Any], file: BinaryIO) -> list[int]:
 
 
 def overlap(first: Any, second: Any) -> bool:
-    """Whether the stretches of memory that the tensors span have a byte in common."""
+    """Whether the address ranges of the two tensors overlap."""
 
     def end_of(tensor: Any) -> int:
         steps = zip(tensor.shape, tensor.stride(), strict=True)

@@ -18,7 +18,7 @@ class Size:
     """The second length of a task that has two."""
 
 
-# No two dims of the export are equal or 1, which an exporter might take for a rule.
+# The export's dims differ from each other and from 1, so that the exporter assumes no relation.
 SIZES = (Size(2, 9, 5), Size(1, 6, 3), Size(3, 37, 7), Size(4, 16, 12))
 # A step of decoding, a prompt with an empty cache, and several tokens after a long past.
 CACHE_SIZES = (Size(2, 3, 5), Size(1, 1, 6), Size(3, 11, 0), Size(4, 2, 17))

@@ -33,10 +33,10 @@ class Network(torch.nn.Module):  # type: ignore[misc]
 
 
 def randomise(network: Network, is_tiny: bool) -> None:
-    """Makes seeded weights as telling as trained ones.
+    """Randomises the weights, so that a comparison is as sensitive as with trained ones.
 
-    Libraries start biases and some scales at zero, which would hide whole branches from a
-    comparison, and tiny matrices so small that attention is uniform.
+    Libraries initialise biases and some scales to zero, which would hide whole branches, and tiny
+    matrices with values so small that attention is uniform.
     """
     torch.manual_seed(0)
     for parameter in network.parameters():

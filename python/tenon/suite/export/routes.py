@@ -44,7 +44,7 @@ def build_network(subject: Subject) -> Network:
 
 
 def _hugging_face() -> Any:
-    """Only those who name such a model need the library."""
+    """Imports transformers only when such a model is asked for."""
     return importlib.import_module("tenon.suite.export.hugging_face")
 
 
@@ -75,7 +75,7 @@ def load_exported_program(subject: Subject) -> Callable[[Mapping[str, Array]], l
     network = build_network(subject)
     make = _program_for_torch_mlir if subject.route == "torch-dialect" else _program
     module = make(network).module()
-    # A refusal of other inputs means something only if it takes these.
+    # Check that it accepts its own examples; only then does a refusal of others mean anything.
     module(*network.arguments(0))
 
     def run(named: Mapping[str, Array]) -> list[Any]:
@@ -103,7 +103,7 @@ def _outputs(tensors: tuple[Any, ...]) -> dict[str, Array]:
 
 
 def _root_cause(error: BaseException) -> str:
-    """The exporters wrap it in pages of advice."""
+    """The innermost error, which the exporters wrap in pages of advice."""
     while error.__cause__:
         error = error.__cause__
     paragraph = str(error).strip().split("\n\n")[0]
@@ -161,8 +161,8 @@ def _write_torch_dialect(network: Network, file: Path) -> None:
     from torch_mlir import fx
     from torch_mlir.extras.fx_importer import FxImporterHooks
 
-    # It knows a constant by its address, and frees its copy of a boolean one. The next copy may
-    # then get that address, and with it the values of the first.
+    # torch-mlir identifies a constant by its address, but frees its copy of a boolean one. The next
+    # copy could reuse that address, and would then get the first one's values.
     kept: list[Any] = []
     hooks = FxImporterHooks()
     hooks.resolve_literal = lambda importer, literal, *_: kept.append(literal)

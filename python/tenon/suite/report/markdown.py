@@ -14,7 +14,7 @@ def render(report: Report, changes: Changes | None) -> str:
 
 
 def code(text: str) -> str:
-    """Only in a code span are no links, mentions or tags made of a name."""
+    """Wraps a name in a code span, the only place where GitHub makes no links or mentions of it."""
     fence = _fence(text, 1)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{printable(text) or ' '}{padding}{fence}"
