@@ -8,12 +8,12 @@ namespace tenon::python {
 
 namespace nb = nanobind;
 
-/// Must come before the rest.
+/// Must be called before any other function here.
 void importNumpy();
 
 nb::object numpyTypeOf(TenonDType dtype);
 
-/// A subclass, which may mean more than its elements say, is none.
+/// False for subclasses such as masked arrays, whose elements do not tell their whole value.
 bool isArray(nb::handle value);
 
 /// Describes `array` as a tensor, after replacing it with a copy if the runtime cannot read it in

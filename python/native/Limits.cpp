@@ -73,7 +73,7 @@ TENON_INTEGER_LOOP(bytes512, "avx512f", Floats512, "vpdpbusd %2, %2, %0")
 
 struct Arithmetic {
   void (*run)();
-  /// In an instruction.
+  /// The multiplications in one instruction.
   int64_t products;
 };
 

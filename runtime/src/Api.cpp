@@ -42,11 +42,11 @@ void require(bool holds, const char *rule) {
     fail(TENON_MISUSE, rule);
 }
 
-// A later field could lie in padding at the end, where no size would show it.
+// These must have no tail padding: a field added there later would not change `size`.
 static_assert(offsetof(TenonLoadOptions, mapWeights) + sizeof(int64_t) == sizeof(TenonLoadOptions));
 static_assert(offsetof(TenonLimits, bytes) + sizeof(int64_t) == sizeof(TenonLimits));
 
-/// A larger `size` is what happened to be in the caller's memory.
+/// A `size` above this means that the caller did not initialise the struct.
 constexpr int64_t mostOptionBytes = 4096;
 
 /// The caller may have been built against a header with fewer fields, or with more.
@@ -65,7 +65,7 @@ template <typename Options> Options completed(const Options *given, const char *
   return options;
 }
 
-/// `open` gives the bytes of what messages call `name`.
+/// `open` gives the file's bytes. Error messages refer to it as `name`.
 TenonModel *load(std::string_view name, auto open, const TenonLoadOptions *given,
                  const TenonLinkedModel *linked = nullptr) try {
   TenonLoadOptions options = completed(given, "tenonLoadOptionsInit");

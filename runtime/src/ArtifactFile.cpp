@@ -78,7 +78,7 @@ std::shared_ptr<char> mapPages(size_t size, int descriptor) {
   return {reinterpret_cast<char *>(start), [size](void *address) { munmap(address, size); }};
 }
 
-/// A model's source is taken for data, so code must not be loaded under such a name.
+/// Users expect a file such as `model.onnx` to hold only data, so no code is loaded from one.
 void refuseNameOfData(std::string_view path) {
   for (std::string_view suffix : {".onnx", ".mlir", ".mlirbc"})
     if (path.size() >= suffix.size() &&
@@ -116,7 +116,7 @@ struct OpenFile {
     return 0;
   }
 
-  /// Takes the result of `read`.
+  /// Fails if `error`, a result of `read`, is not 0.
   static void check(int error) {
     if (error == ENODATA)
       fail(TENON_BAD_ARTIFACT, "the file was truncated while it was being read; load it again");

@@ -8,7 +8,7 @@ namespace tenon::runtime {
 
 class ThreadPool;
 
-/// The bytes of a `.tenon` file that is known to be whole. Only `map` can leave out the weights.
+/// The bytes of a `.tenon` file, with its checksums compared. Only `map` can skip the weights'.
 class ArtifactFile {
 public:
   /// Into private memory, so that nothing that later happens to the file matters.

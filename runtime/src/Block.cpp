@@ -45,7 +45,7 @@ bool usesGuardPages() {
   return isSet;
 }
 
-/// The memory ends where a page without access starts. It is full of NaNs, or of indices of -1.
+/// The memory ends at a guard page. Its bytes read as NaNs, or as indices of -1.
 static std::byte *mapGuarded(int64_t bytes) {
   int64_t page = getpagesize(), room = roundUp(bytes, page);
   void *pages = mmap(nullptr, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -6,12 +6,12 @@
 
 namespace tenon::runtime {
 
-/// What the random numbers of a session's calls follow from.
+/// The seed and the call counter from which a session's random numbers are derived.
 struct Draws {
   /// For the next call: the two words of its key, and the number of calls before it.
   std::array<uint32_t, 3> words() const;
 
-  /// Without one, each call takes its key from the system, so a forked child has its own too.
+  /// Without a seed, each call takes its key from the system, so forked children differ too.
   std::optional<uint64_t> seed;
   uint64_t calls = 0;
 };

@@ -61,11 +61,11 @@ struct Manifest {
   /// At least one.
   std::vector<Entry> entries;
   std::string triple;
-  /// The least demanding comes first, and has its object in a section of its own.
+  /// The first needs the fewest CPU features, and its object is the file's code section.
   std::vector<Code> codes{1};
 };
 
-/// Fails unless `holds`, and blames the manifest.
+/// Reports the manifest as damaged unless `holds`.
 void requireSound(bool holds, const char *fault);
 
 } // namespace tenon::runtime

@@ -21,10 +21,10 @@ public:
   bool hasRoomFor(int64_t bytes);
   /// Each returns false, and counts nothing, if that would pass the limit.
   bool take(int64_t bytes);
-  /// A chunk counts with the most that this call has asked of it.
+  /// An arena chunk counts once, at the largest size that this call has asked for.
   bool takeChunk(int64_t chunk, int64_t bytes);
 
-  /// Why `bytes` could not be had for `purpose`.
+  /// The error message for a failure to allocate `bytes` for `purpose`.
   std::string describeShortage(int64_t bytes, std::string_view purpose) const;
   /// The end of a message, which is empty unless the limit was the cause.
   std::string describeRefusal() const;

@@ -14,7 +14,7 @@ namespace {
 
 /// Below this, malloc reuses memory well enough.
 constexpr int64_t smallestCachedBytes = int64_t(32) << 10;
-/// Enough for the logits and the whole key-value cache of a small decoder.
+/// Enough for the logits and the whole KV cache of a small decoder.
 constexpr int64_t cacheBytes = int64_t(256) << 20;
 constexpr size_t cacheBlocks = 256;
 
@@ -22,7 +22,7 @@ class BlockCache {
 public:
   BlockCache() { blocks.reserve(cacheBlocks + 1); }
 
-  /// Takes the most recent block, as the likeliest to be in a CPU cache, that is not wasteful.
+  /// Takes the newest block that is not much too large: it is the likeliest to be in a CPU cache.
   Block take(int64_t bytes) {
     std::lock_guard lock(mutex);
     for (auto position = blocks.end(); position != blocks.begin();) {

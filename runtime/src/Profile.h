@@ -31,7 +31,7 @@ public:
 
 private:
   using Clock = std::chrono::steady_clock;
-  /// A loop may run without end.
+  /// A limit is needed, since a model's loop may launch any number of kernels.
   static constexpr size_t mostEvents = 1'000'000;
 
   int64_t now() const { return std::chrono::nanoseconds(Clock::now() - origin).count(); }

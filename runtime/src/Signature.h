@@ -58,7 +58,7 @@ public:
   std::vector<StateArgument> stateArguments;
   /// One for each of `stateArguments`, and then for each tensor that the entry makes.
   std::vector<TenonStateUse> stateUses;
-  /// The argument that takes `Draws::words`. The result that is its new value is for exports.
+  /// The argument that takes `Draws::words`. Its matching result is ignored.
   std::optional<size_t> randomArgument;
   /// Positions in the `StateTable`, which mean nothing for other ports.
   std::vector<size_t> stateOfArgument, stateOfResult;

@@ -13,7 +13,7 @@ State::State(const Model &model) : model(model) {
   }
 }
 
-/// Without `arguments`, the axes that follow the inputs are empty.
+/// Without `arguments`, an axis whose size comes from an input gets the size 0.
 static std::vector<int64_t> firstShapeOf(const Manifest::Port &port,
                                          std::span<const TenonArgument> arguments) {
   std::vector<int64_t> shape;

@@ -38,9 +38,9 @@ public:
 private:
   struct Slot {
     StateTensor tensor;
-    /// Otherwise the next call starts it afresh, at the sizes of that call's inputs.
+    /// If not, the next call gives it its first value, sized by that call's inputs.
     bool isSet = false;
-    /// Along the append axis, once the running call has succeeded.
+    /// The length that the append axis will have if the running call succeeds.
     int64_t nextLength = 0;
   };
 

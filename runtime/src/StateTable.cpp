@@ -10,8 +10,8 @@ static bool isCalledBatch(std::string dim) {
   return dim.find("batch") != std::string::npos;
 }
 
-/// The batch is the one axis that follows an input's axis called so, or else the one that follows
-/// an input's first axis. Any other may as well be a length.
+/// The batch axis takes its size from an input, and has "batch" in its name or that input's dim.
+/// Failing that, it takes its size from an input's first axis. If several qualify, none is chosen.
 static void findBatch(StateTable::Tensor &tensor, const Manifest::Port &port,
                       const Manifest::Entry &entry) {
   std::vector<int64_t> named, leading;

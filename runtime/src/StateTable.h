@@ -12,8 +12,7 @@ public:
     const Manifest::Port *port;
     /// The axis that calls append to.
     std::optional<int64_t> appendAxis;
-    /// Whether a call makes its new value from its old one in any other way, which cannot be
-    /// undone.
+    /// Whether a call changes it other than by appending, so that truncation cannot undo a call.
     bool isRecurrent = false;
     /// Whether an entry reads it and cannot give it its first value.
     bool needsMaking = false;

@@ -86,7 +86,7 @@ void StateTensor::reserve(int64_t axis, int64_t length) {
 
   std::vector<int64_t> wanted = sizes;
   wanted[axis] = 1;
-  // With nothing to keep, the memory of an earlier conversation serves again.
+  // An empty tensor, as after a reset, reuses the memory that it had.
   if (int64_t positionBytes = bytesOf(wanted);
       sizes[axis] == 0 && positionBytes > 0 && block.size() / positionBytes >= length) {
     wanted[axis] = block.size() / positionBytes;

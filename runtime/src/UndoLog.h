@@ -14,7 +14,7 @@ public:
   /// `std::bad_alloc`.
   void save(std::byte *tensor, int64_t elementBytes, std::span<const int64_t> starts,
             int64_t length);
-  /// What `save` adds.
+  /// The number of bytes that `save` adds to the log.
   static int64_t bytesToSave(int64_t elementBytes, int64_t count, int64_t length);
   void restore() noexcept;
   void clear() noexcept;

@@ -6,8 +6,8 @@
 
 namespace tenon {
 
-/// Adds to the ports of `entry` how the state of `function`, whose ops are kernels, starts and is
-/// updated. First values go into `weights`.
+/// Records in the ports of `entry` how each state tensor starts and is updated. `function` must
+/// have been lowered to kernels. Initial values are added to `weights`.
 void describeState(mlir::func::FuncOp function, cpu::WeightLayout &weights, EntryPoint &entry);
 
 /// Fails unless the `entries` agree on all state that has one name.

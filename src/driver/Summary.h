@@ -17,7 +17,7 @@ std::vector<Port> outputsOf(mlir::func::FuncOp function);
 class Summary {
 public:
   Summary() = default;
-  /// Goes on from what `str` gave.
+  /// Continues a summary that `str` has written, as in a snapshot.
   explicit Summary(StringRef text);
 
   void addCensus(const Census &census);
