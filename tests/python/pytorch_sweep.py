@@ -5,19 +5,13 @@ Each op's outcomes are stored as they come, so a run that was stopped goes on fr
 
 import argparse
 import collections
-import fnmatch
 import functools
-import gc
 import json
-import logging
-import multiprocessing
-import os
 import sys
 from typing import Any
 
-import torch
+from pytorch.long_runs import CACHE, FAULTS, apart, fingerprint, in_parallel, start
 from pytorch.sweep import DTYPES, OUTCOMES, Sweep, all_ops
-from pytorch_conformance import CACHE, FAULTS, apart, fingerprint
 
 JOURNAL = CACHE / "op_db-sweep.jsonl"
 
@@ -50,23 +44,14 @@ def table(records: list[Record], dtypes: list[str]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ops", nargs="*", help="names or glob patterns (default: all)")
     parser.add_argument("--dtypes", nargs="+", default=[*DTYPES], help="as torch names them")
     parser.add_argument("--disable", action="append", default=[], help="an optimisation")
     parser.add_argument(
         "--retry", action="store_true", help="skip the ops that had no fault, in any build"
     )
     parser.add_argument("--refusals", action="store_true", help="print the refusals too")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    options = parser.parse_args()
-    torch.set_num_threads(1)
-    logging.disable(logging.CRITICAL)
-    patterns = options.ops or ["*"]
-    names = [name for name in all_ops() if any(fnmatch.fnmatch(name, each) for each in patterns)]
-    if not names:
-        parser.error("no op matches")
+    options, names = start(parser, all_ops())
 
-    CACHE.mkdir(parents=True, exist_ok=True)
     JOURNAL.touch()
     build = {"build": fingerprint(), "disable": options.disable}
     stored = map(json.loads, JOURNAL.read_text().splitlines())
@@ -77,15 +62,12 @@ def main() -> int:
         if build.items() <= record.items() or (options.retry and not has_fault(record))
     }
 
-    # The workers then start with all that PyTorch loads late, and do not search it for garbage.
     Sweep("sinc", ["float32"], options.disable)
-    gc.freeze()
-    with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
-        pending = [name for name in names if name not in known]
-        for record in pool.imap(functools.partial(sweep_apart, options), pending):
-            known[record["name"]] = record
-            with JOURNAL.open("a") as file:
-                print(json.dumps(record | build | {"dtypes": options.dtypes}), file=file)
+    pending = [name for name in names if name not in known]
+    for record in in_parallel(functools.partial(sweep_apart, options), pending, options.jobs):
+        known[record["name"]] = record
+        with JOURNAL.open("a") as file:
+            print(json.dumps(record | build | {"dtypes": options.dtypes}), file=file)
 
     records = [known[name] for name in names]
     for record in records:

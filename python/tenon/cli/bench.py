@@ -8,13 +8,9 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from tenon.cli.calls import Call, add_entry_argument
+from tenon.cli.calls import Call, add_call_arguments
 from tenon.cli.console import StatusLine, UsageError
-from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import (
-    add_decoder_arguments,
-    add_model_arguments,
-    add_threads_argument,
     is_compiled,
     open_model,
 )
@@ -31,11 +27,7 @@ from tenon.support.text import table, time_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
-    add_decoder_arguments(parser)
-    add_entry_argument(parser)
-    add_input_arguments(parser)
-    add_threads_argument(parser)
+    add_call_arguments(parser)
     parser.add_argument(
         "--seconds", type=float, default=2, help="how long to time each engine (default: 2)"
     )

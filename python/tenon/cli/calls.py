@@ -3,7 +3,8 @@
 import argparse
 
 from tenon.cli.console import UsageError
-from tenon.cli.inputs import gather_inputs, sizes_in
+from tenon.cli.inputs import add_input_arguments, gather_inputs, sizes_in
+from tenon.cli.model_options import add_decoder_arguments, add_model_arguments, add_threads_argument
 from tenon.errors import InputError
 from tenon.model import Entry, Model
 from tenon.model.manifest import Update
@@ -14,6 +15,14 @@ from tenon.support.text import quoted
 
 def add_entry_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--entry", metavar="NAME", help="the entry point (default: the first)")
+
+
+def add_call_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
+    add_decoder_arguments(parser)
+    add_entry_argument(parser)
+    add_input_arguments(parser)
+    add_threads_argument(parser)
 
 
 def find_entry(entries: dict[str, Entry], name: str | None) -> Entry:

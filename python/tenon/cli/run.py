@@ -7,13 +7,9 @@ import sys
 
 import numpy as np
 
-from tenon.cli.calls import Call, add_entry_argument
+from tenon.cli.calls import Call, add_call_arguments
 from tenon.cli.console import StatusLine, UsageError
-from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import (
-    add_decoder_arguments,
-    add_model_arguments,
-    add_threads_argument,
     open_model,
 )
 from tenon.cli.port_files import check_format, files_of, read_arrays, read_file
@@ -30,11 +26,7 @@ PREVIEW_VALUES = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, "an .onnx, .mlir or .pt2 file, or a compiled model")
-    add_decoder_arguments(parser)
-    add_entry_argument(parser)
-    add_input_arguments(parser)
-    add_threads_argument(parser)
+    add_call_arguments(parser)
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="save the outputs as .npz, .safetensors, .npy or .pb"
     )

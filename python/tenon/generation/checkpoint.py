@@ -1,4 +1,4 @@
-"""Takes a session back to where it was, after several calls of which one has failed."""
+"""Restores a session's state when one call of a series fails."""
 
 import copy
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from tenon.model.manifest import Update
 
 
 def only_appends(roles: Roles) -> bool:
-    """Then a checkpoint copies nothing."""
+    """Whether calls only append to the state, so that a checkpoint needs no copy."""
     return all(
         use.update in (Update.READ, Update.UNCHANGED, Update.APPENDED)
         for entry in roles.owner.entries.values()

@@ -1,4 +1,4 @@
-"""Takes the rows of a batch out of its state without their padding, and puts them back."""
+"""Splits a batch's state into rows without padding, and joins the rows again."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Axes:
     name: str
     batch: int | None
     length: int | None
-    """The axis that has a position for each token, or for each of the last."""
+    """The sequence axis, which has a position for each token or for each in a sliding window."""
 
     @staticmethod
     def of(port: Port, roles: Roles, grows: bool, length: int | None = None) -> "Axes":
@@ -97,7 +97,7 @@ class Layout:
         is_own = roles.encoder in roles.owner.entries.values()
         uses = roles.encoder._state_uses if roles.encoder and is_own else []
         self._encoded = {use.port.name for use in uses if use.update is Update.MADE}
-        # State of a fixed size takes in padding for good.
+        # Fixed-size state cannot drop padding once it has absorbed it.
         self.recurrent = [name for name in updates if self._axes[name].length is None]
         self.inseparable = [
             name

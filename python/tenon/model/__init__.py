@@ -1,4 +1,4 @@
-"""Compiled models, and how they are called."""
+"""Loads compiled models and calls them. Stored pickles name `Port` by this module."""
 
 import json
 import os
@@ -146,7 +146,7 @@ def _describe(native: _runtime.Model) -> list[_Description]:
 
 
 class Entry(_Runner):
-    """One entry point of a model or of a session, which is called as they are."""
+    """One entry point of a model or a session. It is called in the same ways as they are."""
 
     def __init__(self, run: Callable[..., list[Array]], described: _Description) -> None:
         if described.position:
@@ -270,7 +270,7 @@ class Model(Entry, Stateful):
         return Session(self._native.session(), self)
 
     def save(self, path: StrPath) -> None:
-        """Writes a `.tenon` file. One that is there is replaced in one step, or left as it was."""
+        """Writes a `.tenon` file. An existing file is replaced atomically."""
         protect(self._sources, path)
         with replacing(path) as file, self._native.contents() as contents:
             file.write(contents)
@@ -306,5 +306,5 @@ def load(
 
 
 def load_fresh(file: BinaryIO, *, copy_weights: bool = False, **options: Any) -> Model:
-    """Loads a file in memory that the compiler has just written, and that nobody else has."""
+    """Loads an in-memory file that the compiler has just written, so it needs no checksum."""
     return load(path_of(file), copy_weights=copy_weights, verify_weights=False, **options)

@@ -1,4 +1,4 @@
-"""What a session's cache does not tell of its tokens: their number, values and padding."""
+"""What a session records about its tokens beside the KV cache: their count, values and padding."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,21 +38,21 @@ class Decoding:
 
 
 class History:
-    """Its arrays are replaced and never written, so a shallow copy keeps them."""
+    """Its arrays are replaced and never changed in place, so a shallow copy is a snapshot."""
 
     mask: Array
     """As [batch, length], 0 for the positions that do not count."""
     tokens: Array | None
     stretched: Array | None
-    """For each row, whether its keys were computed for a text beyond the rotation's limit."""
+    """For each row, whether its keys were computed beyond the rotary embedding's limit."""
     is_needed: bool
-    """Whether `generate` needs it to go on, so that saved state must have it."""
+    """Whether `generate` needs this history to continue, so that saved state must include it."""
     is_direct: bool
     """Whether `mask` is that of a call outside `generate`."""
     is_replaced: bool
-    """Whether the caller has set the state since."""
+    """Whether the caller has set the state since this history was recorded."""
     called: frozenset[str]
-    """The entry points that have run since."""
+    """The entry points that have run since this history was recorded."""
     pending: Callable[[], None] | None
     """Brings the state up to date, while a stream runs its rows in other sessions."""
 
@@ -118,7 +118,7 @@ class History:
 
     @staticmethod
     def of(state: Mapping[str, Any]) -> "History | None":
-        """The one that `saved` has put into `state`."""
+        """Reads the history that `saved` has put into `state`, if there is one."""
         if "#mask" not in state:
             return None
         arrays: dict[str, Array] = {}

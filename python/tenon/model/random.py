@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-# PyTorch starts with 64 bits from the system, and people choose smaller seeds.
+# PyTorch's default seed is 64 random bits, and users choose smaller ones.
 LEAST_SYSTEM_SEED = 2**32
 
 _seed: int | None = None
@@ -14,7 +14,7 @@ _inherited_torch_seed: int | None = None
 
 
 def set_seed(seed: int | None) -> None:
-    """Makes each new model and session draw the same random numbers. None ends that.
+    """Makes each new model and session draw the same random numbers. None turns that off.
 
     A model from PyTorch follows `torch.manual_seed` instead, once `torch` is imported.
     """
@@ -36,7 +36,7 @@ def _torch() -> Any:
 
 
 def _note_inherited_seed() -> None:
-    """Forked workers have copies of one generator. Unless it was seeded, they must not use it."""
+    """Notes an unseeded torch generator after a fork: all workers would draw the same numbers."""
     global _inherited_torch_seed
     if (torch := _torch()) and torch.initial_seed() >= LEAST_SYSTEM_SEED:
         _inherited_torch_seed = torch.initial_seed()

@@ -4,7 +4,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+import safetensors.numpy
 
 import tenon
 
@@ -130,3 +132,14 @@ def test_inspect_lists_unsupported_ops(command, files):
 def test_inspect_reads_a_compiled_model(command, affine, artifact):
     assert json.loads(command("inspect", artifact, "--json").stdout) == affine.summary
     assert "x  f32  [batch, 4]" in command("inspect", artifact).stdout
+
+
+def test_run_reads_and_writes_every_format(command, artifact):
+    onnx.save_tensor(onnx.numpy_helper.from_array(np.ones_like(X), "y"), "input_1.pb")
+    onnx.save_tensor(onnx.numpy_helper.from_array(X), "input_0.pb")
+    command("run", artifact, "--input", "input_1.pb", "input_0.pb", "-o", "z.safetensors")
+    np.testing.assert_array_equal(safetensors.numpy.load_file("z.safetensors")["z"], Z)
+
+    safetensors.numpy.save_file({"x": X, "y": np.ones_like(X)}, "in.safetensors")
+    command("run", artifact, "--input", "in.safetensors", "-o", "z.pb", "--expect", "z.safetensors")
+    np.testing.assert_array_equal(onnx.numpy_helper.to_array(onnx.load_tensor("z.pb")), Z)

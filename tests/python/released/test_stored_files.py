@@ -123,6 +123,11 @@ def test_pickled_objects_of_the_drop_in_work_and_can_be_pickled_again():
             assert_classifies(session.run(["y"], {"x": X})[0])
 
 
+@pytest.mark.parametrize(("module", "name"), [("model", "Port"), ("exporting", "ExportedModule")])
+def test_other_public_classes_are_where_stored_pickles_look_for_them(module, name):
+    assert pickle.loads(f"ctenon.{module}\n{name}\n.".encode()) is getattr(tenon, name)
+
+
 def test_an_object_file_links_with_this_runtime(command, tmp_path):
     (tmp_path / "main.c").write_text(r"""
         #include <classifier.h>

@@ -10,9 +10,9 @@ import onnx.parser
 import pytest
 import torch
 import transformers
+from generation.test_generate import PROMPTS, WORDS, eager, seeded
 from released import models
 from released.test_stored_files import greedy
-from state.test_generate import PROMPTS, WORDS, eager, seeded
 
 import tenon
 from tenon.formats import protobuf

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from state.test_generate import PROMPTS, SMALL, WORDS, seeded
+from generation.test_generate import PROMPTS, SMALL, WORDS, seeded
 
 import tenon
 from tenon.generation.sampling import Sampler

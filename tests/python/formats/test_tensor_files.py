@@ -148,15 +148,3 @@ def test_random_damage_gives_arrays_or_a_refusal():
         data[choose.randrange(len(data))] = choose.randrange(256)
         outcomes.add(check_one(bytes(data)))
     assert outcomes == {True, False}
-
-
-def test_run_reads_and_writes_every_format(command, artifact):
-    expected = (X + 1) * np.float32([1, 2, 3, 4])
-    onnx.save_tensor(onnx.numpy_helper.from_array(np.ones_like(X), "y"), "input_1.pb")
-    onnx.save_tensor(onnx.numpy_helper.from_array(X), "input_0.pb")
-    command("run", artifact, "--input", "input_1.pb", "input_0.pb", "-o", "z.safetensors")
-    assert_array_equal(safetensors.torch.load_file("z.safetensors")["z"], expected)
-
-    safetensors.torch.save_file({"x": torch.tensor(X), "y": torch.ones(2, 4)}, "in.safetensors")
-    command("run", artifact, "--input", "in.safetensors", "-o", "z.pb", "--expect", "z.safetensors")
-    assert_array_equal(onnx.numpy_helper.to_array(onnx.load_tensor("z.pb")), expected)

@@ -8,8 +8,8 @@ import pickle
 import numpy as np
 import pytest
 import transformers
-from state.test_generate import PROMPTS, SMALL, WORDS, seeded, summing
-from state.test_generation_config import reference
+from generation.test_generate import PROMPTS, SMALL, WORDS, seeded, summing
+from generation.test_generation_config import reference
 
 import tenon
 from tenon.pytorch.generative import compile_generator
