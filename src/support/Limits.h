@@ -1,4 +1,4 @@
-/// The limits on a model that several layers apply. docs/limits.md lists all of them.
+/// The limits on a model that several layers apply. docs/reference/limits.md lists all of them.
 
 #pragma once
 

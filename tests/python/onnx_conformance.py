@@ -149,7 +149,7 @@ def main():
         print(f"{name}, with symbolic dims: {fault}")
     print(f"{len(passing) - len(symbolic_faults)} of those pass with symbolic dims")
     if not pattern:
-        (ROOT / "docs/onnx-ops.md").write_text(table(tests, faults, symbolic_faults))
+        (ROOT / "docs/reference/onnx-ops.md").write_text(table(tests, faults, symbolic_faults))
     return 1 if surprises else 0
 
 

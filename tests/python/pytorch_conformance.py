@@ -1,4 +1,4 @@
-"""Runs PyTorch's op_db through export and Tenon, and writes the table in docs/pytorch-ops.md.
+"""Runs PyTorch's op_db through export and Tenon, and writes docs/reference/pytorch-ops.md.
 
 Each verdict is stored as it comes, so a run that was stopped goes on from there.
 """
@@ -14,7 +14,7 @@ import torch
 from pytorch.long_runs import CACHE, FAULTS, apart, fingerprint, in_parallel, start
 from pytorch.op_db import OUTCOMES, Verdict, all_ops, judge
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "pytorch-ops.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/reference/pytorch-ops.md"
 MARK = "<!-- `make conformance` writes the rest. -->"
 JOURNAL = CACHE / "op_db-verdicts.jsonl"
 MODES = {"static": "Static shapes", "dynamic": "Every dim `Dim.AUTO`"}

@@ -27,16 +27,31 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
+DOCS = sorted((ROOT / "docs").rglob("*.md"))
 
+# The other pages show `make` targets, single commands, or models that the tests do not have.
 PAGES = [
     "docs/getting-started.md",
-    "docs/command-line.md",
     "docs/python.md",
+    "docs/c.md",
+    "docs/onnx.md",
+    "docs/pytorch.md",
     "docs/from-onnxruntime.md",
+    "docs/from-torch-mlir.md",
     "docs/shapes.md",
     "docs/generation.md",
-    "docs/c.md",
     "docs/targets.md",
+    "docs/linalg.md",
+    "docs/profiling.md",
+    "docs/precision.md",
+    "docs/weights.md",
+    "docs/suite.md",
+    "docs/reference/command-line.md",
+    "docs/reference/python.md",
+    "docs/reference/onnx.md",
+    "docs/reference/onnxruntime.md",
+    "docs/reference/state.md",
+    "docs/reference/generate.md",
 ]
 
 BLOCK = re.compile(
@@ -131,10 +146,27 @@ def test_every_link_leads_somewhere():
         return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
 
     broken = []
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *DOCS]:
         prose = re.sub(r"`[^`\n]*`", "code", BLOCK.sub("", page.read_text()))
         for path, anchor in re.findall(r"\]\(([^):# ]*)(?:#([^)]*))?\)", prose):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {path}#{anchor}")
+                broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
     assert not broken
+
+
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / path for path in re.findall(r"\]\(([^)#]*)", index.read_text())}
+    assert set(DOCS) - linked == {index}
+
+
+def test_every_page_that_the_code_cites_exists():
+    files = [
+        file
+        for folder in ("benchmarks", "cmake", "python", "runtime", "scripts", "src", "tools")
+        for file in (ROOT / folder).rglob("*")
+        if file.suffix in (".cmake", ".cpp", ".h", ".py", ".sh", ".td")
+    ]
+    cited = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert cited and not [page for page in cited if not (ROOT / page).exists()]

@@ -1,4 +1,4 @@
-"""The results of a run, and the JSON file that stores them. docs/suite.md describes it."""
+"""A run's results, and the JSON file that stores them. docs/reference/suite.md describes it."""
 
 import dataclasses
 import json
