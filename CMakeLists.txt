@@ -25,7 +25,8 @@ set(folders runtime)
 if(TENON_BUILD_COMPILER)
   include(cmake/Compiler.cmake)
   list(APPEND folders src/support src/dim src/formats src/core src/interpreter src/frontend
-                      src/transforms src/artifact src/cpu src/linalg src/driver src/debug tools)
+                      src/transforms src/fusion src/artifact src/cpu src/exporters src/driver
+                      src/debug tools)
 endif()
 foreach(folder ${folders} python tests packaging)
   add_subdirectory(${folder})

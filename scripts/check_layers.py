@@ -26,8 +26,8 @@ USES = {
     "transforms": ["interpreter"],
     "fusion": ["transforms"],
     "cpu": ["fusion", "artifact"],
-    "linalg": ["core"],
-    "driver": ["frontend", "cpu", "linalg"],
+    "exporters": ["core"],
+    "driver": ["frontend", "cpu", "exporters"],
     "debug": ["driver"],
     "tools": ["debug"],
 }

@@ -4,7 +4,7 @@
 #include "debug/Server.h"
 #include "driver/Pipeline.h"
 #include "driver/Summary.h"
-#include "linalg/Upstream.h"
+#include "exporters/linalg/Upstream.h"
 #include "support/CrashExcuse.h"
 #include "support/InputFiles.h"
 
@@ -90,62 +90,15 @@ private:
 /// Signal handlers need it too.
 Console console;
 
-struct Flags {
-  cl::OptionCategory category{"Tenon options"};
-  cl::cat ours{category};
+/// The flags that are no options of a compilation.
+struct CommandLine {
+  CompileOptions options;
+  Flags flags;
+  cl::cat ours{flags.category};
   cl::opt<std::string> model{cl::Positional, cl::Required, cl::desc("MODEL"), ours};
   cl::opt<std::string> output{"o", cl::init("-"),
                               cl::desc("The file to write, or - for the standard output"), ours};
-  cl::list<std::string> shapes{"shape", cl::desc("Names or fixes an input's dims: NAME=batch,128"),
-                               ours};
-  cl::list<std::string> assumptions{"assume", cl::desc("A condition on dims, checked on entry"),
-                                    ours};
-  cl::list<std::string> outputs{"outputs", cl::desc("A value to return"), ours};
-  cl::list<std::string> carries{
-      "carry", cl::desc("Feeds an output to the next call: OUT=IN, or auto"), ours};
-  cl::opt<bool> lastLogits{"last-logits", cl::desc("Compute only the last position's logits"),
-                           ours};
-  cl::opt<std::string> entry{"entry", cl::init("main"), cl::desc("The name of the entry point"),
-                             ours};
-  cl::opt<std::string> target{"target", cl::init("host"),
-                              cl::desc("host, x86-64, aarch64, or levels and CPUs with commas"),
-                              ours};
-  cl::opt<Product> product{
-      "emit", cl::init(Product::Artifact), cl::desc("What to write"),
-      cl::values(clEnumValN(Product::Artifact, "artifact", "a .tenon file"),
-                 clEnumValN(Product::Object, "object", "an object file, and a C header beside it"),
-                 clEnumValN(Product::Summary, "summary", "what `tenon inspect` shows, as JSON"),
-                 clEnumValN(Product::Source, "source", "the source graph"),
-                 clEnumValN(Product::Core, "core", "the core dialect, as imported and simplified"),
-                 clEnumValN(Product::Linalg, "linalg", "linalg on tensors, for other compilers"),
-                 clEnumValN(Product::Kernels, "kernels", "the core dialect after fusion"),
-                 clEnumValN(Product::LLVM, "llvm", "LLVM IR"),
-                 clEnumValN(Product::Assembly, "asm", "assembly")),
-      ours};
-  cl::opt<WeightBits> weightBits{"quantize-weights",
-                                 cl::desc("Round the weights of matrix products"),
-                                 cl::values(clEnumValN(WeightBits::Eight, "int8", "to 8 bits"),
-                                            clEnumValN(WeightBits::Four, "int4", "to 4 bits")),
-                                 ours};
-  cl::opt<Precision> precision{"precision", cl::desc("The bits of the operands of products"),
-                               cl::values(clEnumValN(Precision::Full, "32", "f32"),
-                                          clEnumValN(Precision::Sixteen, "16", "scaled i16")),
-                               ours};
-  cl::list<std::string> keptInF32{"keep-f32", cl::desc("Nodes that --precision 16 leaves alone"),
-                                  ours};
-  cl::list<std::string> demoted{"demote", cl::CommaSeparated,
-                                cl::desc("A type to export as 32 bits: i64 or f64"), ours};
-  cl::opt<std::string> exportedName{"func-name", cl::desc("The name of the exported function"),
-                                    ours};
-  cl::opt<bool> emitBytecode{"emit-bytecode", cl::desc("Export bytecode, not text"), ours};
   cl::opt<bool> printExport{"print-export", cl::desc("MODEL is an export: write it as text"), ours};
-  cl::opt<std::string> displayName{"display-name", cl::desc("What messages call the model"), ours};
-  cl::opt<std::string> dataDirectory{"data-dir",
-                                     cl::desc("The folder of the model's external data"), ours};
-  cl::opt<std::string> function{"function", cl::desc("The function of an MLIR file to compile"),
-                                ours};
-  cl::opt<bool> fakeWeights{"fake-weights",
-                            cl::desc("Make up the weights that were stripped from the file"), ours};
   cl::opt<bool> listOps{"list-ops", cl::desc("Print the ATen ops that have a rule, and exit"),
                         cl::callback([](const bool &) {
                           for (StringRef op : supportedAtenOps())
@@ -157,13 +110,6 @@ struct Flags {
       "json", cl::desc("Report to the calling process in lines of JSON, and end with it"), ours};
   cl::opt<bool> serve{"serve", cl::desc("Answer requests about the model, one line of JSON each"),
                       ours};
-  cl::opt<bool> verifyEach{"verify-each", cl::desc("Verify the IR after every pass"), ours};
-  cl::list<std::string> disabled{"disable", cl::desc("An optimisation to do without"), ours};
-  cl::opt<std::string> compileFrom{"compile-from",
-                                   cl::desc("The phase that MODEL is a snapshot of"), ours};
-  cl::opt<std::string> compileTo{"compile-to", cl::desc("Write a snapshot after this phase"), ours};
-  cl::opt<std::string> dumpDirectory{"dump-ir", cl::desc("A folder for the IR after each pass"),
-                                     ours};
 };
 
 /// Ends the process, where that is no bug in Tenon and nothing can be thrown.
@@ -239,50 +185,31 @@ void serve(StringRef path, const CompileOptions &options) {
   }
 }
 
-CompileOptions optionsOf(Flags &flags) {
-  CompileOptions options{
-      {flags.displayName, flags.dataDirectory, flags.function, flags.fakeWeights},
-      {flags.shapes, flags.assumptions, flags.outputs},
-      flags.target,
-      flags.product,
-      flags.verifyEach,
-      flags.disabled,
-      flags.compileFrom,
-      flags.compileTo,
-      flags.dumpDirectory};
-  options.carries = flags.carries;
-  options.lastLogits = flags.lastLogits;
-  options.weightBits = flags.weightBits;
-  options.precision = flags.precision;
-  options.keptInF32 = flags.keptInF32;
-  options.exporting = {flags.exportedName, flags.demoted, flags.emitBytecode};
-  options.entryName = flags.entry;
-  return options;
-}
-
 int run(int argc, char **argv) {
-  Flags flags;
-  cl::HideUnrelatedOptions(flags.category);
+  CommandLine given;
+  given.options.declare(given.flags);
+  cl::HideUnrelatedOptions(given.flags.category);
   std::vector<EntryModel> models;
   for (char **first = argv, **end = argv + argc; first != end;) {
     char **next = std::find(first + 1, end, StringRef("--and"));
     SmallVector<const char *> words(first, next);
     words.front() = argv[0];
     cl::ResetAllOptionOccurrences();
+    given.options = {};
     if (!cl::ParseCommandLineOptions(static_cast<int>(words.size()), words.data(), overview,
                                      &llvm::errs()))
       return exitUsage;
-    models.push_back({flags.model, optionsOf(flags)});
+    models.push_back({given.model, given.options});
     first = next;
   }
 
   // The linker resets every flag of the process.
-  std::string output = flags.output;
+  std::string output = given.output;
   try {
-    if (flags.serve) {
-      serve(flags.model, models.front().options);
-    } else if (flags.printExport) {
-      linalg::printModule(flags.model, output);
+    if (given.serve) {
+      serve(given.model, models.front().options);
+    } else if (given.printExport) {
+      linalg::printModule(given.model, output);
     } else {
       compileEntries(models, output, console);
       console.sayInputs();

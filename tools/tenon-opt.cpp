@@ -1,7 +1,8 @@
-/// Runs single passes on core IR, for lit tests. Each pass of the pipeline is a flag.
+/// Runs single passes on core IR, for lit tests. Each pass of the pipeline is a flag. So is each of
+/// their options, with `option-` in front.
 
-#include "core/ir/Ops.h"
-#include "driver/Pipeline.h"
+#include "driver/Passes.h"
+#include "fusion/Verify.h"
 
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -11,40 +12,49 @@ using namespace tenon;
 
 namespace {
 
-/// One of Tenon's passes, as MLIR's pass manager wants it. Symbols are verified around it.
+/// One of Tenon's passes, as MLIR's pass manager wants it. The function is verified around it.
 class Adapter : public mlir::PassWrapper<Adapter, mlir::OperationPass<mlir::func::FuncOp>> {
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Adapter)
 
-  explicit Adapter(const tenon::Pass &pass) : pass(pass) {}
+  Adapter(const tenon::Pass &pass, const PassOptions &options) : pass(pass), options(options) {}
   StringRef getArgument() const override { return pass.name; }
 
   void runOnOperation() override {
     mlir::func::FuncOp function = getOperation();
-    if (failed(verifySymbols(function)))
-      return signalPassFailure();
+    auto isValid = [&] {
+      return succeeded(verifySymbols(function)) && succeeded(verifyKernels(function));
+    };
     try {
-      pass.run(function);
+      if (!isValid())
+        return signalPassFailure();
+      Reporter silent;
+      tenon::run(pass.run, function, contextOf(function, options, silent));
+      if (!isValid())
+        signalPassFailure();
     } catch (const std::exception &error) {
       function.emitError(error.what());
-      return signalPassFailure();
-    }
-    if (failed(verifySymbols(function)))
       signalPassFailure();
+    }
   }
 
 private:
   const tenon::Pass &pass;
+  const PassOptions &options;
 };
+
+void doNothing(mlir::func::FuncOp) {}
 
 } // namespace
 
 int main(int argc, char **argv) {
-  static constexpr tenon::Pass onlyVerify{"verify-symbols", [](mlir::func::FuncOp) {},
-                                          Product::Core};
-  mlir::registerPass([] { return std::make_unique<Adapter>(onlyVerify); });
-  for (const tenon::Pass &pass : allPasses())
-    mlir::registerPass([&pass] { return std::make_unique<Adapter>(pass); });
+  PassOptions options;
+  Flags flags("option-");
+  options.declare(flags);
+  std::vector<tenon::Pass> passes = allPasses();
+  passes.push_back({"verify-function", Phase::Core, doNothing});
+  for (const tenon::Pass &pass : passes)
+    mlir::registerPass([&] { return std::make_unique<Adapter>(pass, options); });
 
   mlir::DialectRegistry registry;
   registry.insert<TenonDialect, mlir::func::FuncDialect>();

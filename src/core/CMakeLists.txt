@@ -1,5 +1,7 @@
 tenon_library(TenonCore HEADERS MLIR USES TenonDim MLIR)
 tenon_tablegen(TenonCore ir/Ops.td core/ir/Ops.h.inc -gen-op-decls)
 tenon_tablegen(TenonCore ir/Ops.td core/ir/Ops.cpp.inc -gen-op-defs)
+tenon_tablegen(TenonCore ir/Base.td core/ir/Enums.h.inc -gen-enum-decls)
+tenon_tablegen(TenonCore ir/Base.td core/ir/Enums.cpp.inc -gen-enum-defs)
 tenon_tablegen(TenonCore ir/Base.td core/ir/Interfaces.h.inc -gen-op-interface-decls)
 tenon_tablegen(TenonCore ir/Base.td core/ir/Interfaces.cpp.inc -gen-op-interface-defs)

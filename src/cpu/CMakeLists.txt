@@ -1,1 +1,1 @@
-tenon_library(TenonCpu HEADERS MLIR USES TenonTransforms TenonArtifact TenonAbi lldELF lldCommon)
+tenon_library(TenonCpu HEADERS MLIR USES TenonFusion TenonArtifact TenonAbi lldELF lldCommon)

@@ -51,7 +51,7 @@ void addInputsBehind(mlir::Value indices, DenseSet<mlir::Value> &seen) {
   if (!seen.insert(indices).second || !op)
     return;
   auto map = dyn_cast<MapOp>(op);
-  if (op->hasTrait<traits::MovesData>() || isa<LoadOp, BindOp>(op) ||
+  if (has<traits::MovesData>(op) || isa<LoadOp, BindOp>(op) ||
       (map && map.getFunction() == Function::Convert))
     for (mlir::Value operand : tensorsIn(op->getOperands()))
       addInputsBehind(operand, seen);

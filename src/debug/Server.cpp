@@ -1,6 +1,7 @@
 #include "debug/Server.h"
 
 #include "core/ir/Ops.h"
+#include "core/ir/State.h"
 #include "debug/Cut.h"
 #include "debug/Encoding.h"
 #include "debug/Examples.h"
@@ -271,7 +272,7 @@ json::Value Server::interpretModel(const json::Value &request) {
   auto inputs = fieldOf<std::vector<Array>>(request, "inputs");
   size_t given = inputs.size();
   for (unsigned position : llvm::seq(function.getNumArguments()))
-    if (auto initial = function.getArgAttrOfType<mlir::IntegerAttr>(position, "tn.initial")) {
+    if (auto initial = function.getArgAttrOfType<mlir::IntegerAttr>(position, initialAttribute)) {
       TensorType type = typeOf(function.getArgument(position));
       inputs.push_back(weightsOf(&context)[initial.getInt()].viewed(
           type.getDType(), type.getSizes().value_or(Sizes())));

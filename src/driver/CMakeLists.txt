@@ -1,1 +1,1 @@
-tenon_library(TenonDriver HEADERS MLIR USES TenonFrontend TenonCpu TenonLinalg)
+tenon_library(TenonDriver HEADERS MLIR USES TenonFrontend TenonCpu TenonExporters)

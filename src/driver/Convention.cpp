@@ -1,5 +1,6 @@
 #include "driver/Convention.h"
 
+#include "core/ir/State.h"
 #include "support/Error.h"
 
 #include "llvm/Support/JSON.h"
@@ -36,7 +37,7 @@ void noteConvention(const Source &source, const Census &census, bool carriesStat
 Convention conventionOf(mlir::func::FuncOp function) {
   mlir::Operation *module = function->getParentOp();
   auto drawsForTorch = [&](unsigned position) {
-    auto source = function.getArgAttrOfType<mlir::StringAttr>(position, "tn.random");
+    auto source = function.getArgAttrOfType<mlir::StringAttr>(position, randomAttribute);
     return source && source == "torch";
   };
   return {.nesting = textOf(module, nestingAttribute),

@@ -1,55 +1,58 @@
 #pragma once
 
+#include "exporters/Options.h"
 #include "formats/Source.h"
 #include "frontend/Import.h"
-#include "linalg/Options.h"
+#include "transforms/PassContext.h"
 
 namespace tenon {
 
-/// What the compiler writes, in the order in which it comes to each.
-enum class Product : uint8_t {
-  Source,
-  Core,
-  Linalg,
-  Kernels,
-  Summary,
-  LLVM,
-  Assembly,
-  Object,
-  Artifact
-};
-
-enum class WeightBits : uint8_t { All = 0, Four = 4, Eight = 8 };
-
-enum class Precision : uint8_t { Full, Sixteen };
-
+/// `declare` makes each option a flag of `tenon-compile`, and says what it does. An option that a
+/// pass reads belongs in `PassOptions`.
 struct CompileOptions {
   ReadOptions reading;
   ImportOptions importing;
+  PassOptions passes;
+  ExportOptions exporting;
+  std::string entryName = "main";
   std::string target = "host";
-  Product product = Product::Artifact;
-  /// Runs the verifier after every pass, and not only after the import.
+  /// The name of an `OutputKind`.
+  std::string emit = "artifact";
+  /// Otherwise the IR is verified only before the first pass and after the last.
   bool verifyEach = false;
   /// Some of `allOptimizations`.
   std::vector<std::string> disabled;
-  /// A phase is `import`, `core`, `kernels` or a pass. With the first of these, the model is a
-  /// snapshot of that phase. With the second, a snapshot is written in place of the product.
+  /// Each is `import`, `core`, `kernels` or a pass.
   std::string compileFrom;
   std::string compileTo;
-  /// A folder for the IR after the import and after each pass.
   std::string dumpDirectory;
-  /// Such as `present.*=past.*`, or `auto`: outputs that feed inputs of the next call.
-  std::vector<std::string> carries;
-  /// Computes the logits of the last position only.
-  bool lastLogits = false;
-  /// What the weights of matrix products are rounded to.
-  WeightBits weightBits = WeightBits::All;
-  /// Of the operands of products, convolutions and attention.
-  Precision precision = Precision::Full;
-  /// Patterns for the nodes whose operands stay f32 all the same.
-  std::vector<std::string> keptInF32;
-  linalg::Options exporting;
-  std::string entryName = "main";
+
+  void declare(Flags &flags) {
+    flags.add("display-name", reading.displayName, "What messages call the model");
+    flags.add("data-dir", reading.dataDirectory, "The folder of the model's external data");
+    flags.add("function", reading.function, "The function of an MLIR file to compile");
+    flags.add("fake-weights", reading.fakesWeights, "Make up weights that were stripped");
+    flags.add("shape", importing.shapes, "Names or fixes an input's dims: NAME=batch,128");
+    flags.add("assume", importing.assumptions, "A condition on dims, checked on entry");
+    flags.add("outputs", importing.outputs, "A value to return");
+    passes.declare(flags);
+    exporting.declare(flags);
+    flags.add("entry", entryName, "The name of the entry point");
+    flags.add("target", target, "host, x86-64, aarch64, or levels and CPUs with commas");
+    flags.add("emit", emit, "What to write");
+    flags.add("verify-each", verifyEach, "Verify the IR after every pass");
+    flags.add("disable", disabled, "An optimisation to do without");
+    flags.add("compile-from", compileFrom, "The phase that MODEL is a snapshot of");
+    flags.add("compile-to", compileTo, "Write a snapshot after this phase, and stop");
+    flags.add("dump-ir", dumpDirectory, "A folder for the IR after each pass");
+  }
+
+  bool isEnabled(StringRef optimization) const {
+    return !llvm::is_contained(disabled, optimization);
+  }
 };
+
+/// Throws a `UsageError` for options that are unknown or do not go together.
+void checkOptions(const CompileOptions &options);
 
 } // namespace tenon

@@ -1,8 +1,8 @@
 #include "driver/StatePorts.h"
 
 #include "core/builder/Builder.h"
-#include "cpu/passes/Ownership.h"
-#include "transforms/State.h"
+#include "core/ir/State.h"
+#include "fusion/Ownership.h"
 
 namespace tenon {
 namespace {
@@ -31,7 +31,7 @@ StartSize startOf(Dim dim, ArrayRef<GivenAxis> given) {
 }
 
 bool isUpdated(mlir::Value value) {
-  for (; cpu::sharesMemory(value.getDefiningOp()); value = value.getDefiningOp()->getOperand(0))
+  for (; sharesMemory(value.getDefiningOp()); value = value.getDefiningOp()->getOperand(0))
     if (value.getDefiningOp<UpdateOp>())
       return true;
   return false;
@@ -54,7 +54,7 @@ void describeState(mlir::func::FuncOp function, cpu::WeightLayout &weights, Entr
       port.initialOffset = weights.offsetOf(
           {value.bytes(), [value] { return value; }, initial.getAsOpaquePointer(), 0});
     }
-    port.isRandom = function.getArgAttr(argument.getArgNumber(), "tn.random") != nullptr;
+    port.isRandom = function.getArgAttr(argument.getArgNumber(), randomAttribute) != nullptr;
     port.isCarried = isCarried(argument);
     if (std::optional<Buffer> buffer = bufferOf(argument))
       port.appendAxis = buffer->axis;
@@ -68,7 +68,7 @@ void describeState(mlir::func::FuncOp function, cpu::WeightLayout &weights, Entr
       port.name = state.str();
       port.isCarried = true;
     }
-    port.isInPlace = isa<mlir::BlockArgument>(cpu::storageOf(value));
+    port.isInPlace = isa<mlir::BlockArgument>(storageOf(value));
     port.isUnchanged = port.isInPlace && !isUpdated(value);
   }
 }

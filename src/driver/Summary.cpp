@@ -1,8 +1,8 @@
 #include "driver/Summary.h"
 
+#include "core/ir/State.h"
 #include "cpu/program/Work.h"
 #include "tenon/abi.h"
-#include "transforms/State.h"
 #include "transforms/Traversal.h"
 
 namespace tenon {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "artifact/Artifact.h"
-#include "cpu/Target.h"
+#include "cpu/target/Target.h"
 #include "dim/Dim.h"
 #include "frontend/Import.h"
 

@@ -74,7 +74,16 @@ Array Frame::dot(DotOp op) {
   arrays::forEachIndex(numbersOf(op.getExtents()), [&](ArrayRef<int64_t> index) {
     bindIndex(op.getBody(), index);
     Arrays factors = run(op.getBody());
-    sum += factors[0].real(0) * factors[1].real(0);
+    double right = factors[1].real(0);
+    if (op.getBits()) {
+      int64_t shift = numberOf(DotSpec::nibbleShift(index.back()));
+      right = static_cast<double>((factors[1].integer(0) >> shift) & 15);
+    }
+    if (op.getZero())
+      right -= factors[3].real(0);
+    if (op.getScale())
+      right *= factors[2].real(0);
+    sum += factors[0].real(0) * right;
   });
   return isFloat(dtypeOf(op)) ? Array::ofReals(dtypeOf(op), {}, sum)
                               : Array::ofIntegers(dtypeOf(op), {}, static_cast<int64_t>(sum));

@@ -1,7 +1,7 @@
 #include "core/builder/Builder.h"
+#include "core/ir/State.h"
 #include "transforms/Appends.h"
 #include "transforms/Passes.h"
-#include "transforms/State.h"
 
 #include "llvm/ADT/MapVector.h"
 

@@ -86,7 +86,8 @@ private:
 
 Place placeOf(Tensor x, Index index) {
   Place place{valueOf(x), Dims(index)};
-  while (isa_and_nonnull<ReshapeOp, RefineOp, TransposeOp, SliceOp>(place.tensor.getDefiningOp())) {
+  while (has<traits::Rearranges>(place.tensor.getDefiningOp()) ||
+         place.tensor.getDefiningOp<SliceOp>()) {
     Tensor element = place.tensor.getDefiningOp<ElementSource>().buildElement(place.index);
     auto load = valueOf(element).getDefiningOp<LoadOp>();
     place = {load.getInput(), Dims(load.getIndex())};

@@ -20,7 +20,7 @@ std::optional<double> moderateScale(mlir::Value value) {
 /// The operands of `value` that can take a positive factor in its place.
 mlir::ValueRange operandsToScale(mlir::Value value) {
   mlir::Operation *op = value.getDefiningOp();
-  if (isPlainView(op) && (value.hasOneUse() || isa<BroadcastOp>(op)))
+  if (has<traits::View>(op) && (value.hasOneUse() || isa<BroadcastOp>(op)))
     return op->getOperands().take_front();
   auto map = dyn_cast_or_null<MapOp>(op);
   if (!map || !value.hasOneUse())
@@ -86,7 +86,7 @@ Tensor quantize(mlir::Value x, double scale, Tensor zero) {
                             [&](mlir::Value part) { return quantize(part, scale, zero); }),
         joint.getAxis());
   // Before a split or a repeat, the bytes still lie as their kernel wrote them.
-  if (mlir::Operation *view = x.getDefiningOp(); isPlainView(view) && quantizedOf(x))
+  if (mlir::Operation *view = x.getDefiningOp(); has<traits::View>(view) && quantizedOf(x))
     return buildView(view, quantize(view->getOperand(0), scale, zero));
   if (std::optional<Quantized> source = quantizedOf(x);
       source && source->codes.dtype() == zero.dtype() && source->scale.uniformValue() == scale &&

@@ -13,10 +13,10 @@ constexpr int64_t mostTerms = INT32_MAX / (UINT8_MAX * UINT8_MAX);
 
 bool isWeight(mlir::Value value) {
   mlir::Operation *op = value.getDefiningOp();
-  if (isa_and_nonnull<ConstantOp, WeightOp>(op))
+  if (has<traits::Literal>(op))
     return true;
   // Models from quantisation-aware training store floats, and quantise those.
-  return (isPlainView(op) || isa_and_nonnull<QuantizeOp, DequantizeOp, MapOp>(op)) &&
+  return (has<traits::View>(op) || isa_and_nonnull<QuantizeOp, DequantizeOp, MapOp>(op)) &&
          isWeight(op->getOperand(0));
 }
 
@@ -80,7 +80,7 @@ void makeIntegerProducts(mlir::func::FuncOp function) {
   for (QuantizeOp op : all)
     makeUnsigned(builder, op);
   for (mlir::Operation *op : tensorOpsOf(function))
-    if (isa<MatmulOp, ConvolutionOp>(op) && dtypeOf(op->getResult(0)) == DType::F32)
+    if (has<traits::Contraction>(op) && dtypeOf(op->getResult(0)) == DType::F32)
       multiplyIntegers(builder, op);
   removeDeadOps(function);
 }

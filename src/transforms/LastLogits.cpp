@@ -1,10 +1,9 @@
-#include "transforms/LastLogits.h"
-
 #include "core/Quantization.h"
 #include "core/builder/Builder.h"
+#include "core/ir/State.h"
 #include "interpreter/Interpreter.h"
+#include "transforms/PassContext.h"
 #include "transforms/Passes.h"
-#include "transforms/State.h"
 
 namespace tenon {
 namespace {
@@ -26,7 +25,7 @@ public:
 private:
   Tensor build(mlir::Value value) {
     mlir::Operation *op = value.getDefiningOp();
-    if (isa_and_nonnull<ReshapeOp, RefineOp>(op) && hasSameRows(op->getOperand(0), value))
+    if (has<traits::Aliases>(op) && hasSameRows(op->getOperand(0), value))
       return of(op->getOperand(0));
     if (auto pointwise = dyn_cast_or_null<MapOp>(op))
       return pointwise.buildOn(
@@ -95,7 +94,9 @@ void keepLast(mlir::func::FuncOp function, unsigned position) {
 
 } // namespace
 
-void keepLastLogits(ArrayRef<mlir::func::FuncOp> functions) {
+void keepLastLogits(ArrayRef<mlir::func::FuncOp> functions, const PassContext &context) {
+  if (!context.options.lastLogits)
+    return;
   bool isFound = false;
   for (mlir::func::FuncOp function : functions)
     for (unsigned position : llvm::seq(function.getNumResults()))

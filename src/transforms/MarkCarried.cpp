@@ -1,9 +1,10 @@
 /// Pairs the outputs and inputs that `--carry` names.
 
 #include "core/builder/Builder.h"
+#include "core/ir/State.h"
 #include "transforms/Appends.h"
+#include "transforms/PassContext.h"
 #include "transforms/Passes.h"
-#include "transforms/State.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Regex.h"
@@ -162,8 +163,8 @@ private:
       Builder builder(output.function, nullptr);
       builder.moveBefore(output.function.front().getTerminator());
       mlir::Value origin = output.value;
-      while (isa_and_nonnull<RefineOp, ReshapeOp, TransposeOp, SliceOp, ConcatOp>(
-          origin.getDefiningOp()))
+      while (has<traits::Rearranges>(origin.getDefiningOp()) ||
+             isa_and_nonnull<SliceOp, ConcatOp>(origin.getDefiningOp()))
         origin = origin.getDefiningOp()->getOperand(0);
       auto input = llvm::find_if(inputs, [&](const NamedValue &x) { return x.value == origin; });
       if (input == inputs.end() || !isFloat(dtypeOf(origin)) || isTaken(*input))
@@ -222,7 +223,8 @@ private:
 
 } // namespace
 
-void markCarried(ArrayRef<mlir::func::FuncOp> functions, ArrayRef<std::string> carries) {
+void markCarried(ArrayRef<mlir::func::FuncOp> functions, const PassContext &context) {
+  ArrayRef<std::string> carries = context.options.carries;
   if (carries.empty())
     return;
   Pairing pairing(functions);

@@ -13,8 +13,7 @@ bool isModerate(std::optional<double> factor) {
 
 /// If `value` is a view of a scaled tensor that nothing else reads, takes the factor out of it.
 double takeFactor(mlir::Value value) {
-  while (value.hasOneUse() &&
-         isa_and_nonnull<ReshapeOp, RefineOp, TransposeOp, BroadcastOp>(value.getDefiningOp()))
+  while (value.hasOneUse() && has<traits::View>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   auto scaled = value.getDefiningOp<MapOp>();
   if (!scaled || !value.hasOneUse() || scaled.getFunction() != Function::Mul)
@@ -33,7 +32,7 @@ bool leadsToSoftmax(mlir::Operation *op, int steps = 8) {
   return steps > 0 && llvm::any_of(op->getUsers(), [&](mlir::Operation *user) {
            if (auto reduction = dyn_cast<ReduceOp>(user))
              return reduction.getFunction() == Function::Max;
-           return isa<MapOp, ReshapeOp, RefineOp, BroadcastOp>(user) &&
+           return (isa<MapOp, BroadcastOp>(user) || has<traits::Aliases>(user)) &&
                   leadsToSoftmax(user, steps - 1);
          });
 }

@@ -2,9 +2,22 @@
 
 #pragma once
 
+#include "support/LLVM.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace tenon {
+
+struct PassContext;
+
+/// With `--last-logits`, cuts each output `logits`, or else the first of a lone function, to the
+/// last position of its axis before last. Only that position goes through the product with the
+/// vocabulary. Logits that are `[batch, vocabulary]` already stay as they are.
+void keepLastLogits(ArrayRef<mlir::func::FuncOp> entries, const PassContext &context);
+
+/// Marks the outputs and inputs that `--carry` pairs, in the entry points of one model. Each pair
+/// is `OUT=IN`, where a `*` in `IN` stands for what that in `OUT` matched, or `auto`.
+void markCarried(ArrayRef<mlir::func::FuncOp> entries, const PassContext &context);
 
 /// Moves the requirements on the inputs' shapes to the entry, and then says every dim in the
 /// function again with what they tell. Later passes rely on this order, so it comes first.
@@ -42,10 +55,8 @@ void mergeProjections(mlir::func::FuncOp function);
 /// Makes the lookups in a table read the weight of a matrix product, where that is its transpose.
 void tieTables(mlir::func::FuncOp function);
 
-/// On a function: the bits that `quantizeWeights` leaves of each weight, 8 or 4.
-inline constexpr llvm::StringLiteral weightBitsAttribute = "tn.weight_bits";
-/// Rounds the weights of matrix products to codes and scales, if the function asks for that.
-void quantizeWeights(mlir::func::FuncOp function);
+/// With `--quantize-weights`, rounds the weights of matrix products to codes and scales.
+void quantizeWeights(mlir::func::FuncOp function, const PassContext &context);
 
 /// Keeps the weights of matrix products and lookups in f16 or bf16, where that is exact.
 void narrowWeights(mlir::func::FuncOp function);

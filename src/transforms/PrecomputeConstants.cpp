@@ -45,8 +45,8 @@ bool isQuick(mlir::Operation *op) {
                            static_cast<double>(shapeOf(product).back().offset()) <=
                        mostProducts;
   }
-  return isa<ConstantOp, WeightOp, PrecomputeOp, IotaOp, MapOp, GatherOp, ReduceOp>(op) ||
-         op->hasTrait<traits::MovesData>();
+  return isa<IotaOp, MapOp, GatherOp, ReduceOp>(op) || has<traits::StoredConstant>(op) ||
+         has<traits::MovesData>(op);
 }
 
 /// What follows a requirement that always fails. It may be invalid, and so has no value.
@@ -90,11 +90,11 @@ public:
       result.sources += known[operand].sources;
       result.steps = std::max(result.steps, known[operand].steps + 1);
     }
-    if (isa<ConstantOp, WeightOp, PrecomputeOp>(op))
+    if (has<traits::StoredConstant>(op))
       allSources += result.count;
     // A value that is joined to itself again and again has no more sources for that.
     result.sources = std::min(result.sources, allSources);
-    if (isa<ConstantOp, WeightOp, PrecomputeOp>(op) ||
+    if (has<traits::StoredConstant>(op) ||
         (isa<PadOp, GatherOp>(op) && known[op->getOperand(0)].isWorthStoring() &&
          count <= largestExpansion))
       result.sources = result.count;
@@ -108,8 +108,7 @@ public:
     if (mlir::isOpTriviallyDead(op))
       return op->erase();
     // A reshape reads the same bytes.
-    if (op->getNumResults() != 1 ||
-        isa<ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>(op))
+    if (op->getNumResults() != 1 || has<traits::StoredConstant>(op) || has<traits::Aliases>(op))
       return;
     mlir::Value result = op->getResult(0);
     if (!known.contains(result) || !known[result].isWorthStoring())

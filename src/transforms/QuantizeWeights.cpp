@@ -1,6 +1,7 @@
 #include "core/builder/Builder.h"
 #include "interpreter/Interpreter.h"
 #include "interpreter/arrays/Arrays.h"
+#include "transforms/PassContext.h"
 #include "transforms/Passes.h"
 #include "transforms/Traversal.h"
 #include "transforms/Weights.h"
@@ -146,9 +147,9 @@ Tensor dequantized(const QuantizedMatrix &matrix) {
 
 } // namespace
 
-void quantizeWeights(mlir::func::FuncOp function) {
-  auto wanted = function->getAttrOfType<mlir::IntegerAttr>(weightBitsAttribute);
-  if (!wanted)
+void quantizeWeights(mlir::func::FuncOp function, const PassContext &context) {
+  int64_t wanted = llvm::to_underlying(context.options.weightBits);
+  if (wanted == 0)
     return;
   llvm::SetVector<mlir::Value> weights;
   for (mlir::Operation *op : tensorOpsOf(function))
@@ -163,7 +164,7 @@ void quantizeWeights(mlir::func::FuncOp function) {
   Builder builder(function, evaluateOp);
   for (mlir::Value weight : weights) {
     // Errors in an embedding reach every layer, and four bits cost a small model dearly there.
-    int64_t bits = llvm::any_of(weight.getUsers(), llvm::IsaPred<GatherOp>) ? 8 : wanted.getInt();
+    int64_t bits = llvm::any_of(weight.getUsers(), llvm::IsaPred<GatherOp>) ? 8 : wanted;
     if (std::optional<QuantizedMatrix> given = quantizedMatrixOf(weight);
         given && (given->fitsNibbles || bits == 8))
       continue;

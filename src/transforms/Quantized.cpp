@@ -4,10 +4,6 @@
 
 namespace tenon {
 
-bool isPlainView(mlir::Operation *op) {
-  return op && op->hasTrait<traits::MovesData>() && tensorsIn(op->getOperands()).size() == 1;
-}
-
 Tensor buildView(mlir::Operation *view, Tensor x) {
   Builder &builder = Builder::current();
   x = builder.refine(x, shapeOf(view->getOperand(0)));
@@ -22,7 +18,8 @@ std::optional<Quantized> quantizedOf(mlir::Value value) {
   if (auto found = dyn_cast_or_null<DequantizeOp>(op))
     return Quantized{tensorOf(found.getCodes()), tensorOf(found.getScale()),
                      tensorOf(found.getZero())};
-  std::optional<Quantized> inner = isPlainView(op) ? quantizedOf(op->getOperand(0)) : std::nullopt;
+  std::optional<Quantized> inner =
+      has<traits::View>(op) ? quantizedOf(op->getOperand(0)) : std::nullopt;
   if (!inner)
     return std::nullopt;
   for (Tensor *parameter : {&inner->scale, &inner->zero}) {

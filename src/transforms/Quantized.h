@@ -16,9 +16,7 @@ struct Quantized {
 /// If `value` is a view of a `tn.dequantize`, builds the same view of its operands.
 std::optional<Quantized> quantizedOf(mlir::Value value);
 
-/// Whether `op` only picks and arranges the elements of its one tensor operand.
-bool isPlainView(mlir::Operation *op);
-/// Builds such a view of `x`, which has the shape of the view's operand.
+/// Builds the same view of `x`, which has the shape of the view's operand.
 Tensor buildView(mlir::Operation *view, Tensor x);
 
 } // namespace tenon

@@ -30,7 +30,7 @@ struct Sources {
       return false;
     if (auto whole = dyn_cast<PrecomputeOp>(op))
       return add(yieldedBy(whole.getBody())[0], limit);
-    if (isa<ConstantOp, WeightOp>(op)) {
+    if (has<traits::Literal>(op)) {
       integers += isFloat(dtypeOf(value)) ? 0 : countOf(*sizes);
       return true;
     }
@@ -40,8 +40,8 @@ struct Sources {
       return dim;
     });
     // An op in a branch that never runs need not be valid.
-    return isConstant && !isa<IfOp, WhileOp>(op->getParentOp()) &&
-           (isa<MapOp, IotaOp>(op) || op->hasTrait<traits::MovesData>()) &&
+    return isConstant && !has<traits::ControlFlow>(op->getParentOp()) &&
+           (isa<MapOp, IotaOp>(op) || has<traits::MovesData>(op)) &&
            llvm::all_of(op->getOperands(), [&](mlir::Value x) { return add(x, limit); });
   }
 };

@@ -7,7 +7,7 @@
 namespace tenon {
 
 static bool changesNothing(mlir::Operation *op) {
-  if (!isa<ReshapeOp, RefineOp, BroadcastOp, SliceOp>(op) ||
+  if (!has<traits::View>(op) || isa<TransposeOp>(op) ||
       op->getOperand(0).getType() != op->getResult(0).getType())
     return false;
   auto slice = dyn_cast<SliceOp>(op);

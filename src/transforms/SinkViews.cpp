@@ -19,7 +19,7 @@ struct Rearrangement {
   SmallVector<mlir::Operation *> views;
 
   explicit Rearrangement(mlir::Value value) : base(value) {
-    while (isa_and_nonnull<ReshapeOp, RefineOp, TransposeOp>(base.getDefiningOp())) {
+    while (has<traits::Rearranges>(base.getDefiningOp())) {
       views.push_back(base.getDefiningOp());
       base = views.back()->getOperand(0);
     }
@@ -51,7 +51,7 @@ public:
 
   void visit(mlir::Operation *op) {
     builder.moveBefore(op);
-    if (isa<GenerateOp, MatmulOp, ConvolutionOp>(op))
+    if (isa<GenerateOp>(op) || has<traits::Contraction>(op))
       anchor(op->getResult(0));
     else if (auto map = dyn_cast<MapOp>(op))
       sinkPast(map);

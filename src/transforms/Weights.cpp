@@ -40,7 +40,7 @@ static bool holdsExactly(DType half, mlir::Value value) {
     return holdsExactly(half, yieldedBy(whole.getBody())[0]);
   auto map = dyn_cast<MapOp>(op);
   bool keepsValues = map ? map.getFunction() == Function::Convert && dtypeOf(map) == DType::F32
-                         : op->hasTrait<traits::MovesData>();
+                         : has<traits::MovesData>(op);
   return keepsValues &&
          llvm::all_of(op->getOperands(), [&](mlir::Value x) { return holdsExactly(half, x); });
 }

@@ -85,18 +85,27 @@ Tensor foldOver(Function function, ArrayRef<Dim> extents, Tensor initial,
   return fold(extents.front(), initial, step).front();
 }
 
-Tensor dot(Method method, ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors) {
+Tensor dot(const DotSpec &spec, ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors) {
   Builder &builder = Builder::current();
-  Draft draft(DotOp::getOperationName(), {}, {},
-              {builder.attribute("extents", extents),
-               {"method", builder.ops().getStringAttr(nameOf(method))}});
-  Tensors pair;
+  SmallVector<mlir::NamedAttribute> attributes = {
+      builder.attribute("extents", extents),
+      {"algorithm", AlgorithmAttr::get(builder.context(), spec.algorithm)},
+      {"layout", OperandLayoutAttr::get(builder.context(), spec.layout)},
+      {"arithmetic", ArithmeticAttr::get(builder.context(), spec.arithmetic)}};
+  if (spec.groupSize)
+    attributes.push_back(builder.attribute("group_size", *spec.groupSize));
+  if (spec.isInt4)
+    attributes.push_back(builder.attribute("bits", 4));
+  if (spec.range)
+    attributes.push_back(builder.attribute("range", Sizes{static_cast<int64_t>(spec.range->low),
+                                                          static_cast<int64_t>(spec.range->high)}));
+  Draft draft(DotOp::getOperationName(), {}, {}, attributes);
   {
     Builder::Scope scope(builder, draft.block());
-    pair = factors(draft.addIndices(extents.size(), "k"));
-    draft.yield(pair);
+    draft.yield(factors(draft.addIndices(extents.size(), "k")));
   }
-  return draft.finish(builder.type({}, isFloat(pair[0].dtype()) ? DType::F32 : DType::I32)).front();
+  DType sum = spec.arithmetic == Arithmetic::Int8 ? DType::I32 : DType::F32;
+  return draft.finish(builder.type({}, sum)).front();
 }
 
 Tensor update(Tensor target, ArrayRef<Dim> steps, ArrayRef<int64_t> independent,

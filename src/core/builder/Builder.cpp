@@ -186,7 +186,7 @@ Dim Builder::settle(Dim dim) {
     return dim;
   // The digits of an index are quotients of quotients, and do cancel.
   mlir::Operation *parent = builder.getBlock()->getParentOp();
-  bool isIndex = isa<GenerateOp, UpdateOp>(parent) || isInScalarBody(parent);
+  bool isIndex = has<traits::ScalarBody>(parent) || isInScalarBody(parent);
   if (dim.complexity() <= largestComplexity &&
       (isIndex || !anyAtomIn(dim, [&](Dim atom) { return keepsGrowing(atom, known); })))
     return dim;
@@ -219,7 +219,7 @@ bool Builder::isNested() const { return builder.getBlock()->getParentOp() != fun
 
 bool Builder::checksRequirements() const {
   mlir::Operation *parent = builder.getBlock()->getParentOp();
-  return !isEditing || isa<GenerateOp, UpdateOp>(parent) || isInScalarBody(parent);
+  return !isEditing || has<traits::ScalarBody>(parent) || isInScalarBody(parent);
 }
 
 Builder::Scope::Scope(Builder &builder, mlir::Block *block)

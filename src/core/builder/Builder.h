@@ -19,8 +19,8 @@ Tensors tensorsOf(mlir::ValueRange values);
 /// `generate` for a pass: the shape is that of an existing tensor, and is taken as it is.
 Tensor generateUnchecked(ArrayRef<Dim> shape, function_ref<Tensor(Index)> element);
 
-/// The sum of the products of the two scalars `factors(index)`. For back ends: see `tn.dot`.
-Tensor dot(Method method, ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors);
+/// The sum of the products of the scalars `factors(index)`. For back ends: see `tn.dot`.
+Tensor dot(const DotSpec &spec, ArrayRef<Dim> extents, function_ref<Tensors(Index)> factors);
 
 /// The index of the same element after a reshape from the shape `from` to the shape `to`.
 Dims reshapeIndex(Index index, ArrayRef<Dim> from, ArrayRef<Dim> to);

@@ -209,7 +209,7 @@ std::optional<Dims> carryThrough(mlir::Operation *op, Evaluator evaluator) {
     return carryMap(map, operands);
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return carryReduce(reduce, operands[0], shapes[0], typeOf(reduce).getSizes().value_or(Sizes()));
-  if (op->hasTrait<traits::MovesData>() || isa<GatherOp>(op))
+  if (has<traits::MovesData>(op) || isa<GatherOp>(op))
     return carryMove(op, operands, shapes, evaluator);
   return std::nullopt;
 }

@@ -69,12 +69,8 @@ private:
           });
         })
         .Case([&](DotOp op) {
-          Tensor sum = dot(op.getMethod(), mapped(op.getExtents()),
-                           [&](Index k) { return run(op.getBody(), {}, k); });
-          auto copy = valueOf(sum).getDefiningOp<DotOp>();
-          copy.setSevenBits(op.getSevenBits());
-          copy.setInt16(op.getInt16());
-          return Tensors{sum};
+          return Tensors{dot(op.getSpec(), mapped(op.getExtents()),
+                             [&](Index k) { return run(op.getBody(), {}, k); })};
         })
         .Default([](mlir::Operation *op) -> Tensors {
           fail<InternalError>("{0} is in a scalar body", op->getName());

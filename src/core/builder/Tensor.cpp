@@ -34,7 +34,7 @@ std::optional<Dims> Tensor::carried() const {
 
 std::optional<double> Tensor::uniformValue() const {
   mlir::Operation *op = valueOf(*this).getDefiningOp();
-  if (op && op->hasTrait<traits::MovesData>() && tensorsIn(op->getOperands()).size() == 1)
+  if (op && has<traits::MovesData>(op) && tensorsIn(op->getOperands()).size() == 1)
     return tensorOf(op->getOperand(0)).uniformValue();
   std::optional<Array> array = constant();
   if (!array || array->count() == 0)

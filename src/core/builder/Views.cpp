@@ -47,7 +47,7 @@ Tensor reshape(Tensor x, ArrayRef<Dim> target) {
   require(eq(x.count(), product(shape)), "cannot reshape {} to {}", x.shape(), shape);
   Builder &builder = Builder::current();
   shape = builder.facts().simplify(shape);
-  while (isa_and_nonnull<ReshapeOp, RefineOp>(valueOf(x).getDefiningOp()))
+  while (has<traits::Aliases>(valueOf(x).getDefiningOp()))
     x = tensorOf(valueOf(x).getDefiningOp()->getOperand(0));
   if (x.shape() == shape)
     return builder.refine(x, shape);

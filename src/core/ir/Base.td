@@ -1,3 +1,4 @@
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -41,20 +42,49 @@ def Function : StringBasedAttr<
   let constBuilderCall = "$_builder.getStringAttr(::tenon::infoOf($0).name)";
 }
 
-def Method : StringBasedAttr<
-    CPred<"::llvm::isa<::mlir::StringAttr>($_self) && "
-          "::tenon::methodNamed(::llvm::cast<::mlir::StringAttr>($_self).getValue())">,
-    "method of a contraction"> {
-  let returnType = "::tenon::Method";
-  let convertFromStorage = "*::tenon::methodNamed($_self.getValue())";
-  let constBuilderCall = "$_builder.getStringAttr(::tenon::nameOf($0))";
+class Tenon_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::tenon";
 }
+def Algorithm : Tenon_Enum<"Algorithm", "algorithm of a contraction", [
+  I32EnumAttrCase<"Gemm", 0, "gemm">, I32EnumAttrCase<"Depthwise", 1, "depthwise">,
+  I32EnumAttrCase<"Winograd2", 2, "winograd2">, I32EnumAttrCase<"Winograd4", 3, "winograd4">]>;
+def OperandLayout : Tenon_Enum<"OperandLayout", "layout of a right operand", [
+  I32EnumAttrCase<"Strided", 0, "strided">, I32EnumAttrCase<"Packed", 1, "packed">]>;
+def Arithmetic : Tenon_Enum<"Arithmetic", "types of two operands and their sum", [
+  I32EnumAttrCase<"F32", 0, "f32f32f32">, I32EnumAttrCase<"Int16", 1, "i16i16i32">,
+  I32EnumAttrCase<"Int8", 2, "u8i8i32">]>;
 
 def Number : TypedSignlessIntegerAttrBase<I64, "int64_t", "integer"> {
   let convertFromStorage = "$_self.getInt()";
 }
 
-def MovesData : NativeOpTrait<"MovesData"> { let cppNamespace = "::tenon::traits"; }
+// Traits.h says what each means.
+class Tenon_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::tenon::traits"; }
+def MovesData : Tenon_Trait<"MovesData">;
+def View : TraitList<[MovesData, Tenon_Trait<"View">]>;
+def Rearranges : TraitList<!listconcat(View.traits, [Tenon_Trait<"Rearranges">])>;
+def Aliases : TraitList<!listconcat(Rearranges.traits, [Tenon_Trait<"Aliases">])>;
+def StoredConstant : Tenon_Trait<"StoredConstant">;
+def Literal : TraitList<[StoredConstant, Tenon_Trait<"Literal">]>;
+def Contraction : Tenon_Trait<"Contraction">;
+def ControlFlow : Tenon_Trait<"ControlFlow">;
+def ScalarBody : Tenon_Trait<"ScalarBody">;
+
+def Kernel : OpInterface<"Kernel"> {
+  let cppNamespace = "::tenon";
+  let description = [{
+    An op that a back end runs as one step, once fusion is done. Its one result is in memory.
+  }];
+  let methods = [
+    InterfaceMethod<"The name by which a back end finds its emitter. Profiles show it.",
+                    "::llvm::StringRef", "getFamily", (ins), "",
+                    "return $_op->getName().stripDialect();">,
+    InterfaceMethod<"Whether its result lies in the memory of its first operand.", "bool",
+                    "writesInPlace", (ins), "", "return false;">
+  ];
+}
+defvar KernelOfFamily = DeclareOpInterfaceMethods<Kernel, ["getFamily"]>;
 
 def ElementSource : OpInterface<"ElementSource"> {
   let cppNamespace = "::tenon";

@@ -30,7 +30,7 @@ mlir::ValueRange yieldedBy(mlir::Region &region) {
 
 std::optional<Array> constantOf(mlir::Value value) {
   mlir::Operation *op = value.getDefiningOp();
-  if (!isa_and_nonnull<ConstantOp, WeightOp>(op))
+  if (!has<traits::Literal>(op))
     return std::nullopt;
   Sizes sizes = typeOf(value).getSizes().value_or(Sizes());
   if (auto weight = dyn_cast<WeightOp>(op)) {
@@ -48,8 +48,22 @@ std::optional<Array> constantOf(mlir::Value value) {
   return array;
 }
 
-bool isInScalarBody(mlir::Operation *op) {
-  return op->getParentOfType<GenerateOp>() || op->getParentOfType<UpdateOp>();
+mlir::Operation *storedConstantOf(mlir::Value value) {
+  mlir::Operation *op = lookThrough<traits::Aliases>(value).getDefiningOp();
+  return has<traits::StoredConstant>(op) ? op : nullptr;
+}
+
+bool isInScalarBody(mlir::Operation *op) { return op->getParentWithTrait<traits::ScalarBody>(); }
+
+bool hasLoop(mlir::Operation *op) {
+  return op->walk([](FoldOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
+std::optional<Dim> strideIn(Dim address, Dim index) {
+  std::optional<Line> line = lineIn(address, index);
+  if (!line || line->slope.mentions(index) || line->rest.mentions(index))
+    return std::nullopt;
+  return line->slope;
 }
 
 Message RequireOp::getMessage() {
@@ -64,15 +78,19 @@ bool RequireOp::isOnInputs() {
   return isa<mlir::func::FuncOp>((*this)->getParentOp()) && getSymbols().empty();
 }
 
-static constexpr llvm::StringLiteral methodNames[] = {"plain", "packed", "winograd2", "winograd4",
-                                                      "lanewise"};
-
-StringRef nameOf(Method method) { return methodNames[llvm::to_underlying(method)]; }
-
-std::optional<Method> methodNamed(StringRef name) {
-  const auto *found = llvm::find(methodNames, name);
-  return found == std::end(methodNames) ? std::nullopt
-                                        : std::optional(static_cast<Method>(found - methodNames));
+StringRef GenerateOp::getFamily() {
+  DotOp dot = dotOf(*this);
+  if (!dot)
+    return hasLoop(*this) ? "reduction" : "pointwise";
+  if (dot.getAlgorithm() == Algorithm::Gemm)
+    return "contraction";
+  return dot.getAlgorithm() == Algorithm::Depthwise ? "depthwise" : "winograd";
 }
+
+StringRef GroupOp::getFamily() {
+  return llvm::any_of(getOps<GenerateOp>(), dotOf) ? "attention" : "rowwise";
+}
+
+bool UpdateOp::writesInPlace() { return true; }
 
 } // namespace tenon

@@ -2,6 +2,8 @@
 
 #include "core/Tensor.h"
 #include "core/ir/Dialect.h"
+#include "core/ir/Dot.h"
+#include "core/ir/Traits.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/OpDefinition.h"
@@ -46,15 +48,13 @@ bool isInScalarBody(mlir::Operation *op);
 /// Checks that each symbol of `function` has one definition, which the ops that mention it use.
 mlir::LogicalResult verifySymbols(mlir::Operation *function);
 
-/// How a back end computes a `tn.dot`.
-enum class Method : uint8_t { Plain, Packed, Winograd2, Winograd4, Lanewise };
-StringRef nameOf(Method method);
-std::optional<Method> methodNamed(StringRef name);
+/// The op that holds the elements of `value`, if they are stored with the program, or else null.
+mlir::Operation *storedConstantOf(mlir::Value value);
 
-namespace traits {
-/// Each element of the result is a copy of an element of an operand.
-template <typename Op> class MovesData : public mlir::OpTrait::TraitBase<Op, MovesData> {};
-} // namespace traits
+/// How much `address` grows with each step of `index`, if that is the same for all steps.
+std::optional<Dim> strideIn(Dim address, Dim index);
+
+struct GuardedLoad;
 
 } // namespace tenon
 
@@ -62,3 +62,22 @@ template <typename Op> class MovesData : public mlir::OpTrait::TraitBase<Op, Mov
 
 #define GET_OP_CLASSES
 #include "core/ir/Ops.h.inc"
+
+namespace tenon {
+
+/// The left factor of a `tn.dot`: what `load` reads where `guard` is 1, and elsewhere `fill`.
+struct GuardedLoad {
+  /// Null if the guard is 0.
+  LoadOp load;
+  Dim guard;
+  /// 0, or the zero point of bytes.
+  uint8_t fill = 0;
+};
+
+/// The `tn.dot` of a contraction, or null for any other op.
+DotOp dotOf(mlir::Operation *kernel);
+
+/// Whether there is a `tn.fold` in `op`.
+bool hasLoop(mlir::Operation *op);
+
+} // namespace tenon

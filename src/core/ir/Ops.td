@@ -2,7 +2,7 @@ include "core/ir/Base.td"
 
 //===--- Sources -------------------------------------------------------------------------------===//
 
-def ConstantOp : Tenon_TensorOp<"constant"> {
+def ConstantOp : Tenon_TensorOp<"constant", [Literal]> {
   let summary = "A small constant";
   let description = [{
     Booleans are written as `ui8`.
@@ -15,7 +15,7 @@ def ConstantOp : Tenon_TensorOp<"constant"> {
   let assemblyFormat = "$value attr-dict `->` type($result)";
 }
 
-def WeightOp : Tenon_TensorOp<"weight"> {
+def WeightOp : Tenon_TensorOp<"weight", [Literal]> {
   let summary = "A large constant, by its position in the weight table";
   let description = [{
     ```mlir
@@ -26,7 +26,7 @@ def WeightOp : Tenon_TensorOp<"weight"> {
   let assemblyFormat = "$position attr-dict `->` type($result)";
 }
 
-def PrecomputeOp : Tenon_TensorOp<"precompute", [IsolatedFromAbove]> {
+def PrecomputeOp : Tenon_TensorOp<"precompute", [StoredConstant, IsolatedFromAbove]> {
   let summary = "A constant that is computed when the artifact is written";
   let description = [{
     Its region has only constants to start from. Packing a weight is such a computation.
@@ -67,7 +67,7 @@ def FromDimsOp : Tenon_TensorOp<"from_dims", [HasElements]> {
 
 //===--- Views ---------------------------------------------------------------------------------===//
 
-def ReshapeOp : Tenon_TensorOp<"reshape", [MovesData, HasElements]> {
+def ReshapeOp : Tenon_TensorOp<"reshape", [Aliases, HasElements]> {
   let summary = "The same elements in row-major order, under another shape";
   let description = [{
     ```mlir
@@ -77,7 +77,7 @@ def ReshapeOp : Tenon_TensorOp<"reshape", [MovesData, HasElements]> {
   let arguments = (ins Tensor:$input, Symbols:$symbols);
 }
 
-def RefineOp : Tenon_TensorOp<"refine", [MovesData, HasElements]> {
+def RefineOp : Tenon_TensorOp<"refine", [Aliases, HasElements]> {
   let summary = "The same tensor, with dims that are known to be equal to its own";
   let description = [{
     ```mlir
@@ -87,7 +87,7 @@ def RefineOp : Tenon_TensorOp<"refine", [MovesData, HasElements]> {
   let arguments = (ins Tensor:$input, Symbols:$symbols);
 }
 
-def TransposeOp : Tenon_TensorOp<"transpose", [MovesData, HasElements]> {
+def TransposeOp : Tenon_TensorOp<"transpose", [Rearranges, HasElements]> {
   let summary = "Reorders axes";
   let description = [{
     Axis `i` of the result is axis `permutation[i]` of the input.
@@ -99,7 +99,7 @@ def TransposeOp : Tenon_TensorOp<"transpose", [MovesData, HasElements]> {
   let arguments = (ins Tensor:$input, Symbols:$symbols, DenseI64ArrayAttr:$permutation);
 }
 
-def BroadcastOp : Tenon_TensorOp<"broadcast", [MovesData, HasElements]> {
+def BroadcastOp : Tenon_TensorOp<"broadcast", [View, HasElements]> {
   let summary = "Repeats along axes of size 1, and along new leading axes";
   let description = [{
     The last axes are aligned. Each dim of the input is the result's or 1, which may be known only
@@ -112,7 +112,7 @@ def BroadcastOp : Tenon_TensorOp<"broadcast", [MovesData, HasElements]> {
   let arguments = (ins Tensor:$input, Symbols:$symbols);
 }
 
-def SliceOp : Tenon_TensorOp<"slice", [MovesData, HasElements]> {
+def SliceOp : Tenon_TensorOp<"slice", [View, HasElements]> {
   let summary = "Evenly spaced elements";
   let description = [{
     `result[i] = input[starts + i * steps]`, which lies inside the input.
@@ -195,7 +195,7 @@ def ReduceOp : Tenon_TensorOp<"reduce", [HasElements]> {
   let assemblyFormat = "$function operands attr-dict `:` functional-type(operands, results)";
 }
 
-def ArgsortOp : Tenon_TensorOp<"argsort"> {
+def ArgsortOp : Tenon_TensorOp<"argsort", [Kernel]> {
   let summary = "The positions of the smallest keys along the last axis";
   let description = [{
     Keys and positions are i64. The sort is stable. The result's last dim says how many are kept.
@@ -244,7 +244,7 @@ def DequantizeOp : Tenon_TensorOp<"dequantize"> {
 
 //===--- Heavy ---------------------------------------------------------------------------------===//
 
-def MatmulOp : Tenon_TensorOp<"matmul", [HasElements]> {
+def MatmulOp : Tenon_TensorOp<"matmul", [Contraction, HasElements]> {
   let summary = "Matrix products";
   let description = [{
     `[..., m, k] x [..., k, n]`. The right operand has the batch axes of the left, or none. f16 and
@@ -257,7 +257,7 @@ def MatmulOp : Tenon_TensorOp<"matmul", [HasElements]> {
   let arguments = (ins Tensor:$left, Tensor:$right, Symbols:$symbols);
 }
 
-def ConvolutionOp : Tenon_TensorOp<"convolution", [HasElements]> {
+def ConvolutionOp : Tenon_TensorOp<"convolution", [Contraction, HasElements]> {
   let summary = "A convolution with its channels last";
   let description = [{
     The input is `[batch, spatial..., channels]`, and the weights are
@@ -316,7 +316,7 @@ def YieldOp : Tenon_Op<"yield", [Pure, Terminator]> {
   let hasVerifier = 0;
 }
 
-def IfOp : Tenon_Op<"if", [RecursiveMemoryEffects]> {
+def IfOp : Tenon_Op<"if", [ControlFlow, RecursiveMemoryEffects]> {
   let summary = "Runs one of two regions";
   let description = [{
     The results are tensors, and then symbols. Each symbol stands alone on an axis of a result, and
@@ -332,7 +332,7 @@ def IfOp : Tenon_Op<"if", [RecursiveMemoryEffects]> {
   let assemblyFormat = regionFormat;
 }
 
-def WhileOp : Tenon_Op<"while", [RecursiveMemoryEffects]> {
+def WhileOp : Tenon_Op<"while", [ControlFlow, RecursiveMemoryEffects]> {
   let summary = "Repeats a region while the first of its values, a boolean scalar, is true";
   let description = [{
     The block's arguments and the results are the carried tensors, and then symbols for the dims
@@ -357,7 +357,7 @@ def WhileOp : Tenon_Op<"while", [RecursiveMemoryEffects]> {
 
 //===--- Scalar bodies -------------------------------------------------------------------------===//
 
-def GenerateOp : Tenon_TensorOp<"generate", [HasElements]> {
+def GenerateOp : Tenon_TensorOp<"generate", [ScalarBody, HasElements, KernelOfFamily]> {
   let summary = "A tensor of which each element is a function of its index";
   let description = [{
     The block's arguments define one symbol for each axis. The body is scalar: it holds constants,
@@ -376,7 +376,7 @@ def GenerateOp : Tenon_TensorOp<"generate", [HasElements]> {
   let assemblyFormat = regionFormat;
 }
 
-def UpdateOp : Tenon_TensorOp<"update"> {
+def UpdateOp : Tenon_TensorOp<"update", [ScalarBody, DeclareOpInterfaceMethods<Kernel, ["writesInPlace"]>]> {
   let summary = "A tensor after a sequence of writes";
   let description = [{
     Runs its scalar body for each index of `steps`, in row-major order. The block's arguments are
@@ -442,20 +442,31 @@ def FoldOp : Tenon_Op<"fold", [Pure]> {
 def DotOp : Tenon_TensorOp<"dot"> {
   let summary = "A sum of products of scalars, in a scalar body";
   let description = [{
-    The block's arguments index `extents`, and it yields the two factors: both f32, or u8 and i8
-    for a sum in i32. A back end lowers `tn.matmul` and `tn.convolution` to a `tn.generate` around
-    one `tn.dot`, so that the ops after them fuse like any others.
+    A back end lowers `tn.matmul` and `tn.convolution` to a `tn.generate` around one `tn.dot`, so
+    that the ops after them fuse like any others. The block's arguments index `extents`. It yields
+    the left factor, and then the right one as it is stored. Each is a `tn.load`. The left one may
+    be under a `tn.if` that gives a constant for padding.
 
-    `method` chooses the kernel, and does not change the meaning. With `plain` the right factor is
-    read as it lies, and with `packed` it is in the back end's panels already. `winograd2` and
-    `winograd4` are packed too, and compute a 3 x 3 convolution in tiles of that side. With
-    `lanewise` both factors move with the result's last index.
+    Three keywords say what the kernel does:
 
-    `seven_bits` says that the right factors are bytes from -64 to 64, so that any two products sum
-    to 16 bits. `int16` lets the kernel round f32 factors to scaled 16-bit integers.
+    - The algorithm. `gemm` is a matrix product. `winograd2` and `winograd4` compute a 3 x 3
+      convolution in tiles of that side. In `depthwise`, both factors move with the result's last
+      index.
+    - The layout of the right operand. `strided` is any view of a tensor. `packed` is
+      `[batch..., panel, depth, 16]`: panels of 16 columns. Bytes that are multiplied as integers
+      have one more axis, for four steps of depth.
+    - The arithmetic: the types of the left factor, the right factor and the sum. `i16i16i32` takes
+      and gives f32, and allows the kernel to round both factors to scaled integers.
+
+    A packed weight for floats may be f16 or bf16, or quantised. A quantised one has a `group_size`
+    and yields its code, its scale, and its zero point if it has one. The factor is then
+    `(code - zero) * scale`. With `bits = 4` a byte holds two codes: of each eight steps of depth,
+    the first four are in the low bits of four bytes, and the others in their high bits.
+
+    `range` gives bounds on a right factor of bytes. Some kernels are exact only for small ones.
 
     ```mlir
-    %sum = tn.dot attributes {extents = #tn.dims<[64]>, method = "packed"} : f32[] {
+    %sum = tn.dot gemm packed f32f32f32 attributes {extents = #tn.dims<[64]>} : f32[] {
     ^bb0(%k: !tn.symbol<k>):
       %a = tn.load %x, %i, %k {index = #tn.dims<[i, k]>} : f32[]
       %b = tn.load %panels, %j, %k {index = #tn.dims<[j / 16, k, j % 16]>} : f32[]
@@ -463,13 +474,26 @@ def DotOp : Tenon_TensorOp<"dot"> {
     }
     ```
   }];
-  let arguments = (ins Symbols:$symbols, Dims:$extents, Method:$method, UnitAttr:$seven_bits,
-                       UnitAttr:$int16);
+  let arguments = (ins Symbols:$symbols, Dims:$extents, Algorithm:$algorithm, OperandLayout:$layout,
+                       Arithmetic:$arithmetic, OptionalAttr<Number>:$group_size,
+                       OptionalAttr<Number>:$bits, OptionalAttr<DenseI64ArrayAttr>:$range);
   let regions = (region SizedRegion<1>:$body);
-  let assemblyFormat = regionFormat;
+  let assemblyFormat = !strconcat("$algorithm $layout $arithmetic ", regionFormat);
+  let extraClassDeclaration = [{
+    DotSpec getSpec();
+    GuardedLoad getLeft();
+    /// The loads of the right factor or its code, and of its scale and zero point, which may be null.
+    LoadOp getRight();
+    LoadOp getScale();
+    LoadOp getZero();
+    /// Whether the kernel can read `replacement` in place of `load`, which reads a view of it.
+    bool accepts(LoadOp load, LoadOp replacement);
+    /// Whether `load` takes neighbouring elements along the axis that the kernel vectorises.
+    bool isContiguous(LoadOp load);
+  }];
 }
 
-def GroupOp : Tenon_TensorOp<"group"> {
+def GroupOp : Tenon_TensorOp<"group", [KernelOfFamily]> {
   let summary = "The value of its region, whose kernels a back end runs as one";
   let description = [{
     Each row of a `tn.generate` in the region reads only the same row of those before it, so a few
@@ -488,7 +512,7 @@ def GroupOp : Tenon_TensorOp<"group"> {
   let assemblyFormat = regionFormat;
 }
 
-def AssembleOp : Tenon_TensorOp<"assemble"> {
+def AssembleOp : Tenon_TensorOp<"assemble", [Kernel]> {
   let summary = "The value of its region: a concatenation whose parts are written in place";
   let description = [{
     The region holds a `tn.generate` for each part, and then their `tn.concat`.

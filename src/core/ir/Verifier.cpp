@@ -3,6 +3,7 @@
 
 #include "core/Quantization.h"
 #include "core/ir/Ops.h"
+#include "core/ir/Rules.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -13,18 +14,6 @@ namespace {
 using mlir::LogicalResult;
 using mlir::Value;
 using mlir::ValueRange;
-
-struct Rule {
-  bool holds;
-  const char *needs;
-};
-
-LogicalResult need(mlir::Operation *op, std::initializer_list<Rule> rules) {
-  for (const Rule &rule : rules)
-    if (!rule.holds)
-      return op->emitOpError("needs ") << rule.needs;
-  return mlir::success();
-}
 
 size_t rankOf(Value tensor) { return shapeOf(tensor).size(); }
 bool isAxis(int64_t axis, size_t rank) { return axis >= 0 && std::cmp_less(axis, rank); }
@@ -42,16 +31,6 @@ Rule oneDType(ValueRange tensors) {
   return {llvm::all_equal(llvm::map_range(tensors, dtypeOf)), "operands of one dtype"};
 }
 Rule inScalarBody(mlir::Operation *op) { return {isInScalarBody(op), "to be in a scalar body"}; }
-
-/// The block takes `tensors` tensors and `symbols` symbols, and ends in a `Terminator`.
-template <typename Terminator = YieldOp>
-Rule hasBlock(mlir::Region &region, size_t tensors, size_t symbols) {
-  ValueRange arguments = region.getArguments();
-  return {arguments.size() == tensors + symbols && tokensIn(arguments).size() == symbols &&
-              llvm::all_of(tensorsIn(arguments).getTypes(), llvm::IsaPred<TensorType>) &&
-              !region.front().empty() && isa<Terminator>(region.front().back()),
-          "a block with the right arguments and terminator"};
-}
 
 /// `values` can stand for `declared`, in which the symbols that it defines stand for any size.
 Rule fits(ValueRange values, ValueRange declared, const char *needs) {
@@ -321,22 +300,6 @@ LogicalResult FoldOp::verify() {
                            sameTypes(tensorsIn(getBody().getArguments()), getResults()) &&
                            sameTypes(yieldedBy(getBody()), getResults()),
                        "to start from, carry and yield its types"}});
-}
-
-LogicalResult DotOp::verify() {
-  if (failed(need(*this, {hasBlock(getBody(), 0, getExtents().size())})))
-    return mlir::failure();
-  auto is = [&](DType sum, DType left, DType right) {
-    ValueRange factors = yieldedBy(getBody());
-    return dtypeOf(*this) == sum && factors.size() == 2 && isScalarOf(factors[0], left) &&
-           isScalarOf(factors[1], right);
-  };
-  return need(*this,
-              {inScalarBody(*this),
-               {is(DType::F32, DType::F32, DType::F32) || is(DType::I32, DType::U8, DType::I8),
-                "to yield two f32 scalars, or a u8 and an i8 for i32"},
-               {isFloat(dtypeOf(*this)) ? !getSevenBits() : !getInt16(),
-                "bytes for `seven_bits`, and f32 for `int16`"}});
 }
 
 LogicalResult AssembleOp::verify() {

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "cpu/Target.h"
+#include "cpu/target/Target.h"
 
 #include "llvm/IR/IRBuilder.h"
 

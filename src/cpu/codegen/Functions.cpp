@@ -38,14 +38,14 @@ constexpr std::pair<Function, llvm::Intrinsic::ID> instructions[] = {
 };
 
 /// Calls the C library through the runtime, in double, for one lane at a time.
-Val callLibrary(int64_t number, ArrayRef<Val> operands, Context &context) {
+Val callLibrary(int64_t number, ArrayRef<Val> operands, RuntimeContext &runtime) {
   Val first = operands.front();
   Code &code = first.code();
   auto call = [&](function_ref<llvm::Value *(Val)> pick) {
     Vals scalars = llvm::map_to_vector<4>(
         operands, [&](Val x) { return code.val(code.CreateFPExt(pick(x), code.getDoubleTy())); });
     return code.val(
-        code.CreateFPTrunc(context.math(number, scalars), first.type()->getScalarType()));
+        code.CreateFPTrunc(runtime.math(number, scalars), first.type()->getScalarType()));
   };
   if (!first.isVector())
     return call([](Val x) { return x; });
@@ -56,7 +56,7 @@ Val callLibrary(int64_t number, ArrayRef<Val> operands, Context &context) {
   return code.loop(code.word(0), code.word(first.lanes()), 1, first, fillLane).front();
 }
 
-Val emitFloat(Function function, ArrayRef<Val> x, Context &context) {
+Val emitFloat(Function function, ArrayRef<Val> x, RuntimeContext &runtime) {
   Code &code = x[0].code();
   if (function == Function::Div)
     return x[0] / x[1];
@@ -77,7 +77,7 @@ Val emitFloat(Function function, ArrayRef<Val> x, Context &context) {
       return approximate(x[0]);
   for (auto [candidate, number] : libraryFunctions)
     if (candidate == function)
-      return callLibrary(number, x, context);
+      return callLibrary(number, x, runtime);
   fail<InternalError>("there is no code for '{0}' on floats", infoOf(function).name);
 }
 
@@ -146,7 +146,7 @@ Val emitInteger(Function function, ArrayRef<Val> x, bool isSigned) {
 } // namespace
 
 Val emitFunction(Function function, ArrayRef<Val> operands, DType dtype, DType result,
-                 Context &context) {
+                 RuntimeContext &runtime) {
   unsigned lanes = 1;
   for (Val operand : operands)
     lanes = std::max(lanes, operand.lanes());
@@ -174,7 +174,7 @@ Val emitFunction(Function function, ArrayRef<Val> operands, DType dtype, DType r
     return compare(isSigned(dtype) ? CmpInst::ICMP_SLE : CmpInst::ICMP_ULE, CmpInst::FCMP_OLE, x[0],
                    x[1]);
   default:
-    return isFloat(dtype) ? rounded(emitFloat(function, x, context), dtype)
+    return isFloat(dtype) ? rounded(emitFloat(function, x, runtime), dtype)
                           : emitInteger(function, x, isSigned(dtype));
   }
 }

@@ -4,8 +4,8 @@
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Instructions.h"
 #include "cpu/kernels/BodyEmitter.h"
-#include "cpu/passes/Ownership.h"
-#include "cpu/passes/Passes.h"
+#include "cpu/lowering/Passes.h"
+#include "fusion/Ownership.h"
 #include "transforms/Traversal.h"
 
 #include "llvm/Analysis/VectorUtils.h"
@@ -31,8 +31,8 @@ std::optional<Dim> BodyEmitter::strideAcrossLanes(Dim address) {
   // A division by a multiple of the lanes gives all of them the same quotient.
   Dim turn = Dim::fresh("t");
   Dim lane = Dim::fresh("l");
-  task.workshop.facts.declareSize(turn);
-  task.workshop.facts.declareIndex(lane, lanes.count);
+  task.context.facts.declareSize(turn);
+  task.context.facts.declareIndex(lane, lanes.count);
   return strideIn(facts.simplify(substitute(address, {{lanes.index, turn * lanes.count + lane}})),
                   lane);
 }

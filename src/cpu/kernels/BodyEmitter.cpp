@@ -10,7 +10,7 @@
 
 namespace tenon::cpu {
 
-BodyEmitter::BodyEmitter(Task &task) : DimEmitter(task.code, task.workshop.facts), task(task) {}
+BodyEmitter::BodyEmitter(Task &task) : DimEmitter(task.code, task.context.facts), task(task) {}
 
 Val BodyEmitter::valueOfSymbol(Dim symbol) {
   Val value = symbols.lookup(symbol);
@@ -32,7 +32,7 @@ void BodyEmitter::spell(const AxisGroup &axes, Dim position) {
 
 Dim BodyEmitter::merge(const AxisGroup &axes) {
   Dim position = Dim::fresh("m");
-  task.workshop.facts.declareIndex(position, product(axes.extents));
+  task.context.facts.declareIndex(position, product(axes.extents));
   spell(axes, position);
   return position;
 }
@@ -40,7 +40,7 @@ Dim BodyEmitter::merge(const AxisGroup &axes) {
 Val BodyEmitter::scratch(Dim bytes) {
   bytes = ceilDiv(bytes, TENON_ALIGNMENT) * TENON_ALIGNMENT;
   Val offset = index(task.scratchBytes) + task.thread * index(bytes);
-  task.scratchBytes = task.scratchBytes + task.workshop.threads * bytes;
+  task.scratchBytes = task.scratchBytes + task.context.threads * bytes;
   return code.at(task.capture(Scratch()), code.getInt8Ty(), offset);
 }
 
@@ -152,7 +152,7 @@ Val BodyEmitter::emitMap(MapOp op) {
     if (auto term = op.getOperand(1).getDefiningOp<MapOp>();
         term && term.getFunction() == Function::Mul)
       return fma(valueOf(term.getOperand(0)), valueOf(term.getOperand(1)), operands[0]);
-  return emitFunction(function, operands, dtype, dtypeOf(op), task.context);
+  return emitFunction(function, operands, dtype, dtypeOf(op), task.runtime);
 }
 
 void BodyEmitter::emitRequire(RequireOp op) {

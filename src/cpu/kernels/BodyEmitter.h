@@ -2,7 +2,7 @@
 
 #include "cpu/codegen/DimEmitter.h"
 #include "cpu/kernels/Task.h"
-#include "cpu/passes/Body.h"
+#include "fusion/Body.h"
 
 namespace tenon::cpu {
 

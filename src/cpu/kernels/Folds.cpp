@@ -3,8 +3,8 @@
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Functions.h"
 #include "cpu/kernels/BodyEmitter.h"
-#include "cpu/kernels/Stretches.h"
-#include "cpu/passes/Body.h"
+#include "cpu/kernels/CancellationPoints.h"
+#include "fusion/Body.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -132,7 +132,7 @@ Vals BodyEmitter::emitFold(FoldOp op) {
 Val BodyEmitter::emitVectorReduction(FoldOp op, Function reduction) {
   DType dtype = dtypeOf(op.getResult(0));
   auto combine = [&](Val a, Val b) {
-    return emitFunction(reduction, {a, b}, dtype, dtype, task.context);
+    return emitFunction(reduction, {a, b}, dtype, dtype, task.runtime);
   };
   Val initial = valueOf(op.getInitial()[0]);
   Val identity = emitConstant(code, identityOf(reduction, dtype)).spread(standardLanes);

@@ -1,4 +1,4 @@
-/// The families of kernels. Each is in the file of its name.
+/// The emitter of each family of kernels.
 
 #pragma once
 
@@ -6,20 +6,19 @@
 
 namespace tenon::cpu {
 
+/// Emits `kernel` with the emitter that `Kernels.cpp` lists for its family.
+Launch emitKernel(Kernel kernel, EmitContext &context);
+
 /// Any `tn.generate` without a `tn.dot`, and `tn.update`: pointwise chains, copies, row reductions,
 /// windows, scatters and scans.
-Launch emitLoopNest(mlir::Operation *kernel, Workshop &workshop);
+Launch emitLoopNest(Kernel kernel, EmitContext &context);
 
-/// A `tn.generate` around a `tn.dot`: a matrix product or a convolution, with its epilogue.
-Launch emitContraction(GenerateOp kernel, Workshop &workshop);
+/// A `tn.generate` around a `tn.dot`, with its epilogue. There is one for each algorithm.
+Launch emitGemm(Kernel kernel, EmitContext &context);
+Launch emitDepthwise(Kernel kernel, EmitContext &context);
+Launch emitWinograd(Kernel kernel, EmitContext &context);
 
-/// The same, where the `tn.dot` is `lanewise`: a filter for each channel.
-Launch emitDepthwise(GenerateOp kernel, Workshop &workshop);
-
-/// The same, where the `tn.dot` asks for Winograd's algorithm.
-Launch emitWinograd(GenerateOp kernel, Workshop &workshop);
-
-/// Attention and softmax.
-Launch emitGroup(GroupOp group, Workshop &workshop);
+/// A `tn.group`: attention and softmax.
+Launch emitGroup(Kernel kernel, EmitContext &context);
 
 } // namespace tenon::cpu

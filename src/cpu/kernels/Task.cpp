@@ -7,8 +7,8 @@
 
 namespace tenon::cpu {
 
-llvm::Function *Workshop::addFunction(StringRef name, llvm::Type *result,
-                                      ArrayRef<llvm::Type *> parameters) const {
+llvm::Function *EmitContext::addFunction(StringRef name, llvm::Type *result,
+                                         ArrayRef<llvm::Type *> parameters) const {
   auto *function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
                                           llvm::GlobalValue::InternalLinkage, name, module);
   std::string vectorBits = std::to_string(32 * target.floatsInRegister);
@@ -21,8 +21,8 @@ llvm::Function *Workshop::addFunction(StringRef name, llvm::Type *result,
   return function;
 }
 
-void Workshop::callShared(StringRef name, ArrayRef<Val> arguments,
-                          function_ref<void(Code &, ArrayRef<Val>)> emitBody) const {
+void EmitContext::callShared(StringRef name, ArrayRef<Val> arguments,
+                             function_ref<void(Code &, ArrayRef<Val>)> emitBody) const {
   Code &caller = arguments.front().code();
   llvm::Function *function = module.getFunction(name);
   if (!function) {
@@ -36,17 +36,16 @@ void Workshop::callShared(StringRef name, ArrayRef<Val> arguments,
   caller.CreateCall(function, SmallVector<llvm::Value *>(arguments.begin(), arguments.end()));
 }
 
-static llvm::Function *addTask(Workshop &workshop, StringRef family) {
-  llvm::IRBuilder<> types(workshop.module.getContext());
+static llvm::Function *addTask(EmitContext &context, StringRef family) {
+  llvm::IRBuilder<> types(context.module.getContext());
   llvm::Type *word = types.getInt64Ty();
-  return workshop.addFunction(family, types.getVoidTy(),
-                              {types.getPtrTy(), types.getPtrTy(), word, word, word});
+  return context.addFunction(family, types.getVoidTy(),
+                             {types.getPtrTy(), types.getPtrTy(), word, word, word});
 }
 
-Task::Task(Workshop &workshop, StringRef family)
-    : workshop(workshop), code(addTask(workshop, family), workshop.target),
-      context(code.argument(0)), begin(code.argument(2)), end(code.argument(3)),
-      thread(code.argument(4)) {}
+Task::Task(EmitContext &context, StringRef family)
+    : context(context), code(addTask(context, family), context.target), runtime(code.argument(0)),
+      begin(code.argument(2)), end(code.argument(3)), thread(code.argument(4)) {}
 
 Val Task::capture(Capture what) {
   if (auto *found = llvm::find(captures, what); found != captures.end())
@@ -66,8 +65,8 @@ Val Task::capture(Capture what) {
 void Task::failIf(Val condition, mlir::Location location, const Message &message,
                   function_ref<Vals()> emitValues) {
   code.exitIf(condition, [&] {
-    Val text = capture(textOf(workshop.module, describe(location), message));
-    context.fail(TENON_ABI_CHECK_FAILED, text, emitValues());
+    Val text = capture(textOf(context.module, describe(location), message));
+    runtime.fail(TENON_ABI_CHECK_FAILED, text, emitValues());
     leave();
   });
 }
@@ -82,8 +81,8 @@ void Task::leave() {
 
 Launch Task::finish(Dim items, Dim grain) {
   leave();
-  return {code.function(), captures, workshop.facts.simplify(items), workshop.facts.simplify(grain),
-          workshop.facts.simplify(scratchBytes * clamp(items, 0, 1))};
+  return {code.function(), captures, context.facts.simplify(items), context.facts.simplify(grain),
+          context.facts.simplify(scratchBytes * clamp(items, 0, 1))};
 }
 
 } // namespace tenon::cpu

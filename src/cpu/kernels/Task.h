@@ -1,8 +1,9 @@
 #pragma once
 
 #include "core/ir/Ops.h"
-#include "cpu/Target.h"
-#include "cpu/codegen/Context.h"
+#include "cpu/codegen/RuntimeContext.h"
+#include "cpu/target/Target.h"
+#include "transforms/CostModel.h"
 
 #include <variant>
 
@@ -38,10 +39,11 @@ struct Launch {
 };
 
 /// What all the kernels of a program are emitted with.
-struct Workshop {
+struct EmitContext {
   llvm::Module &module;
   const Target &target;
   Facts &facts;
+  CostModel cost;
   /// A symbol for the number of threads. It may change how work is shared, but never a result.
   Dim threads;
 
@@ -56,7 +58,7 @@ struct Workshop {
 /// A `TenonTask` that is being emitted.
 class Task {
 public:
-  Task(Workshop &workshop, StringRef family);
+  Task(EmitContext &context, StringRef family);
 
   Val capture(Capture what);
   /// Stops the call with `message` if `condition` holds. `emitValues` gives the message's values.
@@ -68,9 +70,9 @@ public:
   void leave();
   Launch finish(Dim items, Dim grain);
 
-  Workshop &workshop;
+  EmitContext &context;
   Code code;
-  Context context;
+  RuntimeContext runtime;
   /// The items to do.
   Val begin;
   Val end;

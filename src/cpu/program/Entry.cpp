@@ -4,12 +4,12 @@
 
 #include "core/builder/Builder.h"
 #include "core/ir/Blame.h"
-#include "cpu/passes/Ownership.h"
+#include "core/ir/State.h"
 #include "cpu/program/CheckedDims.h"
 #include "cpu/program/KernelLibrary.h"
 #include "cpu/program/MemoryPlan.h"
+#include "fusion/Ownership.h"
 #include "tenon/abi.h"
-#include "transforms/State.h"
 #include "transforms/Traversal.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -55,41 +55,45 @@ Dim sumOf(ArrayRef<Dim> dims) {
   return sumOf(dims.take_front(dims.size() / 2)) + sumOf(dims.drop_front(dims.size() / 2));
 }
 
-llvm::Function *addEntry(Workshop &workshop, size_t position) {
+bool needsCode(mlir::Operation *op) {
+  return !has<traits::StoredConstant>(op) && !has<traits::Aliases>(op);
+}
+
+llvm::Function *addEntry(EmitContext &context, size_t position) {
   std::string symbol = TENON_ENTRY_SYMBOL + (position ? std::to_string(position) : "");
-  llvm::IRBuilder<> types(workshop.module.getContext());
-  llvm::Function *entry = workshop.addFunction(symbol, types.getInt64Ty(), types.getPtrTy());
+  llvm::IRBuilder<> types(context.module.getContext());
+  llvm::Function *entry = context.addFunction(symbol, types.getInt64Ty(), types.getPtrTy());
   entry->setLinkage(llvm::GlobalValue::ExternalLinkage);
   return entry;
 }
 
 class Entry {
 public:
-  Entry(Workshop &workshop, size_t position, WeightLayout &weights)
-      : code(addEntry(workshop, position), workshop.target), context(code.argument(0)),
-        kernels(workshop), weights(weights),
+  Entry(EmitContext &context, size_t position, WeightLayout &weights, bool sharesMemory)
+      : code(addEntry(context, position), context.target), runtime(code.argument(0)),
+        kernels(context), weights(weights), cost(context.cost), sharesMemory(sharesMemory),
         dims(code, declared, [this](Val overflows) { leaveIf(overflows, overflowExit()); }) {
     llvm::IRBuilderBase::InsertPointGuard place(code);
-    declared.declare(workshop.threads, 1, mostThreads);
-    dims.define(workshop.threads, context.threads());
+    declared.declare(context.threads, 1, mostThreads);
+    dims.define(context.threads, runtime.threads());
     onFailure = llvm::BasicBlock::Create(code.getContext(), "failure", code.function());
     code.SetInsertPoint(onFailure);
-    code.CreateRet(context.status());
+    code.CreateRet(runtime.status());
   }
 
   Dim emit(mlir::func::FuncOp function) {
-    weightsStart = context.weights();
+    weightsStart = runtime.weights();
     readInputs(function);
     mlir::ValueRange outputs = yieldedBy(function.getBody());
     for (int64_t output : llvm::seq(std::ssize(outputs)))
       destinations[storageOf(outputs[output])] = [this, output](Val bytes) {
-        return context.allocateOutput(output, bytes);
+        return runtime.allocateOutput(output, bytes);
       };
     Dim arenaBytes = emitBlock(function.front());
     for (int64_t output : llvm::seq(std::ssize(outputs)))
       if (!isa<mlir::BlockArgument>(storageOf(outputs[output])))
-        context.shapeOutput(output, dims.emitAll(shapeOf(outputs[output])));
-    code.CreateRet(context.status());
+        runtime.shapeOutput(output, dims.emitAll(shapeOf(outputs[output])));
+    code.CreateRet(runtime.status());
     return arenaBytes;
   }
 
@@ -97,11 +101,11 @@ private:
   void leaveIf(Val condition, llvm::BasicBlock *exit) {
     code.exitIf(condition, [&] { code.CreateBr(exit); });
   }
-  void leaveIfFailed() { leaveIf(~isEqual(context.status(), int64_t{TENON_ABI_OK}), onFailure); }
+  void leaveIfFailed() { leaveIf(~isEqual(runtime.status(), int64_t{TENON_ABI_OK}), onFailure); }
 
   void failWith(int64_t status, StringRef node, const Message &message) {
     auto scope = dims.enterScope();
-    context.fail(status, code.val(textOf(code.module(), node, message)),
+    runtime.fail(status, code.val(textOf(code.module(), node, message)),
                  dims.emitAll(message.values));
     code.CreateBr(onFailure);
   }
@@ -125,12 +129,12 @@ private:
         shortBuffers.push_back(*buffer);
         continue;
       }
-      memory[input] = context.inputData(input.getArgNumber());
+      memory[input] = runtime.inputData(input.getArgNumber());
       for (auto [axis, dim] : llvm::enumerate(shapeOf(input))) {
         if (!dim.isSymbol() || dims.isDefined(dim))
           continue;
         declared.declareInput(dim);
-        Val size = context.inputDim(input.getArgNumber(), static_cast<int64_t>(axis));
+        Val size = runtime.inputDim(input.getArgNumber(), static_cast<int64_t>(axis));
         dims.define(dim, size);
         Message tooLong("{} = {} is above the limit of 2^48", {Message(dim.str()), Message(dim)});
         code.exitIf(size > largestSize, [&] { failWith(TENON_ABI_BAD_INPUT, "", tooLong); });
@@ -142,10 +146,10 @@ private:
   void extendBuffers() {
     for (const Buffer &buffer : std::exchange(shortBuffers, {})) {
       int64_t input = buffer.argument.getArgNumber();
-      context.extendState(input, dims.emit(buffer.length));
+      runtime.extendState(input, dims.emit(buffer.length));
       leaveIfFailed();
-      memory[buffer.argument] = context.inputData(input);
-      dims.define(buffer.capacity(), context.inputDim(input, buffer.axis));
+      memory[buffer.argument] = runtime.inputData(input);
+      dims.define(buffer.capacity(), runtime.inputDim(input, buffer.axis));
     }
   }
 
@@ -157,7 +161,7 @@ private:
   }
 
   Destination chunk(Val number) {
-    return [this, number](Val bytes) { return context.reserve(number, bytes); };
+    return [this, number](Val bytes) { return runtime.reserve(number, bytes); };
   }
   Val newChunk() { return code.word(chunks++); }
 
@@ -183,13 +187,13 @@ private:
     for (WhileOp loop : block.getOps<WhileOp>())
       for (mlir::Value initial : loop.getInitial())
         destinations[storageOf(initial)] = chunk(firstChunks[loop].emplace_back(newChunk()));
-    MemoryPlan plan =
-        planMemory(block, declared, [&](mlir::Value x) { return destinations.contains(x); });
+    MemoryPlan plan = planMemory(block, declared, cost, sharesMemory,
+                                 [&](mlir::Value x) { return destinations.contains(x); });
 
     std::vector<Vals> slots(plan.chunks.size());
     for (mlir::Operation &op : block.without_terminator()) {
       llvm::SaveAndRestore outer(sizedFor, &op);
-      if (!isa<RequireOp, ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>(op))
+      if (!isa<RequireOp>(op) && needsCode(&op))
         extendBuffers();
       if (fillsMemory(&op)) {
         mlir::Value result = op.getResult(0);
@@ -213,11 +217,11 @@ private:
 
   void emitOp(mlir::Operation *op) {
     blame(op->getLoc());
-    if (isKernel(op))
-      context.setKernel(launches++);
+    if (!needsCode(op))
+      return;
+    if (isa<Kernel>(op))
+      runtime.setKernel(launches++);
     llvm::TypeSwitch<mlir::Operation *>(op)
-        .Case<ConstantOp, WeightOp, PrecomputeOp, ReshapeOp, RefineOp>([](auto) {})
-        .Case<GenerateOp, GroupOp, UpdateOp>([&](auto kernel) { launch(kernel); })
         .Case([&](AssembleOp op) {
           for (GenerateOp part : op.getOps<GenerateOp>())
             launch(part);
@@ -225,9 +229,10 @@ private:
         .Case([&](ArgsortOp op) {
           ArrayRef<Dim> shape = shapeOf(op.getKeys());
           Vals sizes = dims.emitAll({product(shape.drop_back()), shape.back(), shapeOf(op).back()});
-          context.argsort(memoryOf(op.getKeys()), memoryOf(op), sizes[0], sizes[1], sizes[2]);
+          runtime.argsort(memoryOf(op.getKeys()), memoryOf(op), sizes[0], sizes[1], sizes[2]);
           leaveIfFailed();
         })
+        .Case([&](Kernel kernel) { launch(kernel); })
         .Case([&](BindOp op) {
           dims.define(symbolOf(op), code.load(code.getInt64Ty(), memoryOf(op.getInput())));
         })
@@ -247,15 +252,15 @@ private:
   void saveState(mlir::Value starts, UpdateOp update) {
     Dim length = shapeOf(starts) == update.getSteps() ? 1 : update.getSteps().back();
     Vals sizes = dims.emitAll({product(shapeOf(starts)), length});
-    context.saveState(cast<mlir::BlockArgument>(storageOf(update)).getArgNumber(), memoryOf(starts),
+    runtime.saveState(cast<mlir::BlockArgument>(storageOf(update)).getArgNumber(), memoryOf(starts),
                       sizes[0], sizes[1]);
     leaveIfFailed();
   }
 
-  void launch(mlir::Operation *kernel) {
+  void launch(Kernel kernel) {
     if (isa<UpdateOp>(kernel))
       memory[kernel->getRegion(0).getArgument(0)] = memoryOf(kernel->getResult(0));
-    if (auto group = dyn_cast<GroupOp>(kernel))
+    if (auto group = dyn_cast<GroupOp>(*kernel))
       memory[yieldedBy(group.getBody())[0]] = memoryOf(group);
     Launch launch = kernels.emit(kernel);
     Vals arguments = llvm::map_to_vector<4>(launch.captures, [&](const Capture &capture) {
@@ -270,7 +275,7 @@ private:
       return code.val(std::get<llvm::Constant *>(capture));
     });
     Vals counts = dims.emitAll({launch.items, launch.grain});
-    context.parallelFor(launch.task, code.stackArrayOf(arguments), counts[0], counts[1]);
+    runtime.parallelFor(launch.task, code.stackArrayOf(arguments), counts[0], counts[1]);
     leaveIfFailed();
   }
 
@@ -340,9 +345,11 @@ private:
   }
 
   Code code;
-  Context context;
+  RuntimeContext runtime;
   KernelLibrary kernels;
   WeightLayout &weights;
+  const CostModel &cost;
+  bool sharesMemory;
   /// Only what holds before any requirement has been checked.
   Facts declared;
   CheckedDims dims;
@@ -367,11 +374,12 @@ private:
 } // namespace
 
 Dim emitProgram(mlir::func::FuncOp function, size_t position, const Target &target,
-                llvm::Module &module, WeightLayout &weights) {
+                llvm::Module &module, WeightLayout &weights, bool sharesMemory) {
   Builder builder(function, nullptr);
-  Workshop workshop{module, target, builder.facts(), Dim::fresh("threads")};
-  workshop.facts.declare(workshop.threads, 1, mostThreads);
-  return Entry(workshop, position, weights).emit(function);
+  EmitContext context{module, target, builder.facts(), CostModel(builder.facts()),
+                      Dim::fresh("threads")};
+  context.facts.declare(context.threads, 1, mostThreads);
+  return Entry(context, position, weights, sharesMemory).emit(function);
 }
 
 } // namespace tenon::cpu

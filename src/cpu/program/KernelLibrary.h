@@ -10,12 +10,12 @@ namespace tenon::cpu {
 /// layers.
 class KernelLibrary {
 public:
-  explicit KernelLibrary(Workshop &workshop) : workshop(workshop) {}
+  explicit KernelLibrary(EmitContext &context) : context(context) {}
 
-  Launch emit(mlir::Operation *kernel);
+  Launch emit(Kernel kernel);
 
 private:
-  Workshop &workshop;
+  EmitContext &context;
   llvm::GlobalNumberState numbers;
   DenseMap<uint64_t, SmallVector<llvm::Function *, 1>> tasksByHash;
 };

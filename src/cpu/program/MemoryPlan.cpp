@@ -1,10 +1,7 @@
 #include "cpu/program/MemoryPlan.h"
 
-#include "cpu/passes/Estimate.h"
-#include "cpu/passes/Ownership.h"
+#include "fusion/Ownership.h"
 #include "tenon/abi.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace tenon::cpu {
 namespace {
@@ -26,7 +23,8 @@ mlir::Operation *lastReader(mlir::Value value) {
 
 class Planner {
 public:
-  Planner(const Facts &facts, bool sharesChunks) : facts(facts), sharesChunks(sharesChunks) {}
+  Planner(const Facts &facts, const CostModel &cost, bool sharesChunks)
+      : facts(facts), cost(cost), sharesChunks(sharesChunks) {}
 
   void place(mlir::Operation *kernel) {
     mlir::Value result = kernel->getResult(0);
@@ -63,7 +61,7 @@ private:
   size_t findSlot(size_t chunk, mlir::Operation *kernel, Dim size) {
     Dims &sizes = plan.chunks[chunk].slotSizes;
     auto misfit = [&](size_t slot) {
-      double spare = estimate(sizes[slot]) - estimate(size);
+      double spare = cost.typical(sizes[slot]) - cost.typical(size);
       return std::pair(spare < 0, std::abs(spare));
     };
     std::optional<size_t> best;
@@ -78,6 +76,7 @@ private:
   }
 
   const Facts &facts;
+  const CostModel &cost;
   bool sharesChunks;
   /// The symbols that the block has defined so far.
   DenseSet<Dim> defined;
@@ -90,10 +89,9 @@ private:
 
 Dim sizeInBytes(mlir::Value tensor) { return product(shapeOf(tensor)) * bytesOf(dtypeOf(tensor)); }
 
-MemoryPlan planMemory(mlir::Block &block, const Facts &facts,
-                      function_ref<bool(mlir::Value)> hasDestination) {
-  auto function = block.getParent()->getParentOfType<mlir::func::FuncOp>();
-  Planner planner(facts, !function->hasAttr(separateMemoryAttribute));
+MemoryPlan planMemory(mlir::Block &block, const Facts &facts, const CostModel &cost,
+                      bool sharesMemory, function_ref<bool(mlir::Value)> hasDestination) {
+  Planner planner(facts, cost, sharesMemory);
   for (mlir::Operation &op : block) {
     if (fillsMemory(&op) && !hasDestination(op.getResult(0)))
       planner.place(&op);

@@ -1,13 +1,11 @@
 #pragma once
 
 #include "core/ir/Ops.h"
+#include "transforms/CostModel.h"
 
 #include <vector>
 
 namespace tenon::cpu {
-
-/// On a function: each temporary gets a chunk of its own, which guard pages can then watch.
-inline constexpr llvm::StringLiteral separateMemoryAttribute = "tn.separate_memory";
 
 /// Where the temporary results of one block lie. Lifetimes are settled here; sizes are expressions
 /// that compiled code evaluates.
@@ -30,8 +28,9 @@ struct MemoryPlan {
 
 Dim sizeInBytes(mlir::Value tensor);
 
-/// Plans the results of the kernels of `block`, but for those that `hasDestination`.
-MemoryPlan planMemory(mlir::Block &block, const Facts &facts,
-                      function_ref<bool(mlir::Value)> hasDestination);
+/// Plans the results of the kernels of `block`, but for those that `hasDestination`. Without
+/// `sharesMemory`, each gets a chunk of its own, which guard pages can then watch.
+MemoryPlan planMemory(mlir::Block &block, const Facts &facts, const CostModel &cost,
+                      bool sharesMemory, function_ref<bool(mlir::Value)> hasDestination);
 
 } // namespace tenon::cpu

@@ -1,30 +1,16 @@
 #include "cpu/program/Work.h"
 
-#include "cpu/kernels/Int16Blocks.h"
-#include "cpu/passes/Body.h"
-#include "cpu/passes/Ownership.h"
+#include "core/ir/State.h"
+#include "cpu/kernels/gemm/Int16Blocks.h"
 #include "cpu/program/MemoryPlan.h"
-#include "transforms/State.h"
+#include "fusion/Body.h"
+#include "fusion/Ownership.h"
 #include "transforms/Traversal.h"
 
 #include "llvm/ADT/MapVector.h"
 
 namespace tenon::cpu {
 namespace {
-
-StringRef familyOf(mlir::Operation *kernel) {
-  if (auto group = dyn_cast<GroupOp>(kernel))
-    return llvm::any_of(group.getOps<GenerateOp>(), dotOf) ? "attention" : "reduction";
-  if (!isa<GenerateOp>(kernel))
-    return kernel->getName().stripDialect();
-  if (DotOp dot = dotOf(kernel)) {
-    if (dot.getMethod() == Method::Lanewise)
-      return "depthwise";
-    return dot.getMethod() == Method::Plain || dot.getMethod() == Method::Packed ? "contraction"
-                                                                                 : "winograd";
-  }
-  return hasLoop(kernel) ? "reduction" : "pointwise";
-}
 
 /// How often `op` runs. An inner loop whose length differs from element to element counts once.
 Dim countRuns(mlir::Operation *op) {
@@ -44,14 +30,14 @@ Dim countRuns(mlir::Operation *op) {
   return runs;
 }
 
-Work workOf(mlir::Operation *kernel, const Target &target) {
+Work workOf(Kernel kernel, const Target &target) {
   mlir::Value result = kernel->getResult(0);
   Substitution lengths;
   for (mlir::BlockArgument input : kernel->getParentOfType<mlir::func::FuncOp>().getArguments())
     if (std::optional<Buffer> buffer = bufferOf(input))
       lengths[buffer->capacity()] = buffer->length;
   auto withoutSpare = [&](Dim dim) { return substitute(dim, lengths); };
-  Work work{familyOf(kernel), {}, llvm::map_to_vector<4>(shapeOf(result), withoutSpare), 0, 0};
+  Work work{kernel.getFamily(), {}, llvm::map_to_vector<4>(shapeOf(result), withoutSpare), 0, 0};
   auto name = [&](mlir::Operation *op) {
     if (std::string node = describe(op->getLoc());
         !node.empty() && !llvm::is_contained(work.nodes, node))
@@ -88,12 +74,13 @@ Work workOf(mlir::Operation *kernel, const Target &target) {
 std::vector<Work> listWork(mlir::func::FuncOp function, const Target &target) {
   std::vector<Work> list;
   for (mlir::Operation *op : tensorOpsOf(function)) {
-    if (!isKernel(op))
+    auto kernel = dyn_cast<Kernel>(op);
+    if (!kernel)
       continue;
     try {
-      list.push_back(workOf(op, target));
+      list.push_back(workOf(kernel, target));
     } catch (const DimOverflow &) {
-      list.push_back({familyOf(op)});
+      list.push_back({kernel.getFamily()});
     }
   }
   return list;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/ir/Ops.h"
-#include "cpu/Target.h"
+#include "cpu/target/Target.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

@@ -2,6 +2,7 @@
 
 #include "frontend/importer/AtenFunction.h"
 
+#include "core/ir/State.h"
 #include "formats/torch/Dialect.h"
 #include "frontend/importer/AtenImporter.h"
 #include "frontend/importer/Signature.h"
@@ -147,13 +148,13 @@ mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const S
 
   mlir::func::FuncOp core = builder.finish(results.tensors, results.names);
   for (auto [position, argument] : llvm::enumerate(writes))
-    core.setResultAttr(results.tensors.size() - writes.size() + position, "tn.writes",
+    core.setResultAttr(results.tensors.size() - writes.size() + position, writesAttribute,
                        builder.ops().getI64IntegerAttr(argument));
   for (auto [position, state] : llvm::enumerate(states)) {
-    core.setArgAttr(count + position, "tn.initial",
+    core.setArgAttr(count + position, initialAttribute,
                     builder.ops().getI64IntegerAttr(weightsOf(context).add(state.initial)));
     if (state.slot == drawsName)
-      core.setArgAttr(count + position, "tn.random", builder.ops().getStringAttr("torch"));
+      core.setArgAttr(count + position, randomAttribute, builder.ops().getStringAttr("torch"));
   }
   return module;
 }

@@ -1,6 +1,7 @@
 #include "frontend/Import.h"
 
 #include "core/builder/Builder.h"
+#include "core/ir/State.h"
 #include "formats/torch/Dialect.h"
 #include "frontend/aten/Rules.h"
 #include "frontend/importer/AtenFunction.h"
@@ -83,10 +84,10 @@ void finishWithDraws(Builder &builder, Tensor draws, Tensors outputs,
   names.push_back(drawsName.str());
   mlir::func::FuncOp core = builder.finish(outputs, names);
   mlir::OpBuilder &ops = builder.ops();
-  core.setResultAttr(outputs.size() - 1, "tn.writes", ops.getI64IntegerAttr(position));
-  core.setArgAttr(position, "tn.initial",
+  core.setResultAttr(outputs.size() - 1, writesAttribute, ops.getI64IntegerAttr(position));
+  core.setArgAttr(position, initialAttribute,
                   ops.getI64IntegerAttr(weightsOf(builder.context()).add(firstDraws())));
-  core.setArgAttr(position, "tn.random", ops.getStringAttr("onnx"));
+  core.setArgAttr(position, randomAttribute, ops.getStringAttr("onnx"));
 }
 
 } // namespace

@@ -3,7 +3,7 @@
 // CHECK-LABEL: func @a_weight_is_packed
 // CHECK: tn.pad {{.*}} -> !tn.tensor<[300, 32], f32>
 // CHECK: %[[PANELS:.*]] = tn.transpose {{.*}} -> !tn.tensor<[2, 300, 16], f32>
-// CHECK: tn.dot attributes {extents = #tn.dims<[300]>, method = "packed"}
+// CHECK: tn.dot gemm packed f32f32f32 attributes {extents = #tn.dims<[300]>}
 // CHECK: tn.load %[[PANELS]]
 func.func @a_weight_is_packed(%x: !tn.tensor<[m, 300], f32>) -> !tn.tensor<[m, 20], f32> {
   %w = tn.weight 0 -> !tn.tensor<[300, 20], f32>
@@ -16,7 +16,7 @@ func.func @a_weight_is_packed(%x: !tn.tensor<[m, 300], f32>) -> !tn.tensor<[m, 2
 
 // CHECK-LABEL: func @an_input_is_read_in_place_and_written_transposed
 // CHECK-NEXT: %[[RESULT:.*]] = tn.generate : () -> !tn.tensor<[s, h, s], f32>
-// CHECK: tn.dot attributes {extents = #tn.dims<[s]>, method = "plain"}
+// CHECK: tn.dot gemm strided f32f32f32 attributes {extents = #tn.dims<[s]>}
 // CHECK: tn.load %arg1
 // CHECK: return %[[RESULT]]
 func.func @an_input_is_read_in_place_and_written_transposed(%a: !heads, %b: !heads) -> !merged {
@@ -28,7 +28,7 @@ func.func @an_input_is_read_in_place_and_written_transposed(%a: !heads, %b: !hea
 !image = !tn.tensor<[n, w, 8], f32>
 
 // CHECK-LABEL: func @a_depthwise_convolution_runs_along_its_channels
-// CHECK: tn.dot attributes {extents = #tn.dims<[3]>, method = "lanewise"}
+// CHECK: tn.dot depthwise strided f32f32f32 attributes {extents = #tn.dims<[3]>}
 func.func @a_depthwise_convolution_runs_along_its_channels(%x: !image, %w: !tn.tensor<[3, 1, 8], f32>) -> !image {
   %y = tn.convolution %x, %w {strides = array<i64: 1>, dilations = array<i64: 1>, low = #tn.dims<[1]>, groups = 8} : (!image, !tn.tensor<[3, 1, 8], f32>) -> !image
   return %y : !image

@@ -1,0 +1,201 @@
+#include "cpu/kernels/gemm/Gemv.h"
+
+#include "cpu/kernels/gemm/Int4Gemv.h"
+#include "tenon/abi.h"
+
+#include "llvm/Analysis/VectorUtils.h"
+
+#include <bit>
+
+namespace tenon::cpu {
+namespace {
+
+/// Sums that wait for different multiplications, enough to keep a pipe full.
+constexpr int64_t chains = 4;
+
+/// Calls a shared function with the strip, and with `more`.
+void callWith(EmitContext &context, StringRef name, const ThinStrip &strip, ArrayRef<Val> more,
+              function_ref<void(Code &, const ThinStrip &, ArrayRef<Val>)> emitBody) {
+  Vals arguments = {strip.rows,  strip.height, strip.depth,
+                    strip.width, strip.sums,   strip.sumStride};
+  llvm::append_range(arguments, more);
+  context.callShared(name, arguments, [&](Code &code, ArrayRef<Val> given) {
+    emitBody(code, {given[0], given[1], given[2], given[3], given[4], given[5]},
+             given.take_back(more.size()));
+  });
+}
+
+Val runOf(const ThinStrip &strip, Val row) {
+  Code &code = row.code();
+  return code.load(code.getPtrTy(), code.at(strip.rows, code.getPtrTy(), row));
+}
+
+Val loadFloats(Val pointer, int64_t count) {
+  return pointer.code().load(llvm::FixedVectorType::get(pointer.code().getFloatTy(), count),
+                             pointer);
+}
+
+/// Takes `count` runs of `length` floats, a stretch at a time for each row. Each row prefetches its
+/// share of a later stretch, so that memory is busy while they all work.
+void forEachStretch(const ThinStrip &strip, Val first, Val stride, Val count, int64_t length,
+                    int64_t stretch, function_ref<void(Val start, Val row)> visit) {
+  Code &code = first.code();
+  auto runBytes = static_cast<int64_t>(length * sizeof(float));
+  Val share = ceilQuotient(code.word(stretch), strip.height);
+  code.loop(code.word(0), count, stretch, [&](Val start) {
+    code.loop(code.word(0), strip.height, 1, [&](Val row) {
+      Val later = start + llvm::divideCeilSigned(bytesAhead, runBytes);
+      code.loop(later + row * share, later + atMost((row + 1) * share, stretch), 1, [&](Val run) {
+        for (int64_t offset = 0; offset < runBytes; offset += TENON_ALIGNMENT)
+          code.prefetch(code.atByte(code.atFloat(first, run * stride), offset));
+      });
+      visit(start, row);
+    });
+  });
+}
+
+/// The sums of one panel. Each row has `ways` partial sums, which take the lines in turn.
+Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Val depth, int64_t ways, int64_t lines) {
+  Code &code = depth.code();
+  Val zero = code.zeros(panelWidth);
+  auto step = [&](Val k, ArrayRef<Val> before) {
+    Vals sums(before);
+    reader.fetchAhead(k, lines);
+    for (int64_t offset = 0; offset < lines;)
+      for (Val line : reader.read(k, offset)) {
+        for (auto [row, run] : llvm::enumerate(runs)) {
+          Val &sum = sums[row * ways + offset % ways];
+          sum = fma(line, code.load(code.getFloatTy(), code.atFloat(run, k + offset)), sum);
+        }
+        ++offset;
+      }
+    return sums;
+  };
+  return reader.forEachGroup(
+      code.word(0), depth, Vals(runs.size(), zero), [&](Val begin, Val end, ArrayRef<Val> before) {
+        Vals partial = code.loop(begin, end, lines, Vals(runs.size() * ways, zero), step);
+        Vals totals(before);
+        for (auto [row, total] : llvm::enumerate(totals)) {
+          Val sum = partial[row * ways];
+          for (int64_t way : llvm::seq<int64_t>(1, ways))
+            sum = sum + partial[row * ways + way];
+          total = reader.scale() ? fma(sum, reader.scale(), total) : sum;
+        }
+        return totals;
+      });
+}
+
+/// Lane `i` of the result is the sum of the lanes of `vectors[i]`. There are as many as lanes.
+Val sumsAcrossLanes(Vals vectors) {
+  Code &code = vectors.front().code();
+  unsigned lanes = vectors.size();
+  while (vectors.size() > 1) {
+    Vals halved;
+    for (size_t first = 0; first < vectors.size(); first += 2) {
+      auto everyOther = [&](unsigned start) {
+        return code.val(code.CreateShuffleVector(vectors[first], vectors[first + 1],
+                                                 llvm::createStrideMask(start, 2, lanes)));
+      };
+      halved.push_back(everyOther(0) + everyOther(1));
+    }
+    vectors = halved;
+  }
+  return vectors.front();
+}
+
+} // namespace
+
+void streamPanels(EmitContext &context, const ThinStrip &strip, ArrayRef<int64_t> heights,
+                  int64_t depth, const PanelFormat &format, const PanelPointers &first) {
+  for (int64_t height : heights) {
+    int64_t registers = height * panelWidth / context.target.floatsInRegister;
+    auto ways = static_cast<int64_t>(
+        std::bit_floor<uint64_t>(std::clamp<int64_t>(2 * chains / registers, 1, chains)));
+    // One row of codes has no time to spare for a loop inside each group.
+    int64_t lines = height == 1 && format.scales
+                        ? std::gcd(std::gcd(depth, format.groupSize), 4 * streamedLines)
+                        : streamedLines;
+    auto emitBody = [&](Code &code, const ThinStrip &strip, ArrayRef<Val> pointers) {
+      Vals runs = llvm::map_to_vector<4>(llvm::seq(height),
+                                         [&](int64_t row) { return runOf(strip, code.word(row)); });
+      auto sum = [&](PanelReader &reader, Val column) {
+        for (auto [row, sums] : llvm::enumerate(sumPanel(reader, runs, strip.depth, ways, lines)))
+          code.store(sums, code.atFloat(strip.sums, strip.sumStride * row + column));
+      };
+      forEachPanel(format, {pointers[0], pointers[1], pointers[2]}, strip.depth, strip.width, sum);
+    };
+    auto inFloats = [&] {
+      callWith(context, tenon::format("stream.{0}.{1}x{2}", format.name(), height, lines), strip,
+               {first.values, first.zeros, first.scales}, emitBody);
+    };
+    Code &code = strip.height.code();
+    code.when(isEqual(strip.height, height), [&] {
+      if (height != 1 || !suitsNibbleRow(format, depth, context.target))
+        return inFloats();
+      code.when(~sumNibbleRow(context, format, first, runOf(strip, code.word(0)), depth,
+                              strip.width, strip.sums),
+                inFloats);
+    });
+  }
+}
+
+void streamColumns(EmitContext &context, const ThinStrip &strip, int64_t depth, Val first,
+                   Val stride) {
+  int64_t lanes = std::gcd(depth, context.target.floatsInRegister);
+  auto emitBody = [&](Code &code, const ThinStrip &strip, ArrayRef<Val> given) {
+    Val first = given[0], stride = given[1];
+    Val last = code.atFloat(first, (strip.width - 1) * stride);
+    forEachStretch(strip, first, stride, strip.width, depth, lanes, [&](Val column, Val row) {
+      Val run = runOf(strip, row);
+      Val own = code.atFloat(first, column * stride);
+      Vals products(lanes, code.zeros(lanes));
+      for (Val &sum : products) {
+        for (int64_t k = 0; k < depth; k += lanes)
+          sum = fma(loadFloats(code.atFloat(own, code.word(k)), lanes),
+                    loadFloats(code.atFloat(run, code.word(k)), lanes), sum);
+        // Lanes past the last column repeat it.
+        own = select(isEqual(own, last), own, code.atFloat(own, stride));
+      }
+      code.store(sumsAcrossLanes(products),
+                 code.atFloat(strip.sums, strip.sumStride * row + column));
+    });
+  };
+  callWith(context, format("stream.columns{0}", depth), strip, {first, stride}, emitBody);
+}
+
+void streamLines(EmitContext &context, const ThinStrip &strip, int64_t width, Val first,
+                 Val stride) {
+  // So many lines stay in the first-level cache for the next row.
+  constexpr int64_t stretch = 16;
+  // Rounding errors grow with the terms that are added in a row, so each part starts from 0.
+  constexpr int64_t partLines = 256 * stretch;
+  auto emitBody = [&](Code &code, const ThinStrip &strip, ArrayRef<Val> given) {
+    Val stride = given[1];
+    Val parts = code.stackArray(code.getFloatTy(), context.target.tileRows * width);
+    auto partOf = [&](Val row) { return code.atFloat(parts, row * width); };
+    auto sumsOf = [&](Val row) { return code.atFloat(strip.sums, strip.sumStride * row); };
+    auto forEachRow = [&](function_ref<void(Val)> visit) {
+      code.loop(code.word(0), strip.height, 1, visit);
+    };
+    auto addTo = [&](Val place, Val terms) { code.store(loadFloats(place, width) + terms, place); };
+    forEachRow([&](Val row) { code.store(code.zeros(width), sumsOf(row)); });
+    code.loop(code.word(0), strip.depth, partLines, [&](Val offset) {
+      Val first = code.atFloat(given[0], offset * stride);
+      Val lines = atMost(strip.depth - offset, partLines);
+      forEachRow([&](Val row) { code.store(code.zeros(width), partOf(row)); });
+      forEachStretch(strip, first, stride, lines, width, stretch, [&](Val start, Val row) {
+        Val run = code.atFloat(runOf(strip, row), offset);
+        auto step = [&](Val k, ArrayRef<Val> before) -> Vals {
+          return {fma(loadFloats(code.atFloat(first, k * stride), width),
+                      code.load(code.getFloatTy(), code.atFloat(run, k)), before[0])};
+        };
+        addTo(partOf(row),
+              code.loop(start, atMost(start + stretch, lines), 1, code.zeros(width), step)[0]);
+      });
+      forEachRow([&](Val row) { addTo(sumsOf(row), loadFloats(partOf(row), width)); });
+    });
+  };
+  callWith(context, format("stream.lines{0}", width), strip, {first, stride}, emitBody);
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,50 @@
+/// Floats as blocks of 16-bit integers, each block with its own scale.
+///
+/// A block of a row is scaled to a Euclidean norm of 32,766, and one of a column to at most 65,000.
+/// So, by Cauchy and Schwarz, no sum of their products leaves i32. Of each 32 values, a word holds
+/// the values `i` and `i + 16`. A block that is not finite gets a scale that makes its sums NaN.
+
+#pragma once
+
+#include "cpu/kernels/Task.h"
+
+namespace tenon::cpu {
+
+/// Whether the kernel of `dot` multiplies such blocks on `target`.
+bool multipliesInt16(DotOp dot, const Target &target);
+
+/// How a run of floats is cut into blocks of one length. The last is filled up with zeros.
+struct Int16Blocks {
+  explicit Int16Blocks(Dim run);
+
+  Dim run;
+  Dim count;
+  /// The words of codes in a block.
+  Dim words;
+
+  /// In a row, the scale follows the codes, in a cache line of its own.
+  Dim rowWords() const { return count * (words + panelWidth); }
+  /// In a panel, a line of scales follows the lines of codes.
+  Dim panelLines() const { return count * (words + 1); }
+};
+
+/// The same as numbers in emitted code.
+struct Int16Sizes {
+  Val run;
+  Val count;
+  Val words;
+};
+
+/// Writes the blocks of `height` rows, `rowStride` words apart. `runs` points to their floats.
+void roundRows(EmitContext &context, const Int16Sizes &sizes, Val runs, Val height, Val rows,
+               Val rowStride);
+
+/// Writes the blocks of `count` panels, whose floats are `floatStride` apart.
+void roundPanels(EmitContext &context, const Int16Sizes &sizes, Val floats, Val floatStride,
+                 Val count, Val panels);
+
+/// The same when compiling. `floats` is a sequence of runs of lines.
+Array roundWeights(const Array &floats, const Int16Blocks &blocks);
+int64_t roundedBytes(int64_t floats, const Int16Blocks &blocks);
+
+} // namespace tenon::cpu

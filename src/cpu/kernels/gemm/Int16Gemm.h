@@ -1,0 +1,55 @@
+#pragma once
+
+#include "cpu/kernels/BodyEmitter.h"
+#include "cpu/kernels/gemm/Int16Blocks.h"
+#include "cpu/kernels/gemm/Microkernel.h"
+
+namespace tenon::cpu {
+
+/// Multiplies rows by panels as blocks of 16-bit integers, into sums of f32. The rows are rounded
+/// once, into the thread's scratch memory, and then serve any number of columns.
+class Int16Gemm {
+public:
+  /// A row is `taps` runs of `run` floats.
+  Int16Gemm(BodyEmitter &body, EmitContext &context, Tiles &tiles, Dim run, int64_t taps,
+            Dim mostRows);
+
+  /// The words of a panel.
+  Dim panelStride() const { return blocks.panelLines() * taps * panelWidth; }
+
+  /// The f32 panels that `floats` gives, rounded when compiling. `form` is as in `DerivedWeight`.
+  std::shared_ptr<DerivedWeight> weightOf(int64_t count, std::function<Array()> floats,
+                                          const void *source, int64_t form) const;
+  /// Rounds `count` panels of one tap.
+  void roundPanels(Val floats, Val floatStride, Val count, Val panels);
+  /// Rounds one tap of `height` rows, which are `step` apart. `runs` points to its floats in each.
+  void roundRows(Val runs, Val tap, Val firstRow, Val height, int64_t step = 1);
+
+  struct Block {
+    Val firstRow;
+    Val height;
+    Val width;
+    Val panels;
+    /// The panels of the next block, or null.
+    Val upcoming;
+    Val sumStride;
+  };
+  /// `sumsOf` places the strip that starts at a row of the block, and `finish` follows each strip.
+  void multiply(const Block &block, function_ref<Val(Val)> sumsOf,
+                function_ref<void(Val, Val)> finish);
+  Dim passes() const { return ceilDiv(blocks.count * taps, passBlocks()); }
+
+private:
+  Dim passBlocks() const;
+  Dim rowStride() const { return blocks.rowWords() * taps; }
+  Int16Sizes sizes();
+
+  BodyEmitter &body;
+  EmitContext &context;
+  Tiles &tiles;
+  Int16Blocks blocks;
+  int64_t taps;
+  Val rows;
+};
+
+} // namespace tenon::cpu

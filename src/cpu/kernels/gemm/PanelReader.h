@@ -1,0 +1,75 @@
+#pragma once
+
+#include "cpu/kernels/Task.h"
+
+namespace tenon::cpu {
+
+/// How the panels of a weight are stored. A line is the 16 columns of one step of depth.
+struct PanelFormat {
+  DType values;
+  bool isInt4;
+  bool hasZeros;
+  std::optional<DType> scales;
+  int64_t groupSize;
+
+  explicit PanelFormat(DotOp dot);
+  bool isNarrow() const { return values != DType::F32; }
+  int64_t lineBytes() const;
+  std::string name() const;
+};
+
+/// Where one panel starts. What its format lacks is any pointer.
+struct PanelPointers {
+  Val values;
+  Val zeros;
+  Val scales;
+};
+
+/// The hardware's prefetcher stops at the end of each page. This is far enough ahead to cover the
+/// wait for memory at one core's rate, and little is wasted at the end of a thread's share.
+inline constexpr int64_t bytesAhead = 4096;
+
+/// Widens the lines of a panel to f32, in registers.
+class PanelReader {
+public:
+  PanelReader(const PanelFormat &format, const PanelPointers &panel)
+      : code(panel.values.code()), format(format), panel(panel) {}
+
+  /// The lines that `read` gives at once.
+  int64_t linesInRead() const;
+  /// Cuts the depth from `begin` to `end` into stretches that have one scale and zero point.
+  Vals forEachGroup(Val begin, Val end, ArrayRef<Val> carried,
+                    function_ref<Vals(Val begin, Val end, ArrayRef<Val>)> body);
+  /// Those of the group, or null where there are none.
+  Val zero() const { return groupZero; }
+  Val scale() const { return groupScale; }
+  /// The lines from `k + offset` on, less their zero point but not scaled.
+  Vals read(Val k, int64_t offset = 0);
+  /// Where the line `k` lies.
+  Val lineAt(Val k);
+  /// Prefetches for a reader that goes on from `count` lines at `k`, through the panels after.
+  void fetchAhead(Val k, int64_t count);
+  /// The panel after this one.
+  PanelPointers next(Val depth);
+
+private:
+  Val groupAt(Val start, DType dtype, Val group);
+  Val load(Val pointer, DType dtype);
+  Val centred(Val codes, int64_t mask);
+
+  Code &code;
+  const PanelFormat &format;
+  PanelPointers panel;
+  Val groupScale;
+  Val groupZero;
+};
+
+/// Visits the panels that hold `width` columns, with the first column of each.
+void forEachPanel(const PanelFormat &format, const PanelPointers &first, Val depth, Val width,
+                  function_ref<void(PanelReader &, Val column)> visit);
+
+/// Writes the lines from `begin` to `end` of those panels as f32, `panelStride` floats apart.
+void widenPanels(EmitContext &context, const PanelFormat &format, const PanelPointers &first,
+                 Val depth, Val width, Val begin, Val end, Val widened, Val panelStride);
+
+} // namespace tenon::cpu

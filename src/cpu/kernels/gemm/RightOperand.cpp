@@ -1,0 +1,121 @@
+#include "cpu/kernels/gemm/RightOperand.h"
+
+#include "core/builder/Builder.h"
+#include "cpu/kernels/gemm/Int16Blocks.h"
+#include "cpu/kernels/gemm/Microkernel.h"
+
+namespace tenon::cpu {
+
+/// The run of a key is unrolled.
+static constexpr int64_t longestKey = 256;
+/// Copying keys into panels costs as much as summing across lanes does for about this many rows.
+static constexpr int64_t mostRowsInPlace = 12;
+
+RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &body,
+                           EmitContext &context)
+    : dot(dot), body(body), context(context), rows(product(matrices.rows.extents)),
+      column(matrices.column), columns(matrices.columns), depth(dot.getExtents().back()) {
+  if (dot.getLayout() == OperandLayout::Packed && isFloat(dtypeOf(dot)) &&
+      !multipliesInt16(dot, context.target))
+    panelFormat.emplace(dot);
+  kind = chooseStream();
+}
+
+int64_t RightOperand::mostThinRows() const {
+  return panelFormat ? context.target.tileRows : mostRowsInPlace;
+}
+
+/// A number that divides `dim`, whatever its symbols are.
+static int64_t constantFactorOf(Dim dim) {
+  int64_t factor = dim.offset();
+  for (const Term &term : dim.terms())
+    factor = std::gcd(factor, term.coefficient);
+  return std::max<int64_t>(std::abs(factor), 1);
+}
+
+RightOperand::Stream RightOperand::chooseStream() {
+  if (!isFloat(dtypeOf(dot)) || dot.getExtents().size() != 1 || dot.getLeft().guard != 1 ||
+      constantFactorOf(rows) > mostThinRows() || body.known().proves(gt(rows, mostThinRows())))
+    return Stream::None;
+  if (dot.getLayout() == OperandLayout::Packed)
+    return panelFormat && depth.constant() && depth.offset() % streamedLines == 0 &&
+                   panelFormat->groupSize % streamedLines == 0
+               ? Stream::Panels
+               : Stream::None;
+
+  Dim address = body.known().simplify(dot.getRight().getAddress());
+  std::optional<Dim> down = strideIn(address, symbolOf(dot.getBody().getArguments().back()));
+  std::optional<Dim> across = strideIn(address, column);
+  if (!down || !across || down->mentions(column))
+    return Stream::None;
+  // Runs come in whole vectors, of the narrowest kind.
+  auto isRun = [](Dim stride, Dim length) {
+    return stride == 1 && length.constant() && length.offset() > 0 && length.offset() % 4 == 0;
+  };
+  runStride = *down == 1 ? *across : *down;
+  if (isRun(*down, depth) && depth.offset() <= longestKey)
+    return Stream::Columns;
+  return *down != 1 && isRun(*across, columns) ? Stream::Lines : Stream::None;
+}
+
+Dim RightOperand::addressOf(LoadOp load) {
+  Substitution origin;
+  for (Dim symbol : symbolsIn(dot.getBody().getArguments()))
+    origin[symbol] = 0;
+  return substitute(load.getAddress(), origin);
+}
+
+Val RightOperand::pointerAt(LoadOp load, Val first) {
+  body.setSymbol(column, first);
+  return body.pointerTo(load.getInput(), addressOf(load));
+}
+
+Val RightOperand::panelNumberAt(Val first) {
+  body.setSymbol(column, first);
+  return quotient(body.index(addressOf(dot.getRight())),
+                  body.index(product(dot.getExtents()) * panelWidth));
+}
+
+PanelPointers RightOperand::panelAt(Val first) {
+  Val values = pointerAt(dot.getRight(), first);
+  return {values, dot.getZero() ? pointerAt(dot.getZero(), first) : values,
+          dot.getScale() ? pointerAt(dot.getScale(), first) : values};
+}
+
+int64_t RightOperand::lineBytes() const {
+  return panelFormat ? panelFormat->lineBytes() : panelRowBytes;
+}
+
+void RightOperand::widen(Val firstColumn, Val endColumn, Val begin, Val end, Val panels,
+                         Val panelStride) {
+  widenPanels(context, PanelFormat(dot), panelAt(firstColumn), body.index(depth),
+              endColumn - firstColumn, begin, end, panels, panelStride);
+}
+
+Val RightOperand::isThin() {
+  return kind == Stream::None ? Val() : body.index(rows) <= mostThinRows();
+}
+
+Dim RightOperand::ifThinWeight(Dim thin, Dim otherwise) const {
+  return kind == Stream::Panels ? select(mostThinRows() - rows, thin, otherwise) : otherwise;
+}
+
+void RightOperand::stream(const ThinStrip &strip, Val first, int64_t blockWidth) {
+  if (panelFormat) {
+    Sizes heights;
+    for (int64_t height = 1; height <= mostThinRows(); ++height)
+      if (height % constantFactorOf(rows) == 0 && body.known().prove(eq(rows, height)) != Proof::No)
+        heights.push_back(height);
+    return streamPanels(context, strip, heights, depth.offset(), *panelFormat, panelAt(first));
+  }
+  Val start = pointerAt(dot.getRight(), first);
+  Val stride = body.index(runStride);
+  if (kind == Stream::Columns)
+    return streamColumns(context, strip, depth.offset(), start, stride);
+  for (int64_t width : {blockWidth, columns.offset() % blockWidth})
+    if (width > 0 && width <= columns.offset())
+      start.code().when(isEqual(strip.width, width),
+                        [&] { streamLines(context, strip, width, start, stride); });
+}
+
+} // namespace tenon::cpu

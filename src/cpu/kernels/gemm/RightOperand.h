@@ -1,0 +1,51 @@
+#pragma once
+
+#include "cpu/kernels/BodyEmitter.h"
+#include "cpu/kernels/gemm/Gemv.h"
+
+namespace tenon::cpu {
+
+/// The right operand of a product, as it lies in memory.
+class RightOperand {
+public:
+  RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &body, EmitContext &context);
+
+  /// Whether it is a weight that has to be widened to f32.
+  bool isNarrow() const { return panelFormat && panelFormat->isNarrow(); }
+  /// What a panel stores for each word of depth.
+  int64_t lineBytes() const;
+  /// The panel that starts with `column`, in the current batch.
+  PanelPointers panelAt(Val column);
+  /// Its number among all the panels of a weight.
+  Val panelNumberAt(Val column);
+  /// Writes some columns and steps of depth of a narrow weight as f32 panels.
+  void widen(Val firstColumn, Val endColumn, Val begin, Val end, Val panels, Val panelStride);
+
+  /// Whether the product has so few rows that `stream` suits it. Null if it never does.
+  Val isThin();
+  /// `thin` where the product is thin and has a weight, and `otherwise` elsewhere.
+  Dim ifThinWeight(Dim thin, Dim otherwise) const;
+  /// Sums a strip whose columns start at `column`. Blocks but the last have `blockWidth` of them.
+  void stream(const ThinStrip &strip, Val column, int64_t blockWidth);
+
+private:
+  enum class Stream : uint8_t { None, Panels, Columns, Lines };
+
+  Stream chooseStream();
+  int64_t mostThinRows() const;
+  /// At the start of the sum.
+  Dim addressOf(LoadOp load);
+  Val pointerAt(LoadOp load, Val column);
+
+  DotOp dot;
+  BodyEmitter &body;
+  EmitContext &context;
+  /// For a weight of floats.
+  std::optional<PanelFormat> panelFormat;
+  Dim rows, column, columns, depth;
+  /// Between the runs of an operand that is no weight.
+  Dim runStride;
+  Stream kind;
+};
+
+} // namespace tenon::cpu

@@ -1,0 +1,53 @@
+#include "cpu/lowering/Passes.h"
+#include "fusion/Body.h"
+
+#include "llvm/Support/GlobPattern.h"
+
+namespace tenon::cpu {
+namespace {
+
+bool gains(DotOp dot) {
+  mlir::Operation *kernel = dot->getParentOp();
+  bool hasWeight = dot.getLayout() == OperandLayout::Packed && !dot.getScale() &&
+                   storedConstantOf(dot.getRight().getInput());
+  bool isAttention = isa<GroupOp>(kernel->getParentOp());
+  return dot.getArithmetic() == Arithmetic::F32 && (hasWeight || isAttention) &&
+         CostModel::prefersInt16(dot.getExtents().back(), shapeOf(kernel->getResult(0)).back(),
+                                 isAttention);
+}
+
+/// Those of `dots` for which the glob `text` matches a part of a node's name.
+SmallVector<DotOp> namedBy(ArrayRef<DotOp> dots, StringRef text) {
+  std::string anywhere = ("*" + text + "*").str();
+  llvm::Expected<llvm::GlobPattern> pattern = llvm::GlobPattern::create(anywhere);
+  if (!pattern)
+    fail<UsageError>("--keep-f32: '{0}' is no pattern: {1}", text,
+                     llvm::toString(pattern.takeError()));
+  // Products that were merged have the names of them all.
+  auto seek = [&](mlir::Location part) {
+    return mlir::WalkResult(mlir::failure(pattern->match(describe(part))));
+  };
+  SmallVector<DotOp> named = llvm::filter_to_vector(
+      dots, [&](DotOp dot) { return dot.getLoc()->walk(seek).wasInterrupted(); });
+  if (named.empty())
+    fail<UsageError>("--keep-f32: no product or convolution has '{0}' in its name", text);
+  return named;
+}
+
+} // namespace
+
+void chooseInt16(ArrayRef<mlir::func::FuncOp> entries, const PassContext &context) {
+  if (context.options.precision != Precision::Sixteen)
+    return;
+  SmallVector<DotOp> dots;
+  for (mlir::func::FuncOp function : entries)
+    function.walk([&](DotOp dot) { dots.push_back(dot); });
+  DenseSet<mlir::Operation *> exempt;
+  for (StringRef text : context.options.keptInF32)
+    exempt.insert_range(namedBy(dots, text));
+  for (DotOp dot : dots)
+    if (!exempt.contains(dot) && gains(dot))
+      dot.setArithmetic(Arithmetic::Int16);
+}
+
+} // namespace tenon::cpu

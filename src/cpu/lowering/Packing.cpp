@@ -1,0 +1,102 @@
+#include "cpu/lowering/Packing.h"
+
+#include "core/builder/Builder.h"
+#include "dim/Joined.h"
+#include "fusion/Bounds.h"
+#include "transforms/Weights.h"
+
+namespace tenon::cpu {
+
+/// As `[batch..., panel, word, panelWidth, elements]`, without the last axis if that is 1.
+static Tensor pack(Tensor matrices, int64_t elements) {
+  Dims batch = matrices.shape();
+  Dim columns = batch.pop_back_val();
+  Dim depth = batch.pop_back_val();
+  Dim panels = simplify(ceilDiv(columns, panelWidth));
+  Dim words = simplify(ceilDiv(depth, elements));
+  Dims low(matrices.rank(), 0);
+  Dims high =
+      joined(Dims(batch.size(), 0), {words * elements - depth, panels * panelWidth - columns});
+  Tensor padded = pad(matrices, low, high, scalar(0, matrices.dtype()));
+  if (elements == 1)
+    return moveAxis(reshape(padded, joined(batch, {words, panels, panelWidth})), -2, -3);
+  Tensor cut = reshape(padded, joined(batch, {words, elements, panels, panelWidth}));
+  return moveAxis(moveAxis(cut, -3, -1), -3, -4);
+}
+
+/// Of each eight rows of `codes`, the first four are the low bits of four rows of bytes, and the
+/// others are the high bits. So a mask leaves a word with four neighbouring codes.
+static Array inNibbles(const Array &codes) {
+  int64_t columns = codes.shape()[1];
+  Array pairs = Array::zeros(DType::U8, {codes.shape()[0] / 2, columns});
+  for (int64_t row : llvm::seq(pairs.shape()[0]))
+    for (int64_t column : llvm::seq(columns)) {
+      int64_t low = (row / 4 * nibblesInWord + row % 4) * columns + column;
+      pairs.set<uint8_t>(row * columns + column,
+                         codes.get<uint8_t>(low) | codes.get<uint8_t>(low + 4 * columns) << 4);
+    }
+  return pairs;
+}
+
+PackedOperand::PackedOperand(Tensor matrices) {
+  if (matrices.dtype() == DType::I8) {
+    spec.arithmetic = Arithmetic::Int8;
+    if (Interval bounds = boundsOfBytes(valueOf(matrices));
+        bounds.low > INT8_MIN || bounds.high < INT8_MAX)
+      spec.range = bounds;
+  }
+  values = pack(matrices, spec.interleave());
+}
+
+std::optional<PackedOperand> PackedOperand::narrow(mlir::Value weight) {
+  if (std::optional<QuantizedMatrix> matrix = quantizedMatrixOf(weight)) {
+    PackedOperand packed;
+    packed.spec.groupSize = matrix->groupSize;
+    packed.spec.isInt4 = matrix->fitsNibbles && matrix->groupSize % nibblesInWord == 0 &&
+                         matrix->codes.shape()[0] % nibblesInWord == 0;
+    packed.values = pack(constant(packed.spec.isInt4 ? inNibbles(matrix->codes) : matrix->codes),
+                         packed.spec.interleave());
+    if (matrix->zeros)
+      packed.zeros = pack(constant(*matrix->zeros), 1);
+    packed.scales = pack(
+        convert(constant(matrix->scales), exactHalfTypeOf(matrix->scales).value_or(DType::F32)), 1);
+    return packed;
+  }
+  auto narrowing = weight.getDefiningOp<MapOp>();
+  bool isNarrowed = narrowing && narrowing.getFunction() == Function::Convert;
+  if (!isHalf(dtypeOf(weight)) || shapeOf(weight).size() != 2 ||
+      !isStoredWeight(isNarrowed ? narrowing.getOperand(0) : weight))
+    return std::nullopt;
+  return PackedOperand(tensorOf(weight));
+}
+
+Tensors PackedOperand::load(Index batch, Dim depth, Dim column) const {
+  Tensors parts = {values.at(joined(batch, spec.packedIndex(depth, column)))};
+  for (Tensor perGroup : {scales, zeros})
+    if (perGroup)
+      parts.push_back(perGroup.at(spec.groupIndex(depth, column)));
+  return parts;
+}
+
+Tensor PackedOperand::dot(ArrayRef<Dim> extents, function_ref<Tensor(Index)> left, Index batch,
+                          Dim column) const {
+  return tenon::dot(spec, extents, [&](Index k) {
+    Tensors factors = {left(k)};
+    llvm::append_range(factors, load(batch, linearize(k, extents), column));
+    return factors;
+  });
+}
+
+Tensor PackedOperand::at(Dim depth, Dim column) const {
+  Tensors parts = load({}, depth, column);
+  Tensor value = parts[0];
+  if (spec.isInt4)
+    value =
+        map(Function::ShiftRight, {value, fromDim(DotSpec::nibbleShift(depth), DType::U8)}) & 15;
+  value = convert(value, DType::F32);
+  if (zeros)
+    value = value - convert(parts[2], DType::F32);
+  return scales ? value * convert(parts[1], DType::F32) : value;
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,49 @@
+#include "driver/Options.h"
+
+#include "driver/Outputs.h"
+
+namespace tenon {
+
+static void checkExport(const PassOptions &passes) {
+  if (!passes.carries.empty())
+    fail<UsageError>("--carry needs Tenon's runtime; an export takes and returns plain tensors");
+  if (passes.weightBits != WeightBits::All)
+    fail<UsageError>("--quantize-weights is for Tenon's kernels; an export keeps its weights");
+  if (passes.precision != Precision::Full)
+    fail<UsageError>("--precision is for Tenon's kernels; an export keeps its types");
+}
+
+/// An option whose pass has run already would do nothing.
+static void checkResumption(const CompileOptions &options) {
+  const PassOptions &passes = options.passes;
+  if (!passes.carries.empty() || passes.lastLogits)
+    fail<UsageError>("--carry and --last-logits apply at the import, which --compile-from skips; "
+                     "give them with --compile-to");
+  if (!(options.importing.shapes.empty() && options.importing.assumptions.empty() &&
+        options.importing.outputs.empty() && options.reading.function.empty()))
+    fail<UsageError>("--shape, --assume, --outputs and --function apply at the import, which "
+                     "--compile-from skips; give them with --compile-to");
+  size_t done = passesIn(options.compileFrom, "--compile-from");
+  auto needsPass = [&](bool isGiven, StringRef option, StringRef pass) {
+    if (isGiven && done >= passesIn(pass, option))
+      fail<UsageError>("{0} applies before the phase '{1}' ends; give it with --compile-to", option,
+                       options.compileFrom);
+  };
+  needsPass(passes.weightBits != WeightBits::All, "--quantize-weights", "quantize-weights");
+  needsPass(passes.precision != Precision::Full, "--precision", "choose-int16");
+}
+
+void checkOptions(const CompileOptions &options) {
+  for (const std::string &name : options.disabled)
+    if (!llvm::is_contained(allOptimizations(), name))
+      fail<UsageError>("--disable: there is no optimisation '{0}'; there are {1}", name,
+                       bracketed(allOptimizations()));
+  if (options.passes.precision == Precision::Full && !options.passes.keptInF32.empty())
+    fail<UsageError>("--keep-f32 exempts nodes from --precision 16, which was not given");
+  if (outputKindNamed(options.emit).form == OutputKind::Export)
+    checkExport(options.passes);
+  if (!options.compileFrom.empty())
+    checkResumption(options);
+}
+
+} // namespace tenon

@@ -1,0 +1,96 @@
+/// What `--emit` can write. A new export is a folder in `src/exporters` and a row here.
+
+#include "driver/Outputs.h"
+
+#include "core/ir/Blame.h"
+#include "cpu/object/ObjectFile.h"
+#include "driver/Backend.h"
+#include "exporters/linalg/Export.h"
+#include "exporters/linalg/Upstream.h"
+#include "support/OutputFile.h"
+
+namespace tenon {
+namespace {
+
+template <typename Printable> void writeText(const OutputJob &job, const Printable &text) {
+  std::string bytes;
+  llvm::raw_string_ostream(bytes) << text << '\n';
+  OutputFile file(job.path);
+  file.write(bytes);
+  file.finish();
+}
+
+void writeIR(const OutputJob &job) { writeText(job, *mlir::ModuleOp(job.entries.front().module)); }
+
+void writeLinalg(const OutputJob &job) {
+  job.begin("export");
+  const ExportOptions &options = job.options.exporting;
+  auto exported = linalg::exportFunction(job.entries.front().function(), options, job.reporter);
+  job.begin("write");
+  linalg::writeModule(*exported, options.isBytecode, job.path);
+}
+
+void writeSummary(const OutputJob &job) {
+  const CompiledEntry &entry = job.entries.front();
+  // A model with unsupported ops has only its census.
+  if (entry.module)
+    Backend(job).emitKernels();
+  writeText(job, entry.summary->str());
+}
+
+void writeLLVM(const OutputJob &job) {
+  Backend backend(job);
+  backend.emitOptimized();
+  writeText(job, *backend.programs.front().module);
+}
+
+void writeAssembly(const OutputJob &job) {
+  Backend backend(job);
+  backend.emitOptimized();
+  job.begin("generate-code");
+  writeText(job, cpu::printAssembly(backend.programs.front()));
+}
+
+void writeObject(const OutputJob &job) {
+  Backend backend(job);
+  backend.emitOptimized();
+  job.begin("generate-code");
+  cpu::writeObjectFile(backend.programs, backend.artifact, job.path, job.reporter);
+}
+
+void writeTenonFile(const OutputJob &job) {
+  Backend backend(job);
+  backend.emitOptimized();
+  job.begin("generate-code");
+  cpu::addSharedObjects(backend.programs, backend.artifact);
+  writeArtifact(backend.artifact, job.path, job.reporter);
+}
+
+constexpr OutputKind outputKinds[] = {
+    {"source", Phase::Read, OutputKind::Stage, writeIR},
+    {"core", Phase::Core, OutputKind::Stage, writeIR},
+    {"linalg", Phase::Core, OutputKind::Export, writeLinalg},
+    {"kernels", Phase::Kernels, OutputKind::Stage, writeIR},
+    {"summary", Phase::Kernels, OutputKind::Stage, writeSummary},
+    {"llvm", Phase::Kernels, OutputKind::Listing, writeLLVM},
+    {"asm", Phase::Kernels, OutputKind::Listing, writeAssembly},
+    {"object", Phase::Kernels, OutputKind::Binary, writeObject},
+    {"artifact", Phase::Kernels, OutputKind::Binary, writeTenonFile},
+};
+
+} // namespace
+
+void OutputJob::begin(StringRef step) const {
+  blameNothing();
+  reporter.progress(step);
+}
+
+const OutputKind &outputKindNamed(StringRef name) {
+  for (const OutputKind &kind : outputKinds)
+    if (kind.name == name)
+      return kind;
+  fail<UsageError>("--emit: there is no output '{0}'; there are {1}", name,
+                   bracketed(llvm::map_range(outputKinds, std::mem_fn(&OutputKind::name))));
+}
+
+} // namespace tenon

@@ -1,0 +1,1 @@
+tenon_library(TenonExporters HEADERS MLIR USES TenonCore)

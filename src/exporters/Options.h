@@ -1,0 +1,22 @@
+#pragma once
+
+#include "support/Flags.h"
+
+namespace tenon {
+
+/// The options of every export.
+struct ExportOptions {
+  /// By default, the source's name for the function.
+  std::string functionName;
+  std::vector<std::string> demoted;
+  bool isBytecode = false;
+
+  void declare(Flags &flags) {
+    flags.add("func-name", functionName, "The name of the exported function");
+    flags.add("demote", demoted, "A type to export as 32 bits: i64 or f64",
+              llvm::cl::CommaSeparated);
+    flags.add("emit-bytecode", isBytecode, "Export bytecode, not text");
+  }
+};
+
+} // namespace tenon

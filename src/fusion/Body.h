@@ -1,0 +1,49 @@
+/// Questions about the scalar body of a kernel, for the passes that form it and the code that
+/// emits it.
+
+#pragma once
+
+#include "core/ir/Ops.h"
+
+namespace tenon {
+
+/// The `tn.generate` or `tn.update` around `op`, or null.
+mlir::Operation *kernelOf(mlir::Operation *op);
+
+/// Whether `dot` multiplies two activations, as attention does.
+inline bool isStridedGemm(DotOp dot) {
+  return dot.getAlgorithm() == Algorithm::Gemm && dot.getLayout() == OperandLayout::Strided;
+}
+
+/// Some of the indices of a kernel.
+struct AxisGroup {
+  Dims indices;
+  Dims extents;
+};
+
+/// A kernel's result as a matrix for each batch. The columns are its last axis, the batch is the
+/// axes that the right factor of its `tn.dot` depends on, and the rows are all others.
+struct Matrices {
+  AxisGroup batch;
+  AxisGroup rows;
+  Dim column;
+  Dim columns;
+
+  /// Axes count in the order of the result, or else of the left factor. They differ where the
+  /// kernel writes its rows transposed.
+  explicit Matrices(GenerateOp kernel, bool followsLeft = false);
+  /// The number of a row among those of all batches, and their count.
+  Dim line() const;
+  Dim lines() const { return product(batch.extents) * product(rows.extents); }
+};
+
+/// Moves `ops` into the region of a new op called `name`, which takes the place of the last.
+void enclose(StringRef name, ArrayRef<mlir::Operation *> ops);
+
+/// The values from outside `op` that it or its regions use.
+SmallVector<mlir::Value> inputsOf(mlir::Operation *op);
+
+/// For each op at the top of a kernel's body, how many of the kernel's loops must be around it.
+DenseMap<mlir::Operation *, size_t> loopDepthsIn(mlir::Operation *kernel);
+
+} // namespace tenon

@@ -1,0 +1,1 @@
+tenon_library(TenonFusion HEADERS MLIR USES TenonTransforms)

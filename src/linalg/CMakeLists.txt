@@ -1,1 +1,0 @@
-tenon_library(TenonLinalg HEADERS MLIR USES TenonCore)

@@ -1,0 +1,125 @@
+#include "transforms/CostModel.h"
+
+namespace tenon {
+namespace {
+
+/// Of a dynamic dim: between a batch and a sequence.
+constexpr double typicalSize = 64;
+/// The side of a dynamic image, times its channels. Networks halve the one as they double the
+/// other.
+constexpr double typicalSideTimesChannels = 4096;
+
+/// Threads share out the rows of a kernel. With fewer rows, some of them would be idle.
+constexpr double fewestRows = 8;
+/// In elements: some tens of microseconds.
+constexpr double largestSerialKernel = 1 << 16;
+constexpr double shortestReducedRow = 128;
+/// In instructions. It does not admit `exp`.
+constexpr double largestRepeatedCost = 12;
+/// In instructions, where a lookup takes one lane at a time.
+constexpr double costOfLookup = 24;
+
+/// A group packs each right operand whole, which pays only if one side is as short as a head.
+constexpr int64_t largestHead = 256;
+
+/// 16-bit runs are padded to a multiple of this.
+constexpr int64_t int16RunUnit = 2 * panelWidth;
+/// With fewer columns, rounding a row takes as long as 16 bits save.
+constexpr int64_t fewestInt16Columns = 32;
+
+/// With fewer channels or filters, Winograd's transforms take more time than they save.
+constexpr int64_t fewestWinogradChannels = 32;
+/// The multiplications that take as long as reading a weight from memory, on two cores: between 14
+/// on Zen 5 and 26 on Ice Lake.
+constexpr double costOfWeight = 20;
+/// The same in 16 bits, on Zen 5.
+constexpr double costOfInt16Weight = 26;
+/// The same for transforming one value of a tile, in or out.
+constexpr double costOfTransform = 10;
+
+} // namespace
+
+double CostModel::clamped(double guess, Dim dim) const {
+  Interval bounds = facts.range(facts.simplify(dim));
+  return std::clamp(guess, static_cast<double>(bounds.low), static_cast<double>(bounds.high));
+}
+
+double CostModel::typical(Dim dim) const {
+  auto sizeOf = [&](Dim symbol) { return static_cast<int64_t>(clamped(typicalSize, symbol)); };
+  try {
+    return static_cast<double>(std::max<int64_t>(evaluate(dim, sizeOf), 1));
+  } catch (const DimOverflow &) {
+    return static_cast<double>(INT64_MAX);
+  }
+}
+
+double CostModel::typicalCount(ArrayRef<Dim> shape) const {
+  double count = 1;
+  for (Dim dim : shape)
+    count *= typical(dim);
+  return count;
+}
+
+double CostModel::instructions(mlir::Operation *op) const {
+  if (auto map = dyn_cast<MapOp>(op))
+    return infoOf(map.getFunction()).cost;
+  double cost = isa<ConstantOp, YieldOp>(op) ? 0 : 1;
+  for (mlir::Region &region : op->getRegions())
+    for (mlir::Operation &inner : region.front())
+      cost += instructions(&inner);
+  auto fold = dyn_cast<FoldOp>(op);
+  return fold ? cost * typicalCount(fold.getExtents()) : cost;
+}
+
+bool CostModel::feedsThreads(ArrayRef<Dim> shape) const {
+  return typicalCount(shape) >= fewestRows;
+}
+
+bool CostModel::needsThreads(ArrayRef<Dim> shape) const {
+  return typicalCount(shape) > largestSerialKernel;
+}
+
+bool CostModel::fillsLanes(ArrayRef<Dim> row) const {
+  return typicalCount(row) >= shortestReducedRow;
+}
+
+bool CostModel::isCheapToRepeat(mlir::Operation *op) const {
+  return instructions(op) <= largestRepeatedCost;
+}
+
+bool CostModel::prefersLookup(double instructions) { return instructions > costOfLookup; }
+
+bool CostModel::prefersGroup(Dim rows, Dim depth, Dim columns) const {
+  // Alone, a GEMM of few rows can be shared out by its columns.
+  return feedsThreads(rows) &&
+         (facts.proves(le(depth, largestHead)) || facts.proves(le(columns, largestHead)));
+}
+
+bool CostModel::prefersInt16(Dim run, Dim columns, bool isAttention) {
+  auto isMostlyFull = [](int64_t length) {
+    return length > 0 &&
+           4 * length >= 3 * int16RunUnit * llvm::divideCeilSigned(length, int16RunUnit);
+  };
+  return (run.constant() ? isMostlyFull(run.offset()) : isAttention) &&
+         columns.constant().value_or(fewestInt16Columns) >= fewestInt16Columns;
+}
+
+int64_t CostModel::winogradTile(ArrayRef<Dim> image, int64_t channels, int64_t filters,
+                                bool isInt16) const {
+  if (std::min(channels, filters) < fewestWinogradChannels)
+    return 1;
+  auto inputs = static_cast<double>(channels), outputs = static_cast<double>(filters);
+  auto multiplications = [&](int64_t tile) {
+    double tiles = 1;
+    for (Dim side : image)
+      tiles *= std::ceil(std::max(clamped(typicalSideTimesChannels / inputs, side), 1.0) /
+                         static_cast<double>(tile));
+    auto points = static_cast<double>((tile + 2) * (tile + 2));
+    double transforms = tile == 1 ? 0 : tiles * (inputs + outputs) * costOfTransform;
+    double fewestTiles = isInt16 ? costOfInt16Weight : costOfWeight;
+    return points * (inputs * outputs * std::max(tiles, fewestTiles) + transforms);
+  };
+  return std::ranges::min({1, 2, 4}, {}, multiplications);
+}
+
+} // namespace tenon

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/ir/Ops.h"
+
+namespace tenon {
+
+/// Answers what is likely to be fast. It never decides what is legal, so a wrong estimate costs
+/// only time. It knows no target: all the targets of an artifact share one set of kernels.
+class CostModel {
+public:
+  /// `facts` has the bounds that the model and `--assume` put on the inputs' dims.
+  explicit CostModel(Facts facts) : facts(std::move(facts)) {}
+
+  /// The value of `dim`, at least 1, with each symbol at a typical size within its bounds.
+  double typical(Dim dim) const;
+  double typicalCount(ArrayRef<Dim> shape) const;
+  /// Roughly the instructions that an op of a scalar body runs, with its loops at a typical length.
+  double instructions(mlir::Operation *op) const;
+
+  /// Whether `shape` has enough elements that each thread can take some.
+  bool feedsThreads(ArrayRef<Dim> shape) const;
+  /// Whether `shape` has too many elements to leave them to one thread.
+  bool needsThreads(ArrayRef<Dim> shape) const;
+  /// Whether a reduction over `row` is long enough to pay for combining its lanes.
+  bool fillsLanes(ArrayRef<Dim> row) const;
+  /// Whether computing `op` in each pass over a row costs less than storing it.
+  bool isCheapToRepeat(mlir::Operation *op) const;
+  /// Whether a table lookup is faster than so many `instructions`.
+  static bool prefersLookup(double instructions);
+
+  /// Whether a GEMM of two activations is faster in a `tn.group` than alone.
+  bool prefersGroup(Dim rows, Dim depth, Dim columns) const;
+  /// Whether 16-bit operands make a GEMM faster. A row is rounded in runs of `run` values.
+  static bool prefersInt16(Dim run, Dim columns, bool isAttention);
+  /// The side of the fastest Winograd tile for a 3 x 3 convolution, or 1 for the direct algorithm.
+  int64_t winogradTile(ArrayRef<Dim> image, int64_t channels, int64_t filters, bool isInt16) const;
+
+private:
+  /// `guess`, moved into the bounds of `dim`.
+  double clamped(double guess, Dim dim) const;
+
+  Facts facts;
+};
+
+} // namespace tenon

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "support/Flags.h"
+#include "support/Reporter.h"
+#include "transforms/CostModel.h"
+
+namespace tenon {
+
+enum class WeightBits : uint8_t { All = 0, Four = 4, Eight = 8 };
+
+enum class Precision : uint8_t { Full, Sixteen };
+
+/// The options that passes read. `tenon-compile` and `tenon-opt` take each as a flag.
+struct PassOptions {
+  /// Such as `present.*=past.*`, or `auto`: outputs that feed inputs of the next call.
+  std::vector<std::string> carries;
+  bool lastLogits = false;
+  /// What the weights of matrix products are rounded to.
+  WeightBits weightBits = WeightBits::All;
+  /// Of the operands of products, convolutions and attention.
+  Precision precision = Precision::Full;
+  /// Patterns for the nodes whose operands stay f32 all the same.
+  std::vector<std::string> keptInF32;
+
+  void declare(Flags &flags) {
+    using llvm::cl::values;
+    flags.add("carry", carries, "Feeds an output to the next call: OUT=IN, or auto");
+    flags.add("last-logits", lastLogits, "Compute only the last position's logits");
+    flags.add("quantize-weights", weightBits, "Round the weights of matrix products",
+              values(clEnumValN(WeightBits::Eight, "int8", "to 8 bits"),
+                     clEnumValN(WeightBits::Four, "int4", "to 4 bits")));
+    flags.add("precision", precision, "The bits of the operands of products",
+              values(clEnumValN(Precision::Full, "32", "f32"),
+                     clEnumValN(Precision::Sixteen, "16", "scaled i16")));
+    flags.add("keep-f32", keptInF32, "Nodes that --precision 16 leaves alone");
+  }
+};
+
+/// What a pass may ask for besides its function.
+struct PassContext {
+  const PassOptions &options;
+  CostModel cost;
+  Reporter &reporter;
+};
+
+} // namespace tenon
