@@ -32,6 +32,9 @@ USES = {
     "tools": ["debug"],
 }
 
+# The folders of src/cpu. Each may use only those before it.
+CPU_FOLDERS = ["target", "lowering", "partition", "codegen", "kernels", "program", "object"]
+
 # Rules reach MLIR only through the builder, so that they compile in a second.
 RULE_FOLDERS = ("src/frontend/ops", "src/frontend/onnx/rules", "src/frontend/aten/rules")
 
@@ -74,6 +77,10 @@ def include_faults(root: Path, path: Path) -> Iterator[str]:
     if layer not in USES:
         yield f"{name}: the layer '{layer}' is not listed in scripts/check_layers.py"
         return
+    if layer == "cpu" and name.parts[2] not in CPU_FOLDERS:
+        yield f"{name}: it is in none of the folders that scripts/check_layers.py lists for 'cpu'"
+        return
+    later = CPU_FOLDERS[CPU_FOLDERS.index(name.parts[2]) + 1 :] if layer == "cpu" else []
     is_rule = any(name.is_relative_to(folder) for folder in RULE_FOLDERS)
     for number, line in enumerate(path.read_text().splitlines(), 1):
         if not (match := INCLUDE.match(line)):
@@ -84,6 +91,8 @@ def include_faults(root: Path, path: Path) -> Iterator[str]:
             yield f"{name}:{number}: include '{header}' by its path from the layer's root"
         elif used and used not in usable_from(layer):
             yield f"{name}:{number}: '{layer}' may not use '{used}'"
+        elif used == "cpu" and (folder := header.split("/")[1]) in later:
+            yield f"{name}:{number}: 'cpu/{name.parts[2]}' may not use 'cpu/{folder}'"
         elif is_rule and header.startswith("mlir/"):
             yield f"{name}:{number}: a rule may not include MLIR's headers"
 

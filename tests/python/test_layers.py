@@ -15,6 +15,7 @@ ALLOWED = {
     "python/tenon/model/port.py": "from tenon.errors import Error",
     "python/tenon/compiler/child.py": "from tenon.model.port import Port",
     "src/fusion/Fuse.cpp": '#include "core/Tensor.h"',
+    "src/cpu/kernels/gemm/Gemm.cpp": '#include "cpu/codegen/Builder.h"',
 }
 PORT = "python/tenon/model/port.py"
 
@@ -47,6 +48,8 @@ def test_a_layer_may_use_those_below_it(faults_with):
         ("python/tenon/generation.py", "import tenon.compiler.child", "may not use 'compiler'"),
         ("python/tenon/loose.py", "", "'loose' is not listed"),
         ("src/fusion/Fuse.cpp", '#include "cpu/target/Target.h"', "'fusion' may not use 'cpu'"),
+        ("src/cpu/target/Target.h", '#include "cpu/object/Link.h"', "may not use 'cpu/object'"),
+        ("src/cpu/Loose.cpp", "", "in none of the folders"),
     ],
 )
 def test_a_violation_is_named(faults_with, name, text, fault):
