@@ -1,5 +1,6 @@
 // The ops that give one tensor, each as a function of arrays.
 
+#include "core/Quantization.h"
 #include "interpreter/Frame.h"
 #include "interpreter/arrays/Arrays.h"
 #include "interpreter/arrays/Elements.h"
@@ -43,9 +44,15 @@ Array Frame::evaluateTensorOp(mlir::Operation *operation, ArrayRef<Array> operan
       .Case(
           [&](ReduceOp op) { return arrays::reduce(op.getFunction(), operands[0], op.getAxes()); })
       .Case([&](ArgsortOp op) { return arrays::argsort(operands[0], sizesOf(op).back()); })
-      .Case([&](QuantizeOp op) { return arrays::quantize(operands[0], operands[1], operands[2]); })
+      .Case([&](QuantizeOp op) {
+        Quantization quantization = op.getQuantization();
+        return arrays::quantize(operands[0], operands[1], operands[2], quantization.blocks,
+                                quantization.bits);
+      })
       .Case([&](DequantizeOp op) {
-        return arrays::dequantize(operands[0], operands[1], operands[2]);
+        Quantization quantization = op.getQuantization();
+        return arrays::dequantize(operands[0], op.getScale() ? &operands[1] : nullptr,
+                                  operands.back(), quantization.blocks, quantization.bits);
       })
       .Case([&](MatmulOp op) { return arrays::matmul(operands[0], operands[1]); })
       .Case([&](ConvolutionOp op) {

@@ -1,18 +1,21 @@
+#include "core/Quantization.h"
 #include "core/builder/Builder.h"
 #include "interpreter/Interpreter.h"
 #include "transforms/Passes.h"
+#include "transforms/Quantized.h"
 #include "transforms/Traversal.h"
 
 namespace tenon {
 
 /// As `QuantizeOp::expand`, with an addition in place of the rounding and the conversion.
 static Tensor expandCheaply(QuantizeOp op) {
-  std::optional<double> zero = tensorOf(op.getZero()).uniformValue();
-  if (!zero || dtypeOf(op) != DType::U8)
+  Quantization quantization = op.getQuantization();
+  std::optional<double> zero = quantization.zero.uniformValue();
+  if (!zero || dtypeOf(op) != DType::U8 || quantization.bits != 8)
     return op.expand();
   Tensor steps = tensorOf(op.getInput());
-  if (Tensor scale = tensorOf(op.getScale()); scale.uniformValue() != 1.0)
-    steps = steps / scale;
+  if (quantization.scale.uniformValue() != 1.0)
+    steps = steps / repeatBlocks(quantization.scale, quantization.blocks, shapeOf(op));
   // A NaN takes the lower bound.
   steps = where(steps > -*zero, steps, -*zero);
   steps = where(steps < UINT8_MAX - *zero, steps, UINT8_MAX - *zero);
@@ -23,12 +26,19 @@ static Tensor expandCheaply(QuantizeOp op) {
 }
 
 void expandQuantization(mlir::func::FuncOp function) {
+  SmallVector<mlir::Operation *> ops = tensorOpsOf(function);
+  DenseSet<mlir::Operation *> weights;
+  for (mlir::Operation *op : ops)
+    if (mlir::Value weight = constantMatrixOf(op))
+      weights.insert_range(originsOf(weight));
+
   Builder builder(function, evaluateOp);
-  for (mlir::Operation *op : tensorOpsOf(function)) {
+  for (mlir::Operation *op : ops) {
     builder.moveBefore(op);
     if (auto quantization = dyn_cast<QuantizeOp>(op))
       builder.replace(op, expandCheaply(quantization));
-    else if (auto dequantization = dyn_cast<DequantizeOp>(op))
+    else if (auto dequantization = dyn_cast<DequantizeOp>(op);
+             dequantization && !weights.contains(op))
       builder.replace(op, dequantization.expand());
   }
   removeDeadOps(function);

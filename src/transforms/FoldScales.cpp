@@ -61,9 +61,11 @@ Tensor times(Tensor x, double factor) {
 /// `value * factor`, with the factor in the constants that `value` is made of, where it has any.
 Tensor scaled(mlir::Value value, double factor, int steps = mostSteps) {
   mlir::Operation *op = value.getDefiningOp();
-  if (auto source = dyn_cast_or_null<DequantizeOp>(op))
-    return dequantizeBytes(tensorOf(source.getCodes()), times(tensorOf(source.getScale()), factor),
-                           tensorOf(source.getZero()));
+  if (auto source = dyn_cast_or_null<DequantizeOp>(op)) {
+    Quantization quantization = source.getQuantization();
+    quantization.scale = times(quantization.scale, factor);
+    return dequantizeBytes(tensorOf(source.getCodes()), quantization);
+  }
   mlir::ValueRange chosen = operandsToScale(value);
   if (chosen.empty() || steps == 0)
     return times(tensorOf(value), factor);
@@ -88,12 +90,12 @@ Tensor quantize(mlir::Value x, double scale, Tensor zero) {
   // Before a split or a repeat, the bytes still lie as their kernel wrote them.
   if (mlir::Operation *view = x.getDefiningOp(); has<traits::View>(view) && quantizedOf(x))
     return buildView(view, quantize(view->getOperand(0), scale, zero));
-  if (std::optional<Quantized> source = quantizedOf(x);
+  if (std::optional<QuantizedBytes> source = quantizedOf(x);
       source && source->codes.dtype() == zero.dtype() && source->scale.uniformValue() == scale &&
       source->zero.uniformValue() == zero.uniformValue())
     return source->codes;
-  return comesFromIntegers(x) ? quantizeToBytes(scaled(x, 1 / scale), scalar(1, DType::F32), zero)
-                              : quantizeToBytes(tensorOf(x), scalar(scale, DType::F32), zero);
+  return comesFromIntegers(x) ? quantizeToBytes(scaled(x, 1 / scale), {scalar(1, DType::F32), zero})
+                              : quantizeToBytes(tensorOf(x), {scalar(scale, DType::F32), zero});
 }
 
 } // namespace
@@ -102,7 +104,7 @@ void foldScales(mlir::func::FuncOp function) {
   Builder builder(function, evaluateOp);
   for (mlir::Operation *op : tensorOpsOf(function)) {
     auto quantization = dyn_cast<QuantizeOp>(op);
-    if (!quantization)
+    if (!quantization || quantization.getBits())
       continue;
     std::optional<double> scale = moderateScale(quantization.getScale());
     std::optional<double> zero = tensorOf(quantization.getZero()).uniformValue();

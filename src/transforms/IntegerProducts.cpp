@@ -23,20 +23,24 @@ bool isWeight(mlir::Value value) {
 /// Kernels read unsigned activations. Signed ones that only pass from layer to layer are stored
 /// with 128 added, which spares a pass over them.
 void makeUnsigned(Builder &builder, QuantizeOp op) {
-  auto isCodes = [](mlir::OpOperand &use) {
-    return isa<DequantizeOp>(use.getOwner()) && use.getOperandNumber() == 0;
+  auto readsBytes = [](mlir::OpOperand &use) {
+    auto reader = dyn_cast<DequantizeOp>(use.getOwner());
+    return reader && use.getOperandNumber() == 0 && reader.getScale() && !reader.getBits() &&
+           dtypeOf(reader.getZero()) == DType::I8;
   };
-  if (dtypeOf(op) != DType::I8 || isWeight(op) || !llvm::all_of(op->getUses(), isCodes))
+  if (dtypeOf(op) != DType::I8 || op.getBits() || isWeight(op) ||
+      !llvm::all_of(op->getUses(), readsBytes))
     return;
-  auto shifted = [](mlir::Value zero) { return bitcast(tensorOf(zero), DType::U8) ^ 128; };
+  auto shifted = [](Quantization quantization) {
+    quantization.zero = bitcast(quantization.zero, DType::U8) ^ 128;
+    return quantization;
+  };
   builder.moveBefore(op);
-  Tensor codes =
-      quantizeToBytes(tensorOf(op.getInput()), tensorOf(op.getScale()), shifted(op.getZero()));
+  Tensor codes = quantizeToBytes(tensorOf(op.getInput()), shifted(op.getQuantization()));
   for (mlir::Operation *user : llvm::to_vector(op->getUsers())) {
     auto reader = cast<DequantizeOp>(user);
     builder.moveBefore(reader);
-    builder.replace(reader,
-                    dequantizeBytes(codes, tensorOf(reader.getScale()), shifted(reader.getZero())));
+    builder.replace(reader, dequantizeBytes(codes, shifted(reader.getQuantization())));
   }
 }
 
@@ -46,9 +50,9 @@ void multiplyIntegers(Builder &builder, mlir::Operation *op) {
   if (!isWeight(op->getOperand(1)) || !proves(le(terms, mostTerms)))
     return;
   builder.moveBefore(op);
-  std::optional<Quantized> left = quantizedOf(op->getOperand(0));
-  std::optional<Quantized> right = left ? quantizedOf(op->getOperand(1)) : std::nullopt;
-  if (!right)
+  std::optional<QuantizedBytes> left = quantizedOf(op->getOperand(0));
+  std::optional<QuantizedBytes> right = left ? quantizedOf(op->getOperand(1)) : std::nullopt;
+  if (!right || !left->isZeroByte() || !right->isZeroByte())
     return;
   // Each must be the same along the sum.
   auto suitsLeft = [&](Tensor x) { return (isa<MatmulOp>(op) ? x.dim(-1) : x.count()) == 1; };
@@ -57,7 +61,7 @@ void multiplyIntegers(Builder &builder, mlir::Operation *op) {
       !suitsRight(right->zero))
     return;
 
-  auto centred = [&](const Quantized &x, unsigned position) {
+  auto centred = [&](const QuantizedBytes &x, unsigned position) {
     return builder.refine(centredBytes(x.codes, x.zero), shapeOf(op->getOperand(position)));
   };
   mlir::Operation *sums = builder.insert(

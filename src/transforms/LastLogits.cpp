@@ -30,13 +30,10 @@ private:
     if (auto pointwise = dyn_cast_or_null<MapOp>(op))
       return pointwise.buildOn(
           llvm::map_to_vector(pointwise.getInputs(), [&](mlir::Value x) { return of(x); }));
-    if (isa_and_nonnull<QuantizeOp, DequantizeOp>(op)) {
-      auto parameter = [&](unsigned position) {
-        return cut(valueOf(broadcastTo(tensorOf(op->getOperand(position)), shapeOf(value))));
-      };
-      auto build = isa<QuantizeOp>(op) ? quantizeToBytes : dequantizeBytes;
-      return build(of(op->getOperand(0)), parameter(1), parameter(2));
-    }
+    if (auto quantize = dyn_cast_or_null<QuantizeOp>(op))
+      return quantizeToBytes(of(quantize.getInput()), cut(quantize.getQuantization(), value));
+    if (auto dequantize = dyn_cast_or_null<DequantizeOp>(op); dequantize && dequantize.getScale())
+      return dequantizeBytes(of(dequantize.getCodes()), cut(dequantize.getQuantization(), value));
     if (auto product = dyn_cast_or_null<MatmulOp>(op);
         product && shapeOf(product.getRight()).size() == 2)
       return matmul(cut(product.getLeft()), tensorOf(product.getRight()));
@@ -52,6 +49,15 @@ private:
     shape.append({length, shapeOf(value).back()});
     Dim kept = simplify(min(length, 1));
     return slice(reshape(tensorOf(value), shape), -2, length - kept, kept);
+  }
+
+  /// The quantisation of the last position of `value`.
+  Quantization cut(const Quantization &whole, mlir::Value value) const {
+    auto last = [&](Tensor parameter) {
+      ArrayRef<Dim> shape = shapeOf(value);
+      return cut(valueOf(broadcastTo(repeatBlocks(parameter, whole.blocks, shape), shape)));
+    };
+    return {.scale = last(whole.scale), .zero = last(whole.zero), .bits = whole.bits};
   }
 
   ArrayRef<Dim> rows;

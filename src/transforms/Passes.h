@@ -46,7 +46,12 @@ void makeIntegerProducts(mlir::func::FuncOp function);
 /// Moves the scale of each `tn.quantize` into those of the integers that its input is made of.
 void foldScales(mlir::func::FuncOp function);
 
-/// Writes `tn.quantize` and `tn.dequantize` as pointwise ops.
+/// Writes as `tn.dequantize` what a model spells as arithmetic: weights that are integers times
+/// scales, and operands of i32 products that are bytes less a zero point.
+void raiseQuantization(mlir::func::FuncOp function);
+
+/// Writes `tn.quantize` and `tn.dequantize` as pointwise ops, but for the weights of matrix
+/// products, whose codes a back end packs.
 void expandQuantization(mlir::func::FuncOp function);
 
 /// Makes one matrix product of those that split one operand into heads, such as Q, K and V.

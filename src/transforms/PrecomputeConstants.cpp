@@ -1,4 +1,5 @@
 #include "core/builder/Builder.h"
+#include "transforms/Constants.h"
 #include "transforms/Passes.h"
 #include "transforms/Traversal.h"
 
@@ -28,15 +29,6 @@ struct Known {
   bool isWorthStoring() const { return count <= 2 * sources; }
 };
 
-bool hasConstantDims(mlir::Operation *op) {
-  bool all = true;
-  mapDims(op, [&](Dim dim) {
-    all &= dim.constant().has_value();
-    return dim;
-  });
-  return all;
-}
-
 /// Whether the interpreter can do `op`, whose dims are constants, in a moment.
 bool isQuick(mlir::Operation *op) {
   if (auto product = dyn_cast<MatmulOp>(op)) {
@@ -45,30 +37,18 @@ bool isQuick(mlir::Operation *op) {
                            static_cast<double>(shapeOf(product).back().offset()) <=
                        mostProducts;
   }
-  return isa<IotaOp, MapOp, GatherOp, ReduceOp>(op) || has<traits::StoredConstant>(op) ||
-         has<traits::MovesData>(op);
+  return isa<IotaOp, MapOp, GatherOp, ReduceOp, DequantizeOp>(op) ||
+         has<traits::StoredConstant>(op) || has<traits::MovesData>(op);
 }
 
-/// What follows a requirement that always fails. It may be invalid, and so has no value.
 DenseSet<mlir::Operation *> unreachableOpsOf(mlir::func::FuncOp function) {
   DenseSet<mlir::Operation *> found;
   function.walk([&](RequireOp op) {
-    Condition condition = op.getCondition();
-    std::optional<int64_t> left = condition.left.constant();
-    std::optional<int64_t> right = condition.right.constant();
-    if (left && right && !condition.holdsFor(*left, *right))
+    if (alwaysFails(op))
       for (mlir::Operation *next = op; next && !found.contains(next); next = next->getNextNode())
         next->walk([&](mlir::Operation *inner) { found.insert(inner); });
   });
   return found;
-}
-
-/// In a branch or a loop, that is an error only if it runs.
-bool canFail(mlir::Operation *op) {
-  auto map = dyn_cast<MapOp>(op);
-  return isa<GatherOp>(op) ||
-         (map && !isFloat(dtypeOf(map)) &&
-          (map.getFunction() == Function::Div || map.getFunction() == Function::Rem));
 }
 
 class Precomputer {

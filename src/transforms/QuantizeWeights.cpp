@@ -1,3 +1,4 @@
+#include "core/Quantization.h"
 #include "core/builder/Builder.h"
 #include "interpreter/Interpreter.h"
 #include "interpreter/arrays/Arrays.h"
@@ -100,8 +101,8 @@ Grid fit(const Group &group, int64_t bits) {
   return best;
 }
 
-/// Returns nothing if a value is not finite.
-std::optional<QuantizedMatrix> quantize(const Array &values, int64_t bits) {
+/// Builds the `tn.dequantize` that is nearest to `values`, or nothing if one is not finite.
+Tensor quantize(const Array &values, int64_t bits) {
   int64_t depth = values.shape()[0];
   int64_t columns = values.shape()[1];
   Sizes groupShape = {llvm::divideCeilSigned(depth, groupSize), columns};
@@ -118,7 +119,7 @@ std::optional<QuantizedMatrix> quantize(const Array &values, int64_t bits) {
                     values.data() + ((top + row) * columns + left) * sizeof(float),
                     across * sizeof(float));
         if (!llvm::all_of(group[row], [](float value) { return std::isfinite(value); }))
-          return std::nullopt;
+          return {};
       }
       Grid grid = fit(group, bits);
       for (int64_t column : llvm::seq(across)) {
@@ -131,18 +132,8 @@ std::optional<QuantizedMatrix> quantize(const Array &values, int64_t bits) {
           codes.set((top + row) * columns + left + column,
                     static_cast<int8_t>(grid.codeOf(group[row][column], column)));
     }
-  return QuantizedMatrix{codes, bits == 8 ? std::nullopt : std::optional(zeros), scales, groupSize,
-                         bits == 4};
-}
-
-Tensor dequantized(const QuantizedMatrix &matrix) {
-  Tensor steps = convert(constant(matrix.codes), DType::F32);
-  auto forEachRow = [&](const Array &perGroup) {
-    Tensor rows = unsqueeze(convert(constant(perGroup), DType::F32), 1);
-    rows = broadcastTo(rows, {rows.dim(0), groupSize, steps.dim(1)});
-    return slice(reshape(rows, {rows.dim(0) * groupSize, steps.dim(1)}), 0, 0, steps.dim(0));
-  };
-  return (matrix.zeros ? steps - forEachRow(*matrix.zeros) : steps) * forEachRow(matrix.scales);
+  Tensor zero = bits == 8 ? scalar(0, DType::I8) : constant(zeros);
+  return dequantizeBytes(constant(codes), {constant(scales), zero, {groupSize, 1}, bits});
 }
 
 } // namespace
@@ -166,13 +157,12 @@ void quantizeWeights(mlir::func::FuncOp function, const PassContext &context) {
     // Errors in an embedding reach every layer, and four bits cost a small model dearly there.
     int64_t bits = llvm::any_of(weight.getUsers(), llvm::IsaPred<GatherOp>) ? 8 : wanted;
     if (std::optional<QuantizedMatrix> given = quantizedMatrixOf(weight);
-        given && (given->fitsNibbles || bits == 8))
+        given && given->bits <= bits)
       continue;
-    if (auto matrix = quantize(arrays::convert(evaluateWeight(weight), DType::F32), bits)) {
-      // Outside any branch, where later passes may evaluate it.
-      builder.moveBefore(&function.front().front());
-      weight.replaceAllUsesWith(valueOf(convert(dequantized(*matrix), dtypeOf(weight))));
-    }
+    // Outside any branch, so that it is defined for every user.
+    builder.moveBefore(&function.front().front());
+    if (Tensor rounded = quantize(arrays::convert(evaluateWeight(weight), DType::F32), bits))
+      weight.replaceAllUsesWith(valueOf(convert(rounded, dtypeOf(weight))));
   }
   removeDeadOps(function);
 }

@@ -18,6 +18,9 @@ std::optional<DType> exactHalfTypeOf(const Array &values);
 /// than the first that does not fit.
 std::optional<DType> exactHalfTypeOf(mlir::Value weight);
 
+/// With smaller groups, the scales would take as much room as the codes.
+inline constexpr int64_t smallestGroup = 8;
+
 /// A `[depth, columns]` matrix whose elements are `(code - zero) * scale`. Each column has a zero
 /// and a scale for each `groupSize` rows.
 struct QuantizedMatrix {
@@ -26,11 +29,11 @@ struct QuantizedMatrix {
   std::optional<Array> zeros;
   Array scales;
   int64_t groupSize;
-  /// Whether all codes are from 0 to 15.
-  bool fitsNibbles;
+  /// Codes of fewer than 8 bits are unsigned.
+  int64_t bits;
 };
 
-/// Finds that form from the two factors of a product of constants, whichever ops spell them.
+/// That form of `weight`, if it is a view of `tn.dequantize` ops on constants.
 std::optional<QuantizedMatrix> quantizedMatrixOf(mlir::Value weight);
 
 } // namespace tenon

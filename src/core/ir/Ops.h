@@ -12,6 +12,8 @@
 
 namespace tenon {
 
+struct Quantization;
+
 /// In lists of operands, results and block arguments, the tensors come first and then the symbols.
 mlir::ValueRange tensorsIn(mlir::ValueRange values);
 mlir::ValueRange tokensIn(mlir::ValueRange values);

@@ -210,33 +210,46 @@ def ArgsortOp : Tenon_TensorOp<"argsort", [Kernel]> {
 //===--- Quantisation --------------------------------------------------------------------------===//
 
 def QuantizeOp : Tenon_TensorOp<"quantize"> {
-  let summary = "From f32 to u8 or i8: `round(input / scale) + zero`, saturated";
+  let summary = "From f32 to codes: `round(input / scale) + zero`, saturated";
   let description = [{
-    Ties go to the even integer, and a NaN gives 0. `scale` is f32, and `zero` has the result's
-    dtype. Each of their dims is the input's, or 1 where they repeat.
+    The codes are u8 or i8, as `zero` is, and saturate to the range of `bits`. Ties go to the even
+    integer, and a NaN gives 0. The rest is as for `tn.dequantize`.
 
     ```mlir
     %codes = tn.quantize %x, %scale, %zero : u8[batch, 64]
     ```
   }];
-  let arguments = (ins Tensor:$input, Tensor:$scale, Tensor:$zero);
+  let arguments = (ins Tensor:$input, Tensor:$scale, Tensor:$zero,
+                       OptionalAttr<DenseI64ArrayAttr>:$blocks, OptionalAttr<Number>:$bits);
   let extraClassDeclaration = [{
+    Quantization getQuantization();
     /// Builds the same from pointwise ops.
     Tensor expand();
   }];
 }
 
-def DequantizeOp : Tenon_TensorOp<"dequantize"> {
-  let summary = "From u8 or i8 to f32: `(codes - zero) * scale`";
+def DequantizeOp : Tenon_TensorOp<"dequantize", [HasElements]> {
+  let summary = "From codes to f32: `(codes - zero) * scale`";
   let description = [{
-    `scale` and `zero` are as for `tn.quantize`.
+    Each code is the low `bits` of a u8, or of an i8 if it is signed; by default all 8. `scale` is
+    f32. `zero` has the dtype of the codes, or is i32 or f32.
+
+    `blocks` says how many neighbours along each axis share a scale and a zero point, by default 1.
+    The last block may be short. Each dim of `scale` and `zero` is the number of blocks, or 1 where
+    the whole axis shares them. So these are 4-bit weights in groups of 32 rows:
 
     ```mlir
-    %weights = tn.dequantize %codes, %scales, %zeros : f32[64, 10]
+    // %codes is u8[64, 10], %scales f32[2, 10] and %zero u8[1, 1].
+    %weights = tn.dequantize %codes, %scales, %zero {blocks = array<i64: 32, 1>, bits = 4}
+        : f32[64, 10]
     ```
+
+    Without a scale, the result is `codes - zero` as i32. A `tn.matmul` of two such is an int8 GEMM.
   }];
-  let arguments = (ins Tensor:$codes, Tensor:$scale, Tensor:$zero);
+  let arguments = (ins Tensor:$codes, Optional<Tensor>:$scale, Tensor:$zero,
+                       OptionalAttr<DenseI64ArrayAttr>:$blocks, OptionalAttr<Number>:$bits);
   let extraClassDeclaration = [{
+    Quantization getQuantization();
     /// Builds the same from pointwise ops.
     Tensor expand();
   }];

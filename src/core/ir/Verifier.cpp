@@ -141,22 +141,43 @@ LogicalResult ConcatOp::verify() {
                        "parts that differ from the result only along the axis"}});
 }
 
-static LogicalResult verifyQuantization(mlir::Operation *op, Value reals, Value codes) {
-  auto repeats = [&](Value parameter) {
-    return llvm::equal(shapeOf(parameter), shapeOf(codes),
-                       [](Dim own, Dim whole) { return own == 1 || own == whole; });
+template <typename Op> static LogicalResult verifyQuantization(Op op, Value reals, Value codes) {
+  Sizes ones(rankOf(codes), 1);
+  ArrayRef<int64_t> blocks = op.getBlocks().value_or(ones);
+  int64_t bits = op.getBits().value_or(8);
+  if (failed(need(op, {{blocks.size() == ones.size() &&
+                            llvm::all_of(blocks, [](int64_t block) { return block > 0; }),
+                        "a positive block size for each axis"}})))
+    return mlir::failure();
+  auto countsBlocks = [&](Value parameter) {
+    return llvm::all_of_zip(
+        shapeOf(parameter), shapeOf(codes), blocks, [](Dim count, Dim size, int64_t block) {
+          // Facts may have simplified the quotient of a dynamic size.
+          return count == 1 || count == ceilDiv(size, block) || (block > 1 && !size.constant());
+        });
   };
-  Value scale = op->getOperand(1), zero = op->getOperand(2);
+  Value scale = op.getScale();
   return need(
-      op, {{dtypeOf(reals) == DType::F32 && dtypeOf(scale) == DType::F32, "f32 values and scales"},
-           {isByte(dtypeOf(codes)) && dtypeOf(zero) == dtypeOf(codes),
-            "codes and zero points that are both u8 or both i8"},
+      op, {{scale ? dtypeOf(reals) == DType::F32 && dtypeOf(scale) == DType::F32
+                  : dtypeOf(reals) == DType::I32 && !isFloat(dtypeOf(op.getZero())),
+            "f32 values and scales, or integers and no scale"},
+           {isByte(dtypeOf(codes)) && bits >= 1 && bits <= 8, "codes of 1 to 8 bits, in u8 or i8"},
            {shapeOf(reals) == shapeOf(codes), "its operand's shape"},
-           {repeats(scale) && repeats(zero), "parameters whose dims are its own or 1"}});
+           {llvm::all_of(op.getOperands().drop_front(), countsBlocks),
+            "parameters whose dims are 1 or the number of blocks"}});
 }
 
-LogicalResult QuantizeOp::verify() { return verifyQuantization(*this, getInput(), *this); }
-LogicalResult DequantizeOp::verify() { return verifyQuantization(*this, *this, getCodes()); }
+LogicalResult QuantizeOp::verify() {
+  if (dtypeOf(getZero()) != dtypeOf(*this))
+    return emitOpError("needs zero points of its codes' dtype");
+  return verifyQuantization(*this, getInput(), *this);
+}
+
+LogicalResult DequantizeOp::verify() {
+  if (!llvm::is_contained({dtypeOf(getCodes()), DType::I32, DType::F32}, dtypeOf(getZero())))
+    return emitOpError("needs zero points of its codes' dtype, i32 or f32");
+  return verifyQuantization(*this, *this, getCodes());
+}
 
 LogicalResult MapOp::verify() {
   const FunctionInfo &info = infoOf(getFunction());

@@ -8,6 +8,7 @@
 #include "dim/Joined.h"
 #include "interpreter/Interpreter.h"
 #include "transforms/Passes.h"
+#include "transforms/Quantized.h"
 #include "transforms/Traversal.h"
 
 namespace tenon::cpu {
@@ -29,90 +30,11 @@ struct Centred {
   }
 };
 
-Tensor withRank(Tensor x, size_t rank) {
-  return reshape(x, joined(Dims(rank - x.rank(), 1), x.shape()));
-}
-
-/// Whether `value` is a constant in the range of the bytes `dtype`, or was converted from those.
-bool fits(mlir::Value value, DType dtype) {
-  if (std::optional<Array> numbers = constantOf(value))
-    return llvm::all_of(llvm::seq(numbers->count()), [&](int64_t index) {
-      return dtype == DType::U8 ? llvm::isUInt<8>(numbers->integer(index))
-                                : llvm::isInt<8>(numbers->integer(index));
-    });
-  mlir::Operation *op = value.getDefiningOp();
-  if (isa_and_nonnull<ReshapeOp>(op))
-    return fits(op->getOperand(0), dtype);
-  auto map = dyn_cast_or_null<MapOp>(op);
-  return map && map.getFunction() == Function::Convert && dtypeOf(map.getOperand(0)) == dtype;
-}
-
-/// Small weights have been folded to i32 on import. They get one zero point, or one for each
-/// column.
-std::optional<Centred> centre(const Array &values, int64_t columns) {
-  Sizes shape(values.rank(), 1);
-  shape.back() = columns;
-  Array bytes = Array::zeros(DType::I8, values.shape());
-  Array zeros = Array::zeros(DType::I32, shape);
-  bool isZeroByte = true;
-  for (int64_t column : llvm::seq(columns)) {
-    int64_t least = INT32_MAX;
-    int64_t greatest = INT32_MIN;
-    for (int64_t index = column; index < values.count(); index += columns) {
-      least = std::min(least, values.integer(index));
-      greatest = std::max(greatest, values.integer(index));
-    }
-    if (greatest - least > UINT8_MAX)
-      return std::nullopt;
-    int64_t zero = std::clamp<int64_t>(0, INT8_MIN - least, INT8_MAX - greatest);
-    isZeroByte &= llvm::isInt<8>(zero);
-    zeros.setInteger(column, zero);
-    for (int64_t index = column; index < values.count(); index += columns)
-      bytes.setInteger(index, values.integer(index) + zero);
-  }
-  return Centred{constant(bytes), constant(zeros), isZeroByte};
-}
-
 std::optional<Centred> centredOf(mlir::Value value) {
-  if (std::optional<Array> values = constantOf(value);
-      values && values->rank() > 0 && values->count() > 0) {
-    std::optional<Centred> whole = centre(*values, 1);
-    return whole ? whole : centre(*values, values->shape().back());
-  }
-  mlir::Operation *op = value.getDefiningOp();
-  ArrayRef<Dim> shape = shapeOf(value);
-  auto map = dyn_cast_or_null<MapOp>(op);
-  if (map && map.getFunction() == Function::Convert) {
-    DType dtype = dtypeOf(map.getOperand(0));
-    if (dtype != DType::U8 && dtype != DType::I8)
-      return std::nullopt;
-    return Centred{tensorOf(map.getOperand(0)), withRank(scalar(0, DType::I32), shape.size())};
-  }
-  bool subtracts = map && map.getFunction() == Function::Sub;
-  if (!subtracts && !has<traits::Rearranges>(op) && !isa_and_nonnull<BroadcastOp>(op))
+  std::optional<QuantizedBytes> found = quantizedOf(value);
+  if (!found)
     return std::nullopt;
-  std::optional<Centred> inner = centredOf(op->getOperand(0));
-  if (!inner)
-    return std::nullopt;
-
-  auto [bytes, zero, isZeroByte] = *inner;
-  if (subtracts) {
-    mlir::Value offset = op->getOperand(1);
-    if (auto repeated = offset.getDefiningOp<BroadcastOp>())
-      offset = repeated.getInput();
-    Tensor total = zero.uniformValue() == 0.0 ? withRank(tensorOf(offset), shape.size())
-                                              : zero + tensorOf(offset);
-    return Centred{bytes, total, fits(valueOf(total), bytes.dtype())};
-  }
-  if (auto order = dyn_cast<TransposeOp>(op))
-    return Centred{transpose(bytes, order.getPermutation()),
-                   transpose(zero, order.getPermutation()), isZeroByte};
-  if (isa<BroadcastOp>(op))
-    return Centred{broadcastTo(bytes, shape), withRank(zero, shape.size()), isZeroByte};
-  if (!isa<RefineOp>(op) && zero.count() != 1)
-    return std::nullopt;
-  return Centred{reshape(bytes, shape),
-                 isa<RefineOp>(op) ? zero : reshape(zero, Dims(shape.size(), 1)), isZeroByte};
+  return Centred{found->codes, convert(found->zero, DType::I32), found->isZeroByte()};
 }
 
 /// `multiply` gives the sums for any right operand of the shape of `right`, or with one column.

@@ -52,7 +52,7 @@ std::optional<PackedOperand> PackedOperand::narrow(mlir::Value weight) {
   if (std::optional<QuantizedMatrix> matrix = quantizedMatrixOf(weight)) {
     PackedOperand packed;
     packed.spec.groupSize = matrix->groupSize;
-    packed.spec.isInt4 = matrix->fitsNibbles && matrix->groupSize % nibblesInWord == 0 &&
+    packed.spec.isInt4 = matrix->bits <= 4 && matrix->groupSize % nibblesInWord == 0 &&
                          matrix->codes.shape()[0] % nibblesInWord == 0;
     packed.values = pack(constant(packed.spec.isInt4 ? inNibbles(matrix->codes) : matrix->codes),
                          packed.spec.interleave());

@@ -1,6 +1,5 @@
 #include "frontend/ops/Quantization.h"
 
-#include "core/Quantization.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/NarrowTypes.h"
 #include "frontend/ops/Reductions.h"
@@ -23,39 +22,86 @@ Tensor joinBits(Tensor bits, int64_t width, Dim count, DType dtype) {
   return squeeze(sum(shiftLeft(convert(groups, dtype), convert(iota(width), dtype)), -1), -1);
 }
 
-} // namespace
+/// Whether `x` goes through the core's ops, given codes of `dtype`. A constant that is too low in
+/// rank to be a weight is folded instead, as a rule may need its value.
+bool staysQuantized(Tensor x, DType dtype) {
+  return (isByte(dtype) || isNarrowInteger(dtype)) && (x.rank() >= 2 || !x.constant());
+}
 
-Tensor centred(Tensor x, Tensor zeroPoint) {
+/// The byte that holds a code of `dtype`.
+DType byteFor(DType dtype) { return integerRange(dtype).first < 0 ? DType::I8 : DType::U8; }
+
+/// `quantization` as the core's ops take it, for codes of `dtype`.
+Quantization inBytes(Quantization quantization, DType dtype) {
+  Tensor &zero = quantization.zero;
+  zero = zero ? convertAny(zero, byteFor(dtype)) : scalar(0, byteFor(dtype));
+  quantization.bits = std::min(quantization.bits, bitsOf(dtype));
+  return quantization;
+}
+
+/// The scale or the zero point of each element of `x`.
+Tensor forEachOf(Tensor x, Tensor parameter, ArrayRef<int64_t> blocks) {
+  return broadcastTo(repeatBlocks(parameter, blocks, x.shape()), x.shape());
+}
+
+void checkZeroPoint(Tensor x, Tensor zeroPoint) {
+  if (zeroPoint)
+    check(zeroPoint.dtype() == x.dtype(), "a zero point of {0} does not go with values of {1}",
+          zeroPoint.dtype(), x.dtype());
+}
+
+Tensor subtractZeroPoint(Tensor x, Tensor zeroPoint, ArrayRef<int64_t> blocks = {}) {
   auto decode = [](Tensor codes) {
     codes = decodeNarrow(codes);
     return convert(codes, isFloat(codes.dtype()) ? DType::F32 : DType::I32);
   };
   if (!zeroPoint)
     return decode(x);
-  check(zeroPoint.dtype() == x.dtype(), "a zero point of {0} does not go with values of {1}",
-        zeroPoint.dtype(), x.dtype());
   Tensor offset = decode(zeroPoint);
-  return offset.uniformValue() == 0.0 ? decode(x) : decode(x) - broadcastTo(offset, x.shape());
+  return offset.uniformValue() == 0.0 ? decode(x) : decode(x) - forEachOf(x, offset, blocks);
 }
 
-Tensor dequantize(Tensor x, Tensor scale, Tensor zeroPoint) {
+} // namespace
+
+Sizes blocksAlong(Tensor x, int64_t axis, int64_t size) {
+  Sizes blocks(x.rank(), 1);
+  blocks[x.axis(axis)] = size;
+  return blocks;
+}
+
+Tensor centred(Tensor x, Tensor zeroPoint) {
+  checkZeroPoint(x, zeroPoint);
+  if (!isByte(x.dtype()))
+    return subtractZeroPoint(x, zeroPoint);
+  return centredBytes(x, zeroPoint ? zeroPoint : scalar(0, x.dtype()));
+}
+
+Tensor dequantize(Tensor x, Quantization quantization) {
+  auto &[scale, zeroPoint, blocks, bits] = quantization;
+  checkZeroPoint(x, zeroPoint);
   scale = widen(decodeNarrow(scale));
-  // A constant that is too low in rank to be a weight is folded, as a rule may need its value.
-  if (isByte(x.dtype()) && scale.dtype() == DType::F32 && (x.rank() >= 2 || !x.constant()) &&
-      (!zeroPoint || zeroPoint.dtype() == x.dtype()))
-    return dequantizeBytes(x, scale, zeroPoint ? zeroPoint : scalar(0, x.dtype()));
-  return convert(centred(x, zeroPoint), scale.dtype()) * broadcastTo(scale, x.shape());
+  if (staysQuantized(x, x.dtype()) && scale.dtype() == DType::F32)
+    return dequantizeBytes(bitcast(x, byteFor(x.dtype())), inBytes(quantization, x.dtype()));
+  return convert(subtractZeroPoint(x, zeroPoint, blocks), scale.dtype()) *
+         forEachOf(x, scale, blocks);
 }
 
-Tensor quantize(Tensor x, Tensor scale, Tensor zeroPoint, DType dtype, bool saturates) {
-  if (isByte(dtype) && x.dtype() == DType::F32 && scale.dtype() == DType::F32 &&
-      (x.rank() >= 2 || !x.constant()) && (!zeroPoint || zeroPoint.dtype() == dtype))
-    return quantizeToBytes(x, scale, zeroPoint ? zeroPoint : scalar(0, dtype));
-  Tensor steps = scale.uniformValue() == 1.0 ? x : x / broadcastTo(scale, x.shape());
+Tensor quantize(Tensor x, Quantization quantization, DType dtype, bool saturates) {
+  auto &[scale, zeroPoint, blocks, bits] = quantization;
+  // The quotient is rounded to the dtype of `x`, and only f32 can leave that to the core's op.
+  if (x.dtype() != DType::F32 || scale.dtype() != DType::F32) {
+    x = toReal(scale.uniformValue() == 1.0 ? x : x / forEachOf(x, scale, blocks));
+    scale = scalar(1, x.dtype());
+  }
+  if (staysQuantized(x, dtype) && x.dtype() == DType::F32 &&
+      (!zeroPoint || zeroPoint.dtype() == dtype))
+    return convertAny(quantizeToBytes(x, inBytes(quantization, dtype)), dtype);
+
+  Tensor steps = scale.uniformValue() == 1.0 ? x : x / forEachOf(x, scale, blocks);
   bool isWhole = isInteger(dtype) || isNarrowInteger(dtype);
-  steps = isWhole ? round(toReal(steps)) : toReal(steps);
+  steps = isWhole ? round(steps) : steps;
   if (zeroPoint)
-    steps = steps + broadcastTo(convertAny(zeroPoint, steps.dtype()), steps.shape());
+    steps = steps + forEachOf(x, convertAny(zeroPoint, steps.dtype()), blocks);
   if (isWhole) {
     auto [least, greatest] = integerRange(dtype);
     steps = clip(steps, least, greatest);
@@ -64,7 +110,7 @@ Tensor quantize(Tensor x, Tensor scale, Tensor zeroPoint, DType dtype, bool satu
 }
 
 Tensor quantizeSteps(Tensor steps, Tensor zeroPoint, DType dtype) {
-  return quantize(steps, scalar(1, steps.dtype()), zeroPoint, dtype);
+  return quantize(steps, {scalar(1, steps.dtype()), zeroPoint}, dtype);
 }
 
 Quantized quantizeDynamically(Tensor x) {
@@ -73,7 +119,7 @@ Quantized quantizeDynamically(Tensor x) {
   Tensor greatest = maximum(reshape(reduce(Function::Max, x, all), {}), 0);
   Tensor scale = where(equal(greatest, least), 1, (greatest - least) / 255);
   Tensor zeroPoint = quantizeSteps(-least / scale, {}, DType::U8);
-  return {quantize(x, scale, zeroPoint, DType::U8), scale, zeroPoint};
+  return {quantize(x, {scale, zeroPoint}, DType::U8), scale, zeroPoint};
 }
 
 Tensor unpackBits(Tensor words, int64_t width, Dim count) {

@@ -2,18 +2,21 @@
 
 #pragma once
 
-#include "core/Tensor.h"
+#include "core/Quantization.h"
 
 namespace tenon {
+
+/// The block sizes of `x` where only `axis` has blocks.
+Sizes blocksAlong(Tensor x, int64_t axis, int64_t size);
 
 /// `x - zeroPoint`, exactly: as i32 for integers, and as f32 for narrow floats.
 Tensor centred(Tensor x, Tensor zeroPoint);
 
-/// Has the dtype of `scale`, or f32 if that is narrower.
-Tensor dequantize(Tensor x, Tensor scale, Tensor zeroPoint);
+/// Has the dtype of the scale, or f32 if that is narrower.
+Tensor dequantize(Tensor x, Quantization quantization);
 
 /// `x / scale`, rounded and moved into `dtype`. An integer type always saturates.
-Tensor quantize(Tensor x, Tensor scale, Tensor zeroPoint, DType dtype, bool saturates = true);
+Tensor quantize(Tensor x, Quantization quantization, DType dtype, bool saturates = true);
 /// The same for values that have been divided by their scale.
 Tensor quantizeSteps(Tensor steps, Tensor zeroPoint, DType dtype);
 

@@ -29,8 +29,13 @@ void store(Array &target, Numbers index, const Array &scalar);
 /// `dtype` is the result's. Only `convert` and `bitcast` need it.
 Array map(Function function, ArrayRef<Array> operands, DType dtype);
 Array convert(const Array &x, DType dtype);
-Array quantize(const Array &x, const Array &scale, const Array &zero);
-Array dequantize(const Array &codes, const Array &scale, const Array &zero);
+
+//===--- Quantization.cpp ---------------------------------------------------------------------===//
+
+Array quantize(const Array &x, const Array &scale, const Array &zero, Numbers blocks, int64_t bits);
+/// Gives i32 if `scale` is null.
+Array dequantize(const Array &codes, const Array *scale, const Array &zero, Numbers blocks,
+                 int64_t bits);
 
 //===--- Reductions.cpp and Contractions.cpp --------------------------------------------------===//
 

@@ -46,6 +46,15 @@ template <typename Float> Array toFloat(const Array &x, DType dtype) {
   });
 }
 
+/// As `Array::setReal`.
+template <typename Byte> Array floatsToBytes(const Array &x, DType dtype) {
+  return mapElements<float>(x, dtype, [](float value) {
+    using Limits = std::numeric_limits<Byte>;
+    return static_cast<Byte>(
+        std::isnan(value) ? 0 : std::clamp<float>(value, Limits::min(), Limits::max()));
+  });
+}
+
 } // namespace
 
 Array convert(const Array &x, DType dtype) {
@@ -61,6 +70,10 @@ Array convert(const Array &x, DType dtype) {
     return mapElements<float>(x, dtype, [](float a) { return narrowToF16(a); });
   if (from == DType::F32 && dtype == DType::BF16)
     return mapElements<float>(x, dtype, [](float a) { return narrowToBF16(a); });
+  if (from == DType::F32 && dtype == DType::U8)
+    return floatsToBytes<uint8_t>(x, dtype);
+  if (from == DType::F32 && dtype == DType::I8)
+    return floatsToBytes<int8_t>(x, dtype);
   if (dtype == DType::F32)
     return toFloat<float>(x, dtype);
   if (dtype == DType::F64)
@@ -71,19 +84,6 @@ Array convert(const Array &x, DType dtype) {
   for (int64_t index : llvm::seq(x.count()))
     isReal ? result.setReal(index, x.real(index)) : result.setInteger(index, x.integer(index));
   return result;
-}
-
-static Array apply(Function function, const Array &x, const Array &parameter) {
-  return map(function, {x, broadcast(convert(parameter, DType::F32), x.shape())}, DType::F32);
-}
-
-Array quantize(const Array &x, const Array &scale, const Array &zero) {
-  Array steps = map(Function::Round, apply(Function::Div, x, scale), DType::F32);
-  return convert(apply(Function::Add, steps, zero), zero.dtype());
-}
-
-Array dequantize(const Array &codes, const Array &scale, const Array &zero) {
-  return apply(Function::Mul, apply(Function::Sub, convert(codes, DType::F32), zero), scale);
 }
 
 } // namespace tenon::arrays

@@ -108,3 +108,46 @@ func.func @tensor_in_a_body(%a: !tn.tensor<[], f32>) {
   }
   return
 }
+
+// -----
+
+func.func @too_few_scales(%codes: !tn.tensor<[40], u8>, %scales: !tn.tensor<[2], f32>, %zero: !tn.tensor<[1], u8>) {
+  // expected-error @+1 {{needs parameters whose dims are 1 or the number of blocks}}
+  %0 = tn.dequantize %codes, %scales, %zero {blocks = array<i64: 16>}
+      : (!tn.tensor<[40], u8>, !tn.tensor<[2], f32>, !tn.tensor<[1], u8>) -> !tn.tensor<[40], f32>
+  return
+}
+
+// -----
+
+func.func @empty_blocks(%codes: !tn.tensor<[4], u8>, %scale: !tn.tensor<[1], f32>, %zero: !tn.tensor<[1], u8>) {
+  // expected-error @+1 {{needs a positive block size for each axis}}
+  %0 = tn.dequantize %codes, %scale, %zero {blocks = array<i64: 0>}
+      : (!tn.tensor<[4], u8>, !tn.tensor<[1], f32>, !tn.tensor<[1], u8>) -> !tn.tensor<[4], f32>
+  return
+}
+
+// -----
+
+func.func @too_many_bits(%x: !tn.tensor<[4], f32>, %scale: !tn.tensor<[1], f32>, %zero: !tn.tensor<[1], u8>) {
+  // expected-error @+1 {{needs codes of 1 to 8 bits}}
+  %0 = tn.quantize %x, %scale, %zero {bits = 9}
+      : (!tn.tensor<[4], f32>, !tn.tensor<[1], f32>, !tn.tensor<[1], u8>) -> !tn.tensor<[4], u8>
+  return
+}
+
+// -----
+
+func.func @floats_without_a_scale(%codes: !tn.tensor<[4], u8>, %zero: !tn.tensor<[1], u8>) {
+  // expected-error @+1 {{needs f32 values and scales, or integers and no scale}}
+  %0 = tn.dequantize %codes, %zero : (!tn.tensor<[4], u8>, !tn.tensor<[1], u8>) -> !tn.tensor<[4], f32>
+  return
+}
+
+// -----
+
+func.func @zero_of_the_other_sign(%codes: !tn.tensor<[4], u8>, %zero: !tn.tensor<[1], i8>) {
+  // expected-error @+1 {{needs zero points of its codes' dtype, i32 or f32}}
+  %0 = tn.dequantize %codes, %zero : (!tn.tensor<[4], u8>, !tn.tensor<[1], i8>) -> !tn.tensor<[4], i32>
+  return
+}

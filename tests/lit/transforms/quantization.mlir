@@ -7,8 +7,9 @@
 
 // The codes are multiplied, and the three scales become one factor: 0.5 * 0.25 / 2.
 // CHECK-LABEL: @layer
-// CHECK-NOT: tn.dequantize
-// CHECK: tn.matmul {{.*}} -> !tn.tensor<[n, 2], i32>
+// CHECK: %[[LEFT:.*]] = tn.dequantize %arg0, {{.*}} -> !tn.tensor<[n, 2], i32>
+// CHECK: %[[RIGHT:.*]] = tn.dequantize {{.*}} -> !tn.tensor<[2, 2], i32>
+// CHECK: tn.matmul %[[LEFT]], %[[RIGHT]] {{.*}} -> !tn.tensor<[n, 2], i32>
 // CHECK: dense<6.250000e-02>
 // CHECK: tn.quantize
 func.func @layer(%x: !codes) -> !codes {

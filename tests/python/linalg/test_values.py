@@ -54,6 +54,22 @@ CASES = {
             for a, b in [((2, 3), (2, 3)), ((1, 3), (4, 1)), ((0, 1), (1, 2))]
         ),
     ),
+    "blocks of 4-bit codes": (
+        model_of(
+            """(float[n, 10] x, float[n, 3] scales) => (y) {
+              codes = QuantizeLinear<axis = 1, block_size = 4, output_dtype = 22>(x, scales)
+              y = DequantizeLinear<axis = 1, block_size = 4>(codes, scales)
+            }"""
+        ),
+        [floats(2, 10) * 5, 0.2 + abs(floats(2, 3))],
+    ),
+    "a product of bytes with zero points": (
+        node_model(
+            "MatMulInteger",
+            [Input("n", 4, dtype=np.uint8), integers(0, 256, 4, 3, dtype=np.uint8), np.uint8(9)],
+        ),
+        [integers(0, 256, 2, 4, dtype=np.uint8)],
+    ),
     "a split into two dynamic dims": (
         model_of(
             "(float[n, 3] x, float[a, b, 3] like) => (y) { s = Shape(like) y = Reshape(x, s) }"

@@ -1,5 +1,6 @@
 #include "frontend/aten/Pointwise.h"
 #include "frontend/ops/Products.h"
+#include "frontend/ops/Quantization.h"
 #include "frontend/ops/Reductions.h"
 #include "frontend/ops/Shapes.h"
 
@@ -92,7 +93,7 @@ void addMatrixRules(Rules &rules) {
   add("outer ger", outer);
   add("linalg_cross", crossProduct);
   add("_int_mm", [](const Call &call) {
-    return matmul(convert(call.ranked(0, 2), DType::I32), convert(call.ranked(1, 2), DType::I32));
+    return matmul(centred(call.ranked(0, 2), {}), centred(call.ranked(1, 2), {}));
   });
   rules.add("einsum", Strides::Given, contraction);
 }

@@ -2,7 +2,6 @@
 
 #include "frontend/ops/Quantization.h"
 
-#include "core/Quantization.h"
 #include "frontend/aten/Rules.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/NarrowTypes.h"
@@ -82,13 +81,15 @@ void addScheme(Rules &rules, StringRef name, bool isPerChannel) {
   rules.add(overloadsOf("dequantize"), Strides::Following, [=](const Call &call) {
     Scheme scheme(call, isPerChannel);
     Tensor zero = scheme.zeroPointAs(call[0].dtype());
-    Tensor values = zero ? dequantize(call[0], scheme.scale, zero)
-                         : dequantize(convert(call[0], DType::I32), scheme.scale, scheme.zeroPoint);
+    Quantization wide{scheme.scale, scheme.zeroPoint};
+    Tensor values = zero                      ? dequantize(call[0], {scheme.scale, zero})
+                    : isByte(call[0].dtype()) ? dequantizeBytes(call[0], wide)
+                                              : dequantize(convert(call[0], DType::I32), wide);
     return convert(values, call.dtype(scheme.limits + 3, DType::F32));
   });
   auto fake = [=](const Call &call) -> Values {
     Scheme scheme(call, isPerChannel);
-    Tensor values = dequantize(scheme.codes(), scheme.scale, scheme.zeroPoint);
+    Tensor values = dequantize(scheme.codes(), {scheme.scale, scheme.zeroPoint});
     return {convert(values, call[0].dtype()), equal(scheme.codes(), scheme.unboundedCodes())};
   };
   rules.add(format("fake_quantize_{0}_affine_cachemask", name), Strides::Following, fake);

@@ -14,12 +14,12 @@ namespace {
 
 /// The input at `position`, whose scale and zero point follow it.
 Tensor realInput(const Node &node, size_t position) {
-  return dequantize(node[position], node.scalar(position + 1), node.optionalScalar(position + 2));
+  return dequantize(node[position], {node.scalar(position + 1), node.optionalScalar(position + 2)});
 }
 
 /// `x` by the scale at `position`, and the zero point after it.
 Tensor quantizeBy(const Node &node, size_t position, Tensor x, DType dtype) {
-  return quantize(x, node.scalar(position), node.optionalScalar(position + 1), dtype);
+  return quantize(x, {node.scalar(position), node.optionalScalar(position + 1)}, dtype);
 }
 
 /// As `quantizeBy`, but the zero point is added before the rounding, which decides ties otherwise.
@@ -117,23 +117,27 @@ Tensor matMulNBits(const Node &node) {
   node.ignore({"accuracy_level"});
   int64_t blocks = (depth + blockSize - 1) / blockSize;
   auto rowsOf = [&](Tensor x) { return reshapeInferring(x, {columns, -1}, false); };
-  auto forEachCode = [&](Tensor perBlock) {
-    perBlock = convert(withShape(perBlock, {columns, blocks}), DType::F32);
-    if (Tensor groups = node.optional(4))
-      return gather(perBlock, notNegative(sliceClamped(flatten(groups), 0, 0, depth, 1), "group"),
-                    1);
-    return slice(repeatEach(perBlock, 1, blockSize), 1, 0, depth);
+  Tensor codes = unpackBits(rowsOf(node[1]), bits, depth);
+  // With `g_idx`, each code names its block.
+  Tensor groups = node.optional(4);
+  auto parameter = [&](Tensor perBlock) {
+    perBlock = withShape(perBlock, {columns, blocks});
+    if (!groups)
+      return perBlock;
+    return gather(perBlock, notNegative(sliceClamped(flatten(groups), 0, 0, depth, 1), "group"), 1);
   };
 
-  Tensor codes = convert(unpackBits(rowsOf(node[1]), bits, depth), DType::F32);
   Tensor zeroPoints = node.optional(3);
   if (!zeroPoints)
-    codes = codes - (1 << (bits - 1));
+    zeroPoints = scalar(1 << (bits - 1), DType::U8);
   else if (isFloat(zeroPoints.dtype()))
-    codes = codes - forEachCode(rowsOf(zeroPoints));
+    zeroPoints = parameter(convert(rowsOf(zeroPoints), DType::F32));
   else
-    codes = codes - forEachCode(unpackBits(rowsOf(zeroPoints), bits, blocks));
-  Tensor weights = convert(codes * forEachCode(rowsOf(node[2])), node[0].dtype());
+    zeroPoints = parameter(convert(unpackBits(rowsOf(zeroPoints), bits, blocks), DType::U8));
+  Tensor scales = parameter(convert(rowsOf(node[2]), DType::F32));
+  Tensor weights = dequantizeBytes(convert(codes, DType::U8),
+                                   {scales, zeroPoints, {1, groups ? 1 : blockSize}, bits});
+  weights = convert(weights, node[0].dtype());
   Tensor result = matrixProduct(node[0], transposed(weights));
   return node.optional(5) ? result + node[5] : result;
 }
@@ -185,20 +189,19 @@ Tensor gatherBlockQuantized(const Node &node) {
     x = gather(x, rows, axis);
     return x.dtype() == DType::U8 ? unpackBits(x, bits, width) : x;
   };
-  auto forEachCode = [&](Tensor perBlock) {
-    if (axis == blockAxis)
-      return take(perBlock, indices / blockSize, blocks.back());
-    perBlock = take(perBlock, indices, blocks.back());
-    return slice(repeatEach(perBlock, blockAxis, blockSize), blockAxis, 0, shape[blockAxis]);
+  auto parameter = [&](Tensor perBlock) {
+    return take(perBlock, axis == blockAxis ? indices / blockSize : indices, blocks.back());
   };
   Tensor zeroPoints;
   if (Tensor given = node.optional(3))
-    zeroPoints = forEachCode(
+    zeroPoints = parameter(
         withShape(given, isPacked ? replaced(blocks, table.rank() - 1, given.dim(-1)) : blocks));
   else if (isPacked)
     zeroPoints = scalar(1 << (bits - 1), DType::U8);
   Tensor rows = dequantize(take(table, indices, shape.back()),
-                           forEachCode(broadcastTo(node[2], blocks)), zeroPoints);
+                           {parameter(broadcastTo(node[2], blocks)), zeroPoints,
+                            blocksAlong(table, blockAxis, axis == blockAxis ? 1 : blockSize),
+                            isPacked ? bits : 8});
   rows = where(alignAt(isInside, axis, table.rank()), rows, 0);
   return splitAxis(convert(rows, node[2].dtype()), axis, node[1].shape());
 }

@@ -31,12 +31,18 @@ Tensor planes(Tensor bytes, int64_t width, int64_t run) {
 Tensor nibblesAt(Tensor blocks, int64_t first) { return planes(bytesAt(blocks, first, 16), 4, 16); }
 
 Tensor fiveBitsAt(Tensor blocks, int64_t first) {
-  return real(nibblesAt(blocks, first + 4) |
-              shiftLeft(unpackBits(bytesAt(blocks, first, 4), 1, 32), 4));
+  return nibblesAt(blocks, first + 4) | shiftLeft(unpackBits(bytesAt(blocks, first, 4), 1, 32), 4);
 }
 
 Tensor signedAt(Tensor blocks, int64_t first, int64_t count) {
-  return real(bitcast(bytesAt(blocks, first, count), DType::I8));
+  return bitcast(bytesAt(blocks, first, count), DType::I8);
+}
+
+/// The zero point is in the middle of the codes' range. Each scale serves an equal share of them.
+Tensor symmetric(Tensor codes, int64_t bits, Tensor scales) {
+  Tensor zero = scalar(isSigned(codes.dtype()) ? 0 : 1 << (bits - 1), codes.dtype());
+  int64_t share = floorDiv(codes.dim(1), scales.dim(1)).offset();
+  return dequantizeBytes(codes, {scales, zero, {1, share}, bits});
 }
 
 Tensor nonLinear(Tensor blocks) {
@@ -51,10 +57,9 @@ Tensor microscaled(Tensor blocks) {
 }
 
 /// `codes * scales - minima`, where each scale and minimum serves an equal share of the codes.
-Tensor bySubblock(Tensor codes, Tensor scales, Tensor minima = {}) {
+Tensor bySubblock(Tensor codes, Tensor scales, Tensor minima) {
   Dim share = floorDiv(codes.dim(1), scales.dim(1));
-  Tensor values = codes * repeatEach(scales, 1, share);
-  return minima ? values - repeatEach(minima, 1, share) : values;
+  return codes * repeatEach(scales, 1, share) - repeatEach(minima, 1, share);
 }
 
 Tensor twoBitSuperblock(Tensor blocks) {
@@ -79,7 +84,7 @@ Tensor fourBitSuperblock(Tensor blocks) {
 Tensor sixBitSuperblock(Tensor blocks) {
   Tensor codes = planes(bytesAt(blocks, 0, 128), 4, 64) |
                  shiftLeft(planes(bytesAt(blocks, 128, 64), 2, 32), 4);
-  return bySubblock(real(codes) - 32, halfAt(blocks, 208) * signedAt(blocks, 192, 16));
+  return symmetric(codes, 6, halfAt(blocks, 208) * real(signedAt(blocks, 192, 16)));
 }
 
 struct Format {
@@ -92,14 +97,18 @@ Tensor dequantizePacked(const Node &node) {
   check(node.has("format"), "the attribute 'format' is missing");
   auto format = node.choice<Format>(
       "format",
-      {{"gguf:q4_0", {32, 18, [](Tensor x) { return halfAt(x, 0) * (real(nibblesAt(x, 2)) - 8); }}},
+      {{"gguf:q4_0",
+        {32, 18, [](Tensor x) { return symmetric(nibblesAt(x, 2), 4, halfAt(x, 0)); }}},
        {"gguf:q4_1",
         {32, 20, [](Tensor x) { return halfAt(x, 0) * real(nibblesAt(x, 4)) + halfAt(x, 2); }}},
-       {"gguf:q5_0", {32, 22, [](Tensor x) { return halfAt(x, 0) * (fiveBitsAt(x, 2) - 16); }}},
+       {"gguf:q5_0",
+        {32, 22, [](Tensor x) { return symmetric(fiveBitsAt(x, 2), 5, halfAt(x, 0)); }}},
        {"gguf:q5_1",
-        {32, 24, [](Tensor x) { return halfAt(x, 0) * fiveBitsAt(x, 4) + halfAt(x, 2); }}},
-       {"gguf:q8_0", {32, 34, [](Tensor x) { return halfAt(x, 0) * signedAt(x, 2, 32); }}},
-       {"gguf:q8_1", {32, 36, [](Tensor x) { return halfAt(x, 0) * signedAt(x, 4, 32); }}},
+        {32, 24, [](Tensor x) { return halfAt(x, 0) * real(fiveBitsAt(x, 4)) + halfAt(x, 2); }}},
+       {"gguf:q8_0",
+        {32, 34, [](Tensor x) { return symmetric(signedAt(x, 2, 32), 8, halfAt(x, 0)); }}},
+       {"gguf:q8_1",
+        {32, 36, [](Tensor x) { return symmetric(signedAt(x, 4, 32), 8, halfAt(x, 0)); }}},
        {"gguf:iq4_nl", {32, 18, nonLinear}},
        {"gguf:mxfp4", {32, 17, microscaled}},
        {"gguf:q2_k", {256, 84, twoBitSuperblock}},

@@ -10,8 +10,8 @@
 namespace tenon::onnx {
 namespace {
 
-/// A scale or a zero point, shaped to broadcast to `x`: one for all, for each position on `axis`,
-/// or for each block along it.
+/// A scale or a zero point, shaped to broadcast to the blocks of `x`: one for all, for each
+/// position on `axis`, or for each block along it.
 Tensor spread(Tensor parameter, Tensor x, int64_t axis, int64_t blockSize = 0) {
   if (!parameter)
     return {};
@@ -23,29 +23,37 @@ Tensor spread(Tensor parameter, Tensor x, int64_t axis, int64_t blockSize = 0) {
           parameter);
     return alignAt(parameter, axis, x.rank());
   }
-  parameter = withShape(parameter, replaced(x.shape(), axis, ceilDiv(x.dim(axis), blockSize)));
-  return slice(repeatEach(parameter, axis, blockSize), axis, 0, x.dim(axis));
+  return withShape(parameter, replaced(x.shape(), axis, ceilDiv(x.dim(axis), blockSize)));
 }
 
-Tensor spread(Tensor parameter, const Node &node) {
-  return spread(parameter, node[0], node.integer("axis", 1), node.integer("block_size", 0));
+/// From the inputs and attributes that QuantizeLinear and DequantizeLinear have in common.
+Quantization quantizationOf(const Node &node) {
+  int64_t axis = node.integer("axis", 1);
+  int64_t blockSize = node.integer("block_size", 0);
+  Quantization quantization{spread(node[1], node[0], axis, blockSize),
+                            spread(node.optional(2), node[0], axis, blockSize)};
+  auto hasAxes = [](Tensor parameter) { return parameter && parameter.rank() > 0; };
+  if (blockSize > 0 && (hasAxes(quantization.scale) || hasAxes(quantization.zero)))
+    quantization.blocks = blocksAlong(node[0], axis, blockSize);
+  return quantization;
 }
 
 Tensor quantizeLinear(const Node &node) {
   check(!isNarrow(node[0].dtype()), "it cannot quantise {0}", node[0].dtype());
-  Tensor scale = decodeNarrow(spread(node[1], node));
-  Tensor zeroPoint = spread(node.optional(2), node);
+  Quantization quantization = quantizationOf(node);
+  Tensor scale = decodeNarrow(quantization.scale);
+  Tensor zeroPoint = quantization.zero;
   DType dtype = node.anyDType("output_dtype", zeroPoint ? zeroPoint.dtype() : DType::U8);
   check(!zeroPoint || zeroPoint.dtype() == dtype, "its zero point must have the result's type, {0}",
         dtype);
   DType precision = node.dtype("precision", isFloat(scale.dtype()) ? scale.dtype() : DType::F64);
-  return quantize(convert(node[0], precision), convert(scale, precision), zeroPoint, dtype,
-                  node.flag("saturate", true));
+  quantization.scale = convert(scale, precision);
+  return quantize(convert(node[0], precision), quantization, dtype, node.flag("saturate", true));
 }
 
 Tensor dequantizeLinear(const Node &node) {
   DType scaleType = node[1].dtype();
-  return convert(dequantize(node[0], spread(node[1], node), spread(node.optional(2), node)),
+  return convert(dequantize(node[0], quantizationOf(node)),
                  node.dtype("output_dtype", isNarrow(scaleType) ? DType::F32 : scaleType));
 }
 
