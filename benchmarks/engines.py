@@ -57,7 +57,7 @@ def load_onnxruntime(model: Path, threads: int) -> Run:
     options.intra_op_num_threads = threads
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.log_severity_level = 3
-    # Otherwise its products of bytes saturate on a CPU without VNNI.
+    # Otherwise its int8 GEMM saturates on a CPU without VNNI.
     if "vnni" not in Path("/proc/cpuinfo").read_text():
         options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

@@ -85,13 +85,6 @@ Vals digitsOf(Val position, ArrayRef<Val> extents) {
   return digits;
 }
 
-std::pair<Val, Val> evenPart(Val total, int64_t unit, Val parts, Val number) {
-  // The first parts are the larger ones, since the last may end in a short unit.
-  Vals share = digitsOf(ceilQuotient(total, unit), {parts, parts});
-  auto cut = [&](Val at) { return atMost((at * share[0] + atMost(at, share[1])) * unit, total); };
-  return {cut(number), cut(number + 1)};
-}
-
 Code::Code(llvm::Function *function, const Target &target)
     : IRBuilder(llvm::BasicBlock::Create(function->getContext(), "", function)), machine(target) {}
 

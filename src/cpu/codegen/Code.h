@@ -163,8 +163,5 @@ template <ValOrNumber T> Val ceilQuotient(Val a, T b) { return quotient(a + b - 
 
 /// The digits of `position` under `extents`, of which none is 0.
 Vals digitsOf(Val position, ArrayRef<Val> extents);
-/// Where part `number` begins and ends, when `total` is cut into `parts` of about equal size at
-/// multiples of `unit`.
-std::pair<Val, Val> evenPart(Val total, int64_t unit, Val parts, Val number);
 
 } // namespace tenon::cpu

@@ -1,5 +1,6 @@
 #include "cpu/codegen/Instructions.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/IntrinsicsAArch64.h"
 #include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/Module.h"
@@ -10,24 +11,16 @@ namespace {
 namespace Intrinsic = llvm::Intrinsic;
 using enum Target::Level;
 
-Intrinsic::ID byteProductsOf(const Target &target) {
-  if (!target.isX86())
-    return Intrinsic::aarch64_neon_usdot;
-  return target.level == X86V4 ? Intrinsic::x86_avx512_vpdpbusd_512
-                               : Intrinsic::x86_avx512_vpdpbusd_256;
-}
-
-/// For a target with VNNI.
-Intrinsic::ID pairProductsOf(const Target &target) {
-  return target.level == X86V4 ? Intrinsic::x86_avx512_vpdpwssd_512
-                               : Intrinsic::x86_avx512_vpdpwssd_256;
-}
-
-void useByteProducts(Code &code) {
+void useVnni(Code &code) {
+  useExtension(code, code.target().level == X86V4 ? "avx512vnni" : "avxvnni");
   // Tuned for Intel, LLVM would split `vpdpwssd` into a product and a sum.
-  StringRef keepsWhole = code.target().isX86() ? ",+fast-dpwssd" : "";
-  code.function()->addFnAttr("target-features",
-                             ("+" + code.target().byteProducts + keepsWhole).str());
+  useExtension(code, "fast-dpwssd");
+}
+
+SmallVector<StringRef> flagsOf(const llvm::Function &function) {
+  SmallVector<StringRef> flags;
+  function.getFnAttribute("target-features").getValueAsString().split(flags, ',', -1, false);
+  return flags;
 }
 
 Val floatModes(Code &code) {
@@ -40,7 +33,15 @@ Val floatModes(Code &code) {
 
 } // namespace
 
-Val addPairProducts(Val sums, Val left, Val right) {
+void useExtension(Code &code, StringRef extension) {
+  SmallVector<StringRef> flags = flagsOf(*code.function());
+  std::string flag = "+" + extension.str();
+  if (!llvm::is_contained(flags, flag))
+    flags.push_back(flag);
+  code.function()->addFnAttr("target-features", llvm::join(flags, ","));
+}
+
+Val addInt16Dot(Val sums, Val left, Val right) {
   Code &code = sums.code();
   Target::Level level = code.target().level;
   auto *pairs = llvm::FixedVectorType::get(code.getInt16Ty(), 2 * sums.lanes());
@@ -50,9 +51,11 @@ Val addPairProducts(Val sums, Val left, Val right) {
   if (level == AArch64)
     return sums + code.val(code.CreateIntrinsic(sums.type(), Intrinsic::aarch64_neon_saddlp,
                                                 {left * right}));
-  if (!code.target().byteProducts.empty()) {
-    useByteProducts(code);
-    return code.val(code.CreateIntrinsic(pairProductsOf(code.target()), {sums, left, right}));
+  if (code.target().hasVnni()) {
+    useVnni(code);
+    return code.val(code.CreateIntrinsic(level == X86V4 ? Intrinsic::x86_avx512_vpdpwssd_512
+                                                        : Intrinsic::x86_avx512_vpdpwssd_256,
+                                         {sums, left, right}));
   }
   Intrinsic::ID id = level == X86V4   ? Intrinsic::x86_avx512_pmaddw_d_512
                      : level == X86V3 ? Intrinsic::x86_avx2_pmadd_wd
@@ -60,16 +63,19 @@ Val addPairProducts(Val sums, Val left, Val right) {
   return sums + code.val(code.CreateIntrinsic(id, {left, right}));
 }
 
-Val addByteProducts(Val sums, Val left, Val right) {
+Val addInt8Dot(Val sums, Val left, Val right) {
   Code &code = sums.code();
-  useByteProducts(code);
+  Target::Level level = code.target().level;
+  level == AArch64 ? useExtension(code, "i8mm") : useVnni(code);
+  Intrinsic::ID id = Intrinsic::aarch64_neon_usdot;
+  if (level != AArch64)
+    id = level == X86V4 ? Intrinsic::x86_avx512_vpdpbusd_512 : Intrinsic::x86_avx512_vpdpbusd_256;
   auto *bytes = llvm::FixedVectorType::get(code.getInt8Ty(), 4 * sums.lanes());
   return code.val(code.CreateIntrinsic(
-      sums.type(), byteProductsOf(code.target()),
-      {sums, code.CreateBitCast(left, bytes), code.CreateBitCast(right, bytes)}));
+      sums.type(), id, {sums, code.CreateBitCast(left, bytes), code.CreateBitCast(right, bytes)}));
 }
 
-Val sumByteProductPairs(Val left, Val right) {
+Val multiplyInt8Pairs(Val left, Val right) {
   Code &code = left.code();
   Target::Level level = code.target().level;
   auto *bytes = llvm::FixedVectorType::get(code.getInt8Ty(), 4 * code.target().floatsInRegister);
@@ -102,11 +108,11 @@ Val lookUpBytes(Val table, Val indices) {
 
 std::vector<std::string> featuresUsedBy(const llvm::Module &module, const Target &target) {
   std::vector<std::string> features = target.features;
-  if (llvm::any_of(module, [&](const llvm::Function &function) {
-        return llvm::is_contained({byteProductsOf(target), pairProductsOf(target)},
-                                  function.getIntrinsicID());
-      }))
-    features.push_back(target.byteProducts);
+  for (const std::string &extension : target.extensions)
+    if (llvm::any_of(module, [&](const llvm::Function &function) {
+          return llvm::is_contained(flagsOf(function), "+" + extension);
+        }))
+      features.push_back(extension);
   return features;
 }
 

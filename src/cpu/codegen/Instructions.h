@@ -6,24 +6,27 @@
 
 namespace tenon::cpu {
 
+/// Lets the current function use one of the target's extensions, which ties the artifact to it.
+void useExtension(Code &code, StringRef extension);
+
 /// Adds to each 32-bit sum the two products of the 16-bit numbers in its place. On AArch64, each
 /// product must fit 16 bits, as that of a u8 and an i8 does.
-Val addPairProducts(Val sums, Val left, Val right);
+Val addInt16Dot(Val sums, Val left, Val right);
 
 /// Adds to each 32-bit sum the four products of the bytes in its place: `left` has u8, and `right`
-/// has i8. The target must have `byteProducts`.
-Val addByteProducts(Val sums, Val left, Val right);
+/// has i8. See `Target::hasInt8Dot`.
+Val addInt8Dot(Val sums, Val left, Val right);
 
 /// For each 16 bits, the sum of the two products of the bytes there: `left` has u8, and `right` has
 /// i8. Only x86 has this, and it saturates.
-Val sumByteProductPairs(Val left, Val right);
+Val multiplyInt8Pairs(Val left, Val right);
 
 /// Whether the target has `lookUpBytes` for so many lanes.
 bool looksUpInRegisters(const Target &target, unsigned lanes);
 /// The entries of a table of 256 bytes.
 Val lookUpBytes(Val table, Val indices);
 
-/// What a CPU needs to run `module`. Only one that multiplies integers is tied to `byteProducts`.
+/// What a CPU needs to run `module`: the target's features, and then the extensions that it uses.
 std::vector<std::string> featuresUsedBy(const llvm::Module &module, const Target &target);
 
 /// Makes subnormal results 0 on this thread, and returns the modes as they were.

@@ -18,11 +18,16 @@ Val BodyEmitter::valueOfSymbol(Dim symbol) {
 }
 
 Val BodyEmitter::emit(Dim dim) {
-  // Layers whose broadcasts have different members can then share their code.
-  if (dim.kind() == Dim::Kind::Broadcast &&
+  // The entry evaluates these once. Layers whose broadcasts have different members can then share
+  // their code, and a task need not work out its partition.
+  if ((dim.kind() == Dim::Kind::Broadcast || dim.mentions(task.context.threads)) &&
       llvm::none_of(dim.symbols(), [&](Dim symbol) { return symbols.contains(symbol); }))
     return task.capture(dim);
   return DimEmitter::emit(dim);
+}
+
+SmallVector<Range<Val>, 4> BodyEmitter::rangesOf(const Partition &partition, Val item) {
+  return partition.locate(item, [&](Dim dim) { return index(dim); });
 }
 
 void BodyEmitter::spell(const AxisGroup &axes, Dim position) {

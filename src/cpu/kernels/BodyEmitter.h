@@ -36,6 +36,8 @@ public:
   /// The value of a dim of the body.
   Val index(Dim dim) { return emit(resolve(dim)); }
   Val emit(Dim dim) override;
+  /// The range of `item` on each axis of `partition`.
+  SmallVector<Range<Val>, 4> rangesOf(const Partition &partition, Val item);
   void emitOp(mlir::Operation *op);
 
   /// The address of an element, where `address` is the same for all lanes.

@@ -7,9 +7,9 @@ namespace tenon::cpu {
 /// Well under a millisecond.
 static constexpr int64_t mostUnwatchedSteps = 1 << 16;
 /// Enough that looking costs nothing.
-static constexpr int64_t stretchTurns = 1 << 12;
+static constexpr int64_t turnsBetweenPoints = 1 << 12;
 
-/// Of the deepest loops in `op`. One of unknown length has stretches of its own.
+/// Of the deepest loops in `op`. One of unknown length has its own points.
 static int64_t stepsIn(mlir::Operation *op) {
   int64_t steps = 1;
   for (mlir::Region &region : op->getRegions())
@@ -31,15 +31,16 @@ bool mayTakeLong(Dim extent, ArrayRef<mlir::Operation *> ops, const Facts &facts
   return !facts.proves(le(extent, mostUnwatchedSteps / steps));
 }
 
-Vals inStretches(Task &task, bool isLong, Val end, ArrayRef<Val> carried,
-                 function_ref<Vals(Val, Val, ArrayRef<Val>)> loop) {
+Vals withCancellationPoints(Task &task, bool isLong, Val end, ArrayRef<Val> carried,
+                            function_ref<Vals(Val, Val, ArrayRef<Val>)> loop) {
   Val zero = task.code.word(0);
   if (!isLong)
     return loop(zero, end, carried);
-  return task.code.loop(zero, end, stretchTurns, carried, [&](Val begin, ArrayRef<Val> before) {
-    leaveIfStopped(task);
-    return loop(begin, atMost(end, begin + stretchTurns), before);
-  });
+  return task.code.loop(zero, end, turnsBetweenPoints, carried,
+                        [&](Val begin, ArrayRef<Val> before) {
+                          leaveIfStopped(task);
+                          return loop(begin, atMost(end, begin + turnsBetweenPoints), before);
+                        });
 }
 
 } // namespace tenon::cpu

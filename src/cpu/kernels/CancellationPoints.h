@@ -1,5 +1,5 @@
 /// The runtime stops a call between the pieces of a kernel. Inside a piece, a loop that may be long
-/// runs in stretches, and looks at the call's status before each.
+/// has cancellation points, where it reads the call's status.
 
 #pragma once
 
@@ -13,9 +13,9 @@ void leaveIfStopped(Task &task);
 /// Whether `extent` turns, each of which runs the `ops`, may take long.
 bool mayTakeLong(Dim extent, ArrayRef<mlir::Operation *> ops, const Facts &facts);
 
-/// Has `loop` go from 0 to `end`: at once unless it `isLong`. A stretch begins at a multiple of any
-/// number of lanes.
-Vals inStretches(Task &task, bool isLong, Val end, ArrayRef<Val> carried,
-                 function_ref<Vals(Val begin, Val end, ArrayRef<Val>)> loop);
+/// Has `loop` go from 0 to `end`: at once unless it `isLong`. Otherwise it goes in parts, which
+/// begin at a multiple of any number of lanes.
+Vals withCancellationPoints(Task &task, bool isLong, Val end, ArrayRef<Val> carried,
+                            function_ref<Vals(Val begin, Val end, ArrayRef<Val>)> loop);
 
 } // namespace tenon::cpu

@@ -57,7 +57,7 @@ Vals BodyEmitter::emitTurns(FoldOp op, Val count, int64_t termsInTurn, ArrayRef<
       mayTakeLong(extent, llvm::to_vector(llvm::make_pointer_range(op.getBody().front())), facts);
   std::optional<int64_t> additions = additionsInTurn(op, *this);
   if (!additions || facts.proves(le(extent * *additions, shortSumTerms * termsInTurn)))
-    return inStretches(task, isLong, count, initial, loop);
+    return withCancellationPoints(task, isLong, count, initial, loop);
 
   DType dtype = dtypeOf(op.getResult(0));
   int64_t block = std::max<int64_t>(blockTerms / *additions, 1) * termsInTurn;
@@ -67,8 +67,8 @@ Vals BodyEmitter::emitTurns(FoldOp op, Val count, int64_t termsInTurn, ArrayRef<
       return {total[0] + emitConvert(sum, dtype, DType::F64)};
     });
   };
-  Vals total =
-      inStretches(task, isLong, count, emitConvert(initial[0], dtype, DType::F64), addBlocks);
+  Vals total = withCancellationPoints(task, isLong, count,
+                                      emitConvert(initial[0], dtype, DType::F64), addBlocks);
   return {emitConvert(total[0], DType::F64, dtype)};
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/ir/Ops.h"
 #include "cpu/codegen/RuntimeContext.h"
+#include "cpu/partition/Partition.h"
 #include "cpu/target/Target.h"
 #include "transforms/CostModel.h"
 
@@ -47,6 +48,7 @@ struct EmitContext {
   /// A symbol for the number of threads. It may change how work is shared, but never a result.
   Dim threads;
 
+  Machine machine() const { return {threads, target.caches}; }
   /// An internal function with the target's features.
   llvm::Function *addFunction(StringRef name, llvm::Type *result,
                               ArrayRef<llvm::Type *> parameters) const;
@@ -69,6 +71,7 @@ public:
   /// Ends the current block by returning.
   void leave();
   Launch finish(Dim items, Dim grain);
+  Launch finish(const Partition &partition) { return finish(partition.items(), partition.grain); }
 
   EmitContext &context;
   Code code;

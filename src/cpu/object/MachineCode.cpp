@@ -116,8 +116,10 @@ void describeTargets(std::vector<Program> &programs, Artifact &artifact) {
       artifact.cpu = target.name;
       artifact.features = features;
     } else {
-      std::string extra = features == target.features ? "" : "+" + target.byteProducts;
-      artifact.variants.push_back({target.name + extra, features});
+      std::string name = target.name;
+      for (const std::string &extension : llvm::drop_begin(features, target.features.size()))
+        name += "+" + extension;
+      artifact.variants.push_back({name, features});
     }
     programs.push_back(std::move(program));
   }

@@ -1,7 +1,7 @@
 #include "cpu/program/Work.h"
 
 #include "core/ir/State.h"
-#include "cpu/kernels/gemm/Int16Blocks.h"
+#include "cpu/kernels/gemm/Microkernel.h"
 #include "cpu/program/MemoryPlan.h"
 #include "fusion/Body.h"
 #include "fusion/Ownership.h"
@@ -45,7 +45,7 @@ Work workOf(Kernel kernel, const Target &target) {
   };
   kernel->walk([&](DotOp dot) {
     name(dot);
-    if (multipliesInt16(dot, target))
+    if (multipliesInt16(dot.getSpec(), target))
       work.rounded.push_back(describe(dot.getLoc()));
     work.arithmetic = !work.rounded.empty() ? "i16" : isFloat(dtypeOf(dot)) ? "f32" : "i8";
     work.flops = work.flops + 2 * countRuns(dot.getBody().front().getTerminator());

@@ -7,6 +7,15 @@
 
 namespace tenon::cpu {
 
+/// In bytes. Block sizes follow from these, and the grouping of sums from those. So every target
+/// has the same ones, which suit the smallest server cores, and gives the same results.
+struct CacheSizes {
+  int64_t l1 = 32 << 10;
+  int64_t l2 = 512 << 10;
+  /// What the cores of one die share.
+  int64_t l3 = 32 << 20;
+};
+
 /// The machine that code is made for.
 struct Target {
   /// The instructions that the code may use. Each level of x86-64 has those of the ones before.
@@ -23,14 +32,19 @@ struct Target {
   int64_t vectorRegisters;
   /// How many f32 values one vector register holds.
   int64_t floatsInRegister;
-  /// The tile of a contraction's result that stays in registers.
-  int64_t tileRows;
-  int64_t tilePanels;
+  /// The rows and columns of a GEMM's result that a microkernel keeps in registers.
+  int64_t mr;
+  int64_t nr;
   /// The CPU that instructions are scheduled for.
   std::string tuning;
-  /// The feature that sums products of bytes in one instruction, if the CPU has one.
-  std::string byteProducts;
+  /// Features beyond the level that kernels may use. Only code that does is tied to them.
+  std::vector<std::string> extensions;
+  CacheSizes caches;
 
+  bool has(StringRef extension) const { return llvm::is_contained(extensions, extension); }
+  bool hasVnni() const { return has("avx512vnni") || has("avxvnni"); }
+  /// Whether one instruction adds four products of u8 and i8 to each lane.
+  bool hasInt8Dot() const { return hasVnni() || has("i8mm"); }
   bool isX86() const { return level != Level::AArch64; }
   bool hasFusedMultiplyAdd() const { return level != Level::X86V2; }
   /// Between f16 and f32.

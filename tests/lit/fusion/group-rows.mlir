@@ -29,3 +29,17 @@ func.func @a_right_operand_is_needed_whole(%q: !rows, %k: !columns) -> !columns 
   %mixed = tn.matmul %k, %scores : (!columns, !scores) -> !columns
   return %mixed : !columns
 }
+
+!queries = !tn.tensor<[32, 128], f32>
+!keys = !tn.tensor<[128, 8193], f32>
+!values = !tn.tensor<[8193, 128], f32>
+!long = !tn.tensor<[32, 8193], f32>
+
+// CHECK-LABEL: func @many_static_keys_stay_fused
+// CHECK-NEXT: tn.group
+// CHECK-COUNT-2: tn.dot
+func.func @many_static_keys_stay_fused(%q: !queries, %k: !keys, %v: !values) -> !queries {
+  %scores = tn.matmul %q, %k : (!queries, !keys) -> !long
+  %mixed = tn.matmul %scores, %v : (!long, !values) -> !queries
+  return %mixed : !queries
+}

@@ -85,8 +85,8 @@ def test_the_sums_of_a_tile_stay_in_registers(
     product, command, target, tile, product_instruction, spill
 ):
     assembly = command("compile", product, "--emit=asm", "--target", target).stdout
-    assert f"tile.f32.{tile}." in assembly
-    for code in re.findall(r"^tile\.f32[\w.]+:.*?^\.Lfunc_end", assembly, re.DOTALL | re.MULTILINE):
+    assert f"gemm.f32.{tile}." in assembly
+    for code in re.findall(r"^gemm\.f32[\w.]+:.*?^\.Lfunc_end", assembly, re.DOTALL | re.MULTILINE):
         assert product_instruction in code
         assert not re.search(spill, code)
 

@@ -1,4 +1,4 @@
-"""Products of bytes are exact, at the ends of their ranges too."""
+"""Int8 GEMM is exact, at the ends of the bytes' ranges too."""
 
 import numpy as np
 import pytest

@@ -8,7 +8,7 @@ from onnx_checks import floats, int64, integers, model_of, onnx_runtime, specifi
 
 import tenon
 
-# Every height of a thin strip, and then one strip, a few, and more than a block.
+# Every height of a GEMV, and then one strip, a few, and more than a block.
 ROWS = [0, 1, 2, 3, 4, 5, 6, 7, 13, 150]
 HALVES = [np.float16, ml_dtypes.bfloat16]
 

@@ -6,6 +6,7 @@
 #include "cpu/kernels/Kernels.h"
 #include "cpu/kernels/gemm/GemmEmitter.h"
 #include "cpu/kernels/loops/LoopNest.h"
+#include "cpu/partition/Rows.h"
 #include "fusion/Ownership.h"
 #include "tenon/abi.h"
 
@@ -16,16 +17,6 @@
 namespace tenon::cpu {
 namespace {
 
-/// Two tiles use each panel while it is in L1. With more, the scores of 1,500 keys push those keys
-/// and their values out of 1 MB of L2.
-constexpr int64_t bandStrips = 2;
-/// Reading the keys and values costs as much as this many rows do.
-constexpr int64_t fewestRowsOfWork = 24;
-/// Each item copies the right operands of its batch, so batches are cut only to keep threads busy.
-constexpr int64_t itemsForThread = 3;
-/// The least work for a thread to take, in elements of a kernel: a few microseconds.
-constexpr int64_t taskElements = 1 << 12;
-
 /// A few rows of a kernel's result.
 struct Buffer {
   Val memory;
@@ -33,22 +24,21 @@ struct Buffer {
   Dim stride;
 };
 
-/// One of a group's kernels. It has a product or a loop nest.
+/// One of a group's kernels. It is a GEMM or a loop nest.
 struct Stage {
   GenerateOp kernel;
-  std::optional<Product> product;
+  std::optional<GemmEmitter> gemm;
   std::optional<LoopNest> loops;
   Dim batch;
   Dim row;
 
-  BodyEmitter &body() { return product ? product->body : loops->body; }
+  BodyEmitter &body() { return gemm ? gemm->body : loops->body; }
 };
 
 class Group {
 public:
   Group(GroupOp group, EmitContext &context)
-      : task(context, "group"), code(task.code), sizes(task),
-        bandRows(bandStrips * context.target.tileRows) {
+      : task(context, "group"), code(task.code), sizes(task), band(bandRows(context.target.mr)) {
     auto kernels = llvm::to_vector(group.getOps<GenerateOp>());
     auto *contraction = llvm::find_if(kernels, dotOf);
     Matrices matrices(contraction != kernels.end() ? *contraction : kernels.front());
@@ -62,41 +52,37 @@ public:
   }
 
   Launch emit() {
-    Dim bands = ceilDiv(rows, bandRows);
-    auto products = llvm::count_if(stages, [](Stage &stage) { return stage.product.has_value(); });
-    bool hasProducts = products > 0;
-    Dim wanted = ceilDiv(itemsForThread * (task.context.threads - 1) + 1, max(batches, 1));
-    Dim parts = hasProducts ? min(wanted, bands) : min(rows, max(wanted, bands));
-    int64_t unit = hasProducts ? task.context.target.tileRows : 1;
+    auto gemms = llvm::count_if(stages, [](Stage &stage) { return stage.gemm.has_value(); });
+    Partition partition = partitionGroup(
+        {batches, rows, shapeOf(stages.front().kernel).back(), task.context.target.mr, gemms > 0},
+        task.context.machine());
 
     // Scores far below the largest, such as masked ones, would give subnormal weights to the
     // second product.
-    if (products > 1)
+    if (gemms > 1)
       task.flushSubnormals();
     code.loop(task.begin, task.end, 1, [&](Val item) {
-      Vals digits = digitsOf(item, {code.word(0), sizes.index(parts)});
-      auto [begin, end] = evenPart(sizes.index(rows), unit, sizes.index(parts), digits[1]);
+      auto own = sizes.rangesOf(partition, item);
+      auto [begin, end] = own[1];
       for (Stage &stage : stages)
-        stage.product ? stage.product->startBatch(digits[0])
-                      : stage.body().setSymbol(stage.batch, digits[0]);
-      code.loop(begin, end, bandRows, [&](Val first) {
+        stage.gemm ? stage.gemm->startBatch(own[0].begin)
+                   : stage.body().setSymbol(stage.batch, own[0].begin);
+      code.loop(begin, end, band, [&](Val first) {
         leaveIfStopped(task);
         for (Stage &stage : stages)
-          emitStage(stage, first, atMost(first + bandRows, end));
+          emitStage(stage, first, atMost(first + band, end));
       });
     });
-    Dim elements = max(floorDiv(rows, max(parts, 1)), hasProducts ? fewestRowsOfWork : 1) *
-                   shapeOf(stages.front().kernel).back();
-    return task.finish(batches * parts, ceilDiv(taskElements, max(elements, 1)));
+    return task.finish(partition);
   }
 
 private:
   void addStage(GenerateOp kernel) {
     Stage &stage = stages.emplace_back(kernel);
     if (dotOf(kernel)) {
-      stage.product.emplace(kernel, task);
-      stage.batch = stage.product->batch;
-      stage.row = stage.product->row;
+      stage.gemm.emplace(kernel, task);
+      stage.batch = stage.gemm->batch;
+      stage.row = stage.gemm->row;
       return;
     }
     stage.loops.emplace(kernel, task);
@@ -141,7 +127,7 @@ private:
     int64_t bytes = bytesOf(dtype);
     int64_t line = TENON_ALIGNMENT / bytes;
     Dim stride = ceilDiv(shapeOf(kernel).back(), line) * line;
-    return {sizes.scratch(min(rows, bandRows) * stride * bytes), stride};
+    return {sizes.scratch(min(rows, band) * stride * bytes), stride};
   }
 
   void emitStage(Stage &stage, Val first, Val end) {
@@ -152,10 +138,10 @@ private:
       stage.body().relocate(tensor, code.at(buffer.memory, code.getInt8Ty(), before),
                             stage.row * buffer.stride - line * shapeOf(tensor).back());
     }
-    if (stage.product) {
+    if (stage.gemm) {
       bool isInPlace = buffers.contains(stage.kernel) && dtypeOf(stage.kernel) == DType::F32;
       Buffer sums = isInPlace ? buffers[stage.kernel] : newBuffer(stage.kernel, DType::F32);
-      return stage.product->emitRows(first, end, sums.memory, sizes.index(sums.stride));
+      return stage.gemm->emitRows({first, end}, sums.memory, sizes.index(sums.stride));
     }
     // Nothing may be read if the rows are empty.
     Val columns = sizes.index(shapeOf(stage.kernel).back());
@@ -169,7 +155,8 @@ private:
   Code &code;
   /// For dims that belong to no kernel.
   BodyEmitter sizes;
-  int64_t bandRows;
+  /// The rows that go through all the kernels together.
+  int64_t band;
   Dim batches;
   Dim rows;
   std::deque<Stage> stages;

@@ -5,6 +5,7 @@
 #include "cpu/codegen/Instructions.h"
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/kernels/Kernels.h"
+#include "cpu/partition/Convolution.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -13,12 +14,6 @@ namespace {
 
 /// Enough sums to fill two pipes of latency 4. With five weights they fit AVX2's registers.
 constexpr int64_t widestTile = 8;
-constexpr int64_t tilesInItem = 16;
-/// Many channels come with few pixels, and are shared out in blocks, as in the kernels around them.
-constexpr int64_t blockChannels = 64;
-constexpr int64_t fewestBlocks = 4;
-/// The least work for a thread to take, in multiplications: a few microseconds.
-constexpr int64_t taskProducts = 1 << 16;
 
 /// The widest tile that covers `length` with the least overlap.
 int64_t chooseTile(Dim length) {
@@ -53,29 +48,22 @@ public:
 
   Launch emit() {
     int64_t tile = chooseTile(length);
-    Dim block = facts.proves(ge(channels, fewestBlocks * blockChannels)) ? blockChannels : channels;
-    Dim spans = ceilDiv(length, tile * tilesInItem);
-    // The batch leads, as no item then divides by it.
-    Dims extents = outer.extents;
-    size_t blockAxis = std::min<size_t>(extents.size(), 1);
-    extents.insert(extents.begin() + blockAxis, ceilDiv(channels, block));
-    extents.push_back(spans);
-
+    bool hasManyChannels = facts.proves(ge(channels, DepthwiseShape::manyChannels));
+    Partition partition = partitionDepthwise(
+        {outer.extents, length, channels, hasManyChannels, product(dot.getExtents()), tile});
     code.loop(task.begin, task.end, 1, [&](Val item) {
-      Vals digits = digitsOf(item, body.emitAll(facts.simplify(extents)));
-      firstChannel = digits[blockAxis] * body.index(block);
-      digits.erase(digits.begin() + blockAxis);
-      for (auto [index, digit] : llvm::zip(outer.indices, digits))
-        body.setSymbol(index, digit);
-      endChannel = atMost(firstChannel + body.index(block), body.index(channels));
-      auto [begin, end] = evenPart(body.index(length), tile, body.index(spans), digits.back());
+      auto own = body.rangesOf(partition, item);
+      ownChannels = own[1];
+      own.erase(own.begin() + 1);
+      for (auto [index, range] : llvm::zip(outer.indices, own))
+        body.setSymbol(index, range.begin);
+      auto [begin, end] = own.back();
       Val fits = body.index(length) >= tile;
       code.when(fits, [&] { emitTiles(begin, end, tile); });
       if (!facts.proves(ge(length, tile)))
         code.when(~fits, [&] { emitTiles(begin, end, 1); });
     });
-    Dim products = min(length, tile * tilesInItem) * block * product(dot.getExtents());
-    return task.finish(product(extents), ceilDiv(taskProducts, max(products, 1)));
+    return task.finish(partition);
   }
 
 private:
@@ -86,15 +74,16 @@ private:
     unsigned lanes = task.context.target.floatsInRegister;
     code.loop(begin, end, tile, [&](Val start) {
       body.setSymbol(first, atMost(start, body.index(length - tile)));
-      body.vectorLoop(
-          channel, firstChannel, endChannel, channels, lanes, {}, [&](Val, ArrayRef<Val>) {
-            Val zero = emitConstant(code, Array::zeros(dtypeOf(dot), {})).spread(lanes);
-            for (auto [offset, sum] : llvm::enumerate(addRows(first, 0, Vals(tile, zero)))) {
-              body.spell(x, first + offset);
-              body.emitEpilogue(kernel, sum);
-            }
-            return Vals();
-          });
+      body.vectorLoop(channel, ownChannels.begin, ownChannels.end, channels, lanes, {},
+                      [&](Val, ArrayRef<Val>) {
+                        Val zero = emitConstant(code, Array::zeros(dtypeOf(dot), {})).spread(lanes);
+                        for (auto [offset, sum] :
+                             llvm::enumerate(addRows(first, 0, Vals(tile, zero)))) {
+                          body.spell(x, first + offset);
+                          body.emitEpilogue(kernel, sum);
+                        }
+                        return Vals();
+                      });
     });
   }
 
@@ -139,7 +128,7 @@ private:
           weights[position] = load({dot.getRight(), 1}, 1);
         }
         sums[offset] = input.isFloat() ? fma(input, weights[position], sums[offset])
-                                       : addPairProducts(sums[offset], input, weights[position]);
+                                       : addInt16Dot(sums[offset], input, weights[position]);
       }
     }
     return sums;
@@ -168,8 +157,7 @@ private:
   Dim tap;
   int64_t taps;
 
-  Val firstChannel;
-  Val endChannel;
+  Range<Val> ownChannels;
 };
 
 } // namespace

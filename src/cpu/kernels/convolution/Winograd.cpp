@@ -6,19 +6,12 @@
 #include "cpu/kernels/Kernels.h"
 #include "cpu/kernels/convolution/WinogradTransforms.h"
 #include "cpu/kernels/gemm/Int16Gemm.h"
-#include "cpu/kernels/gemm/Microkernel.h"
+#include "cpu/kernels/gemm/Macrokernel.h"
+#include "cpu/partition/Convolution.h"
 #include "interpreter/Interpreter.h"
-#include "transforms/Traversal.h"
 
 namespace tenon::cpu {
 namespace {
-
-/// A block reads all the weights. Up to this size they stay near, and a block can be small enough
-/// for its points to stay in L2; more of them come from memory, and need more tiles to pay for
-/// that.
-constexpr int64_t nearWeightBytes = 1 << 20;
-constexpr int64_t stripsForNearWeights = 4;
-constexpr int64_t stripsForFarWeights = 9;
 
 class Winograd {
 public:
@@ -29,54 +22,43 @@ public:
         side(dot.getAlgorithm() == Algorithm::Winograd2 ? 2 : 4), points((side + 2) * (side + 2)),
         channels(dot.getExtents()[2].offset()), filters(shape[3].offset()),
         grid{shape[0], ceilDiv(shape[1], side), ceilDiv(shape[2], side)},
-        tiles(context, product(grid), filters, multiplicationOf(dot, context.target)),
-        stripRows(context.target.tileRows),
+        macrokernel(context, product(grid), filters, dot.getSpec()), mr(macrokernel.mr()),
         pointWeights(ceilDiv(filters, panelWidth).offset() * panelWidth * channels) {}
 
   Launch emit() {
-    bool isInt16 = multipliesInt16(dot, context.target);
+    bool isInt16 = macrokernel.isInt16();
     int64_t weightBytes = points * pointWeights * bytesOf(isInt16 ? DType::I16 : DType::F32);
-    int64_t mostStrips =
-        weightBytes <= nearWeightBytes ? stripsForNearWeights : stripsForFarWeights;
-    prepareMemory(mostStrips * stripRows, isInt16);
-
-    // Threads share the filters of a block only if it is the one block, as each repeats the inputs.
-    Dim threads = context.threads;
-    Dim strips = ceilDiv(product(grid), stripRows);
-    Dim columnBlocks = ceilDiv(filters, tiles.blockWidth());
-    Dim needed = ceilDiv(strips, mostStrips);
-    Dim blocks = min(strips, select(needed - 2, ceilDiv(needed, threads) * threads,
-                                    ceilDiv(threads, columnBlocks)));
-    Dim shares = min(ceilDiv(threads, max(blocks, 1)), columnBlocks);
-
+    int64_t mostTiles = mostWinogradTiles(weightBytes, mr, context.target.caches);
+    prepareMemory(mostTiles, isInt16);
+    Partition partition = partitionWinograd(product(grid), mostTiles, filters, mr,
+                                            macrokernel.blockWidth(), context.machine());
     code.loop(task.begin, task.end, 1, [&](Val item) {
-      Vals digits = digitsOf(item, {code.word(0), body.index(shares)});
-      std::tie(firstTile, endTile) =
-          evenPart(body.index(product(grid)), stripRows, body.index(blocks), digits[0]);
-      auto [begin, end] =
-          evenPart(code.word(filters), tiles.blockWidth(), body.index(shares), digits[1]);
+      auto own = body.rangesOf(partition, item);
+      firstTile = own[0].begin;
+      endTile = own[0].end;
+      auto [begin, end] = own[1];
       forEachTile([&](Val tile, Val top, Val left) { transformInputs(tile, top, left); });
-      code.loop(begin, end, tiles.blockWidth(), [&](Val column) {
-        Val next = atMost(column + tiles.blockWidth(), end);
+      code.loop(begin, end, macrokernel.blockWidth(), [&](Val column) {
+        Val next = atMost(column + macrokernel.blockWidth(), end);
         multiply(column, next, select(next < end, next, begin));
         forEachTile(
             [&](Val tile, Val top, Val left) { finishTile(tile, top, left, column, next); });
       });
     });
-    return task.finish(blocks * shares, 1);
+    return task.finish(partition);
   }
 
 private:
   void prepareMemory(int64_t mostTiles, bool isInt16) {
     // One more line keeps the points of a tile out of each other's cache sets.
     inputStride = (isInt16 ? 1 : mostTiles) * channels + panelWidth;
-    sumStride = mostTiles * blockColumns + panelWidth;
+    sumStride = mostTiles * mostBlockColumns + panelWidth;
     inputs = body.scratch(points * inputStride * int64_t{sizeof(float)});
     sums = body.scratch(points * sumStride * int64_t{sizeof(float)});
-    pointers = code.stackArray(code.getPtrTy(), isInt16 ? points : stripRows);
+    pointers = code.stackArray(code.getPtrTy(), isInt16 ? points : mr);
     patches = code.stackArray(code.getPtrTy(), mostTiles * points);
     areUsable = code.stackArray(code.getInt8Ty(), mostTiles);
-    results = code.stackArray(code.getFloatTy(), side * side * blockColumns);
+    results = code.stackArray(code.getFloatTy(), side * side * mostBlockColumns);
     mlir::Operation *panels = storedConstantOf(dot.getRight().getInput());
     auto transform = [panels, depth = channels, tile = side] {
       return transformWeights(evaluateOp(panels, {}), depth, tile);
@@ -87,7 +69,7 @@ private:
       return;
     }
     pointRows = mostTiles + 1;
-    int16.emplace(body, context, tiles, channels, 1, points * pointRows);
+    int16.emplace(body, context, macrokernel, channels, 1, points * pointRows);
     weights = task.capture(int16->weightOf(points * pointWeights, transform, panels, side));
   }
 
@@ -149,34 +131,35 @@ private:
       int64_t lines = int16 ? int16->panelStride().offset() / panelWidth : channels;
       return code.atFloat(weights, (point * (pointWeights / channels) + column) * lines);
     };
-    Val strips = ceilQuotient(endTile - firstTile, stripRows);
+    Val strips = ceilQuotient(endTile - firstTile, mr);
     code.loop(code.word(0), code.word(points), 1, [&](Val point) {
       Val next = select(point + 1 < points, panelsAt(point + 1, firstColumn),
                         panelsAt(code.word(0), upcomingColumn));
       auto sumsOf = [&](Val tile) {
-        return code.atFloat(sums, point * sumStride + tile * blockColumns);
+        return code.atFloat(sums, point * sumStride + tile * mostBlockColumns);
       };
       if (int16)
         return int16->multiply({point * pointRows, endTile - firstTile, endColumn - firstColumn,
-                                panelsAt(point, firstColumn), next, code.word(blockColumns)},
+                                panelsAt(point, firstColumn), next, code.word(mostBlockColumns)},
                                sumsOf, nullptr);
       Prefetch prefetch =
-          tiles.share(next, panelRowBytes, code.word(channels * panelRowBytes), strips);
+          macrokernel.share(next, panelRowBytes, code.word(channels * panelRowBytes), strips);
       code.loop(code.word(0), strips, 1, [&](Val strip) {
-        auto [first, end] = tiles.locateStrip(strip, endTile - firstTile);
-        for (int64_t row : llvm::seq(stripRows))
+        auto [first, end] = macrokernel.locateStrip(strip, endTile - firstTile);
+        for (int64_t row : llvm::seq(mr))
           code.store(code.atFloat(inputs, point * inputStride + (first + row) * channels),
                      code.at(pointers, code.getPtrTy(), code.word(row)));
-        tiles.emit({pointers, code.word(1), code.word(channels), panelsAt(point, firstColumn),
-                    code.word(channels * panelWidth), sumsOf(first), code.word(blockColumns),
-                    code.val(code.getFalse()), end - first, endColumn - firstColumn},
-                   strip, prefetch);
+        macrokernel.emit({pointers, code.word(1), code.word(channels), panelsAt(point, firstColumn),
+                          code.word(channels * panelWidth), sumsOf(first),
+                          code.word(mostBlockColumns), code.val(code.getFalse()), end - first,
+                          endColumn - firstColumn},
+                         strip, prefetch);
       });
     });
   }
 
   void finishTile(Val tile, Val top, Val left, Val firstColumn, Val endColumn) {
-    callOutputTransform(context, side, code.atFloat(sums, tile * blockColumns),
+    callOutputTransform(context, side, code.atFloat(sums, tile * mostBlockColumns),
                         code.word(sumStride), endColumn - firstColumn, results);
     Val isUsable = code.load(code.getInt8Ty(), code.at(areUsable, code.getInt8Ty(), tile));
     code.when(isEqual(isUsable, 0), [&] {
@@ -190,7 +173,7 @@ private:
       code.loop(left, atMost(left + side, body.index(shape[2])), 1, [&](Val x) {
         body.setSymbol(indices[2], x);
         body.emitEpilogues(kernel, firstColumn, endColumn,
-                           code.atFloat(results, ((y - top) * side + x - left) * blockColumns));
+                           code.atFloat(results, ((y - top) * side + x - left) * mostBlockColumns));
       });
     });
   }
@@ -211,8 +194,8 @@ private:
   int64_t filters;
   /// The images, and the tiles down and across each.
   Dims grid;
-  Tiles tiles;
-  int64_t stripRows;
+  Macrokernel macrokernel;
+  int64_t mr;
 
   // Each is `[point, ...]`, with this many floats for a point.
   Val weights, inputs, sums;

@@ -1,6 +1,6 @@
 #include "cpu/kernels/convolution/WinogradTransforms.h"
 
-#include "cpu/kernels/gemm/Microkernel.h"
+#include "cpu/kernels/gemm/Macrokernel.h"
 
 #include "llvm/IR/Module.h"
 
@@ -166,7 +166,7 @@ void callOutputTransform(EmitContext &context, int64_t tile, Val points, Val str
                              code.atFloat(own[0], own[1] * point + column));
           },
           [&](int64_t result, Val value) {
-            code.store(value, code.atFloat(own[3], column + result * blockColumns));
+            code.store(value, code.atFloat(own[3], column + result * mostBlockColumns));
           });
     });
   };
@@ -200,7 +200,7 @@ void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val channels,
             code.loop(code.word(0), code.word(9), 1, Vals(tile, zero),
                       [&](Val tap, ArrayRef<Val> start) { return addTap(column, y, tap, start); });
         for (auto [x, sum] : llvm::enumerate(sums))
-          code.store(sum, code.atFloat(results, (y * tile + x) * blockColumns + column));
+          code.store(sum, code.atFloat(results, (y * tile + x) * mostBlockColumns + column));
       });
     });
   };

@@ -18,7 +18,7 @@ Array transformWeights(const Array &panels, int64_t channels, int64_t tile);
 void callInputTransform(EmitContext &context, int64_t tile, Val patch, ArrayRef<Val> witnesses,
                         Val channels, Val points, Val stride, Val isUsable);
 
-/// Each of the `results` has `blockColumns` floats, of which this fills the first `columns`.
+/// Each of the `results` has `mostBlockColumns` floats, of which this fills the first `columns`.
 void callOutputTransform(EmitContext &context, int64_t tile, Val points, Val stride, Val columns,
                          Val results);
 

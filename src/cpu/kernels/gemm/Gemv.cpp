@@ -14,8 +14,8 @@ namespace {
 constexpr int64_t chains = 4;
 
 /// Calls a shared function with the strip, and with `more`.
-void callWith(EmitContext &context, StringRef name, const ThinStrip &strip, ArrayRef<Val> more,
-              function_ref<void(Code &, const ThinStrip &, ArrayRef<Val>)> emitBody) {
+void callWith(EmitContext &context, StringRef name, const GemvStrip &strip, ArrayRef<Val> more,
+              function_ref<void(Code &, const GemvStrip &, ArrayRef<Val>)> emitBody) {
   Vals arguments = {strip.rows,  strip.height, strip.depth,
                     strip.width, strip.sums,   strip.sumStride};
   llvm::append_range(arguments, more);
@@ -25,7 +25,7 @@ void callWith(EmitContext &context, StringRef name, const ThinStrip &strip, Arra
   });
 }
 
-Val runOf(const ThinStrip &strip, Val row) {
+Val runOf(const GemvStrip &strip, Val row) {
   Code &code = row.code();
   return code.load(code.getPtrTy(), code.at(strip.rows, code.getPtrTy(), row));
 }
@@ -35,17 +35,17 @@ Val loadFloats(Val pointer, int64_t count) {
                              pointer);
 }
 
-/// Takes `count` runs of `length` floats, a stretch at a time for each row. Each row prefetches its
-/// share of a later stretch, so that memory is busy while they all work.
-void forEachStretch(const ThinStrip &strip, Val first, Val stride, Val count, int64_t length,
-                    int64_t stretch, function_ref<void(Val start, Val row)> visit) {
+/// Takes `count` runs of `length` floats, a chunk at a time for each row. Each row prefetches its
+/// share of a later chunk, so that memory is busy while they all work.
+void forEachChunk(const GemvStrip &strip, Val first, Val stride, Val count, int64_t length,
+                  int64_t chunk, function_ref<void(Val start, Val row)> visit) {
   Code &code = first.code();
   auto runBytes = static_cast<int64_t>(length * sizeof(float));
-  Val share = ceilQuotient(code.word(stretch), strip.height);
-  code.loop(code.word(0), count, stretch, [&](Val start) {
+  Val share = ceilQuotient(code.word(chunk), strip.height);
+  code.loop(code.word(0), count, chunk, [&](Val start) {
     code.loop(code.word(0), strip.height, 1, [&](Val row) {
       Val later = start + llvm::divideCeilSigned(bytesAhead, runBytes);
-      code.loop(later + row * share, later + atMost((row + 1) * share, stretch), 1, [&](Val run) {
+      code.loop(later + row * share, later + atMost((row + 1) * share, chunk), 1, [&](Val run) {
         for (int64_t offset = 0; offset < runBytes; offset += TENON_ALIGNMENT)
           code.prefetch(code.atByte(code.atFloat(first, run * stride), offset));
       });
@@ -105,17 +105,17 @@ Val sumsAcrossLanes(Vals vectors) {
 
 } // namespace
 
-void streamPanels(EmitContext &context, const ThinStrip &strip, ArrayRef<int64_t> heights,
-                  int64_t depth, const PanelFormat &format, const PanelPointers &first) {
+void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64_t> heights,
+                    int64_t depth, const PanelFormat &format, const PanelPointers &first) {
   for (int64_t height : heights) {
     int64_t registers = height * panelWidth / context.target.floatsInRegister;
     auto ways = static_cast<int64_t>(
         std::bit_floor<uint64_t>(std::clamp<int64_t>(2 * chains / registers, 1, chains)));
     // One row of codes has no time to spare for a loop inside each group.
     int64_t lines = height == 1 && format.scales
-                        ? std::gcd(std::gcd(depth, format.groupSize), 4 * streamedLines)
-                        : streamedLines;
-    auto emitBody = [&](Code &code, const ThinStrip &strip, ArrayRef<Val> pointers) {
+                        ? std::gcd(std::gcd(depth, format.groupSize), 4 * gemvUnroll)
+                        : gemvUnroll;
+    auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> pointers) {
       Vals runs = llvm::map_to_vector<4>(llvm::seq(height),
                                          [&](int64_t row) { return runOf(strip, code.word(row)); });
       auto sum = [&](PanelReader &reader, Val column) {
@@ -125,27 +125,27 @@ void streamPanels(EmitContext &context, const ThinStrip &strip, ArrayRef<int64_t
       forEachPanel(format, {pointers[0], pointers[1], pointers[2]}, strip.depth, strip.width, sum);
     };
     auto inFloats = [&] {
-      callWith(context, tenon::format("stream.{0}.{1}x{2}", format.name(), height, lines), strip,
+      callWith(context, tenon::format("gemv.{0}.{1}x{2}", format.name(), height, lines), strip,
                {first.values, first.zeros, first.scales}, emitBody);
     };
     Code &code = strip.height.code();
     code.when(isEqual(strip.height, height), [&] {
-      if (height != 1 || !suitsNibbleRow(format, depth, context.target))
+      if (height != 1 || !suitsInt4Gemv(format, depth, context.target))
         return inFloats();
-      code.when(~sumNibbleRow(context, format, first, runOf(strip, code.word(0)), depth,
+      code.when(~emitInt4Gemv(context, format, first, runOf(strip, code.word(0)), depth,
                               strip.width, strip.sums),
                 inFloats);
     });
   }
 }
 
-void streamColumns(EmitContext &context, const ThinStrip &strip, int64_t depth, Val first,
-                   Val stride) {
+void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth, Val first,
+                    Val stride) {
   int64_t lanes = std::gcd(depth, context.target.floatsInRegister);
-  auto emitBody = [&](Code &code, const ThinStrip &strip, ArrayRef<Val> given) {
+  auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
     Val first = given[0], stride = given[1];
     Val last = code.atFloat(first, (strip.width - 1) * stride);
-    forEachStretch(strip, first, stride, strip.width, depth, lanes, [&](Val column, Val row) {
+    forEachChunk(strip, first, stride, strip.width, depth, lanes, [&](Val column, Val row) {
       Val run = runOf(strip, row);
       Val own = code.atFloat(first, column * stride);
       Vals products(lanes, code.zeros(lanes));
@@ -160,18 +160,18 @@ void streamColumns(EmitContext &context, const ThinStrip &strip, int64_t depth, 
                  code.atFloat(strip.sums, strip.sumStride * row + column));
     });
   };
-  callWith(context, format("stream.columns{0}", depth), strip, {first, stride}, emitBody);
+  callWith(context, format("gemv.columns{0}", depth), strip, {first, stride}, emitBody);
 }
 
-void streamLines(EmitContext &context, const ThinStrip &strip, int64_t width, Val first,
+void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, Val first,
                  Val stride) {
   // So many lines stay in the first-level cache for the next row.
-  constexpr int64_t stretch = 16;
+  constexpr int64_t chunk = 16;
   // Rounding errors grow with the terms that are added in a row, so each part starts from 0.
-  constexpr int64_t partLines = 256 * stretch;
-  auto emitBody = [&](Code &code, const ThinStrip &strip, ArrayRef<Val> given) {
+  constexpr int64_t partLines = 256 * chunk;
+  auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
     Val stride = given[1];
-    Val parts = code.stackArray(code.getFloatTy(), context.target.tileRows * width);
+    Val parts = code.stackArray(code.getFloatTy(), context.target.mr * width);
     auto partOf = [&](Val row) { return code.atFloat(parts, row * width); };
     auto sumsOf = [&](Val row) { return code.atFloat(strip.sums, strip.sumStride * row); };
     auto forEachRow = [&](function_ref<void(Val)> visit) {
@@ -183,19 +183,19 @@ void streamLines(EmitContext &context, const ThinStrip &strip, int64_t width, Va
       Val first = code.atFloat(given[0], offset * stride);
       Val lines = atMost(strip.depth - offset, partLines);
       forEachRow([&](Val row) { code.store(code.zeros(width), partOf(row)); });
-      forEachStretch(strip, first, stride, lines, width, stretch, [&](Val start, Val row) {
+      forEachChunk(strip, first, stride, lines, width, chunk, [&](Val start, Val row) {
         Val run = code.atFloat(runOf(strip, row), offset);
         auto step = [&](Val k, ArrayRef<Val> before) -> Vals {
           return {fma(loadFloats(code.atFloat(first, k * stride), width),
                       code.load(code.getFloatTy(), code.atFloat(run, k)), before[0])};
         };
         addTo(partOf(row),
-              code.loop(start, atMost(start + stretch, lines), 1, code.zeros(width), step)[0]);
+              code.loop(start, atMost(start + chunk, lines), 1, code.zeros(width), step)[0]);
       });
       forEachRow([&](Val row) { addTo(sumsOf(row), loadFloats(partOf(row), width)); });
     });
   };
-  callWith(context, format("stream.lines{0}", width), strip, {first, stride}, emitBody);
+  callWith(context, format("gemv.rows{0}", width), strip, {first, stride}, emitBody);
 }
 
 } // namespace tenon::cpu

@@ -1,5 +1,5 @@
-/// With few rows, as in a step of decoding, a product takes as long as reading its right operand.
-/// These loops read that once, from front to back and where it lies, and over the whole depth.
+/// GEMV: with few rows, as in a step of decoding, a product takes as long as reading its right
+/// operand. These loops read that once, in order and where it lies, and pack nothing.
 
 #pragma once
 
@@ -7,8 +7,8 @@
 
 namespace tenon::cpu {
 
-/// Up to `Target::tileRows` rows of a block.
-struct ThinStrip {
+/// Up to MR rows of a block.
+struct GemvStrip {
   /// A pointer to each row's run of `depth` floats.
   Val rows;
   Val height;
@@ -19,19 +19,19 @@ struct ThinStrip {
   Val sumStride;
 };
 
-/// The depth of a weight that is streamed, and its groups, are multiples of this.
-inline constexpr int64_t streamedLines = 8;
+/// For GEMV, the depth of a weight and its groups are multiples of this.
+inline constexpr int64_t gemvUnroll = 8;
 
 /// For a weight in panels. `heights` are those that the strip can have.
-void streamPanels(EmitContext &context, const ThinStrip &strip, ArrayRef<int64_t> heights,
-                  int64_t depth, const PanelFormat &format, const PanelPointers &first);
+void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64_t> heights,
+                    int64_t depth, const PanelFormat &format, const PanelPointers &first);
 
 /// For columns that are runs of `depth` floats and lie `stride` apart, as attention's keys do.
-void streamColumns(EmitContext &context, const ThinStrip &strip, int64_t depth, Val first,
-                   Val stride);
+void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth, Val first,
+                    Val stride);
 
 /// For steps of depth that are runs of `width` floats and lie `stride` apart, as its values do.
-void streamLines(EmitContext &context, const ThinStrip &strip, int64_t width, Val first,
+void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, Val first,
                  Val stride);
 
 } // namespace tenon::cpu

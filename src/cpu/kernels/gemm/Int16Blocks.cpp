@@ -1,6 +1,7 @@
 #include "cpu/kernels/gemm/Int16Blocks.h"
 
 #include "cpu/codegen/Conversions.h"
+#include "cpu/kernels/gemm/Rounding.h"
 #include "interpreter/arrays/Arrays.h"
 
 #include <array>
@@ -17,13 +18,6 @@ constexpr int64_t chunk = 2 * panelWidth;
 /// Both leave room for the rounding of each value.
 constexpr double largestCode = 32766;
 constexpr double largestColumnNorm = 65000;
-/// Any less, and its reciprocal would overflow.
-constexpr double smallestMagnitude = 0x1p-100;
-/// Adding this rounds to an integer, which is then in the low bits.
-constexpr double shifter = 3 << 22;
-
-/// The bits of floats without a sign are in the order of their values, and a NaN's are the most.
-Val magnitudeBits(Val x) { return x.bitcast(x.code().getInt32Ty()) & INT32_MAX; }
 
 Val pairOf(Val low, Val high, Val factor) {
   auto code = [&](Val x) { return fma(x, factor, shifter).bitcast(x.code().getInt32Ty()); };
@@ -122,12 +116,6 @@ void roundWeightBlock(ArrayRef<float> floats, uint32_t *target) {
 }
 
 } // namespace
-
-bool multipliesInt16(DotOp dot, const Target &target) {
-  // Without VNNI, AVX-512's two ports spend on the additions what the pairs save.
-  return dot.getArithmetic() == Arithmetic::Int16 && target.isX86() &&
-         (target.level != Target::Level::X86V4 || !target.byteProducts.empty());
-}
 
 Int16Blocks::Int16Blocks(Dim run)
     : run(run), count(max(ceilDiv(run, longestBlock), 1)),

@@ -10,9 +10,6 @@
 
 namespace tenon::cpu {
 
-/// Whether the kernel of `dot` multiplies such blocks on `target`.
-bool multipliesInt16(DotOp dot, const Target &target);
-
 /// How a run of floats is cut into blocks of one length. The last is filled up with zeros.
 struct Int16Blocks {
   explicit Int16Blocks(Dim run);

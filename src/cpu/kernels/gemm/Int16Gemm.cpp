@@ -2,18 +2,18 @@
 
 namespace tenon::cpu {
 
-Int16Gemm::Int16Gemm(BodyEmitter &body, EmitContext &context, Tiles &tiles, Dim run, int64_t taps,
-                     Dim mostRows)
-    : body(body), context(context), tiles(tiles), blocks(run), taps(taps),
+Int16Gemm::Int16Gemm(BodyEmitter &body, EmitContext &context, Macrokernel &macrokernel, Dim run,
+                     int64_t taps, Dim mostRows)
+    : body(body), context(context), macrokernel(macrokernel), blocks(run), taps(taps),
       rows(body.scratch(mostRows * rowStride() * sizeof(float))) {}
 
 Int16Sizes Int16Gemm::sizes() {
   return {body.index(blocks.run), body.index(blocks.count), body.index(blocks.words)};
 }
 
-Dim Int16Gemm::passBlocks() const {
+Dim Int16Gemm::blocksInKBlock() const {
   Dim all = blocks.count * taps;
-  return ceilDiv(all, max(ceilDiv(all * blocks.words, mostPassDepth), 1));
+  return ceilDiv(all, max(ceilDiv(all * blocks.words, mostBlockDepth(context.target.caches)), 1));
 }
 
 std::shared_ptr<DerivedWeight> Int16Gemm::weightOf(int64_t count, std::function<Array()> floats,
@@ -38,30 +38,31 @@ void Int16Gemm::roundRows(Val runs, Val tap, Val firstRow, Val height, int64_t s
 void Int16Gemm::multiply(const Block &block, function_ref<Val(Val)> sumsOf,
                          function_ref<void(Val, Val)> finish) {
   Code &code = rows.code();
-  int64_t stripRows = context.target.tileRows;
+  int64_t stripRows = macrokernel.mr();
   Val pointers = code.stackArray(code.getPtrTy(), stripRows);
   Val words = body.index(blocks.words);
   Val all = body.index(blocks.count * taps);
-  Val each = body.index(passBlocks());
+  Val each = body.index(blocksInKBlock());
   Val stride = body.index(panelStride());
   Val strips = ceilQuotient(block.height, stripRows);
   auto panelsFrom = [&](Val first) {
     return code.atFloat(block.panels, first * (words + 1) * panelWidth);
   };
-  code.loop(code.word(0), body.index(passes()), 1, [&](Val pass) {
-    Val first = pass * each;
+  code.loop(code.word(0), body.index(kBlocks()), 1, [&](Val number) {
+    Val first = number * each;
     Val isLast = first + each >= all;
     Val next = block.upcoming ? select(isLast, block.upcoming, panelsFrom(first + each)) : Val();
-    Prefetch prefetch = tiles.share(next, panelRowBytes, stride * int64_t{sizeof(float)}, strips);
+    Prefetch prefetch =
+        macrokernel.share(next, panelRowBytes, stride * int64_t{sizeof(float)}, strips);
     code.loop(code.word(0), strips, 1, [&](Val strip) {
-      auto [top, bottom] = tiles.locateStrip(strip, block.height);
+      auto [top, bottom] = macrokernel.locateStrip(strip, block.height);
       for (int64_t row : llvm::seq(stripRows))
         code.store(code.atFloat(rows, (block.firstRow + top + row) * body.index(rowStride()) +
                                           first * (words + panelWidth)),
                    code.at(pointers, code.getPtrTy(), code.word(row)));
-      tiles.emit({pointers, atMost(each, all - first), words, panelsFrom(first), stride,
-                  sumsOf(top), block.sumStride, pass > 0, bottom - top, block.width},
-                 strip, prefetch);
+      macrokernel.emit({pointers, atMost(each, all - first), words, panelsFrom(first), stride,
+                        sumsOf(top), block.sumStride, number > 0, bottom - top, block.width},
+                       strip, prefetch);
       if (finish)
         code.when(isLast, [&] { finish(top, bottom); });
     });

@@ -2,7 +2,7 @@
 
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/kernels/gemm/Int16Blocks.h"
-#include "cpu/kernels/gemm/Microkernel.h"
+#include "cpu/kernels/gemm/Macrokernel.h"
 
 namespace tenon::cpu {
 
@@ -11,8 +11,8 @@ namespace tenon::cpu {
 class Int16Gemm {
 public:
   /// A row is `taps` runs of `run` floats.
-  Int16Gemm(BodyEmitter &body, EmitContext &context, Tiles &tiles, Dim run, int64_t taps,
-            Dim mostRows);
+  Int16Gemm(BodyEmitter &body, EmitContext &context, Macrokernel &macrokernel, Dim run,
+            int64_t taps, Dim mostRows);
 
   /// The words of a panel.
   Dim panelStride() const { return blocks.panelLines() * taps * panelWidth; }
@@ -37,16 +37,16 @@ public:
   /// `sumsOf` places the strip that starts at a row of the block, and `finish` follows each strip.
   void multiply(const Block &block, function_ref<Val(Val)> sumsOf,
                 function_ref<void(Val, Val)> finish);
-  Dim passes() const { return ceilDiv(blocks.count * taps, passBlocks()); }
+  Dim kBlocks() const { return ceilDiv(blocks.count * taps, blocksInKBlock()); }
 
 private:
-  Dim passBlocks() const;
+  Dim blocksInKBlock() const;
   Dim rowStride() const { return blocks.rowWords() * taps; }
   Int16Sizes sizes();
 
   BodyEmitter &body;
   EmitContext &context;
-  Tiles &tiles;
+  Macrokernel &macrokernel;
   Int16Blocks blocks;
   int64_t taps;
   Val rows;

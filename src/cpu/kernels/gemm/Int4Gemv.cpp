@@ -2,6 +2,7 @@
 
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Instructions.h"
+#include "cpu/kernels/gemm/Rounding.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 
@@ -26,14 +27,9 @@ constexpr double smallShare = 0x1p-11;
 /// Returns whether the integers can stand for the values: all are finite, and the largest does not
 /// dwarf most of the others.
 Val writePiece(Val run, Val piece) {
-  // Adding this rounds to an integer, which is then in the low bits.
-  constexpr double shifter = 3 << 22;
-  // Any less, and its reciprocal would overflow.
-  constexpr double smallestMagnitude = 0x1p-100;
   Code &code = run.code();
   Val values = code.load(llvm::FixedVectorType::get(code.getFloatTy(), pieceLength), run);
-  // The bits of floats without a sign are in the order of their values, and a NaN's are the most.
-  Val magnitudes = values.bitcast(code.getInt32Ty()) & INT32_MAX;
+  Val magnitudes = magnitudeBits(values);
   Val largest = atLeast(code.val(code.CreateIntMaxReduce(magnitudes)).bitcast(code.getFloatTy()),
                         smallestMagnitude);
   Val shifted = fma(values, largest.like(largestInteger) / largest, shifter);
@@ -61,7 +57,7 @@ Val sumPiece(Val words, Val piece) {
   unsigned lanes = code.target().floatsInRegister;
   auto *type = llvm::FixedVectorType::get(code.getInt32Ty(), lanes);
   Val zero = code.val(llvm::Constant::getNullValue(type));
-  bool inPairs = code.target().byteProducts.empty();
+  bool inPairs = !code.target().hasInt8Dot();
   Val total;
   for (int64_t digit : llvm::reverse(llvm::seq(digits))) {
     Val sum;
@@ -71,12 +67,12 @@ Val sumPiece(Val words, Val piece) {
       Val row =
           code.load(code.getInt32Ty(), code.atByte(piece, digit * pieceLength + k)).spread(lanes);
       if (!inPairs)
-        sum = addByteProducts(sum ? sum : zero, codes, row);
+        sum = addInt8Dot(sum ? sum : zero, codes, row);
       else
-        sum = sum ? sum + sumByteProductPairs(codes, row) : sumByteProductPairs(codes, row);
+        sum = sum ? sum + multiplyInt8Pairs(codes, row) : multiplyInt8Pairs(codes, row);
     }
     if (inPairs)
-      sum = addPairProducts(zero, sum, sum.like(1));
+      sum = addInt16Dot(zero, sum, sum.like(1));
     total = total ? (total << 8) + sum : sum;
   }
   return total;
@@ -98,12 +94,12 @@ Val addPiece(PanelReader &reader, Val k, Val piece, Val total) {
 
 } // namespace
 
-bool suitsNibbleRow(const PanelFormat &format, int64_t depth, const Target &target) {
+bool suitsInt4Gemv(const PanelFormat &format, int64_t depth, const Target &target) {
   return format.isInt4 && format.groupSize % pieceLength == 0 && depth % pieceLength == 0 &&
-         depth <= longestRow && (target.isX86() || !target.byteProducts.empty());
+         depth <= longestRow && (target.isX86() || target.hasInt8Dot());
 }
 
-Val sumNibbleRow(EmitContext &context, const PanelFormat &format, const PanelPointers &first,
+Val emitInt4Gemv(EmitContext &context, const PanelFormat &format, const PanelPointers &first,
                  Val run, int64_t depth, Val width, Val sums) {
   Val isDone = run.code().stackArray(run.code().getInt8Ty(), 1);
   auto emitBody = [&](Code &code, ArrayRef<Val> given) {
@@ -132,7 +128,7 @@ Val sumNibbleRow(EmitContext &context, const PanelFormat &format, const PanelPoi
                      code.atFloat(sums, column));
         });
   };
-  context.callShared(tenon::format("row.{0}.{1}", format.name(), depth),
+  context.callShared(tenon::format("gemv.int4.{0}.{1}", format.name(), depth),
                      {first.values, first.zeros, first.scales, run, width, sums, isDone}, emitBody);
   return fromStorage(run.code().load(run.code().getInt8Ty(), isDone), DType::Bool);
 }

@@ -21,8 +21,8 @@ static Vals transposed(Vals rows) {
   return rows;
 }
 
-void copyToPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
-                  const IndexRange &columns, Val panels, Val panelStride) {
+void packPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
+                const IndexRange &columns, Val panels, Val panelStride) {
   Code &code = panels.code();
   auto read = [&] {
     body.emitOp(element);

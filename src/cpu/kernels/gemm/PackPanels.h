@@ -13,9 +13,9 @@ struct IndexRange {
   Val end;
 };
 
-/// Copies the elements that `element` loads to `panels`, which lie `panelStride` floats apart. What
-/// fills up the last panel is never used.
-void copyToPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
-                  const IndexRange &columns, Val panels, Val panelStride);
+/// Packs the elements that `element` loads into `panels`, which lie `panelStride` floats apart.
+/// What fills up the last panel is never used.
+void packPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
+                const IndexRange &columns, Val panels, Val panelStride);
 
 } // namespace tenon::cpu

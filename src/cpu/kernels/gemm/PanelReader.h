@@ -37,7 +37,7 @@ public:
 
   /// The lines that `read` gives at once.
   int64_t linesInRead() const;
-  /// Cuts the depth from `begin` to `end` into stretches that have one scale and zero point.
+  /// Cuts the depth from `begin` to `end` into groups, which have one scale and zero point.
   Vals forEachGroup(Val begin, Val end, ArrayRef<Val> carried,
                     function_ref<Vals(Val begin, Val end, ArrayRef<Val>)> body);
   /// Those of the group, or null where there are none.

@@ -1,14 +1,13 @@
 #include "cpu/kernels/gemm/RightOperand.h"
 
 #include "core/builder/Builder.h"
-#include "cpu/kernels/gemm/Int16Blocks.h"
-#include "cpu/kernels/gemm/Microkernel.h"
+#include "cpu/kernels/gemm/MicrokernelEmitter.h"
 
 namespace tenon::cpu {
 
 /// The run of a key is unrolled.
 static constexpr int64_t longestKey = 256;
-/// Copying keys into panels costs as much as summing across lanes does for about this many rows.
+/// Packing keys costs as much as summing across lanes does for about this many rows.
 static constexpr int64_t mostRowsInPlace = 12;
 
 RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &body,
@@ -16,13 +15,13 @@ RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &bod
     : dot(dot), body(body), context(context), rows(product(matrices.rows.extents)),
       column(matrices.column), columns(matrices.columns), depth(dot.getExtents().back()) {
   if (dot.getLayout() == OperandLayout::Packed && isFloat(dtypeOf(dot)) &&
-      !multipliesInt16(dot, context.target))
+      !multipliesInt16(dot.getSpec(), context.target))
     panelFormat.emplace(dot);
-  kind = chooseStream();
+  kind = chooseGemv();
 }
 
-int64_t RightOperand::mostThinRows() const {
-  return panelFormat ? context.target.tileRows : mostRowsInPlace;
+int64_t RightOperand::mostGemvRows() const {
+  return panelFormat ? context.target.mr : mostRowsInPlace;
 }
 
 /// A number that divides `dim`, whatever its symbols are.
@@ -33,29 +32,29 @@ static int64_t constantFactorOf(Dim dim) {
   return std::max<int64_t>(std::abs(factor), 1);
 }
 
-RightOperand::Stream RightOperand::chooseStream() {
+RightOperand::Gemv RightOperand::chooseGemv() {
   if (!isFloat(dtypeOf(dot)) || dot.getExtents().size() != 1 || dot.getLeft().guard != 1 ||
-      constantFactorOf(rows) > mostThinRows() || body.known().proves(gt(rows, mostThinRows())))
-    return Stream::None;
+      constantFactorOf(rows) > mostGemvRows() || body.known().proves(gt(rows, mostGemvRows())))
+    return Gemv::None;
   if (dot.getLayout() == OperandLayout::Packed)
-    return panelFormat && depth.constant() && depth.offset() % streamedLines == 0 &&
-                   panelFormat->groupSize % streamedLines == 0
-               ? Stream::Panels
-               : Stream::None;
+    return panelFormat && depth.constant() && depth.offset() % gemvUnroll == 0 &&
+                   panelFormat->groupSize % gemvUnroll == 0
+               ? Gemv::Panels
+               : Gemv::None;
 
   Dim address = body.known().simplify(dot.getRight().getAddress());
   std::optional<Dim> down = strideIn(address, symbolOf(dot.getBody().getArguments().back()));
   std::optional<Dim> across = strideIn(address, column);
   if (!down || !across || down->mentions(column))
-    return Stream::None;
+    return Gemv::None;
   // Runs come in whole vectors, of the narrowest kind.
   auto isRun = [](Dim stride, Dim length) {
     return stride == 1 && length.constant() && length.offset() > 0 && length.offset() % 4 == 0;
   };
   runStride = *down == 1 ? *across : *down;
   if (isRun(*down, depth) && depth.offset() <= longestKey)
-    return Stream::Columns;
-  return *down != 1 && isRun(*across, columns) ? Stream::Lines : Stream::None;
+    return Gemv::Columns;
+  return *down != 1 && isRun(*across, columns) ? Gemv::Rows : Gemv::None;
 }
 
 Dim RightOperand::addressOf(LoadOp load) {
@@ -92,30 +91,30 @@ void RightOperand::widen(Val firstColumn, Val endColumn, Val begin, Val end, Val
               endColumn - firstColumn, begin, end, panels, panelStride);
 }
 
-Val RightOperand::isThin() {
-  return kind == Stream::None ? Val() : body.index(rows) <= mostThinRows();
+Val RightOperand::isGemv() {
+  return kind == Gemv::None ? Val() : body.index(rows) <= mostGemvRows();
 }
 
-Dim RightOperand::ifThinWeight(Dim thin, Dim otherwise) const {
-  return kind == Stream::Panels ? select(mostThinRows() - rows, thin, otherwise) : otherwise;
+Dim RightOperand::isGemvOfWeight() const {
+  return kind == Gemv::Panels ? mostGemvRows() - rows : -1;
 }
 
-void RightOperand::stream(const ThinStrip &strip, Val first, int64_t blockWidth) {
+void RightOperand::emitGemv(const GemvStrip &strip, Val first, int64_t blockWidth) {
   if (panelFormat) {
     Sizes heights;
-    for (int64_t height = 1; height <= mostThinRows(); ++height)
+    for (int64_t height = 1; height <= mostGemvRows(); ++height)
       if (height % constantFactorOf(rows) == 0 && body.known().prove(eq(rows, height)) != Proof::No)
         heights.push_back(height);
-    return streamPanels(context, strip, heights, depth.offset(), *panelFormat, panelAt(first));
+    return emitPackedGemv(context, strip, heights, depth.offset(), *panelFormat, panelAt(first));
   }
   Val start = pointerAt(dot.getRight(), first);
   Val stride = body.index(runStride);
-  if (kind == Stream::Columns)
-    return streamColumns(context, strip, depth.offset(), start, stride);
+  if (kind == Gemv::Columns)
+    return emitColumnGemv(context, strip, depth.offset(), start, stride);
   for (int64_t width : {blockWidth, columns.offset() % blockWidth})
     if (width > 0 && width <= columns.offset())
       start.code().when(isEqual(strip.width, width),
-                        [&] { streamLines(context, strip, width, start, stride); });
+                        [&] { emitRowGemv(context, strip, width, start, stride); });
 }
 
 } // namespace tenon::cpu

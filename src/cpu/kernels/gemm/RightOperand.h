@@ -5,7 +5,7 @@
 
 namespace tenon::cpu {
 
-/// The right operand of a product, as it lies in memory.
+/// The right operand of a GEMM, B, as it lies in memory.
 class RightOperand {
 public:
   RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &body, EmitContext &context);
@@ -21,18 +21,18 @@ public:
   /// Writes some columns and steps of depth of a narrow weight as f32 panels.
   void widen(Val firstColumn, Val endColumn, Val begin, Val end, Val panels, Val panelStride);
 
-  /// Whether the product has so few rows that `stream` suits it. Null if it never does.
-  Val isThin();
-  /// `thin` where the product is thin and has a weight, and `otherwise` elsewhere.
-  Dim ifThinWeight(Dim thin, Dim otherwise) const;
+  /// Whether there are so few rows that GEMV is faster. Null if there never are.
+  Val isGemv();
+  /// Not negative where that holds and the operand is a packed weight.
+  Dim isGemvOfWeight() const;
   /// Sums a strip whose columns start at `column`. Blocks but the last have `blockWidth` of them.
-  void stream(const ThinStrip &strip, Val column, int64_t blockWidth);
+  void emitGemv(const GemvStrip &strip, Val column, int64_t blockWidth);
 
 private:
-  enum class Stream : uint8_t { None, Panels, Columns, Lines };
+  enum class Gemv : uint8_t { None, Panels, Columns, Rows };
 
-  Stream chooseStream();
-  int64_t mostThinRows() const;
+  Gemv chooseGemv();
+  int64_t mostGemvRows() const;
   /// At the start of the sum.
   Dim addressOf(LoadOp load);
   Val pointerAt(LoadOp load, Val column);
@@ -45,7 +45,7 @@ private:
   Dim rows, column, columns, depth;
   /// Between the runs of an operand that is no weight.
   Dim runStride;
-  Stream kind;
+  Gemv kind;
 };
 
 } // namespace tenon::cpu

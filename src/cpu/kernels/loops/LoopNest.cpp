@@ -3,11 +3,10 @@
 #include "core/builder/Builder.h"
 #include "cpu/kernels/CancellationPoints.h"
 #include "cpu/kernels/Kernels.h"
+#include "cpu/partition/Rows.h"
 
 namespace tenon::cpu {
 
-/// The least work for a thread to take, in scalar instructions: a few microseconds once vectorised.
-static constexpr double taskCost = 1 << 16;
 /// A shorter axis is faster as a scalar loop.
 static constexpr int64_t shortestVectorAxis = 4;
 /// A window keeps this many registers of sums, to hide the latency of each and share its tests.
@@ -29,19 +28,14 @@ Launch LoopNest::emit() {
   chooseInterleaving();
   chooseLanes();
   chooseSharing();
-  Dims itemExtents(ArrayRef(extents).take_front(shared));
-  Dim elementsInItem = product(ArrayRef(extents).drop_front(shared));
-  if (isLastAxisCut()) {
-    itemExtents.back() = ceilDiv(extents.back(), pieceLength);
-    elementsInItem = min(extents.back(), pieceLength);
-  }
-  emitItems(itemExtents);
+  Partition partition = partitionLoops(extents, shared, isLastAxisCut(), pieceLength);
+  emitItems(partition.counts());
 
   // Nothing may be read if any axis is empty.
-  Dim items = product(itemExtents);
+  Dim items = partition.items();
   for (Dim extent : extents)
     items = items * clamp(extent, 0, 1);
-  return task.finish(items, ceilDiv(pieceLength, max(elementsInItem, 1)));
+  return task.finish(items, partition.grain);
 }
 
 void LoopNest::emitRow() {
@@ -99,8 +93,7 @@ void LoopNest::chooseSharing() {
             task.context.cost.typicalCount(
                 ArrayRef(extents).drop_front(std::min(depths[&op], extents.size())));
   }
-  pieceLength =
-      static_cast<int64_t>(llvm::alignTo(static_cast<uint64_t>(taskCost / cost) + 1, lanes));
+  pieceLength = loopPieceLength(cost, lanes);
 }
 
 /// Counts through the items like an odometer, which needs no division after the first.
@@ -136,7 +129,7 @@ void LoopNest::emitFrom(size_t depth, Val piece) {
   Val extent = body.index(extents[depth]);
   if (piece)
     return emitLoop(depth, piece * pieceLength, atMost(extent, (piece + 1) * pieceLength));
-  inStretches(task, isLong(depth), extent, {}, [&](Val begin, Val end, ArrayRef<Val>) {
+  withCancellationPoints(task, isLong(depth), extent, {}, [&](Val begin, Val end, ArrayRef<Val>) {
     emitLoop(depth, begin, end);
     return Vals();
   });

@@ -1,0 +1,190 @@
+#include "cpu/kernels/gemm/MicrokernelEmitter.h"
+
+#include "cpu/codegen/Conversions.h"
+
+#include "llvm/IR/Module.h"
+
+namespace tenon::cpu {
+namespace {
+
+class MicrokernelEmitter {
+public:
+  MicrokernelEmitter(llvm::Function *function, const Target &target, const Microkernel &microkernel,
+                     const TileShape &shape)
+      : code(function, target), target(target), microkernel(microkernel),
+        isInt16(microkernel.arithmetic == Arithmetic::Int16), shape(shape),
+        vectors(shape.panels * panelWidth / target.floatsInRegister),
+        word(microkernel.arithmetic == Arithmetic::F32 ? code.getFloatTy() : code.getInt32Ty()),
+        vector(llvm::FixedVectorType::get(word, target.floatsInRegister)),
+        strip{code.argument(0), code.argument(1), code.argument(2), code.argument(3),
+              code.argument(4), code.argument(5), code.argument(6), code.argument(7)},
+        prefetchStart(code.argument(8)), prefetchStep(code.argument(9)),
+        prefetchStride(code.argument(10)) {}
+
+  void emit() {
+    isInt16 ? sumBlocks() : sumTaps();
+    code.CreateRetVoid();
+  }
+
+private:
+  Vals noSums() {
+    return Vals(shape.rows * vectors, code.val(llvm::Constant::getNullValue(vector)));
+  }
+
+  Vals runsOf(Val tap) {
+    return llvm::map_to_vector<4>(llvm::seq(shape.rows), [&](int64_t row) {
+      return code.load(code.getPtrTy(),
+                       code.at(strip.rows, code.getPtrTy(), tap * target.mr + row));
+    });
+  }
+
+  Vals addRuns(ArrayRef<Val> runs, ArrayRef<Val> state) {
+    auto turns = [&](Val begin, Val end, int64_t steps, ArrayRef<Val> start) {
+      return code.loop(begin, end, steps, start,
+                       [&](Val k, ArrayRef<Val> now) { return turn(runs, k, steps, now); });
+    };
+    Val whole = strip.depth & -shape.turnSteps;
+    Vals after = turns(code.word(0), whole, shape.turnSteps, state);
+    // A block has whole turns.
+    return shape.turnSteps == 1 || isInt16 ? after : turns(whole, strip.depth, 1, after);
+  }
+
+  /// Earlier sums are added last, so that rounding errors do not grow with the whole depth.
+  void storeSums(Val continues, function_ref<Val(size_t number, Val earlier)> total) {
+    llvm::Type *type = isInt16 ? vector->getWithNewType(code.getFloatTy()) : vector;
+    auto storeAll = [&](bool hasEarlier) {
+      for (size_t number : llvm::seq<size_t>(shape.rows * vectors)) {
+        Val place = placeOfSum(number);
+        code.store(total(number, hasEarlier ? code.load(type, place) : Val()), place);
+      }
+      return Vals();
+    };
+    code.choose(continues, [&] { return storeAll(true); }, [&] { return storeAll(false); });
+  }
+
+  void sumTaps() {
+    Vals state = noSums();
+    llvm::append_values(state, strip.panels, prefetchStart);
+    state = code.loop(code.word(0), strip.taps, 1, state,
+                      [&](Val tap, ArrayRef<Val> before) { return addRuns(runsOf(tap), before); });
+    storeSums(strip.continues, [&](size_t number, Val earlier) {
+      return earlier ? state[number] + earlier : state[number];
+    });
+  }
+
+  void sumBlocks() {
+    Vals places = runsOf(code.word(0));
+    llvm::append_values(places, strip.panels, prefetchStart);
+    code.loop(code.word(0), strip.taps, 1, places, [&](Val block, ArrayRef<Val> before) {
+      ArrayRef<Val> runs = before.drop_back(2);
+      Vals state = noSums();
+      llvm::append_range(state, before.take_back(2));
+      state = addRuns(runs, state);
+      Val scales = state.end()[-2];
+      Vals columnScales(vectors);
+      Val rowScale;
+      storeSums(strip.continues | (block > 0), [&](size_t number, Val earlier) {
+        auto [row, column] = std::div(static_cast<int64_t>(number), vectors);
+        if (row == 0)
+          columnScales[column] =
+              code.load(vector->getWithNewType(code.getFloatTy()), placeInLine(scales, column));
+        if (column == 0)
+          rowScale = code.load(code.getFloatTy(), code.atFloat(runs[row], strip.depth));
+        Val sum = emitConvert(state[number], DType::I32, DType::F32) * columnScales[column];
+        return earlier ? fma(sum, rowScale, earlier) : sum * rowScale;
+      });
+      Vals after = llvm::map_to_vector<4>(
+          runs, [&](Val run) { return code.atFloat(run, strip.depth + panelWidth); });
+      llvm::append_values(after, code.atFloat(scales, code.word(panelWidth)), state.back());
+      return after;
+    });
+  }
+
+  /// Where the words of one of a row's registers lie, given the first panel's line.
+  Val placeInLine(Val line, int64_t number) {
+    auto [panel, column] = std::div(number * target.floatsInRegister, panelWidth);
+    return code.atFloat(line, strip.panelStride * panel + column);
+  }
+
+  Val placeOfSum(size_t number) {
+    auto [row, column] = std::div(static_cast<int64_t>(number), vectors);
+    return code.atFloat(strip.sums, strip.sumStride * row + column * target.floatsInRegister);
+  }
+
+  /// `state` is the sums, and then the places in the panels and of the prefetch.
+  Vals turn(ArrayRef<Val> runs, Val k, int64_t steps, ArrayRef<Val> state) {
+    Vals next(state.drop_back(2));
+    Val panels = state[next.size()];
+    Val prefetch = state.back();
+    for (int64_t offset : llvm::seq(steps))
+      step(runs, k + offset, code.atFloat(panels, code.word(offset * panelWidth)), next);
+    for (int64_t panel : llvm::seq(shape.fetchedPanels))
+      code.prefetch(code.at(prefetch, code.getInt8Ty(), prefetchStride * panel));
+    llvm::append_values(next, code.atFloat(panels, code.word(steps * panelWidth)),
+                        code.at(prefetch, code.getInt8Ty(), prefetchStep * steps));
+    return next;
+  }
+
+  void step(ArrayRef<Val> runs, Val k, Val panels, Vals &sums) {
+    bool inHalves = microkernel.half;
+    for (int half : llvm::seq(inHalves ? 2 : 1)) {
+      // A load for each half leaves the registers to the sums.
+      auto load = [&](llvm::Type *type, Val pointer, bool isRight) {
+        Val words = code.load(type, pointer);
+        cast<llvm::LoadInst>(static_cast<llvm::Value *>(words))->setVolatile(inHalves);
+        words = words.spread(target.floatsInRegister);
+        return inHalves ? microkernel.half(words, half, isRight) : words;
+      };
+      Vals right;
+      for (int64_t column : llvm::seq(vectors))
+        right.push_back(load(vector, placeInLine(panels, column), true));
+      for (int64_t row : llvm::seq(shape.rows)) {
+        Val left = load(word, code.atFloat(runs[row], k), false);
+        for (int64_t column : llvm::seq(vectors))
+          sums[row * vectors + column] =
+              microkernel.multiplyAdd(sums[row * vectors + column], left, right[column]);
+      }
+    }
+  }
+
+  Code code;
+  const Target &target;
+  const Microkernel &microkernel;
+  bool isInt16;
+  TileShape shape;
+  /// Registers in a row.
+  int64_t vectors;
+  llvm::Type *word;
+  llvm::Type *vector;
+  Strip strip;
+  Val prefetchStart;
+  /// In bytes, for each step of depth and for each panel.
+  Val prefetchStep;
+  Val prefetchStride;
+};
+
+} // namespace
+
+llvm::FunctionType *microkernelType(llvm::LLVMContext &context) {
+  llvm::IRBuilder<> types(context);
+  llvm::Type *pointer = types.getPtrTy();
+  llvm::Type *word = types.getInt64Ty();
+  return llvm::FunctionType::get(
+      types.getVoidTy(),
+      {pointer, word, word, pointer, word, pointer, word, types.getInt1Ty(), pointer, word, word},
+      false);
+}
+
+llvm::Function *microkernelFunction(EmitContext &context, const Microkernel &microkernel,
+                                    const TileShape &shape) {
+  std::string name = format("gemm.{0}.{1}x{2}.steps{3}.fetch{4}", microkernel.name, shape.rows,
+                            shape.panels * panelWidth, shape.turnSteps, shape.fetchedPanels);
+  if (llvm::Function *function = context.module.getFunction(name))
+    return function;
+  llvm::FunctionType *type = microkernelType(context.module.getContext());
+  llvm::Function *function = context.addFunction(name, type->getReturnType(), type->params());
+  MicrokernelEmitter(function, context.target, microkernel, shape).emit();
+  return function;
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "cpu/kernels/Task.h"
+#include "cpu/kernels/gemm/Microkernel.h"
+
+namespace tenon::cpu {
+
+inline constexpr int64_t panelRowBytes = panelWidth * bytesInWord;
+
+/// Up to MR rows of a block. Operands are counted in words.
+struct Strip {
+  /// For each tap, MR pointers to runs of `depth` words. With 16 bits, each tap is one of
+  /// `Int16Blocks`, and there are pointers for the first only.
+  Val rows;
+  Val taps;
+  Val depth;
+  /// The first panel's words for the first tap; the other taps follow.
+  Val panels;
+  Val panelStride;
+  Val sums;
+  Val sumStride;
+  /// Whether `sums` holds earlier products.
+  Val continues;
+  Val height;
+  Val width;
+};
+
+/// One function of a microkernel. Edges get their own, with fewer rows or panels.
+struct TileShape {
+  int64_t rows;
+  int64_t panels;
+  /// How many panels it prefetches from at once.
+  int64_t fetchedPanels;
+  /// The steps of depth in a turn of its loop. Each turn prefetches once.
+  int64_t turnSteps = 1;
+};
+
+/// The parameters are the members of `Strip` up to `continues`. Then come the address to prefetch
+/// from, and the bytes that it moves by for each step of depth and for each panel.
+llvm::FunctionType *microkernelType(llvm::LLVMContext &context);
+
+/// Emits it the first time. All the kernels of a program share it.
+llvm::Function *microkernelFunction(EmitContext &context, const Microkernel &microkernel,
+                                    const TileShape &shape);
+
+} // namespace tenon::cpu

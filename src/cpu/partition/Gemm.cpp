@@ -1,0 +1,91 @@
+#include "cpu/partition/Gemm.h"
+
+#include "core/ir/Dot.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// The least work for a thread to take, in multiplications: a few microseconds.
+constexpr int64_t leastProducts = 1 << 17;
+/// With this many items for each thread, one left over hardly matters.
+constexpr int64_t plentyOfItems = 6;
+/// Minimum block height: with fewer rows, loading B dominates.
+constexpr int64_t fewestBlockRows = 18;
+/// A lower block is still better than an idle thread.
+constexpr int64_t fewestRowsIfIdle = 12;
+/// With this many rows each, threads split the rows and each reads all of B from L3. A thread then
+/// reads only rows that it wrote in the kernel before. On Zen 3, starting from 24 gained nothing.
+constexpr int64_t fewestOwnRows = 72;
+
+Dim roundUp(Dim value, Dim multiple) { return ceilDiv(value, multiple) * multiple; }
+
+/// GEMV gives each thread contiguous weight panels, limited by the accumulator buffer.
+Dim gemvWidth(const GemmShape &shape, Dim threads) {
+  int64_t mostPanels = mostBlockRows(shape.mr) / shape.mr * mostBlockColumns / panelWidth;
+  Dim panels = max(ceilDiv(shape.n, panelWidth), 1);
+  return ceilDiv(panels, ceilDiv(panels, threads * mostPanels) * threads) * panelWidth;
+}
+
+/// If the threads cannot share `rowBlocks` by `across` items equally, and those are few, gives more
+/// and lower blocks that nearly fill whole rounds.
+Dim rebalanced(Dim rowBlocks, Dim across, const GemmShape &shape, Dim threads) {
+  // With so many blocks, leaving one out wastes at most a quarter of a round.
+  constexpr int64_t enoughBlocks = 4;
+  across = max(across, 1);
+  Dim items = rowBlocks * across;
+  Dim isUneven = min(mod(items, threads), plentyOfItems * threads - items) - 1;
+  Dim most = floorDiv(shape.m, select(items - threads, fewestBlockRows, fewestRowsIfIdle));
+  Dim wanted = min(max(2 * rowBlocks, min(threads, enoughBlocks)), most);
+  Dim rounds = ceilDiv(wanted * across, threads);
+  Dim more = min(floorDiv(rounds * threads, across), most);
+  return select(isUneven, max(more, rowBlocks), rowBlocks);
+}
+
+/// Fewer rows than MR take no less time, since they wait for B.
+Dim grainOf(const GemmShape &shape, Dim columns) {
+  return grainFor(clamp(shape.m, shape.mr, mostBlockRows(shape.mr)) * columns * shape.k,
+                  leastProducts);
+}
+
+} // namespace
+
+Partition partitionGemm(const GemmShape &shape, const Machine &machine) {
+  Dim threads = machine.threads;
+  Split columns = Split::byUnit(shape.n, select(shape.isGemv, gemvWidth(shape, threads), shape.nc));
+
+  // B may take a quarter of L3. A thread that is alone, or has whole batches, has its own rows
+  // anyway.
+  Dim ownsRows = min(min(shape.m - threads * fewestOwnRows, mod(shape.batches, threads) - 1),
+                     machine.caches.l3 / 4 / bytesInWord - shape.n * shape.k);
+  Dim rowBlocks = ceilDiv(shape.m, mostBlockRows(shape.mr));
+  rowBlocks = select(ownsRows, roundUp(rowBlocks, threads), rowBlocks);
+  rowBlocks = rebalanced(rowBlocks, shape.batches * columns.parts, shape, threads);
+
+  // Neighbouring items share the larger operand, which a thread then reads once. With one block of
+  // columns either order is the same, and a fixed one makes its columns constants.
+  Dim columnsLead = min(min(columns.parts - 2, shape.n - shape.m), -1 - ownsRows);
+  return {{Split::byUnit(shape.batches), Split::evenly(shape.m, shape.mr, rowBlocks), columns},
+          grainOf(shape, columns.unit),
+          columnsLead};
+}
+
+Partition partitionGemmByRows(const GemmShape &shape, const Machine &machine) {
+  Dim threads = ceilDiv(machine.threads, max(shape.batches, 1));
+  Dim columnBlocks = ceilDiv(shape.n, shape.nc);
+  Dim rowBlocks = ceilDiv(shape.m, mostBlockRows(shape.mr));
+  // Split the rows if there are many, or if the threads cannot share the columns equally.
+  Dim isUneven = min(min(mod(columnBlocks, threads) - 1, shape.m - threads * fewestBlockRows),
+                     plentyOfItems * threads - columnBlocks);
+  Dim splitsRows = max(shape.m - threads * fewestOwnRows, isUneven);
+  // Otherwise split the columns. With under 1.5 blocks for a thread, split both.
+  Dim splitsBoth = 3 * threads - 2 * columnBlocks - 1;
+  rowBlocks =
+      select(splitsRows, roundUp(rowBlocks, threads),
+             select(splitsBoth, rebalanced(rowBlocks, columnBlocks, shape, threads), rowBlocks));
+  Dim shares = min(select(splitsRows, 1, select(splitsBoth, columnBlocks, threads)), columnBlocks);
+  return {{Split::byUnit(shape.batches), Split::evenly(shape.m, shape.mr, rowBlocks),
+           Split::evenly(shape.n, shape.nc, shares)},
+          grainOf(shape, floorDiv(shape.n, shares))};
+}
+
+} // namespace tenon::cpu

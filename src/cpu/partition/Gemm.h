@@ -1,0 +1,43 @@
+/// Cache blocking and partitions for GEMM. Depths count words: a float, two i16 or four bytes.
+
+#pragma once
+
+#include "cpu/partition/Partition.h"
+
+namespace tenon::cpu {
+
+/// NC: the most columns of a block of sums.
+inline constexpr int64_t mostBlockColumns = 64;
+
+/// MC: the most rows of a block of sums. With an MR of 6, they take 36 KB.
+inline int64_t mostBlockRows(int64_t mr) { return 24 * mr; }
+
+/// KC for packed weights. Two K blocks of them, the current and the prefetched, leave almost half
+/// of L2 to the rows.
+inline int64_t mostBlockDepth(const CacheSizes &caches) {
+  return caches.l2 * 9 / 32 / (mostBlockColumns * 4);
+}
+
+/// KC for an operand that the kernel packs as it goes. A K block of it stays in L1.
+inline int64_t mostRepackedDepth(const CacheSizes &caches) {
+  return caches.l1 * 3 / 4 / (mostBlockColumns * 4);
+}
+
+/// For each of `batches`, `[m, k] x [k, n]`.
+struct GemmShape {
+  Dim batches, m, n, k;
+  int64_t mr;
+  /// The columns of a block, at most `mostBlockColumns`.
+  int64_t nc;
+  /// Not negative where the kernel runs as a GEMV of a packed weight.
+  Dim isGemv = -1;
+};
+
+/// The axes are the batch, the rows and the columns. An item is one block.
+Partition partitionGemm(const GemmShape &shape, const Machine &machine);
+
+/// The same for a kernel that converts the rows of an item first. To do that seldom, an item takes
+/// as many blocks of columns as the threads allow.
+Partition partitionGemmByRows(const GemmShape &shape, const Machine &machine);
+
+} // namespace tenon::cpu
