@@ -9,7 +9,7 @@ class CompileError(Error):
     """The model cannot be compiled."""
 
 
-class OptionError(CompileError):
+class OptionError(CompileError, ValueError):
     """An option is malformed, or does not fit the model."""
 
 

@@ -135,7 +135,7 @@ def test_a_weight_with_an_infinity_is_not_quantised():
 
 
 def test_an_unknown_width_is_refused():
-    with pytest.raises(ValueError, match="'int8', 'int4' or None, not 'int3'"):
+    with pytest.raises(ValueError, match="'int8' or 'int4', not 'int3'"):
         tenon.compile(linear(floats(8, 8)), quantize_weights="int3")
 
 
