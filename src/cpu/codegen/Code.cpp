@@ -75,6 +75,26 @@ Val sumLanes(Val floats) {
   return code.val(sum);
 }
 
+Val reduceEach(Vals vectors, function_ref<Val(Val, Val)> combine) {
+  Code &code = vectors.front().code();
+  unsigned count = vectors.size();
+  // Each round combines neighbouring lanes, and puts two vectors into one while there are several.
+  while (vectors.size() > 1 || vectors.front().lanes() > count) {
+    unsigned lanes = vectors.front().lanes() / (vectors.size() > 1 ? 1 : 2);
+    Vals halved;
+    for (size_t first = 0; first < vectors.size(); first += 2) {
+      auto everyOther = [&](unsigned start) {
+        return code.val(code.CreateShuffleVector(vectors[first],
+                                                 vectors[std::min(first + 1, vectors.size() - 1)],
+                                                 llvm::createStrideMask(start, 2, lanes)));
+      };
+      halved.push_back(combine(everyOther(0), everyOther(1)));
+    }
+    vectors = halved;
+  }
+  return vectors.front();
+}
+
 Vals digitsOf(Val position, ArrayRef<Val> extents) {
   Vals digits(extents.size());
   for (size_t axis = extents.size(); axis-- > 0;) {

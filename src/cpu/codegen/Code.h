@@ -117,6 +117,9 @@ Val select(Val condition, Val a, Val b);
 Val any(Val mask);
 /// The sum of the lanes of floats, by halves.
 Val sumLanes(Val floats);
+/// Lane `i` of the result combines the lanes of `vectors[i]`, in the same order for each `i`. Their
+/// number is a power of two, and at most that of their lanes.
+Val reduceEach(Vals vectors, function_ref<Val(Val, Val)> combine);
 
 template <typename T>
 concept ValOrNumber = std::is_arithmetic_v<T> || std::same_as<T, Val>;

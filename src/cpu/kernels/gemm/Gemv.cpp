@@ -3,8 +3,6 @@
 #include "cpu/kernels/gemm/Int4Gemv.h"
 #include "tenon/abi.h"
 
-#include "llvm/Analysis/VectorUtils.h"
-
 #include <bit>
 
 namespace tenon::cpu {
@@ -85,24 +83,6 @@ Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Val depth, int64_t ways, 
       });
 }
 
-/// Lane `i` of the result is the sum of the lanes of `vectors[i]`. There are as many as lanes.
-Val sumsAcrossLanes(Vals vectors) {
-  Code &code = vectors.front().code();
-  unsigned lanes = vectors.size();
-  while (vectors.size() > 1) {
-    Vals halved;
-    for (size_t first = 0; first < vectors.size(); first += 2) {
-      auto everyOther = [&](unsigned start) {
-        return code.val(code.CreateShuffleVector(vectors[first], vectors[first + 1],
-                                                 llvm::createStrideMask(start, 2, lanes)));
-      };
-      halved.push_back(everyOther(0) + everyOther(1));
-    }
-    vectors = halved;
-  }
-  return vectors.front();
-}
-
 } // namespace
 
 void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64_t> heights,
@@ -156,7 +136,7 @@ void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth,
         // Lanes past the last column repeat it.
         own = select(isEqual(own, last), own, code.atFloat(own, stride));
       }
-      code.store(sumsAcrossLanes(products),
+      code.store(reduceEach(products, [](Val a, Val b) { return a + b; }),
                  code.atFloat(strip.sums, strip.sumStride * row + column));
     });
   };

@@ -15,6 +15,10 @@ constexpr int64_t longestBlock = 256;
 /// The values of one line of words.
 constexpr int64_t chunk = 2 * panelWidth;
 
+/// Each row's scale is a long chain of instructions that wait for one another. These rows share
+/// one.
+constexpr int64_t rowsAtOnce = 4;
+
 /// Both leave room for the rounding of each value.
 constexpr double largestCode = 32766;
 constexpr double largestColumnNorm = 65000;
@@ -24,39 +28,66 @@ Val pairOf(Val low, Val high, Val factor) {
   return (code(low) & 0xffff) | (code(high) << 16);
 }
 
-/// `read` gives the 16 floats from some place in the block on.
-void roundRowBlock(Val words, Val target, function_ref<Val(Val)> read) {
-  Code &code = words.code();
-  auto forEachChunk = [&](ArrayRef<Val> start,
-                          function_ref<Vals(Val word, Val low, Val high, ArrayRef<Val>)> step) {
-    return code.loop(code.word(0), words, panelWidth, start, [&](Val word, ArrayRef<Val> before) {
-      return step(word, read(word * 2), read(word * 2 + panelWidth), before);
-    });
+/// The same block of `rowsAtOnce` rows.
+struct RowBlocks {
+  Val words;
+  Vals targets;
+  /// Gives the 16 floats of a row from some place in the block on.
+  function_ref<Val(size_t row, Val k)> read;
+  /// The blocks that will be rounded next.
+  Vals upcoming;
+};
+
+/// Returns the scale of each row in a lane.
+Val scalesOf(const RowBlocks &blocks) {
+  Code &code = blocks.words.code();
+  auto overRows = [&](Val start, function_ref<Val(Val before, Val x)> add) {
+    return code.loop(code.word(0), blocks.words * 2, panelWidth, Vals(rowsAtOnce, start),
+                     [&](Val k, ArrayRef<Val> before) {
+                       Vals after;
+                       for (auto [row, partial] : llvm::enumerate(before))
+                         after.push_back(add(partial, blocks.read(row, k)));
+                       return after;
+                     });
   };
   Val zero = code.zeros(panelWidth);
-  Vals squares = forEachChunk({zero, zero}, [](Val, Val low, Val high, ArrayRef<Val> before) {
-    return Vals{fma(low, low, before[0]), fma(high, high, before[1])};
-  });
-  Val energy = sumLanes(squares[0] + squares[1]);
+  Val energy = reduceEach(overRows(zero, [](Val sum, Val x) { return fma(x, x, sum); }),
+                          [](Val a, Val b) { return a + b; });
+  Val fromNorm = intrinsic(llvm::Intrinsic::sqrt, energy) * (1 / largestCode);
+  Val isUsable = (energy > 0x1p-80) & (energy < INFINITY);
 
-  auto fromNorm = [&] {
-    return Vals{intrinsic(llvm::Intrinsic::sqrt, energy) * (1 / largestCode)};
-  };
   // Where squares overflow or vanish, the largest value bounds the norm.
-  auto fromLargest = [&] {
-    Vals most = forEachChunk(magnitudeBits(zero), [](Val, Val low, Val high, ArrayRef<Val> before) {
-      return Vals{atLeast(before[0], atLeast(magnitudeBits(low), magnitudeBits(high)))};
-    });
-    Val largest = code.val(code.CreateIntMaxReduce(most[0])).bitcast(code.getFloatTy());
-    return Vals{atLeast(largest, smallestMagnitude) * (std::sqrt(longestBlock) / largestCode)};
+  auto withLargest = [&] {
+    Vals most = overRows(magnitudeBits(zero),
+                         [](Val before, Val x) { return atLeast(before, magnitudeBits(x)); });
+    Val largest = reduceEach(most, atLeast<Val>).bitcast(code.getFloatTy());
+    return Vals{
+        select(isUsable, fromNorm,
+               atLeast(largest, smallestMagnitude) * (std::sqrt(longestBlock) / largestCode))};
   };
-  Val scale = code.choose((energy > 0x1p-80) & (energy < INFINITY), fromNorm, fromLargest)[0];
-  Val factor = scale.like(1) / scale;
-  forEachChunk({}, [&](Val word, Val low, Val high, ArrayRef<Val>) {
-    code.store(pairOf(low, high, factor), code.atFloat(target, word));
-    return Vals();
+  return code.choose(any(~isUsable), withLargest, [&] { return Vals{fromNorm}; })[0];
+}
+
+void roundRowBlocks(const RowBlocks &blocks) {
+  Code &code = blocks.words.code();
+  auto lanesOf = [&](Val vector) {
+    return llvm::map_to_vector<4>(llvm::seq<uint64_t>(rowsAtOnce), [&](uint64_t lane) {
+      return code.val(code.CreateExtractElement(vector, lane));
+    });
+  };
+  Val scales = scalesOf(blocks);
+  Vals factors = lanesOf(scales.like(1) / scales);
+  code.loop(code.word(0), blocks.words, panelWidth, [&](Val word) {
+    for (auto [row, target, factor] : llvm::enumerate(blocks.targets, factors)) {
+      Val low = word * 2, high = low + panelWidth;
+      code.store(pairOf(blocks.read(row, low), blocks.read(row, high), factor),
+                 code.atFloat(target, word));
+      for (Val k : {low, high})
+        code.prefetch(code.atFloat(blocks.upcoming[row], k), /*level=*/1);
+    }
   });
-  code.store(scale, code.atFloat(target, words));
+  for (auto [target, scale] : llvm::zip_equal(blocks.targets, lanesOf(scales)))
+    code.store(scale, code.atFloat(target, blocks.words));
 }
 
 /// The lanes are columns. `length` lines of floats become `words` lines of codes.
@@ -135,21 +166,40 @@ void roundRows(EmitContext &context, const Int16Sizes &sizes, Val runs, Val heig
   auto emitBody = [&](Code &code, ArrayRef<Val> own) {
     Val run = own[0], count = own[1], words = own[2];
     llvm::Type *vector = code.zeros(panelWidth).type();
-    code.loop(code.word(0), own[4], 1, [&](Val row) {
-      Val floats = code.load(code.getPtrTy(), code.at(own[3], code.getPtrTy(), row));
+    Val lastRow = own[4] - 1;
+    code.loop(code.word(0), own[4], rowsAtOnce, [&](Val first) {
+      // Past the last row, that row is repeated.
+      auto runOf = [&](Val row) {
+        return code.load(code.getPtrTy(), code.at(own[3], code.getPtrTy(), atMost(row, lastRow)));
+      };
       code.loop(code.word(0), count, 1, [&](Val block) {
         Val start = block * words * 2;
-        Val target = code.atFloat(own[5], row * own[6] + block * (words + panelWidth));
-        auto whole = [&](Val k) { return code.load(vector, code.atFloat(floats, start + k)); };
-        auto partial = [&](Val k) {
+        RowBlocks blocks{words};
+        Vals floats;
+        for (int64_t offset : llvm::seq(rowsAtOnce)) {
+          Val row = first + offset;
+          floats.push_back(code.atFloat(runOf(row), start));
+          blocks.targets.push_back(
+              code.atFloat(own[5], atMost(row, lastRow) * own[6] + block * (words + panelWidth)));
+          blocks.upcoming.push_back(select(
+              block + 1 < count, code.atFloat(floats.back(), words * 2), runOf(row + rowsAtOnce)));
+        }
+        auto whole = [&](size_t row, Val k) {
+          return code.load(vector, code.atFloat(floats[row], k));
+        };
+        auto partial = [&](size_t row, Val k) {
           Val mask = emitConvert(code.laneNumbers(panelWidth), DType::I64, DType::I32) <
                      emitConvert(run - start - k, DType::I64, DType::I32);
-          return code.val(code.CreateMaskedLoad(vector, code.atFloat(floats, start + k),
+          return code.val(code.CreateMaskedLoad(vector, code.atFloat(floats[row], k),
                                                 alignmentOf(vector), mask, code.zeros(panelWidth)));
         };
+        auto roundWith = [&](function_ref<Val(size_t, Val)> read) {
+          blocks.read = read;
+          roundRowBlocks(blocks);
+        };
         Val isWhole = start + words * 2 <= run;
-        code.when(isWhole, [&] { roundRowBlock(words, target, whole); });
-        code.when(~isWhole, [&] { roundRowBlock(words, target, partial); });
+        code.when(isWhole, [&] { roundWith(whole); });
+        code.when(~isWhole, [&] { roundWith(partial); });
       });
     });
   };
