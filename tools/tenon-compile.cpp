@@ -2,9 +2,9 @@
 
 #include "core/ir/Blame.h"
 #include "debug/Server.h"
+#include "driver/Outputs.h"
 #include "driver/Pipeline.h"
 #include "driver/Summary.h"
-#include "exporters/linalg/Upstream.h"
 #include "support/CrashExcuse.h"
 #include "support/InputFiles.h"
 
@@ -209,7 +209,7 @@ int run(int argc, char **argv) {
     if (given.serve) {
       serve(given.model, models.front().options);
     } else if (given.printExport) {
-      linalg::printModule(given.model, output);
+      printExport(given.model, output);
     } else {
       compileEntries(models, output, console);
       console.sayInputs();

@@ -72,7 +72,7 @@ def export(
     progress: Progress | None = None,
     **options: Unpack[ExportOptions],
 ) -> ExportedModule:
-    """Turns a model into linalg on tensors, for another MLIR compiler.
+    """Turns a model into a module for another MLIR compiler, by default linalg on tensors.
 
     `output_type` may be spelled in any of torch-mlir's ways. The other arguments are as in
     `compile`.

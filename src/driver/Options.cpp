@@ -13,24 +13,14 @@ static void checkExport(const PassOptions &passes) {
     fail<UsageError>("--precision is for Tenon's kernels; an export keeps its types");
 }
 
-/// An option whose pass has run already would do nothing.
 static void checkResumption(const CompileOptions &options) {
-  const PassOptions &passes = options.passes;
-  if (!passes.carries.empty() || passes.lastLogits)
+  if (!options.passes.carries.empty() || options.passes.lastLogits)
     fail<UsageError>("--carry and --last-logits apply at the import, which --compile-from skips; "
                      "give them with --compile-to");
   if (!(options.importing.shapes.empty() && options.importing.assumptions.empty() &&
         options.importing.outputs.empty() && options.reading.function.empty()))
     fail<UsageError>("--shape, --assume, --outputs and --function apply at the import, which "
                      "--compile-from skips; give them with --compile-to");
-  size_t done = passesIn(options.compileFrom, "--compile-from");
-  auto needsPass = [&](bool isGiven, StringRef option, StringRef pass) {
-    if (isGiven && done >= passesIn(pass, option))
-      fail<UsageError>("{0} applies before the phase '{1}' ends; give it with --compile-to", option,
-                       options.compileFrom);
-  };
-  needsPass(passes.weightBits != WeightBits::All, "--quantize-weights", "quantize-weights");
-  needsPass(passes.precision != Precision::Full, "--precision", "choose-int16");
 }
 
 void checkOptions(const CompileOptions &options) {

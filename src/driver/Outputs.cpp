@@ -5,6 +5,7 @@
 #include "core/ir/Blame.h"
 #include "cpu/object/ObjectFile.h"
 #include "driver/Backend.h"
+#include "exporters/ModuleFile.h"
 #include "exporters/linalg/Export.h"
 #include "exporters/linalg/Upstream.h"
 #include "support/OutputFile.h"
@@ -27,7 +28,7 @@ void writeLinalg(const OutputJob &job) {
   const ExportOptions &options = job.options.exporting;
   auto exported = linalg::exportFunction(job.entries.front().function(), options, job.reporter);
   job.begin("write");
-  linalg::writeModule(*exported, options.isBytecode, job.path);
+  writeModule(*exported, options.isBytecode, job.path);
 }
 
 void writeSummary(const OutputJob &job) {
@@ -69,7 +70,7 @@ void writeTenonFile(const OutputJob &job) {
 constexpr OutputKind outputKinds[] = {
     {"source", Phase::Read, OutputKind::Stage, writeIR},
     {"core", Phase::Core, OutputKind::Stage, writeIR},
-    {"linalg", Phase::Core, OutputKind::Export, writeLinalg},
+    {"linalg", Phase::Core, OutputKind::Export, writeLinalg, linalg::loadUpstreamDialects},
     {"kernels", Phase::Kernels, OutputKind::Stage, writeIR},
     {"summary", Phase::Kernels, OutputKind::Stage, writeSummary},
     {"llvm", Phase::Kernels, OutputKind::Listing, writeLLVM},
@@ -83,6 +84,14 @@ constexpr OutputKind outputKinds[] = {
 void OutputJob::begin(StringRef step) const {
   blameNothing();
   reporter.progress(step);
+}
+
+void printExport(StringRef path, StringRef outputPath) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  for (const OutputKind &kind : outputKinds)
+    if (kind.loadDialects)
+      kind.loadDialects(context);
+  printModule(path, context, outputPath);
 }
 
 const OutputKind &outputKindNamed(StringRef name) {

@@ -47,7 +47,12 @@ struct OutputKind {
   Phase phase;
   Form form;
   void (*write)(const OutputJob &job);
+  /// Of an export: loads the dialects that it takes to read one.
+  void (*loadDialects)(mlir::MLIRContext &context) = nullptr;
 };
+
+/// Writes the export at `path`, of any kind, as text.
+void printExport(StringRef path, StringRef outputPath);
 
 /// Throws a `UsageError` if there is none.
 const OutputKind &outputKindNamed(StringRef name);

@@ -64,15 +64,18 @@ size_t passesIn(Phase phase) {
   return llvm::count_if(allPasses(), [&](const Pass &pass) { return pass.phase <= phase; });
 }
 
+static StringRef nameOf(Phase phase) {
+  return phase == Phase::Import ? "import" : phase == Phase::Core ? "core" : "kernels";
+}
+
 size_t passesIn(StringRef name, StringRef option) {
-  constexpr llvm::StringLiteral phaseNames[] = {"read", "import", "core", "kernels"};
   std::vector<std::pair<StringRef, size_t>> stops;
   for (auto [position, pass] : llvm::enumerate(allPasses())) {
     // A snapshot is taken no earlier than the end of the import.
     if (pass.phase != Phase::Import)
       stops.emplace_back(pass.name, position + 1);
     if (position + 1 == passesIn(pass.phase))
-      stops.emplace_back(phaseNames[llvm::to_underlying(pass.phase)], position + 1);
+      stops.emplace_back(nameOf(pass.phase), position + 1);
   }
   for (auto [stop, count] : stops)
     if (stop == name)

@@ -5,6 +5,7 @@
 #include "core/ir/Blame.h"
 #include "driver/Convention.h"
 #include "driver/Outputs.h"
+#include "driver/Resumption.h"
 #include "driver/Snapshot.h"
 #include "fusion/Verify.h"
 
@@ -73,7 +74,9 @@ public:
     model.core = importSource(model.source, own.importing, reporter);
     noteConvention(model.source, census, /*carriesState=*/!own.passes.carries.empty(), *model.core);
     add(own.entryName, *model.core, model);
-    if (kind.form == OutputKind::Export)
+    // An export takes the source's name, and may start from a snapshot.
+    if (kind.form == OutputKind::Export || !options.compileTo.empty() ||
+        !options.dumpDirectory.empty())
       entries.back().function().setName(modelOf(model.source).getName());
   }
 
@@ -84,6 +87,7 @@ public:
     if (passesIn(snapshot.phase, path) != passesDone)
       fail<UsageError>("--compile-from: {0} has been through '{1}', not '{2}'", path,
                        snapshot.phase, options.compileFrom);
+    resumeOptions(snapshot.options, options);
     model.core = std::move(snapshot.module);
     model.summary = Summary(snapshot.summary);
     add(options.entryName, *model.core, model);
@@ -149,7 +153,8 @@ private:
 
   void snapshot(StringRef path, bool withWeights) const {
     const CompiledEntry &entry = entries.front();
-    writeSnapshot(entry.module, lastPhase(), entry.summary->str(), path, withWeights);
+    writeSnapshot(entry.module, {lastPhase().str(), entry.summary->str(), saveOptions(options)},
+                  path, withWeights);
   }
 
   void dump() {
@@ -163,7 +168,7 @@ private:
              /*withWeights=*/false);
   }
 
-  const CompileOptions &options;
+  CompileOptions options;
   const OutputKind &kind;
   std::vector<cpu::Target> targets;
   StringRef outputPath;

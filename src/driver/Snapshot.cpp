@@ -71,14 +71,16 @@ Snapshot parseSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRCon
   check(version && version.getValue() == formatVersion, "another version of Tenon wrote it");
   auto phase = header.getAs<mlir::StringAttr>("phase");
   auto summary = header.getAs<mlir::StringAttr>("summary");
+  auto saved = header.getAs<mlir::StringAttr>("options");
   auto sizes = header.getAs<mlir::DenseI64ArrayAttr>("weight_bytes");
-  check(phase && summary && sizes && llvm::hasSingleElement(module->getOps<mlir::func::FuncOp>()),
+  check(phase && summary && saved && sizes &&
+            llvm::hasSingleElement(module->getOps<mlir::func::FuncOp>()),
         "it must hold one function, and a whole {0}", headerAttribute);
   module.get()->removeAttr(headerAttribute);
   readWeights(weightsPathOf(path), sizes.asArrayRef(),
               header.getAs<mlir::IntegerAttr>("weights_checksum"), options.fakesWeights,
               weightsOf(&context));
-  return {std::move(module), phase.str(), summary.str()};
+  return {{phase.str(), summary.str(), saved.str()}, std::move(module)};
 }
 
 } // namespace
@@ -92,7 +94,7 @@ static void writeWeights(const WeightTable &weights, StringRef path) {
   file.finish();
 }
 
-void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, StringRef path,
+void writeSnapshot(mlir::ModuleOp module, const SnapshotHeader &given, StringRef path,
                    bool withWeights) {
   OutputFile file(path);
   const WeightTable &weights = weightsOf(module.getContext());
@@ -101,8 +103,9 @@ void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, St
   mlir::Builder builder(module.getContext());
   mlir::NamedAttrList header;
   header.set("version", builder.getI64IntegerAttr(formatVersion));
-  header.set("phase", builder.getStringAttr(phase));
-  header.set("summary", builder.getStringAttr(summary));
+  header.set("phase", builder.getStringAttr(given.phase));
+  header.set("summary", builder.getStringAttr(given.summary));
+  header.set("options", builder.getStringAttr(given.options));
   header.set("weight_bytes", builder.getDenseI64ArrayAttr(sizes));
   if (withWeights && weights.size() > 0) {
     header.set("weights_checksum", builder.getI64IntegerAttr(checksumOf(weights)));

@@ -6,16 +6,21 @@
 
 namespace tenon {
 
-struct Snapshot {
-  mlir::OwningOpRef<mlir::ModuleOp> module;
+struct SnapshotHeader {
   /// The last phase that the module has been through.
   std::string phase;
   /// What was gathered for `tenon inspect` on the way, as JSON.
   std::string summary;
+  /// What `saveOptions` gave.
+  std::string options;
+};
+
+struct Snapshot : SnapshotHeader {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
 };
 
 /// The weights go beside `path`.
-void writeSnapshot(mlir::ModuleOp module, StringRef phase, StringRef summary, StringRef path,
+void writeSnapshot(mlir::ModuleOp module, const SnapshotHeader &given, StringRef path,
                    bool withWeights);
 
 /// `context` must hold no weights yet.

@@ -11,6 +11,28 @@ mlir::Operation *kernelOf(mlir::Operation *op) {
   return op->getParentWithTrait<traits::ScalarBody>();
 }
 
+bool fitsWinograd(DotOp dot) {
+  auto kernel = cast<GenerateOp>(kernelOf(dot));
+  ArrayRef<Dim> extents = dot.getExtents();
+  if (dot.getLayout() != OperandLayout::Packed || !isFloat(dtypeOf(dot)) ||
+      shapeOf(kernel).size() != 4 || extents.size() != 3 || extents[0] != 3 || extents[1] != 3 ||
+      !Matrices(kernel).batch.indices.empty() || !storedConstantOf(dot.getRight().getInput()))
+    return false;
+  auto [load, guard, fill] = dot.getLeft();
+  if (!load || !extents[2].constant() || !shapeOf(kernel)[3].constant() ||
+      extents[2].offset() % panelWidth != 0)
+    return false;
+
+  // Then a step of the window is the same as a step of its tap.
+  Dims indices = symbolsIn(kernel.getBody().getArguments());
+  Dims taps = symbolsIn(dot.getBody().getArguments());
+  return llvm::all_of(llvm::seq(2), [&](int axis) {
+    Substitution step = {{indices[axis + 1], indices[axis + 1] + 1}, {taps[axis], taps[axis] - 1}};
+    return substitute(load.getAddress(), step) == load.getAddress() &&
+           substitute(guard, step) == guard;
+  });
+}
+
 Matrices::Matrices(GenerateOp kernel, bool followsLeft) : columns(shapeOf(kernel).back()) {
   Dims indices = symbolsIn(kernel.getBody().getArguments());
   column = indices.pop_back_val();

@@ -15,6 +15,10 @@ inline bool isStridedGemm(DotOp dot) {
   return dot.getAlgorithm() == Algorithm::Gemm && dot.getLayout() == OperandLayout::Strided;
 }
 
+/// Whether `dot` is a 3 x 3 convolution that Winograd's kernel can compute: it has constant float
+/// weights, whole vectors of channels, and strides and dilations of 1.
+bool fitsWinograd(DotOp dot);
+
 /// Some of the indices of a kernel.
 struct AxisGroup {
   Dims indices;

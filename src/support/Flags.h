@@ -17,6 +17,9 @@ public:
   /// `prefix` goes before each name.
   explicit Flags(StringRef prefix = "") : prefix(prefix) {}
 
+  /// Names the pass that reads the next option. Only snapshots need to know.
+  Flags &readBy(StringRef) { return *this; }
+
   /// `modifiers` are those of `llvm::cl`, such as `values`.
   template <typename T, typename... Modifiers>
   void add(StringRef name, T &member, StringRef help, const Modifiers &...modifiers) {

@@ -104,14 +104,14 @@ bool CostModel::prefersInt16(Dim run, Dim columns, bool isAttention) {
          columns.constant().value_or(fewestInt16Columns) >= fewestInt16Columns;
 }
 
-int64_t CostModel::winogradTile(ArrayRef<Dim> image, int64_t channels, int64_t filters,
+int64_t CostModel::winogradTile(ArrayRef<Dim> images, int64_t channels, int64_t filters,
                                 bool isInt16) const {
   if (std::min(channels, filters) < fewestWinogradChannels)
     return 1;
   auto inputs = static_cast<double>(channels), outputs = static_cast<double>(filters);
   auto multiplications = [&](int64_t tile) {
-    double tiles = 1;
-    for (Dim side : image)
+    double tiles = std::max(clamped(1, images.front()), 1.0);
+    for (Dim side : images.drop_front())
       tiles *= std::ceil(std::max(clamped(typicalSideTimesChannels / inputs, side), 1.0) /
                          static_cast<double>(tile));
     auto points = static_cast<double>((tile + 2) * (tile + 2));

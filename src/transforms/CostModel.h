@@ -33,7 +33,8 @@ public:
   /// Whether 16-bit operands make a GEMM faster. A row is rounded in runs of `run` values.
   static bool prefersInt16(Dim run, Dim columns, bool isAttention);
   /// The side of the fastest Winograd tile for a 3 x 3 convolution, or 1 for the direct algorithm.
-  int64_t winogradTile(ArrayRef<Dim> image, int64_t channels, int64_t filters, bool isInt16) const;
+  /// `images` is the batch, which is taken to be as small as it can, and the two sides.
+  int64_t winogradTile(ArrayRef<Dim> images, int64_t channels, int64_t filters, bool isInt16) const;
 
 private:
   /// `guess`, moved into the bounds of `dim`.

@@ -22,17 +22,23 @@ struct PassOptions {
   /// Patterns for the nodes whose operands stay f32 all the same.
   std::vector<std::string> keptInF32;
 
-  void declare(Flags &flags) {
+  /// `flags` is `Flags`, or another visitor with its methods. Each default must be zero or empty.
+  void declare(auto &flags) {
     using llvm::cl::values;
-    flags.add("carry", carries, "Feeds an output to the next call: OUT=IN, or auto");
-    flags.add("last-logits", lastLogits, "Compute only the last position's logits");
-    flags.add("quantize-weights", weightBits, "Round the weights of matrix products",
-              values(clEnumValN(WeightBits::Eight, "int8", "to 8 bits"),
-                     clEnumValN(WeightBits::Four, "int4", "to 4 bits")));
-    flags.add("precision", precision, "The bits of the operands of products",
-              values(clEnumValN(Precision::Full, "32", "f32"),
-                     clEnumValN(Precision::Sixteen, "16", "scaled i16")));
-    flags.add("keep-f32", keptInF32, "Nodes that --precision 16 leaves alone");
+    flags.readBy("mark-carried")
+        .add("carry", carries, "Feeds an output to the next call: OUT=IN, or auto");
+    flags.readBy("last-logits")
+        .add("last-logits", lastLogits, "Compute only the last position's logits");
+    flags.readBy("quantize-weights")
+        .add("quantize-weights", weightBits, "Round the weights of matrix products",
+             values(clEnumValN(WeightBits::Eight, "int8", "to 8 bits"),
+                    clEnumValN(WeightBits::Four, "int4", "to 4 bits")));
+    flags.readBy("choose-int16")
+        .add("precision", precision, "The bits of the operands of products",
+             values(clEnumValN(Precision::Full, "32", "f32"),
+                    clEnumValN(Precision::Sixteen, "16", "scaled i16")));
+    flags.readBy("choose-int16")
+        .add("keep-f32", keptInF32, "Nodes that --precision 16 leaves alone");
   }
 };
 

@@ -1,8 +1,8 @@
 """The table of the compiler's options, and of the kinds of output that it can write.
 
-To add an option, add a field to the group that fits, with the name of its flag in
-`tools/tenon-compile.cpp`. Every interface that takes the group then has it: as a keyword with its
-type and help, as a command-line argument, in the cache key and in a bug's reproducer.
+To add an option, add a field to the group that fits, with the name of the compiler's flag. Every
+interface that takes the group then has it: as a keyword with its type and help, as a command-line
+argument, in the cache key and in a bug's reproducer.
 """
 
 import inspect

@@ -1,4 +1,4 @@
-/// The dialects of an export, and its files.
+/// The dialects of the linalg export.
 
 #pragma once
 
@@ -12,11 +12,5 @@ void loadUpstreamDialects(mlir::MLIRContext &context);
 
 /// The kind of a loop of `linalg.generic`.
 mlir::Attribute iteratorType(mlir::MLIRContext *context, bool isReduction);
-
-/// A `path` of `-` is the standard output.
-void writeModule(mlir::ModuleOp module, bool isBytecode, StringRef path);
-
-/// Writes the export at `path` again, as text.
-void printModule(StringRef path, StringRef outputPath);
 
 } // namespace tenon::linalg

@@ -40,6 +40,28 @@ def test_mistakes_with_phases_are_explained(command, model):
     assert "half.mlir.weights: it is incomplete" in command(*resume, "fuse", status=1).stderr
 
 
+def test_a_snapshot_keeps_the_options_of_later_passes(command):
+    weights = np.random.default_rng(0).standard_normal((128, 64), np.float32)
+    model = save(
+        parse("main (float[n, 128] x) => (float[n, 64] y) { y = MatMul(x, w) }", w=weights)
+    )
+    command("compile", model, "--quantize-weights=int4", "--compile-to=core", "-o", "half.mlir")
+    command("compile", "half.mlir", "--compile-from=core")
+    x = np.ones((2, 128), np.float32)
+    resumed = tenon.load("half.tenon")(x)
+    np.testing.assert_array_equal(resumed, tenon.compile(model, quantize_weights="int4")(x))
+    assert np.abs(resumed - x @ weights).max() > 0.1
+
+
+@pytest.mark.parametrize("option", ["--quantize-weights=int8", "--disable=sink-views"])
+def test_an_option_whose_pass_has_run_is_refused(command, model, option):
+    stop = ["compile", model, "--compile-to=fuse", "-o", "half.mlir", "--disable=fold-pads"]
+    resume = ["compile", "half.mlir", "--compile-from=fuse", "--disable=fold-pads"]
+    command(*stop)
+    command(*resume, "--disable=winograd")
+    assert "applies before the phase 'fuse' ends" in command(*resume, option, status=2).stderr
+
+
 def test_dumps_have_a_file_for_each_pass_and_no_weights(command, model):
     timings = command("compile", model, "--dump-ir", "ir/deep", "--timings").stderr
     dumps = sorted(Path("ir/deep").iterdir())

@@ -1,0 +1,17 @@
+/// The files of an export, which is an MLIR module.
+
+#pragma once
+
+#include "support/LLVM.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace tenon {
+
+/// A `path` of `-` is the standard output.
+void writeModule(mlir::ModuleOp module, bool isBytecode, StringRef path);
+
+/// Writes the module at `path` again, as text. `context` has its dialects.
+void printModule(StringRef path, mlir::MLIRContext &context, StringRef outputPath);
+
+} // namespace tenon
