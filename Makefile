@@ -160,12 +160,13 @@ linalg-iree: setup .venv/installed-suite .venv/installed-iree
 check-wheel: wheel setup .venv/installed-test
 	$(PYTHON) -m pytest tests/wheels $(ARGS)
 
-## check-emulated: Run tests under qemu-user, on AArch64 and older x86-64 CPUs
+## check-emulated: Run tests in emulation: AArch64, older x86-64 CPUs and AMX
 check-emulated: setup .venv/installed-test
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-emulated.sh
 	$(PYTHON) -m pytest tests/emulated
 	TENON_TEST_EMULATE=aarch64 $(PYTHON) -m pytest tests/python/cpu -k aarch64
-	TENON_TEST_EMULATE=neoverse-v1 $(PYTHON) -m pytest tests/python/cpu/test_bytes.py
+	for target in neoverse-n1 neoverse-v1 amx; do TENON_TEST_EMULATE=$$target $(PYTHON) -m pytest \
+	  $(patsubst %,tests/python/cpu/test_%.py,bytes quantized_layers int16) || exit; done
 
 ## neighbours: Load Tenon beside PyTorch, ONNX Runtime and IREE, and run it on Ray
 neighbours: setup .venv/installed-test .venv/installed-neighbours

@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
@@ -13,12 +15,24 @@ namespace tenon::runtime {
 namespace {
 
 /// The words that describe a machine: results of CPUID and XCR0 on x86-64, and Linux's on AArch64.
-enum Word : uint8_t { Leaf1, Leaf7B, Leaf7C, Leaf7More, Extended, Saved, Hwcap, Hwcap2, WordCount };
+enum Word : uint8_t {
+  Leaf1,
+  Leaf7B,
+  Leaf7C,
+  Leaf7D,
+  Leaf7More,
+  Extended,
+  Saved,
+  Hwcap,
+  Hwcap2,
+  WordCount
+};
 using Words = std::array<uint64_t, WordCount>;
 
 /// The bits of XCR0 that say that the system saves these registers.
 constexpr uint64_t ymm = 0x06;
 constexpr uint64_t zmm = 0xe6;
+constexpr uint64_t tmm = 0x60000;
 
 struct Feature {
   std::string_view name;
@@ -49,7 +63,9 @@ constexpr Feature features[] = {
     {"avx512dq", Leaf7B, 17, zmm},
     {"avx512cd", Leaf7B, 28, zmm},
     {"avx512vnni", Leaf7C, 11, zmm},
+    {"amx-int8", Leaf7D, 25, tmm},
     {"neon", Hwcap, 1},
+    {"dotprod", Hwcap, 20},
     {"i8mm", Hwcap2, 13},
 };
 
@@ -65,8 +81,9 @@ auto cpuid(uint32_t leaf, uint32_t subleaf = 0) {
 
 Words readWords() {
   auto seventh = cpuid(7);
-  Words words = {cpuid(1).c, seventh.b, seventh.c, seventh.a >= 1 ? cpuid(7, 1).a : 0,
-                 cpuid(0x80000001).c};
+  Words words = {
+      cpuid(1).c,         seventh.b, seventh.c, seventh.d, seventh.a >= 1 ? cpuid(7, 1).a : 0,
+      cpuid(0x80000001).c};
   if (words[Leaf1] & bit_OSXSAVE)
     asm volatile("xgetbv" : "=a"(words[Saved]) : "c"(0) : "rdx");
   return words;
@@ -88,6 +105,17 @@ std::optional<bool> hostHas(std::string_view name) {
     if (feature.name == name)
       return (words[feature.word] >> feature.bit & 1) && (feature.registers & ~words[Saved]) == 0;
   return std::nullopt;
+}
+
+bool obtainPermission([[maybe_unused]] std::string_view name) {
+#if defined(__x86_64__)
+  // Linux's ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which older headers lack.
+  constexpr long requestPermission = 0x1023;
+  constexpr long tileData = 18;
+  if (name.starts_with("amx-"))
+    return syscall(SYS_arch_prctl, requestPermission, tileData) == 0;
+#endif
+  return true;
 }
 
 } // namespace tenon::runtime

@@ -17,4 +17,8 @@ constexpr std::string_view hostArchitecture = "aarch64";
 /// name that the runtime does not know.
 std::optional<bool> hostHas(std::string_view feature);
 
+/// Linux lets a process use AMX only after it has asked. It refuses if a thread's alternate signal
+/// stack has no room for the tiles. Other features need no permission.
+bool obtainPermission(std::string_view feature);
+
 } // namespace tenon::runtime

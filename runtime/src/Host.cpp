@@ -21,10 +21,15 @@ static std::string obstacleTo(const Manifest::Code &code) {
     if (!*isPresent)
       missing += join(missing.empty() ? "" : ", ", feature);
   }
-  if (missing.empty())
-    return "";
-  return join("it was compiled for the CPU '", code.cpu, "', and this one lacks ", missing,
-              "; compile it again here, or with a --target that both have");
+  if (!missing.empty())
+    return join("it was compiled for the CPU '", code.cpu, "', and this one lacks ", missing,
+                "; compile it again here, or with a --target that both have");
+  for (const std::string &feature : code.features)
+    if (!obtainPermission(feature))
+      return join("it needs ", feature, ", and Linux does not permit this process to use it, ",
+                  "perhaps because an alternate signal stack is too small; compile it again with ",
+                  "a --target that lacks it");
+  return "";
 }
 
 CodeChoice chooseCode(const Manifest &manifest) {

@@ -96,6 +96,8 @@ def test_each_x86_cpu_gets_the_best_level_that_it_has(encoder, cpu, level):
         ("x86-64-v4", "x86_64", "Haswell", "lacks avx512f"),
         ("alderlake", "x86_64", "Haswell", "lacks avxvnni;"),
         ("neoverse-v1", "aarch64", "neoverse-n1", "lacks i8mm;"),
+        ("neoverse-n1", "aarch64", "cortex-a53", "lacks dotprod;"),
+        ("sapphirerapids", "x86_64", "Haswell", "lacks avx512f.*amx-int8;"),
         ("x86-64-v2", "aarch64", "max", "this machine is aarch64"),
     ],
 )
@@ -106,6 +108,33 @@ def test_a_cpu_that_lacks_features_is_told_which(target, architecture, cpu, word
     )
     with pytest.raises(tenon.LoadError, match=words):
         start(tenon.compile(model, target=target), architecture, cpu)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "chosen"),
+    [("cortex-a53", "aarch64"), ("neoverse-n1", "aarch64+dotprod"), ("max", "aarch64+i8mm")],
+)
+def test_each_arm_cpu_gets_the_best_int8_gemm_that_it_has(cpu, chosen):
+    weights = integers(-128, 128, 92, 40, dtype=np.int8)
+    model = model_of("(uint8[n, 92] x) => (y) { y = MatMulInteger(x, w) }", w=weights)
+    session = start(tenon.compile(model, target="aarch64,neoverse-n1,neoverse-v1"), "aarch64", cpu)
+    assert session.target == chosen
+    for rows in range(14):
+        x = integers(0, 256, rows, 92, dtype=np.uint8)
+        np.testing.assert_array_equal(session.run([x])[0], x.astype(np.int32) @ weights)
+
+
+@pytest.mark.parametrize("depth", [24, 96, 2500])
+def test_16_bits_on_i8mm_give_the_same_bits_as_on_x86(depth):
+    weights = floats(depth, 70)
+    weights[1:, 0], weights[:, 1] = 0, -1
+    model = model_of(f"(float[n, {depth}] x) => (y) {{ y = MatMul(x, w) }}", w=weights)
+    session = start(tenon.compile(model, precision=16, target="neoverse-v1"), "aarch64", "max")
+    x86 = tenon.compile(model, precision=16, target="x86-64-v3")
+    # Its own columns as rows give the largest sums.
+    for rows in range(14):
+        x = np.ascontiguousarray(weights.T[:rows])
+        np.testing.assert_array_equal(session.run([x])[0], x86(x))
 
 
 def test_cmake_cross_compiles_a_model_into_the_example(encoder, tmp_path):

@@ -18,9 +18,14 @@ def pytest_configure():
     # A shell starts a background job with Ctrl-C ignored, and its children inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if target := os.environ.get("TENON_TEST_EMULATE"):
-        from emulation import emulate_aarch64
+        from emulation import amx_compiler, emulate_aarch64
 
-        emulate_aarch64(target)
+        from tenon.compiler import child
+
+        if target == "amx":
+            child.COMPILER = amx_compiler()
+        else:
+            emulate_aarch64(target)
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ FLAGS = Path("/proc/cpuinfo").read_text().split()
 TARGETS = ["x86-64-v2", "x86-64-v3", *(["x86-64-v4"] if "avx512vl" in FLAGS else [])]
 BYTE_TARGETS = [*TARGETS, "host"]
 if emulated := os.environ.get("TENON_TEST_EMULATE"):
-    TARGETS = BYTE_TARGETS = [emulated]
+    TARGETS = BYTE_TARGETS = ["x86-64-v3" if emulated == "amx" else emulated]
 
 
 def check_kernels(model, runs, folder, target, reference=onnx_runtime, tolerance=2e-5, **options):

@@ -80,11 +80,16 @@ class EmulatedSession:
         return np.frombuffer(self._read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
 
+def amx_compiler():
+    """Gives x86-64-v3 the kernels for AMX, as loops: tests/emulated/EmulatedTiles.cpp."""
+    return Path(tenon.compiler.child.COMPILER).resolve().with_name("tenon-compile-emulated-amx")
+
+
 def emulate_aarch64(target):
     """From now on `tenon.compile` defaults to `target`, and every model runs in an emulator."""
     native_model, flags_for = _runtime.Model, tenon.compiler.compile.flags_for
     # The oldest CPU shows an instruction that the target does not allow.
-    cpu = "cortex-a53" if target == "aarch64" else "max"
+    cpu = {"aarch64": "cortex-a53", "neoverse-n1": "neoverse-n1"}.get(target, "max")
 
     class Model:
         def __init__(self, *arguments):

@@ -75,6 +75,15 @@ Val addInt8Dot(Val sums, Val left, Val right) {
       sums.type(), id, {sums, code.CreateBitCast(left, bytes), code.CreateBitCast(right, bytes)}));
 }
 
+Val addUnsignedInt8Dot(Val sums, Val left, Val right) {
+  Code &code = sums.code();
+  useExtension(code, "dotprod");
+  auto *bytes = llvm::FixedVectorType::get(code.getInt8Ty(), 4 * sums.lanes());
+  return code.val(code.CreateIntrinsic(
+      sums.type(), Intrinsic::aarch64_neon_udot,
+      {sums, code.CreateBitCast(left, bytes), code.CreateBitCast(right, bytes)}));
+}
+
 Val multiplyInt8Pairs(Val left, Val right) {
   Code &code = left.code();
   Target::Level level = code.target().level;

@@ -17,6 +17,9 @@ Val addInt16Dot(Val sums, Val left, Val right);
 /// has i8. See `Target::hasInt8Dot`.
 Val addInt8Dot(Val sums, Val left, Val right);
 
+/// The same for Arm's dot product, which takes u8 from both operands.
+Val addUnsignedInt8Dot(Val sums, Val left, Val right);
+
 /// For each 16 bits, the sum of the two products of the bytes there: `left` has u8, and `right` has
 /// i8. Only x86 has this, and it saturates.
 Val multiplyInt8Pairs(Val left, Val right);

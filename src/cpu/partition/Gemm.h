@@ -9,8 +9,8 @@ namespace tenon::cpu {
 /// NC: the most columns of a block of sums.
 inline constexpr int64_t mostBlockColumns = 64;
 
-/// MC: the most rows of a block of sums. With an MR of 6, they take 36 KB.
-inline int64_t mostBlockRows(int64_t mr) { return 24 * mr; }
+/// MC: the most rows of a block of sums. They take up to 36 KB.
+inline int64_t mostBlockRows(int64_t mr) { return std::min<int64_t>(24, 144 / mr) * mr; }
 
 /// KC for packed weights. Two K blocks of them, the current and the prefetched, leave almost half
 /// of L2 to the rows.

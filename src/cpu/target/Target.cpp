@@ -10,6 +10,7 @@
 #include "llvm/TargetParser/X86TargetParser.h"
 
 #include <map>
+#include <sys/auxv.h>
 
 namespace tenon::cpu {
 namespace {
@@ -18,9 +19,8 @@ using enum Target::Level;
 
 /// By LLVM's names. `runtime/src/CpuFeatures.cpp` must know each of them too.
 constexpr std::pair<Target::Level, StringRef> knownExtensions[] = {
-    {X86V3, "avxvnni"},
-    {X86V4, "avx512vnni"},
-    {AArch64, "i8mm"},
+    {X86V3, "avxvnni"},   {X86V4, "avx512vnni"}, {X86V4, "amx-int8"},
+    {AArch64, "dotprod"}, {AArch64, "i8mm"},
 };
 
 Target tuned(Target target, StringRef cpu, const llvm::StringSet<> &present) {
@@ -64,6 +64,15 @@ Target hostTarget() {
   for (const auto &feature : llvm::sys::getHostCPUFeatures())
     if (feature.getValue())
       present.insert(feature.getKey());
+  // The kernels for AMX have not run on hardware yet, so a user has to name such a CPU.
+  present.erase("amx-int8");
+#if defined(__aarch64__)
+  // LLVM does not look for these two.
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+    present.insert("dotprod");
+  if (getauxval(AT_HWCAP2) & HWCAP2_I8MM)
+    present.insert("i8mm");
+#endif
   StringRef cpu = llvm::sys::getHostCPUName();
   return llvm::Triple(llvm::sys::getProcessTriple()).isAArch64() ? aarch64Target(cpu, present)
                                                                  : x86Target("host", cpu, present);

@@ -17,7 +17,7 @@ import tenon
 TARGETS = [
     name
     for name in BYTE_TARGETS
-    if name in ("x86-64-v2", "x86-64-v3")
+    if name in ("x86-64-v2", "x86-64-v3", "neoverse-v1")
     or (name == "host" and ("avx512_vnni" in FLAGS or "avx512vl" not in FLAGS))
 ]
 on_each_target = pytest.mark.parametrize("target", TARGETS)
@@ -140,7 +140,8 @@ def test_weights_take_16_bits():
 
 
 @pytest.mark.parametrize(
-    ("target", "precision"), [("x86-64-v3", 32), ("skylake-avx512", 16), ("aarch64", 16)]
+    ("target", "precision"),
+    [("x86-64-v3", 32), ("skylake-avx512", 16), ("aarch64", 16), ("neoverse-n1", 16)],
 )
 def test_f32_stays_by_default_and_where_it_is_no_slower(target, precision):
     model = tenon.compile(linear(floats(64, 64)), precision=precision, target=target)

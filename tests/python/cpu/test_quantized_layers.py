@@ -93,7 +93,8 @@ def test_bytes_compile_for_other_cpus(target):
 
 def test_scales_that_change_along_the_sum_stay_in_floats(tmp_path):
     model = layer("MatMul(real, w)", "m, 64", codes(np.int8, 64, 64), 0, np.uint8, 128)
-    assert ("contraction", "f32") in check(model, [codes(np.uint8, 50, 64)], tmp_path, "host")
+    runs = [codes(np.uint8, 50, 64)]
+    assert ("contraction", "f32") in check(model, runs, tmp_path, BYTE_TARGETS[-1])
 
 
 @on_each_target

@@ -28,7 +28,8 @@ public:
   Launch emit() {
     bool isInt16 = macrokernel.isInt16();
     int64_t weightBytes = points * pointWeights * bytesOf(isInt16 ? DType::I16 : DType::F32);
-    int64_t mostTiles = mostWinogradTiles(weightBytes, mr, context.target.caches);
+    int64_t mostTiles = mostWinogradTiles(weightBytes, context.target.mr, context.target.caches);
+    mostTiles = ceilDiv(mostTiles, mr).offset() * mr;
     prepareMemory(mostTiles, isInt16);
     Partition partition = partitionWinograd(product(grid), mostTiles, filters, mr,
                                             macrokernel.blockWidth(), context.machine());

@@ -1,6 +1,7 @@
 #include "cpu/kernels/gemm/GemmEmitter.h"
 
 #include "cpu/kernels/gemm/PackPanels.h"
+#include "cpu/partition/Rows.h"
 #include "interpreter/Interpreter.h"
 
 namespace tenon::cpu {
@@ -20,7 +21,8 @@ GemmEmitter::GemmEmitter(GenerateOp kernel, Task &task)
       batch(body.merge(matrices.batch)), batches(product(matrices.batch.extents)),
       row(body.merge(matrices.rows)), rows(product(matrices.rows.extents)), code(task.code),
       caches(task.context.target.caches), kernel(kernel), dot(dotOf(kernel)),
-      macrokernel(task.context, rows, matrices.columns, dot.getSpec()),
+      macrokernel(task.context, rows, matrices.columns, dot.getSpec(),
+                  isa<GroupOp>(kernel->getParentOp()) ? bandRows(task.context.target.mr) : anyRows),
       right(dot, matrices, body, task.context),
       packsKBlocks(isStridedGemm(dot) && !isa<GroupOp>(kernel->getParentOp())),
       wordElements(dot.getArithmetic() == Arithmetic::Int8 ? bytesInWord : 1) {

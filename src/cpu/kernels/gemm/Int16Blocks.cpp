@@ -4,6 +4,8 @@
 #include "cpu/kernels/gemm/Rounding.h"
 #include "interpreter/arrays/Arrays.h"
 
+#include "llvm/Analysis/VectorUtils.h"
+
 #include <array>
 #include <bit>
 
@@ -28,9 +30,36 @@ Val pairOf(Val low, Val high, Val factor) {
   return (code(low) & 0xffff) | (code(high) << 16);
 }
 
+/// How many lines of pairs give a column the bytes that it has side by side.
+int64_t linesInGroup(Int16Layout layout) {
+  return layout == Int16Layout::Pairs ? 1 : layout == Int16Layout::PlanesOf4 ? 2 : 4;
+}
+
+/// Stores `lines` of pairs, interleaved, from word `first` of a block of `length` words on.
+void storePairs(ArrayRef<Val> lines, Int16Layout layout, Val block, Val first, Val length) {
+  Code &code = block.code();
+  if (layout == Int16Layout::Pairs)
+    return code.store(lines.front(), code.atFloat(block, first));
+  auto *halves = llvm::FixedVectorType::get(code.getInt16Ty(), chunk);
+  for (int64_t plane : {0, 1}) {
+    SmallVector<llvm::Value *> parts;
+    for (Val line : lines) {
+      Val codes = code.val(code.CreateBitCast(line, halves)) >> (8 * plane);
+      parts.push_back(code.CreateBitCast(code.CreateTrunc(codes, codes.typeWith(code.getInt8Ty())),
+                                         line.typeWith(code.getInt16Ty())));
+    }
+    llvm::Value *bytes = parts.front();
+    if (parts.size() > 1)
+      bytes = code.CreateShuffleVector(llvm::concatenateVectors(code, parts),
+                                       llvm::createInterleaveMask(panelWidth, parts.size()));
+    code.store(code.val(bytes), code.atFloat(block, (first + length * plane) >> 1));
+  }
+}
+
 /// The same block of `rowsAtOnce` rows.
 struct RowBlocks {
   Val words;
+  Int16Layout layout;
   Vals targets;
   /// Gives the 16 floats of a row from some place in the block on.
   function_ref<Val(size_t row, Val k)> read;
@@ -80,8 +109,8 @@ void roundRowBlocks(const RowBlocks &blocks) {
   code.loop(code.word(0), blocks.words, panelWidth, [&](Val word) {
     for (auto [row, target, factor] : llvm::enumerate(blocks.targets, factors)) {
       Val low = word * 2, high = low + panelWidth;
-      code.store(pairOf(blocks.read(row, low), blocks.read(row, high), factor),
-                 code.atFloat(target, word));
+      storePairs(pairOf(blocks.read(row, low), blocks.read(row, high), factor), blocks.layout,
+                 target, word, blocks.words);
       for (Val k : {low, high})
         code.prefetch(code.atFloat(blocks.upcoming[row], k), /*level=*/1);
     }
@@ -91,7 +120,7 @@ void roundRowBlocks(const RowBlocks &blocks) {
 }
 
 /// The lanes are columns. `length` lines of floats become `words` lines of codes.
-void roundColumnBlock(Val floats, Val length, Val words, Val target) {
+void roundColumnBlock(Val floats, Val length, Val words, Int16Layout layout, Val target) {
   Code &code = words.code();
   Val zero = code.zeros(panelWidth);
   auto line = [&](Val k) { return code.load(zero.type(), code.atFloat(floats, k * panelWidth)); };
@@ -109,10 +138,13 @@ void roundColumnBlock(Val floats, Val length, Val words, Val target) {
   Val norm = intrinsic(llvm::Intrinsic::sqrt, squares[0] + squares[1]);
   Val scale = largest * atLeast(norm * (1 / largestColumnNorm), 1 / largestCode);
   Val factor = zero.like(1) / scale;
-  code.loop(code.word(0), words, 1, [&](Val word) {
-    Val k = word + (word & -panelWidth);
-    code.store(pairOf(lineOrZero(k), lineOrZero(k + panelWidth), factor),
-               code.atFloat(target, word * panelWidth));
+  code.loop(code.word(0), words, linesInGroup(layout), [&](Val word) {
+    Vals lines;
+    for (int64_t offset : llvm::seq(linesInGroup(layout))) {
+      Val k = word + (word & -panelWidth) + offset;
+      lines.push_back(pairOf(lineOrZero(k), lineOrZero(k + panelWidth), factor));
+    }
+    storePairs(lines, layout, target, word * panelWidth, words * panelWidth);
   });
   code.store(scale, code.atFloat(target, words * panelWidth));
 }
@@ -146,11 +178,32 @@ void roundWeightBlock(ArrayRef<float> floats, uint32_t *target) {
     }
 }
 
+/// Rearranges the pairs of a panel's block into planes, as `storePairs` does.
+void splitIntoPlanes(llvm::MutableArrayRef<uint32_t> words, Int16Layout layout) {
+  std::vector<uint32_t> pairs(words.begin(), words.end());
+  auto *next = reinterpret_cast<uint8_t *>(words.data());
+  int64_t group = linesInGroup(layout) * panelWidth;
+  for (int shift : {0, 8})
+    for (int64_t first = 0; first < std::ssize(pairs); first += group)
+      for (int64_t column : llvm::seq(panelWidth))
+        for (int64_t word = first + column; word < first + group; word += panelWidth) {
+          *next++ = pairs[word] >> shift;
+          *next++ = pairs[word] >> (16 + shift);
+        }
+}
+
+/// Kernels share one function for each layout.
+std::string nameWith(StringRef name, Int16Layout layout) {
+  return layout == Int16Layout::Pairs
+             ? name.str()
+             : tenon::format("{0}.planes{1}", name, 2 * linesInGroup(layout));
+}
+
 } // namespace
 
-Int16Blocks::Int16Blocks(Dim run)
+Int16Blocks::Int16Blocks(Dim run, Int16Layout layout)
     : run(run), count(max(ceilDiv(run, longestBlock), 1)),
-      words(ceilDiv(run, count * chunk) * panelWidth) {
+      words(ceilDiv(run, count * chunk) * panelWidth), layout(layout) {
   // More and shorter blocks may need less filling.
   if (std::optional<int64_t> chunks = ceilDiv(run, chunk).constant())
     for (int64_t more : llvm::seq(count.offset(), 2 * count.offset()))
@@ -174,7 +227,7 @@ void roundRows(EmitContext &context, const Int16Sizes &sizes, Val runs, Val heig
       };
       code.loop(code.word(0), count, 1, [&](Val block) {
         Val start = block * words * 2;
-        RowBlocks blocks{words};
+        RowBlocks blocks{words, sizes.layout};
         Vals floats;
         for (int64_t offset : llvm::seq(rowsAtOnce)) {
           Val row = first + offset;
@@ -203,8 +256,9 @@ void roundRows(EmitContext &context, const Int16Sizes &sizes, Val runs, Val heig
       });
     });
   };
-  context.callShared(
-      "int16.rows", {sizes.run, sizes.count, sizes.words, runs, height, rows, rowStride}, emitBody);
+  context.callShared(nameWith("int16.rows", sizes.layout),
+                     {sizes.run, sizes.count, sizes.words, runs, height, rows, rowStride},
+                     emitBody);
 }
 
 void roundPanels(EmitContext &context, const Int16Sizes &sizes, Val floats, Val floatStride,
@@ -215,14 +269,19 @@ void roundPanels(EmitContext &context, const Int16Sizes &sizes, Val floats, Val 
       code.loop(code.word(0), blocks, 1, [&](Val block) {
         Val start = block * words * 2;
         roundColumnBlock(code.atFloat(own[3], panel * own[4] + start * panelWidth),
-                         atMost(run - start, words * 2), words,
+                         atMost(run - start, words * 2), words, sizes.layout,
                          code.atFloat(own[6], (panel * blocks + block) * (words + 1) * panelWidth));
       });
     });
   };
-  context.callShared("int16.panels",
+  context.callShared(nameWith("int16.panels", sizes.layout),
                      {sizes.run, sizes.count, sizes.words, floats, floatStride, count, panels},
                      emitBody);
+}
+
+Val addBlockSums(Val sums, Val rowScale, Val columnScales, Val earlier) {
+  Val scaled = emitConvert(sums, DType::I32, DType::F32) * columnScales;
+  return earlier ? fma(scaled, rowScale, earlier) : scaled * rowScale;
 }
 
 int64_t roundedBytes(int64_t floats, const Int16Blocks &blocks) {
@@ -243,6 +302,8 @@ Array roundWeights(const Array &floats, const Int16Blocks &blocks) {
       std::memcpy(block.data(), wide.data() + (first + start) * sizeof(float),
                   std::min(length, run - start) * sizeof(float));
       roundWeightBlock(block, target);
+      if (blocks.layout != Int16Layout::Pairs)
+        splitIntoPlanes({target, block.size() / 2}, blocks.layout);
       target += length / 2 + panelWidth;
     }
   return result;

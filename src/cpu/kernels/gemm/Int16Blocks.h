@@ -1,23 +1,30 @@
 /// Floats as blocks of 16-bit integers, each block with its own scale.
 ///
 /// A block of a row is scaled to a Euclidean norm of 32,766, and one of a column to at most 65,000.
-/// So, by Cauchy and Schwarz, no sum of their products leaves i32. Of each 32 values, a word holds
-/// the values `i` and `i + 16`. A block that is not finite gets a scale that makes its sums NaN.
+/// So, by Cauchy and Schwarz, no sum of their products leaves i32. A block that is not finite gets
+/// a scale that makes its sums NaN.
+///
+/// In the layout `Pairs`, a word holds the values `i` and `i + 16` of each 32. Instructions that
+/// multiply only bytes take the same sequence of values as two planes: first the block's low bytes,
+/// which are u8, and then its high bytes, which are i8. In a panel's plane, each column has 4 or 8
+/// bytes side by side.
 
 #pragma once
 
 #include "cpu/kernels/Task.h"
+#include "cpu/kernels/gemm/Microkernel.h"
 
 namespace tenon::cpu {
 
 /// How a run of floats is cut into blocks of one length. The last is filled up with zeros.
 struct Int16Blocks {
-  explicit Int16Blocks(Dim run);
+  Int16Blocks(Dim run, Int16Layout layout);
 
   Dim run;
   Dim count;
   /// The words of codes in a block.
   Dim words;
+  Int16Layout layout;
 
   /// In a row, the scale follows the codes, in a cache line of its own.
   Dim rowWords() const { return count * (words + panelWidth); }
@@ -30,6 +37,7 @@ struct Int16Sizes {
   Val run;
   Val count;
   Val words;
+  Int16Layout layout;
 };
 
 /// Writes the blocks of `height` rows, `rowStride` words apart. `runs` points to their floats.
@@ -40,7 +48,10 @@ void roundRows(EmitContext &context, const Int16Sizes &sizes, Val runs, Val heig
 void roundPanels(EmitContext &context, const Int16Sizes &sizes, Val floats, Val floatStride,
                  Val count, Val panels);
 
-/// The same when compiling. `floats` is a sequence of runs of lines.
+/// Scales the integer sums of a block, and adds them to `earlier`, which may be null.
+Val addBlockSums(Val sums, Val rowScale, Val columnScales, Val earlier);
+
+/// As `roundPanels`, when compiling. `floats` is a sequence of runs of lines.
 Array roundWeights(const Array &floats, const Int16Blocks &blocks);
 int64_t roundedBytes(int64_t floats, const Int16Blocks &blocks);
 

@@ -4,11 +4,13 @@ namespace tenon::cpu {
 
 Int16Gemm::Int16Gemm(BodyEmitter &body, EmitContext &context, Macrokernel &macrokernel, Dim run,
                      int64_t taps, Dim mostRows)
-    : body(body), context(context), macrokernel(macrokernel), blocks(run), taps(taps),
+    : body(body), context(context), macrokernel(macrokernel),
+      blocks(run, macrokernel.int16Layout()), taps(taps),
       rows(body.scratch(mostRows * rowStride() * sizeof(float))) {}
 
 Int16Sizes Int16Gemm::sizes() {
-  return {body.index(blocks.run), body.index(blocks.count), body.index(blocks.words)};
+  return {body.index(blocks.run), body.index(blocks.count), body.index(blocks.words),
+          blocks.layout};
 }
 
 Dim Int16Gemm::blocksInKBlock() const {
@@ -18,11 +20,11 @@ Dim Int16Gemm::blocksInKBlock() const {
 
 std::shared_ptr<DerivedWeight> Int16Gemm::weightOf(int64_t count, std::function<Array()> floats,
                                                    const void *source, int64_t form) const {
-  // The same floats are cut into other blocks by a product with other runs.
+  // The same floats are cut into other blocks by a product with other runs, or another layout.
   return std::make_shared<DerivedWeight>(
       roundedBytes(count, blocks),
       [floats = std::move(floats), cut = blocks] { return roundWeights(floats(), cut); }, source,
-      form + (blocks.run.offset() << 8));
+      form + (static_cast<int64_t>(blocks.layout) << 4) + (blocks.run.offset() << 8));
 }
 
 void Int16Gemm::roundPanels(Val floats, Val floatStride, Val count, Val panels) {

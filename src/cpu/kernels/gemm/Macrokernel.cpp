@@ -20,9 +20,12 @@ Sizes partSizes(Dim total, int64_t whole) {
 
 } // namespace
 
-Macrokernel::Macrokernel(EmitContext &context, Dim rows, Dim columns, const DotSpec &spec)
+Macrokernel::Macrokernel(EmitContext &context, Dim rows, Dim columns, const DotSpec &spec,
+                         int64_t mostRows)
     : context(context), rows(rows), panels(ceilDiv(columns, panelWidth)),
-      blockPanels(mostBlockPanels), microkernel(chooseMicrokernel(spec, context.target)) {
+      blockPanels(mostBlockPanels), spec(spec),
+      microkernel(chooseMicrokernel(spec, context.target,
+                                    std::min(mostRows, rows.constant().value_or(anyRows)))) {
   // Blocks of about equal width leave no tile with too few sums to keep the pipes full.
   if (std::optional<int64_t> known = panels.constant(); known && *known > 0)
     blockPanels = ceilDiv(*known, ceilDiv(*known, mostBlockPanels)).offset();
@@ -55,8 +58,8 @@ Val Macrokernel::choose(Val height, Val count, int64_t fetchedPanels) {
   Val chosen;
   for (int64_t down : heights())
     for (int64_t across : partSizes(panels, tilePanels)) {
-      Val function = height.code().val(
-          microkernelFunction(context, microkernel, {down, across, fetchedPanels}));
+      Val function = height.code().val(microkernelFunction(
+          context, chooseMicrokernel(spec, context.target, down), {down, across, fetchedPanels}));
       chosen = chosen ? select(isEqual(height, down) & isEqual(count, across), function, chosen)
                       : function;
     }
@@ -77,6 +80,8 @@ Val Macrokernel::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels)
 }
 
 Prefetch Macrokernel::share(Val panels, int64_t lineBytes, Val panelBytes, Val strips) const {
+  if (microkernel.multiplyStrip)
+    return {panels, panelBytes, {}, ceilQuotient(strips.like(lineBytes), atLeast(strips, 1))};
   // With calls enough, each takes a part of one panel, and otherwise a part of them all.
   Val calls = atLeast(strips, 1) * (blockPanels / tilePanels);
   Val areFew = calls < blockPanels;
@@ -87,6 +92,15 @@ Prefetch Macrokernel::share(Val panels, int64_t lineBytes, Val panelBytes, Val s
 
 void Macrokernel::emit(const Strip &strip, Val number, const Prefetch &prefetch) {
   Code &code = strip.sums.code();
+  if (microkernel.multiplyStrip) {
+    Prefetch own{strip.panels, prefetch.panelBytes, {}, code.word(0)};
+    if (prefetch.panels) {
+      own.step = prefetch.step;
+      own.panels =
+          code.at(prefetch.panels, code.getInt8Ty(), number * own.step * strip.depth * strip.taps);
+    }
+    return microkernel.multiplyStrip(context, strip, own);
+  }
   Val count = ceilQuotient(strip.width, panelWidth);
   int64_t callsInStrip = blockPanels / tilePanels;
   code.loop(code.word(0), count, tilePanels, [&](Val panel) {

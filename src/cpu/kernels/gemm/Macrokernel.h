@@ -21,10 +21,12 @@ struct Prefetch {
 /// strip into tiles of NR columns.
 class Macrokernel {
 public:
-  /// For a result of `rows` by `columns`.
-  Macrokernel(EmitContext &context, Dim rows, Dim columns, const DotSpec &spec);
+  /// For a result of `rows` by `columns`, of which a block has at most `mostRows` rows.
+  Macrokernel(EmitContext &context, Dim rows, Dim columns, const DotSpec &spec,
+              int64_t mostRows = anyRows);
 
-  int64_t mr() const { return context.target.mr; }
+  int64_t mr() const { return microkernel.stripRows ? microkernel.stripRows : context.target.mr; }
+  Int16Layout int16Layout() const { return microkernel.int16Layout; }
   bool isInt16() const { return microkernel.arithmetic == Arithmetic::Int16; }
   /// NC: the columns of each block but the last.
   int64_t blockWidth() const;
@@ -47,6 +49,7 @@ private:
   Dim panels;
   int64_t blockPanels;
   int64_t tilePanels;
+  DotSpec spec;
   const Microkernel &microkernel;
 };
 

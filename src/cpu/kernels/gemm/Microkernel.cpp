@@ -3,6 +3,9 @@
 #include "cpu/kernels/gemm/Microkernel.h"
 
 #include "cpu/codegen/Instructions.h"
+#include "cpu/codegen/TileInstructions.h"
+#include "cpu/kernels/gemm/Amx.h"
+#include "cpu/kernels/gemm/I8mm.h"
 
 namespace tenon::cpu {
 namespace {
@@ -11,6 +14,8 @@ bool anywhere(const Target &) { return true; }
 bool onX86(const Target &target) { return target.isX86(); }
 bool withVnni(const Target &target) { return target.hasVnni(); }
 bool withInt8Dot(const Target &target) { return target.hasInt8Dot(); }
+bool withDotProduct(const Target &target) { return target.has("dotprod"); }
+bool withI8mm(const Target &target) { return target.has("i8mm"); }
 /// AVX-512 has two ports, and spends on the additions what the pairs save.
 bool belowAvx512(const Target &target) {
   return target.isX86() && target.level != Target::Level::X86V4;
@@ -21,6 +26,11 @@ Val addFloatProduct(Val sums, Val left, Val right) { return fma(left, right, sum
 Val addInt8Pairs(Val sums, Val left, Val right) {
   Val pairs = multiplyInt8Pairs(left, right);
   return addInt16Dot(sums, pairs, pairs.like(1));
+}
+
+/// Flipping the top bit of an i8 gives a u8 that is larger by 128.
+Val addOffsetInt8Dot(Val sums, Val left, Val right) {
+  return addUnsignedInt8Dot(sums, left, right ^ static_cast<int32_t>(0x80808080));
 }
 
 /// The even or the odd bytes, as 16 bits.
@@ -37,10 +47,39 @@ using enum Arithmetic;
 
 /// The first that fits is chosen.
 constexpr Microkernel microkernels[] = {
+    {.name = "u8i8_amx",
+     .arithmetic = Int8,
+     .runsOn = hasTiles,
+     .multiplyStrip = multiplyInt8OnAmx,
+     .stripRows = amxRows,
+     .fewestRows = amxRows},
+    // It reorders the panel as it reads it, which takes four rows to pay off.
+    {.name = "u8i8_mmla",
+     .arithmetic = Int8,
+     .runsOn = withI8mm,
+     .sumTile = sumInt8OnI8mm,
+     .fewestRows = 4},
     {"u8i8_dot", Int8, withInt8Dot, addInt8Dot},
+    {.name = "u8i8_udot",
+     .arithmetic = Int8,
+     .runsOn = withDotProduct,
+     .multiplyAdd = addOffsetInt8Dot,
+     .offsetsRight = true},
     // `pmaddubsw` saturates, unless any two products fit in 16 bits.
     {"u8i7_pairs", Int8, onX86, addInt8Pairs, {-64, 64}},
     {"u8i8_widened", Int8, anywhere, addInt16Dot, {}, widenBytes},
+    {.name = "i16_amx",
+     .arithmetic = Int16,
+     .runsOn = hasTiles,
+     .multiplyStrip = multiplyInt16OnAmx,
+     .stripRows = amxRows,
+     .fewestRows = amxRows,
+     .int16Layout = Int16Layout::PlanesOf4},
+    {.name = "i16_mmla",
+     .arithmetic = Int16,
+     .runsOn = withI8mm,
+     .sumTile = sumInt16OnI8mm,
+     .int16Layout = Int16Layout::PlanesOf8},
     {.name = "i16_dot",
      .arithmetic = Int16,
      .runsOn = withVnni,
@@ -57,13 +96,13 @@ constexpr Microkernel microkernels[] = {
 
 } // namespace
 
-const Microkernel &chooseMicrokernel(const DotSpec &spec, const Target &target) {
+const Microkernel &chooseMicrokernel(const DotSpec &spec, const Target &target, int64_t mostRows) {
   Interval range = spec.range.value_or(Interval());
   return *llvm::find_if(microkernels, [&](const Microkernel &kernel) {
     bool computesIt = kernel.arithmetic == spec.arithmetic ||
                       (kernel.arithmetic == F32 && spec.arithmetic == Int16);
-    return computesIt && kernel.runsOn(target) && kernel.range.contains(range.low) &&
-           kernel.range.contains(range.high);
+    return computesIt && kernel.runsOn(target) && mostRows >= kernel.fewestRows &&
+           kernel.range.contains(range.low) && kernel.range.contains(range.high);
   });
 }
 

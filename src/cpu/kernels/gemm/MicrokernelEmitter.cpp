@@ -1,6 +1,6 @@
 #include "cpu/kernels/gemm/MicrokernelEmitter.h"
 
-#include "cpu/codegen/Conversions.h"
+#include "cpu/kernels/gemm/Int16Blocks.h"
 
 #include "llvm/IR/Module.h"
 
@@ -49,6 +49,45 @@ private:
     return shape.turnSteps == 1 || isInt16 ? after : turns(whole, strip.depth, 1, after);
   }
 
+  /// Gives the same state as `addRuns`, from the microkernel's own loops.
+  Vals sumWithOwnLoops(Val taps, function_ref<Vals(Val)> runs, Val panels, Val prefetch) {
+    auto prefetchAt = [&](Val line) {
+      return code.at(prefetch, code.getInt8Ty(), prefetchStep * line);
+    };
+    Vals state = microkernel.sumTile({shape.rows, taps, strip.depth, runs, panels,
+                                      [&](Val line) { prefetchPanels(prefetchAt(line)); }});
+    Val lines = taps * strip.depth;
+    llvm::append_values(state, code.atFloat(panels, lines * panelWidth), prefetchAt(lines));
+    return state;
+  }
+
+  /// Sums that cancel the offset of the right operand. Here the lanes are steps of depth.
+  Vals cancellingSums() {
+    Val zero = noSums().front();
+    Val whole = strip.depth & -target.floatsInRegister;
+    auto addTap = [&](Val tap, ArrayRef<Val> excess) {
+      Vals runs = runsOf(tap);
+      auto addWords = [&](Val begin, Val end, llvm::Type *type, ArrayRef<Val> start) {
+        int64_t step = type == vector ? target.floatsInRegister : 1;
+        return code.loop(begin, end, step, start, [&](Val k, ArrayRef<Val> before) {
+          Vals after;
+          for (auto [run, sums] : llvm::zip_equal(runs, before)) {
+            Val words = code.load(type, code.atFloat(run, k));
+            if (!words.isVector())
+              words = code.val(code.CreateInsertElement(zero, words, uint64_t{0}));
+            after.push_back(microkernel.multiplyAdd(sums, words, zero));
+          }
+          return after;
+        });
+      };
+      return addWords(whole, strip.depth, word, addWords(code.word(0), whole, vector, excess));
+    };
+    Vals sums;
+    for (Val excess : code.loop(code.word(0), strip.taps, 1, Vals(shape.rows, zero), addTap))
+      sums.append(vectors, zero - code.val(code.CreateAddReduce(excess)));
+    return sums;
+  }
+
   /// Earlier sums are added last, so that rounding errors do not grow with the whole depth.
   void storeSums(Val continues, function_ref<Val(size_t number, Val earlier)> total) {
     llvm::Type *type = isInt16 ? vector->getWithNewType(code.getFloatTy()) : vector;
@@ -63,10 +102,17 @@ private:
   }
 
   void sumTaps() {
-    Vals state = noSums();
-    llvm::append_values(state, strip.panels, prefetchStart);
-    state = code.loop(code.word(0), strip.taps, 1, state,
-                      [&](Val tap, ArrayRef<Val> before) { return addRuns(runsOf(tap), before); });
+    Vals state;
+    if (microkernel.sumTile) {
+      state = sumWithOwnLoops(
+          strip.taps, [&](Val tap) { return runsOf(tap); }, strip.panels, prefetchStart);
+    } else {
+      state = microkernel.offsetsRight ? cancellingSums() : noSums();
+      llvm::append_values(state, strip.panels, prefetchStart);
+      state = code.loop(code.word(0), strip.taps, 1, state, [&](Val tap, ArrayRef<Val> before) {
+        return addRuns(runsOf(tap), before);
+      });
+    }
     storeSums(strip.continues, [&](size_t number, Val earlier) {
       return earlier ? state[number] + earlier : state[number];
     });
@@ -79,7 +125,10 @@ private:
       ArrayRef<Val> runs = before.drop_back(2);
       Vals state = noSums();
       llvm::append_range(state, before.take_back(2));
-      state = addRuns(runs, state);
+      state = microkernel.sumTile ? sumWithOwnLoops(
+                                        code.word(1), [&](Val) { return Vals(runs); },
+                                        before.end()[-2], before.back())
+                                  : addRuns(runs, state);
       Val scales = state.end()[-2];
       Vals columnScales(vectors);
       Val rowScale;
@@ -90,8 +139,7 @@ private:
               code.load(vector->getWithNewType(code.getFloatTy()), placeInLine(scales, column));
         if (column == 0)
           rowScale = code.load(code.getFloatTy(), code.atFloat(runs[row], strip.depth));
-        Val sum = emitConvert(state[number], DType::I32, DType::F32) * columnScales[column];
-        return earlier ? fma(sum, rowScale, earlier) : sum * rowScale;
+        return addBlockSums(state[number], rowScale, columnScales[column], earlier);
       });
       Vals after = llvm::map_to_vector<4>(
           runs, [&](Val run) { return code.atFloat(run, strip.depth + panelWidth); });
@@ -111,6 +159,11 @@ private:
     return code.atFloat(strip.sums, strip.sumStride * row + column * target.floatsInRegister);
   }
 
+  void prefetchPanels(Val first) {
+    for (int64_t panel : llvm::seq(shape.fetchedPanels))
+      code.prefetch(code.at(first, code.getInt8Ty(), prefetchStride * panel));
+  }
+
   /// `state` is the sums, and then the places in the panels and of the prefetch.
   Vals turn(ArrayRef<Val> runs, Val k, int64_t steps, ArrayRef<Val> state) {
     Vals next(state.drop_back(2));
@@ -118,8 +171,7 @@ private:
     Val prefetch = state.back();
     for (int64_t offset : llvm::seq(steps))
       step(runs, k + offset, code.atFloat(panels, code.word(offset * panelWidth)), next);
-    for (int64_t panel : llvm::seq(shape.fetchedPanels))
-      code.prefetch(code.at(prefetch, code.getInt8Ty(), prefetchStride * panel));
+    prefetchPanels(prefetch);
     llvm::append_values(next, code.atFloat(panels, code.word(steps * panelWidth)),
                         code.at(prefetch, code.getInt8Ty(), prefetchStep * steps));
     return next;

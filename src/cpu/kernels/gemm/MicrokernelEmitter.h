@@ -35,6 +35,18 @@ struct TileShape {
   int64_t turnSteps = 1;
 };
 
+/// What `Microkernel::sumTile` reads. With 16 bits, it is one block and one tap.
+struct TileOperands {
+  int64_t rows;
+  Val taps;
+  Val depth;
+  /// Gives the run of each row for a tap.
+  function_ref<Vals(Val tap)> runsOf;
+  Val panel;
+  /// To be called once for each line of the panel, with its number.
+  function_ref<void(Val line)> prefetch;
+};
+
 /// The parameters are the members of `Strip` up to `continues`. Then come the address to prefetch
 /// from, and the bytes that it moves by for each step of depth and for each panel.
 llvm::FunctionType *microkernelType(llvm::LLVMContext &context);
