@@ -34,7 +34,8 @@ Dim rebalanced(Dim rowBlocks, Dim across, const GemmShape &shape, Dim threads) {
   across = max(across, 1);
   Dim items = rowBlocks * across;
   Dim isUneven = min(mod(items, threads), plentyOfItems * threads - items) - 1;
-  Dim most = floorDiv(shape.m, select(items - threads, fewestBlockRows, fewestRowsIfIdle));
+  Dim most = floorDiv(
+      shape.m, select(items - threads, fewestBlockRows, std::max(fewestRowsIfIdle, shape.mr)));
   Dim wanted = min(max(2 * rowBlocks, min(threads, enoughBlocks)), most);
   Dim rounds = ceilDiv(wanted * across, threads);
   Dim more = min(floorDiv(rounds * threads, across), most);

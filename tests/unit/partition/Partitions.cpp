@@ -102,7 +102,7 @@ void forEachMachine(function_ref<void(const Machine &, int64_t threads)> visit) 
 }
 
 TEST(Partitions, AGemmCoversItsResultOnceInBlocksThatFitTheirBuffer) {
-  for (int64_t mr : {2, 6})
+  for (int64_t mr : {2, 6, 16})
     for (int64_t batches : {0, 1, 3})
       for (int64_t m : {0, 1, 7, 37, 145, 1500})
         for (int64_t n : {0, 1, 65, 1000})
