@@ -25,6 +25,9 @@ Tensor dequantizeBytes(Tensor codes, const Quantization &quantization);
 /// `codes - zero`, as i32: an operand of an int8 GEMM or convolution.
 Tensor centredBytes(Tensor codes, Tensor zero);
 
+/// How `x` was dequantised, if it is the result of `dequantizeBytes`.
+std::optional<Quantization> dequantizationOf(Tensor x);
+
 /// Repeats the scales or zero points of blocks, so that they broadcast to `shape`.
 Tensor repeatBlocks(Tensor parameter, ArrayRef<int64_t> blocks, ArrayRef<Dim> shape);
 

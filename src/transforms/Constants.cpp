@@ -21,7 +21,7 @@ bool isMadeOfConstants(mlir::Value value, int64_t limit, int &ops) {
     return false;
   if (has<traits::StoredConstant>(op))
     return true;
-  return (isa<MapOp, IotaOp, DequantizeOp>(op) || has<traits::MovesData>(op)) &&
+  return (isa<MapOp, IotaOp, QuantizeOp, DequantizeOp>(op) || has<traits::MovesData>(op)) &&
          tokensIn(op->getOperands()).empty() && hasConstantDims(op) &&
          !(canFail(op) && isNested(op)) && llvm::all_of(op->getOperands(), [&](mlir::Value x) {
            return isMadeOfConstants(x, limit, ops);
@@ -53,11 +53,15 @@ bool canFail(mlir::Operation *op) {
           (map.getFunction() == Function::Div || map.getFunction() == Function::Rem));
 }
 
+bool isConstantTensor(mlir::Value value, int64_t limit) {
+  int ops = 0;
+  return isMadeOfConstants(value, limit, ops) && product(shapeOf(value)) != 0 &&
+         isReachable(value.getDefiningOp());
+}
+
 bool isConstantMatrix(mlir::Value value) {
   std::optional<Sizes> sizes = typeOf(value).getSizes();
-  int ops = 0;
-  return sizes && sizes->size() == 2 && countOf(*sizes) > 0 &&
-         isMadeOfConstants(value, countOf(*sizes), ops) && isReachable(value.getDefiningOp());
+  return sizes && sizes->size() == 2 && isConstantTensor(value, countOf(*sizes));
 }
 
 } // namespace tenon

@@ -14,7 +14,10 @@ bool alwaysFails(RequireOp op);
 /// Whether `op` fails for some operands. In a branch or a loop, that is an error only if it runs.
 bool canFail(mlir::Operation *op);
 
-/// Whether `value` is a matrix, not empty, that a few views and pointwise ops make of constants.
+/// Whether `value` is not empty, and a few views and pointwise ops make it of constants. No value
+/// on the way may have over twice `limit` elements.
+bool isConstantTensor(mlir::Value value, int64_t limit = INT64_MAX);
+/// The same for a matrix, with its own size as the limit.
 bool isConstantMatrix(mlir::Value value);
 
 } // namespace tenon

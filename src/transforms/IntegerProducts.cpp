@@ -1,9 +1,12 @@
 #include "core/Quantization.h"
 #include "core/builder/Builder.h"
 #include "interpreter/Interpreter.h"
+#include "interpreter/arrays/Arrays.h"
+#include "transforms/Constants.h"
 #include "transforms/Passes.h"
 #include "transforms/Quantized.h"
 #include "transforms/Traversal.h"
+#include "transforms/Weights.h"
 
 namespace tenon {
 namespace {
@@ -11,13 +14,63 @@ namespace {
 /// With more, a sum of products of centred bytes could leave i32.
 constexpr int64_t mostTerms = INT32_MAX / (UINT8_MAX * UINT8_MAX);
 
-bool isWeight(mlir::Value value) {
+/// Whether `op` rearranges its first operand, and adds at most zeros.
+bool isViewOrZeroPad(mlir::Operation *op) {
+  auto padding = dyn_cast_or_null<PadOp>(op);
+  return padding ? tensorOf(padding.getValue()).uniformValue() == 0.0 : has<traits::View>(op);
+}
+
+/// The same as `op`, which is such an op, on `x`.
+Tensor buildViewOrZeroPad(mlir::Operation *op, Tensor x) {
+  auto padding = dyn_cast<PadOp>(op);
+  if (!padding)
+    return buildView(op, x);
+  Dims high;
+  for (auto [after, before, low] : llvm::zip_equal(shapeOf(padding), x.shape(), padding.getLow()))
+    high.push_back(after - before - low);
+  return pad(x, padding.getLow(), high, scalar(0, x.dtype()));
+}
+
+/// As `quantizedOf`, with a scale and a zero point for each element.
+std::optional<QuantizedBytes> quantizedElementsOf(mlir::Value value) {
   mlir::Operation *op = value.getDefiningOp();
-  if (has<traits::Literal>(op))
-    return true;
-  // Models from quantisation-aware training store floats, and quantise those.
-  return (has<traits::View>(op) || isa_and_nonnull<QuantizeOp, DequantizeOp, MapOp>(op)) &&
-         isWeight(op->getOperand(0));
+  if (!isViewOrZeroPad(op)) {
+    std::optional<QuantizedBytes> source = quantizedOf(value);
+    if (!source)
+      return std::nullopt;
+    return QuantizedBytes{source->codes, broadcastTo(source->scale, shapeOf(value)),
+                          broadcastTo(source->zero, shapeOf(value))};
+  }
+  std::optional<QuantizedBytes> inner = quantizedElementsOf(op->getOperand(0));
+  if (!inner)
+    return std::nullopt;
+  return QuantizedBytes{buildViewOrZeroPad(op, inner->codes), buildViewOrZeroPad(op, inner->scale),
+                        buildViewOrZeroPad(op, inner->zero)};
+}
+
+/// The first row of the weight `x`, if all its rows are equal.
+Tensor commonRowOf(Tensor x) {
+  Array values = arrays::copy(evaluateWeight(valueOf(x)));
+  Sizes shape(values.rank(), 1);
+  shape.back() = values.shape().back();
+  Array row =
+      arrays::copy(arrays::slice(values, Sizes(shape.size(), 0), Sizes(shape.size(), 1), shape));
+  bool repeats =
+      std::memcmp(values.data(), values.data() + row.bytes(), values.bytes() - row.bytes()) == 0;
+  return repeats ? constant(row) : Tensor();
+}
+
+/// A transposed convolution cuts its weights into phases. Their values then tell whether each
+/// column still has one scale and one zero point.
+std::optional<QuantizedBytes> quantizedWeightOf(mlir::Value weight) {
+  if (std::optional<QuantizedBytes> found = quantizedOf(weight))
+    return found;
+  std::optional<QuantizedBytes> elements = quantizedElementsOf(weight);
+  if (!elements)
+    return std::nullopt;
+  QuantizedBytes columns{elements->codes, commonRowOf(elements->scale),
+                         commonRowOf(elements->zero)};
+  return columns.scale && columns.zero ? std::optional(columns) : std::nullopt;
 }
 
 /// Kernels read unsigned activations. Signed ones that only pass from layer to layer are stored
@@ -25,10 +78,10 @@ bool isWeight(mlir::Value value) {
 void makeUnsigned(Builder &builder, QuantizeOp op) {
   auto readsBytes = [](mlir::OpOperand &use) {
     auto reader = dyn_cast<DequantizeOp>(use.getOwner());
-    return reader && use.getOperandNumber() == 0 && reader.getScale() && !reader.getBits() &&
+    return reader && use.getOperandNumber() == 0 && !reader.getBits() &&
            dtypeOf(reader.getZero()) == DType::I8;
   };
-  if (dtypeOf(op) != DType::I8 || op.getBits() || isWeight(op) ||
+  if (dtypeOf(op) != DType::I8 || op.getBits() || isConstantTensor(op) ||
       !llvm::all_of(op->getUses(), readsBytes))
     return;
   auto shifted = [](Quantization quantization) {
@@ -40,18 +93,21 @@ void makeUnsigned(Builder &builder, QuantizeOp op) {
   for (mlir::Operation *user : llvm::to_vector(op->getUsers())) {
     auto reader = cast<DequantizeOp>(user);
     builder.moveBefore(reader);
-    builder.replace(reader, dequantizeBytes(codes, shifted(reader.getQuantization())));
+    Quantization quantization = shifted(reader.getQuantization());
+    builder.replace(reader, quantization.scale ? dequantizeBytes(codes, quantization)
+                                               : centredBytes(codes, quantization.zero));
   }
 }
 
 void multiplyIntegers(Builder &builder, mlir::Operation *op) {
   ArrayRef<Dim> weights = shapeOf(op->getOperand(1));
   Dim terms = isa<MatmulOp>(op) ? weights.end()[-2] : product(weights.drop_back());
-  if (!isWeight(op->getOperand(1)) || !proves(le(terms, mostTerms)))
+  // Two activations are mostly attention, whose f32 kernel never stores the scores.
+  if (!isConstantTensor(op->getOperand(1)) || !proves(le(terms, mostTerms)))
     return;
   builder.moveBefore(op);
   std::optional<QuantizedBytes> left = quantizedOf(op->getOperand(0));
-  std::optional<QuantizedBytes> right = left ? quantizedOf(op->getOperand(1)) : std::nullopt;
+  std::optional<QuantizedBytes> right = left ? quantizedWeightOf(op->getOperand(1)) : std::nullopt;
   if (!right || !left->isZeroByte() || !right->isZeroByte())
     return;
   // Each must be the same along the sum.

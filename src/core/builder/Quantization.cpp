@@ -89,6 +89,11 @@ Tensor centredBytes(Tensor codes, Tensor zero) {
   return make<DequantizeOp>(codes, {.scale = {}, .zero = zero}, DType::I32);
 }
 
+std::optional<Quantization> dequantizationOf(Tensor x) {
+  auto op = valueOf(x).getDefiningOp<DequantizeOp>();
+  return op && op.getScale() ? std::optional(op.getQuantization()) : std::nullopt;
+}
+
 Tensor repeatBlocks(Tensor parameter, ArrayRef<int64_t> blocks, ArrayRef<Dim> shape) {
   for (auto [axis, block] : llvm::enumerate(blocks)) {
     if (block == 1 || parameter.count() == 1 || parameter.dim(axis) == 1)

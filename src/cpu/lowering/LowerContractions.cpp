@@ -9,15 +9,35 @@
 #include "transforms/Weights.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace tenon::cpu {
 namespace {
+
+/// The only op that reads `op`, or reads a function of its elements alone, such as their codes.
+mlir::Operation *onlyReaderOf(MatmulOp op) {
+  llvm::SetVector<mlir::Value> functions;
+  functions.insert(op);
+  llvm::SetVector<mlir::Operation *> readers;
+  for (size_t next = 0; next < functions.size(); ++next)
+    for (mlir::Operation *user : functions[next].getUsers())
+      if (isa<MapOp>(user) && llvm::all_of(cast<MapOp>(user).getInputs(), [&](mlir::Value x) {
+            return functions.contains(x) || tensorOf(x).uniformValue();
+          }))
+        functions.insert(user->getResult(0));
+      else
+        readers.insert(user);
+  readers.remove_if([&](mlir::Operation *reader) {
+    return isa<MapOp>(reader) && functions.contains(reader->getResult(0));
+  });
+  return readers.size() == 1 ? readers.front() : nullptr;
+}
 
 /// The order of axes in which the only reader of `op` wants them, if that keeps the columns last.
 /// A kernel writes its rows wherever they belong, which spares attention a copy.
 Axes resultOrder(MatmulOp op) {
   Axes order = llvm::to_vector<4>(llvm::seq(op.getType().getRank()));
-  auto reader = op->hasOneUse() ? dyn_cast<TransposeOp>(*op->user_begin()) : TransposeOp();
+  auto reader = dyn_cast_or_null<TransposeOp>(onlyReaderOf(op));
   return reader && reader.getPermutation().back() == order.back() ? Axes(reader.getPermutation())
                                                                   : order;
 }

@@ -1,5 +1,6 @@
 #include "frontend/ops/Convolution.h"
 
+#include "core/Quantization.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Indexing.h"
 #include "frontend/ops/Shapes.h"
@@ -124,10 +125,20 @@ private:
   Dims positions;
 };
 
-bool isFiniteConstant(Tensor x) {
+bool isConstantBelow(Tensor x, double limit) {
   std::optional<Array> values = x.constant();
-  return values && llvm::all_of(llvm::seq(values->count()),
-                                [&](int64_t index) { return std::isfinite(values->real(index)); });
+  return values && llvm::all_of(llvm::seq(values->count()), [&](int64_t index) {
+           return std::abs(values->real(index)) < limit;
+         });
+}
+
+bool isSurelyFinite(Tensor x) {
+  // The product of two such numbers is far from overflowing f32.
+  constexpr double moderate = 0x1p60;
+  if (std::optional<Quantization> quantization = dequantizationOf(x))
+    return isConstantBelow(quantization->scale, moderate) &&
+           isConstantBelow(quantization->zero, moderate);
+  return isConstantBelow(x, INFINITY);
 }
 
 /// The phases multiply each weight by zeros beyond the ends of `x` too, which turns one that is not
@@ -205,7 +216,7 @@ Tensor convolveTransposed(Tensor x, Tensor weights, Tensor bias, const Window &w
   order.append({rank + 1, 2 * rank + 2});
   Tensor whole = reshape(transpose(phases, order), joined(shape, filters * groups));
   Tensor y = pad(whole, joined(low, Dim(0)), joined(high, Dim(0)), scalar(0, x.dtype()));
-  bool isRight = !isFloat(x.dtype()) || isFiniteConstant(weights);
+  bool isRight = !isFloat(x.dtype()) || isSurelyFinite(weights);
   return finish(isRight ? y : withTrueNaNs(y, channelsLast(x), grouped, window), bias);
 }
 

@@ -75,6 +75,41 @@ def test_a_convolution(tmp_path, target, dtype, zero, channels, weights, attribu
     assert (family, "i8") in check(model, runs, tmp_path, target)
 
 
+@pytest.mark.parametrize(
+    ("channels", "weights", "attributes", "family"),
+    [
+        (60, (60, 30, 3, 3), "group = 2", "contraction"),
+        (32, (32, 4, 3, 3), "group = 8", "contraction"),
+        (16, (32, 1, 3, 3), "group = 16", "contraction"),
+        (16, (16, 1, 1, 39), "group = 16, pads = [0, 19, 0, 19]", "depthwise"),
+    ],
+)
+def test_groups_with_a_zero_point_for_each_filter(tmp_path, channels, weights, attributes, family):
+    op, zeros = f"Conv<{attributes}>(real, w, bias)", integers(100, 150, weights[0], dtype=np.uint8)
+    model = layer(op, f"n, {channels}, h, w", codes(np.uint8, *weights), 0, np.uint8, 131, zeros)
+    kernels = check(model, [codes(np.uint8, 2, channels, 9, 12)], tmp_path, "host")
+    # The others change the layouts of the input and the result. None builds weights.
+    assert {kernel for kernel in kernels if kernel[1]} == {(family, "i8")}
+    assert kernels.count(("pointwise", "")) == 2
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [(np.int8, 0), (np.uint8, 120)])
+@pytest.mark.parametrize(
+    ("window", "attributes"),
+    [
+        (2, "strides = [2, 2]"),
+        (3, "strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 1]"),
+    ],
+)
+def test_a_transposed_convolution(tmp_path, dtype, zero, window, attributes):
+    op = f"ConvTranspose<{attributes}>(real, w, bias)"
+    model = layer(op, "n, 24, h, w", codes(dtype, 24, 20, window, window), 1, np.uint8, 131, zero)
+    runs = [codes(np.uint8, n, 24, h, w) for n, h, w in [(0, 2, 2), (1, 1, 1), (2, 7, 9)]]
+    kernels = check(model, runs, tmp_path, "host")
+    assert {arithmetic for _, arithmetic in kernels} == {"", "i8"}
+    assert ("reduction", "") not in kernels
+
+
 @on_each_target
 @pytest.mark.parametrize(("dtype", "zero"), [(np.int8, 0), (np.uint8, 120)])
 def test_a_matrix_product(tmp_path, target, dtype, zero):
@@ -91,10 +126,74 @@ def test_bytes_compile_for_other_cpus(target):
     assert "depthwise" in tenon.compile(model, target=target).summary["kernels"]
 
 
-def test_scales_that_change_along_the_sum_stay_in_floats(tmp_path):
-    model = layer("MatMul(real, w)", "m, 64", codes(np.int8, 64, 64), 0, np.uint8, 128)
-    runs = [codes(np.uint8, 50, 64)]
-    assert ("contraction", "f32") in check(model, runs, tmp_path, BYTE_TARGETS[-1])
+@pytest.mark.parametrize(("op", "image"), [("MatMul", []), ("ConvTranspose", [2, 2])])
+def test_scales_that_change_along_the_sum_stay_in_floats(tmp_path, op, image):
+    shape = ", ".join(map(str, ["m", 64, *image]))
+    model = layer(f"{op}(real, w)", shape, codes(np.int8, 64, 64, *image), 0, np.uint8, 128)
+    x = codes(np.uint8, 50, 64, *image)
+    assert ("contraction", "f32") in check(model, [x], tmp_path, "host")
+
+
+@pytest.mark.parametrize("source", ["x", "rounded"])
+def test_a_float_weight_that_the_model_quantises_is_stored_as_codes(source):
+    model = model_of(
+        f"""(float[m, 256] x) => (y) {{
+          {through_bytes("x", "rounded", "fine")}
+          {through_bytes("weights", "w", "fine")}
+          y = MatMul({source}, w)
+        }}""",
+        weights=floats(256, 256),
+        fine=float32(2**-5),
+        zero=np.int8(0),
+    )
+    compiled, x = tenon.compile(model), floats(9, 256)
+    [want] = onnx_runtime(model).run(None, {"x": x})
+    np.testing.assert_allclose(compiled(x), want, atol=1e-4)
+    assert compiled.summary["weight_bytes"] < 1.1 * 256 * 256
+
+
+def test_quantised_attention_is_one_kernel(tmp_path):
+    """Exporters add a bias from either side, and that does not make the keys a weight."""
+    model = model_of(
+        f"""(float[b, 2, t, 32] x) => (y) {{
+          biased = Add(bias, x)
+          {through_bytes("biased", "a", "fine")}
+          keys = Transpose<perm = [0, 1, 3, 2]>(a)
+          scores = MatMul(a, keys)
+          small = Mul(scores, fine)
+          shares = Softmax(small)
+          heads = MatMul(shares, a)
+          {through_bytes("heads", "b", "finest")}
+          tokens = Transpose<perm = [0, 2, 1, 3]>(b)
+          y = QuantizeLinear(tokens, finest, zero)
+        }}""",
+        bias=floats(32),
+        zero=np.uint8(128),
+        fine=float32(2**-5),
+        finest=float32(2**-6),
+    )
+    *before, last = check(model, [floats(3, 2, 20, 32)], tmp_path, "host")
+    assert (set(before), last) == ({("pointwise", "")}, ("attention", "f32"))
+
+
+def test_signed_codes_pass_between_qlinear_ops_without_a_copy(tmp_path):
+    model = model_of(
+        """(float[m, 64] x) => (y) {
+          a = QuantizeLinear(x, fine, zero)
+          b = QLinearMatMul(a, fine, zero, weights, tiny, none, coarse, zero)
+          first = DequantizeLinear(a, fine, zero) second = DequantizeLinear(b, coarse, zero)
+          sum = Add(first, second)
+          y = QuantizeLinear(sum, coarse, zero)
+        }""",
+        weights=codes(np.int8, 64, 64),
+        zero=np.int8(-9),
+        none=np.int8(0),
+        tiny=float32(2**-8),
+        fine=float32(2**-5),
+        coarse=float32(2**-4),
+    )
+    kernels = check(model, [floats(30, 64)], tmp_path, "host")
+    assert kernels == [("pointwise", ""), ("contraction", "i8")]
 
 
 @on_each_target
@@ -161,6 +260,20 @@ def test_pytorch_layers(dtype, limits):
     model = tenon.compile(convolve, (x,))
     assert (model(x).int() - convolve(x).int()).abs().max() <= 1
     assert "i8" in [each["arithmetic"] for each in model.summary["program"]]
+
+
+def test_pytorch_fake_quantisation_takes_bytes():
+    weights, scales = torch.randn(1500, 64), torch.rand(1500) / 100 + 0.02
+    zeros = torch.zeros(1500, dtype=torch.int32)
+
+    def linear(x):
+        x = torch.fake_quantize_per_tensor_affine(x, 0.05, 60, 0, 127)
+        return x @ torch.fake_quantize_per_channel_affine(weights, scales, zeros, 0, -127, 127).T
+
+    x = torch.randn(9, 64) * 2
+    model = tenon.compile(linear, (x,))
+    torch.testing.assert_close(model(x), linear(x), rtol=0, atol=1e-4)
+    assert [each["arithmetic"] for each in model.summary["program"]] == ["", "i8"]
 
 
 @on_each_target

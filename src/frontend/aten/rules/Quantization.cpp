@@ -38,15 +38,31 @@ struct Scheme {
     return equal(convert(narrow, DType::I32), zeroPoint).uniformValue() == 1.0 ? narrow : Tensor();
   }
 
+  /// Whether `dtype` is a byte that is known to hold the zero point and the limits.
+  bool fits(DType dtype) const {
+    std::optional<double> least = limit(0), greatest = limit(1);
+    return zeroPointAs(dtype) && least && greatest && *least >= integerRange(dtype).first &&
+           *greatest <= integerRange(dtype).second;
+  }
+
+  std::optional<double> limit(size_t side) const {
+    return call.scalar(limits + side, DType::I32).uniformValue();
+  }
+
+  /// The input, quantised and dequantised again.
+  Tensor rounded() const {
+    for (DType dtype : {DType::U8, DType::I8})
+      if (fits(dtype))
+        return dequantize(codesAs(dtype), {scale, zeroPointAs(dtype)});
+    return dequantize(codes(), {scale, zeroPoint});
+  }
+
   Tensor codesAs(DType dtype) const {
+    if (!fits(dtype))
+      return convert(codes(), dtype);
     Tensor zero = zeroPointAs(dtype);
-    std::optional<double> least = call.scalar(limits, DType::I32).uniformValue();
-    std::optional<double> greatest = call.scalar(limits + 1, DType::I32).uniformValue();
-    if (!zero || !least || !greatest)
-      return convert(codes(), dtype);
+    std::optional<double> least = limit(0), greatest = limit(1);
     auto [lowest, highest] = integerRange(dtype);
-    if (*least < lowest || *greatest > highest)
-      return convert(codes(), dtype);
     Tensor bounded = steps();
     if (*least > lowest)
       bounded = maximum(bounded, *least - convert(zero, DType::F32));
@@ -89,8 +105,8 @@ void addScheme(Rules &rules, StringRef name, bool isPerChannel) {
   });
   auto fake = [=](const Call &call) -> Values {
     Scheme scheme(call, isPerChannel);
-    Tensor values = dequantize(scheme.codes(), {scheme.scale, scheme.zeroPoint});
-    return {convert(values, call[0].dtype()), equal(scheme.codes(), scheme.unboundedCodes())};
+    return {convert(scheme.rounded(), call[0].dtype()),
+            equal(scheme.codes(), scheme.unboundedCodes())};
   };
   rules.add(format("fake_quantize_{0}_affine_cachemask", name), Strides::Following, fake);
   rules.add(format("fake_quantize_{0}_affine", name), Strides::Following,
