@@ -115,9 +115,11 @@ static mlir::LogicalResult verifyTypes(DotOp dot) {
   DType left = dtypeOf(yieldedBy(dot.getBody())[0]);
   DType right = dtypeOf(dot.getRight());
   DotSpec spec = dot.getSpec();
+  // A byte less its zero point takes 9 bits.
+  bool isCentred = right == DType::I16 && spec.algorithm == Algorithm::Depthwise;
   if (spec.arithmetic == Arithmetic::Int8)
-    return need(dot, {{left == DType::U8 && right == DType::I8 && dtypeOf(dot) == DType::I32 &&
-                           !spec.groupSize,
+    return need(dot, {{left == DType::U8 && (right == DType::I8 || isCentred) &&
+                           dtypeOf(dot) == DType::I32 && !spec.groupSize,
                        "u8 and i8 factors and an i32 sum for u8i8i32"}});
   bool isPackedGemm = spec.algorithm == Algorithm::Gemm && spec.layout == OperandLayout::Packed;
   auto isStoredFloat = [&](DType dtype) {

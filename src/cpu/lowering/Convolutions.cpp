@@ -6,12 +6,12 @@
 
 namespace tenon::cpu {
 
-/// With fewer filters in a group, most of a panel is padding, and a plain loop nest is faster.
+/// With fewer filters in a group, most of a panel is padding, and a loop nest of floats is faster.
 static constexpr int64_t fewestGroupFilters = 4;
 /// With fewer words, a tap is too short a run of multiplications to pay for its addresses.
 static constexpr int64_t fewestTapWords = 16;
-/// The taps of a row are unrolled.
-static constexpr int64_t longestDepthwiseRow = 32;
+/// The taps of a row are unrolled. Speech models have up to 87.
+static constexpr int64_t longestDepthwiseRow = 96;
 
 static int64_t elementsInWord(DType dtype) { return bytesInWord / bytesOf(dtype); }
 
@@ -26,7 +26,8 @@ ConvolutionKind kindOf(ConvolutionOp op, DType dtype) {
       sizes->back() <= longestDepthwiseRow)
     return ConvolutionKind::Depthwise;
   if (groups > 1)
-    return filters / groups < fewestGroupFilters ? ConvolutionKind::Loops : ConvolutionKind::Taps;
+    return isFloat(dtype) && filters / groups < fewestGroupFilters ? ConvolutionKind::Loops
+                                                                   : ConvolutionKind::Taps;
   // Bytes with one tap in a row have nothing to merge.
   int64_t elements = elementsInWord(dtype);
   bool hasShortRuns = channels < fewestTapWords * elements && !sizes->empty() &&
@@ -125,9 +126,7 @@ Tensor ConvolutionLowering::multiply(Tensor weights) const {
   Dims grouped = groups == 1 ? shape : joined(shapeOf(op).drop_back(), {groups, filters});
   Tensor sums = generateUnchecked(grouped, [&](Index index) {
     Dim group = groups == 1 ? 0 : index[index.size() - 2];
-    auto left = [&](Index k) {
-      return inputAt(index, k.drop_back(), group * extents.back() + k.back());
-    };
+    auto left = [&](Index k) { return inputAt(index, k.drop_back(), group * run + k.back()); };
     return packed.dot(extents, left, group, index.back());
   });
   return reshape(sums, shape);

@@ -24,10 +24,11 @@ ConvolutionKind kindOf(ConvolutionOp op, DType dtype);
 class ConvolutionLowering {
 public:
   /// `input` is that of `op` as f32 or u8, and `padding` is the scalar that stands outside it. A
-  /// run of bytes is filled up to whole words, so the channels of a group must be whole words.
+  /// run of bytes goes on to the end of a word, where its weights are 0.
   ConvolutionLowering(ConvolutionOp op, Tensor input, Tensor padding);
 
-  /// `weights` is f32 or i8, and may have fewer filters than `op` if that has one group.
+  /// `weights` is f32 or i8, or i16 if depthwise. Otherwise it may have fewer filters in each group
+  /// than `op`.
   Tensor multiply(Tensor weights) const;
 
 private:

@@ -7,9 +7,12 @@
 #include "cpu/lowering/Passes.h"
 #include "dim/Joined.h"
 #include "interpreter/Interpreter.h"
+#include "interpreter/arrays/Arrays.h"
+#include "transforms/Constants.h"
 #include "transforms/Passes.h"
 #include "transforms/Quantized.h"
 #include "transforms/Traversal.h"
+#include "transforms/Weights.h"
 
 namespace tenon::cpu {
 namespace {
@@ -37,25 +40,38 @@ std::optional<Centred> centredOf(mlir::Value value) {
   return Centred{found->codes, convert(found->zero, DType::I32), found->isZeroByte()};
 }
 
-/// `multiply` gives the sums for any right operand of the shape of `right`, or with one column.
-/// `depthAxes` are those of the right operand that it sums over.
+/// `x` as one constant, if it is made of constants. `precomputeConstants` would leave it to run
+/// time, as it repeats its parts.
+Tensor stored(Tensor x) {
+  return isConstantTensor(valueOf(x)) ? constant(arrays::copy(evaluateWeight(valueOf(x)))) : x;
+}
+
+/// `multiply` gives the sums for any right operand of the shape of `right`, or with one column for
+/// each of the `groups`. `depthAxes` are those of the right operand that it sums over.
 Tensor correct(const Centred &left, const Centred &right, ArrayRef<int64_t> depthAxes,
-               function_ref<Tensor(Tensor)> multiply) {
+               int64_t groups, function_ref<Tensor(Tensor)> multiply) {
   // This comes first, so that the main product is the kernel that takes the corrections.
   Tensor rows;
   if (right.zero.uniformValue() != 0.0) {
-    Dims column = right.bytes.shape();
-    column.back() = 1;
+    Dims columns = right.bytes.shape();
+    columns.back() = groups;
     Dim depth = product(
         llvm::map_to_vector(depthAxes, [&](int64_t axis) { return right.bytes.dim(axis); }));
-    rows = multiply(full(column, 1, DType::I8)) - left.zero * convert(fromDim(depth), DType::I32);
+    rows = multiply(stored(full(columns, 1, DType::I8))) -
+           left.zero * convert(fromDim(depth), DType::I32);
   }
   Tensor sums = multiply(right.bytes);
   // A broadcast keeps a product in the kernel's epilogue. One of constants is precomputed instead.
   if (left.zero.uniformValue() != 0.0)
     sums = sums - (left.zero.uniformValue() ? left.zero : broadcastTo(left.zero, sums.shape())) *
                       reduce(Function::Add, convert(right.bytes, DType::I32), depthAxes);
-  return rows ? sums - broadcastTo(right.zero, sums.shape()) * rows : sums;
+  if (!rows)
+    return sums;
+  if (groups > 1) {
+    Dims grouped = joined(rows.shape(), floorDiv(sums.dim(-1), groups));
+    rows = reshape(broadcastTo(unsqueeze(rows, -1), grouped), sums.shape());
+  }
+  return sums - broadcastTo(right.zero, sums.shape()) * rows;
 }
 
 Tensor lower(MatmulOp op, const Centred &left, const Centred &right) {
@@ -66,7 +82,7 @@ Tensor lower(MatmulOp op, const Centred &left, const Centred &right) {
   Dims high = low;
   high.back() = depth - left.bytes.dim(-1);
   Tensor rows = pad(left.bytes, low, high, scalar(0, DType::U8));
-  return correct(left, right, right.bytes.rank() - 2, [&](Tensor matrices) {
+  return correct(left, right, right.bytes.rank() - 2, 1, [&](Tensor matrices) {
     PackedOperand packed(matrices);
     return generateUnchecked(joined(shapeOf(op).drop_back(), matrices.dim(-1)), [&](Index index) {
       auto leftAt = [&](Index k) { return rows.at(joined(index.drop_back(), k)); };
@@ -75,32 +91,51 @@ Tensor lower(MatmulOp op, const Centred &left, const Centred &right) {
   });
 }
 
-/// Where bytes have no kernel: a sum of so few products is exact in f32.
-Tensor lowerToFloats(ConvolutionOp op, const Centred &left, const Centred &right) {
-  constexpr int64_t mostTerms = (1 << 24) / (UINT8_MAX * UINT8_MAX);
-  if (!left.isZeroByte || !right.isZeroByte ||
-      !proves(le(product(shapeOf(op.getWeights()).drop_back()), mostTerms)))
-    return {};
-  Tensors operands = {convert(tensorOf(op.getInput()), DType::F32),
-                      convert(tensorOf(op.getWeights()), DType::F32)};
-  return convert(Builder::current().make<ConvolutionOp>(operands, shapeOf(op), DType::F32,
-                                                        op->getAttrDictionary().getValue()),
-                 DType::I32);
+/// How many neighbouring groups fit one panel. It divides their number.
+int64_t groupsInPanel(int64_t groups, int64_t filters) {
+  int64_t count = std::max<int64_t>(panelWidth / (filters / groups), 1);
+  while (groups % count != 0)
+    --count;
+  return count;
 }
 
-Tensor lower(ConvolutionOp op, const Centred &left, const Centred &right) {
+/// The weights for groups that are each `count` of the given ones. They are block diagonal: a
+/// filter has its zero point for the channels of its neighbours.
+Centred mergeGroups(const Centred &weights, int64_t groups, int64_t count) {
+  Dims shape = weights.bytes.shape();
+  Dim filters = shape.pop_back_val();
+  Dim channels = shape.pop_back_val();
+  Dims places = {groups / count, count, floorDiv(filters, groups)};
+  Tensor place = reshape(broadcastTo(unsqueeze(iota(count), 1), places), filters);
+  Tensor isOwn = equal(reshape(iota(count), {count, 1, 1}), place);
+  Tensor blocks = where(isOwn, unsqueeze(weights.bytes, -3), convert(weights.zero, DType::I8));
+  return {stored(reshape(blocks, joined(shape, {channels * count, filters}))), weights.zero};
+}
+
+Tensor lower(ConvolutionOp op, const Centred &left, Centred right) {
   if (!typeOf(op.getWeights()).getSizes() || right.bytes.count() == 0 || left.zero.count() != 1 ||
       !left.isZeroByte || right.zero.count() != right.zero.dim(-1))
     return {};
-  ConvolutionKind kind = kindOf(op, DType::U8);
-  // The channels of a group must fill words, and each group would need its own sums of the input.
-  if (op.getGroups() != 1 &&
-      (right.zero.uniformValue() != 0.0 || kind == ConvolutionKind::Loops ||
-       (kind == ConvolutionKind::Taps && mod(right.bytes.dim(-2), bytesInWord) != 0)))
-    return lowerToFloats(op, left, right);
+  int64_t groups = op.getGroups();
+  if (kindOf(op, DType::U8) == ConvolutionKind::Depthwise) {
+    if (!right.isZeroByte)
+      return {};
+    // This kernel multiplies 16 bits anyway.
+    if (right.zero.uniformValue() != 0.0)
+      right = {convert(convert(right.bytes, DType::I32) - right.zero, DType::I16),
+               scalar(0, DType::I32)};
+  } else if (int64_t count = groupsInPanel(groups, right.bytes.dim(-1).offset());
+             count > 1 && right.isZeroByte) {
+    // A panel takes as long however few of its columns are used.
+    right = mergeGroups(right, groups, count);
+    groups /= count;
+    op = cast<ConvolutionOp>(Builder::current().ops().clone(*op));
+    op.getWeightsMutable().assign(valueOf(convert(right.bytes, DType::I32)));
+    op.setGroups(groups);
+  }
 
   ConvolutionLowering lowering(op, left.bytes, convert(reshape(left.zero, {}), DType::U8));
-  return correct(left, right, llvm::to_vector(llvm::seq(right.bytes.rank() - 1)),
+  return correct(left, right, llvm::to_vector(llvm::seq(right.bytes.rank() - 1)), groups,
                  [&](Tensor weights) { return lowering.multiply(weights); });
 }
 

@@ -62,9 +62,19 @@ def test_a_convolution_pads_with_its_zero_point(tmp_path, target, left, right, c
     check_exact(model, runs, tmp_path, target)
 
 
-def test_a_depthwise_convolution_is_exact_in_floats(tmp_path, target, left, right):
+def test_a_depthwise_convolution(tmp_path, target, left, right):
     arguments = [Input(1, 20, "h", "w", dtype=left), extremes(right, 20, 1, 5, 5)]
     arguments += [Input(dtype=left), extremes(right)]
     model = node_model("ConvInteger", arguments, pads=[2, 2, 2, 2], group=20)
     runs = [[extremes(left, 1, 20, 6, 13), extremes(left)]]
     assert "depthwise" in check_kernels(model, runs, tmp_path, target, specification, tolerance=0)
+
+
+@pytest.mark.parametrize(("groups", "channels", "filters"), [(2, 33, 18), (12, 1, 2), (17, 3, 1)])
+def test_groups_of_any_size(tmp_path, target, left, right, groups, channels, filters):
+    weights = extremes(right, groups * filters, channels, 3, 3)
+    arguments = [Input("n", groups * channels, "h", "w", dtype=left), weights]
+    arguments += [extremes(left), extremes(right)]
+    model = node_model("ConvInteger", arguments, pads=[1, 1, 1, 0], group=groups)
+    runs = [[extremes(left, n, groups * channels, h, w)] for n, h, w in [(1, 1, 2), (2, 7, 9)]]
+    check_exact(model, runs, tmp_path, target)

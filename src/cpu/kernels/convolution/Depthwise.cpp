@@ -127,11 +127,18 @@ private:
           body.spell(tap, position);
           weights[position] = load({dot.getRight(), 1}, 1);
         }
-        sums[offset] = input.isFloat() ? fma(input, weights[position], sums[offset])
-                                       : addInt16Dot(sums[offset], input, weights[position]);
+        sums[offset] = multiplyAdd(input, weights[position], sums[offset]);
       }
     }
     return sums;
+  }
+
+  Val multiplyAdd(Val input, Val weight, Val sum) {
+    if (input.isFloat())
+      return fma(input, weight, sum);
+    // On x86, a multiplication of 32 bits is slower than one of pairs.
+    return task.context.target.level == Target::Level::AArch64 ? sum + input * weight
+                                                               : addInt16Dot(sum, input, weight);
   }
 
   /// A byte fills a word. The high half of an unsigned one is 0, so a pair has one product.
