@@ -16,6 +16,14 @@ bool gains(DotOp dot) {
                                  isAttention);
 }
 
+/// Whether the weight of `dot` has 16 bits already, and lookups need it in that form.
+bool sharesHalves(DotOp dot) {
+  mlir::Value panels = dot.getRight().getInput();
+  return isHalf(dtypeOf(panels)) && llvm::any_of(panels.getUsers(), [](mlir::Operation *user) {
+           return !user->getParentOfType<DotOp>();
+         });
+}
+
 /// Those of `dots` for which the glob `text` matches a part of a node's name.
 SmallVector<DotOp> namedBy(ArrayRef<DotOp> dots, StringRef text) {
   std::string anywhere = ("*" + text + "*").str();
@@ -45,6 +53,9 @@ void chooseInt16(ArrayRef<mlir::func::FuncOp> entries, const PassContext &contex
   DenseSet<mlir::Operation *> exempt;
   for (StringRef text : context.options.keptInF32)
     exempt.insert_range(namedBy(dots, text));
+  // The last logits are a GEMV, which would read as many bytes from a second copy of the table.
+  if (context.options.lastLogits)
+    exempt.insert_range(llvm::make_filter_range(dots, sharesHalves));
   for (DotOp dot : dots)
     if (!exempt.contains(dot) && gains(dot))
       dot.setArithmetic(Arithmetic::Int16);

@@ -139,6 +139,18 @@ def test_weights_take_16_bits():
     assert model.summary["weight_bytes"] < 1.02 * 2 * 1024 * 512
 
 
+def test_the_last_logits_share_a_tied_embedding_of_halves():
+    model = model_of(
+        """(int64[b, t] tokens) => (logits) {
+          rows = Gather(table, tokens) columns = Transpose(table) logits = MatMul(rows, columns)
+        }""",
+        table=floats(512, 64).astype(np.float16).astype(np.float32),
+    )
+    options = {"precision": 16, "target": "x86-64-v3"}
+    assert arithmetic_of(tenon.compile(model, **options)) == ["i16"]
+    assert tenon.compile(model, last_logits=True, **options).summary["weight_bytes"] == 2 * 512 * 64
+
+
 @pytest.mark.parametrize(
     ("target", "precision"),
     [("x86-64-v3", 32), ("skylake-avx512", 16), ("aarch64", 16), ("neoverse-n1", 16)],
