@@ -1,9 +1,44 @@
+#include "core/Quantization.h"
 #include "core/builder/Builder.h"
 #include "interpreter/Interpreter.h"
 #include "transforms/Passes.h"
 #include "transforms/Traversal.h"
 
 namespace tenon {
+
+/// The pad that surrounds `value` with zeros. Those may have been quantised and dequantised since.
+static PadOp zeroPadBehind(mlir::Value value) {
+  double wanted = 0;
+  if (auto reader = value.getDefiningOp<DequantizeOp>()) {
+    auto keepsZeros = [](const Quantization &quantization) {
+      std::optional<double> scale = quantization.scale ? quantization.scale.uniformValue() : 1;
+      return scale && std::isnormal(*scale) && quantization.blocks.empty() &&
+             quantization.bits == 8;
+    };
+    std::optional<double> zero = tensorOf(reader.getZero()).uniformValue();
+    auto writer = reader.getCodes().getDefiningOp<QuantizeOp>();
+    if (!zero || !keepsZeros(reader.getQuantization()) ||
+        (writer && (!keepsZeros(writer.getQuantization()) ||
+                    tensorOf(writer.getZero()).uniformValue() != zero)))
+      return {};
+    value = writer ? writer.getInput() : reader.getCodes();
+    wanted = writer ? 0 : *zero;
+  }
+  auto padding = value.getDefiningOp<PadOp>();
+  return padding && tensorOf(padding.getValue()).uniformValue() == wanted ? padding : PadOp();
+}
+
+/// Builds `value` again without that pad.
+static Tensor withoutPad(mlir::Value value) {
+  if (auto reader = value.getDefiningOp<DequantizeOp>()) {
+    Tensor codes = withoutPad(reader.getCodes());
+    return reader.getScale() ? dequantizeBytes(codes, reader.getQuantization())
+                             : centredBytes(codes, tensorOf(reader.getZero()));
+  }
+  if (auto writer = value.getDefiningOp<QuantizeOp>())
+    return quantizeToBytes(withoutPad(writer.getInput()), writer.getQuantization());
+  return tensorOf(value.getDefiningOp<PadOp>().getInput());
+}
 
 static void foldPad(Builder &builder, ConvolutionOp op) {
   mlir::Value input = op.getInput();
@@ -12,8 +47,8 @@ static void foldPad(Builder &builder, ConvolutionOp op) {
     order = Axes(transposition.getPermutation());
     input = transposition.getInput();
   }
-  auto padding = input.getDefiningOp<PadOp>();
-  if (!padding || tensorOf(padding.getValue()).uniformValue() != 0.0)
+  PadOp padding = zeroPadBehind(input);
+  if (!padding)
     return;
 
   Dims low(op.getLow());
@@ -28,7 +63,7 @@ static void foldPad(Builder &builder, ConvolutionOp op) {
       low[position - 1] = low[position - 1] + before;
   }
   builder.moveBefore(op);
-  op.getInputMutable().assign(valueOf(transpose(tensorOf(padding.getInput()), order)));
+  op.getInputMutable().assign(valueOf(transpose(withoutPad(input), order)));
   op.setLowAttr(DimsAttr::get(op.getContext(), low));
   builder.linkSymbols(op);
 }

@@ -9,6 +9,7 @@ from onnx_checks import float32, floats, integers, model_of, onnx_runtime
 import tenon
 
 on_each_target = pytest.mark.parametrize("target", BYTE_TARGETS)
+BEST_TARGET = BYTE_TARGETS[-1]
 NAMES = {np.uint8: "uint8", np.int8: "int8"}
 
 
@@ -87,7 +88,7 @@ def test_a_convolution(tmp_path, target, dtype, zero, channels, weights, attribu
 def test_groups_with_a_zero_point_for_each_filter(tmp_path, channels, weights, attributes, family):
     op, zeros = f"Conv<{attributes}>(real, w, bias)", integers(100, 150, weights[0], dtype=np.uint8)
     model = layer(op, f"n, {channels}, h, w", codes(np.uint8, *weights), 0, np.uint8, 131, zeros)
-    kernels = check(model, [codes(np.uint8, 2, channels, 9, 12)], tmp_path, "host")
+    kernels = check(model, [codes(np.uint8, 2, channels, 9, 12)], tmp_path, BEST_TARGET)
     # The others change the layouts of the input and the result. None builds weights.
     assert {kernel for kernel in kernels if kernel[1]} == {(family, "i8")}
     assert kernels.count(("pointwise", "")) == 2
@@ -105,7 +106,7 @@ def test_a_transposed_convolution(tmp_path, dtype, zero, window, attributes):
     op = f"ConvTranspose<{attributes}>(real, w, bias)"
     model = layer(op, "n, 24, h, w", codes(dtype, 24, 20, window, window), 1, np.uint8, 131, zero)
     runs = [codes(np.uint8, n, 24, h, w) for n, h, w in [(0, 2, 2), (1, 1, 1), (2, 7, 9)]]
-    kernels = check(model, runs, tmp_path, "host")
+    kernels = check(model, runs, tmp_path, BEST_TARGET)
     assert {arithmetic for _, arithmetic in kernels} == {"", "i8"}
     assert ("reduction", "") not in kernels
 
@@ -131,7 +132,7 @@ def test_scales_that_change_along_the_sum_stay_in_floats(tmp_path, op, image):
     shape = ", ".join(map(str, ["m", 64, *image]))
     model = layer(f"{op}(real, w)", shape, codes(np.int8, 64, 64, *image), 0, np.uint8, 128)
     x = codes(np.uint8, 50, 64, *image)
-    assert ("contraction", "f32") in check(model, [x], tmp_path, "host")
+    assert ("contraction", "f32") in check(model, [x], tmp_path, BEST_TARGET)
 
 
 @pytest.mark.parametrize("source", ["x", "rounded"])
@@ -150,6 +151,38 @@ def test_a_float_weight_that_the_model_quantises_is_stored_as_codes(source):
     [want] = onnx_runtime(model).run(None, {"x": x})
     np.testing.assert_allclose(compiled(x), want, atol=1e-4)
     assert compiled.summary["weight_bytes"] < 1.1 * 256 * 256
+
+
+@pytest.mark.parametrize(
+    ("padded", "copies"),
+    [
+        ("wider = Pad(real, pads) codes = QuantizeLinear(wider, scale, zero)", 0),
+        ("codes = Pad(bytes, pads, zero)", 0),
+        ("codes = Pad(bytes, pads)", 1),
+    ],
+)
+def test_only_a_pad_of_the_zero_point_joins_the_convolution(tmp_path, padded, copies):
+    model = model_of(
+        f"""(uint8[n, h, w, 16] x) => (y) {{
+          bytes = Transpose<perm = [0, 3, 1, 2]>(x)
+          real = DequantizeLinear(bytes, scale, zero)
+          {padded}
+          image = DequantizeLinear(codes, scale, zero)
+          w = DequantizeLinear(weights, tiny)
+          sums = Conv<group = 16, strides = [2, 2]>(image, w)
+          result = QuantizeLinear(sums, coarse, zero)
+          y = Transpose<perm = [0, 2, 3, 1]>(result)
+        }}""",
+        weights=codes(np.int8, 16, 1, 3, 3),
+        pads=np.array([0, 0, 0, 0, 0, 0, 1, 1]),
+        zero=np.uint8(131),
+        scale=float32(2**-5),
+        tiny=float32(2**-8),
+        coarse=float32(2**-4),
+    )
+    runs = [codes(np.uint8, 1, 2, 2, 16), codes(np.uint8, 2, 10, 14, 16)]
+    kernels = check(model, runs, tmp_path, BEST_TARGET, steps=0)
+    assert kernels == [("pointwise", "")] * copies + [("depthwise", "i8")]
 
 
 def test_quantised_attention_is_one_kernel(tmp_path):
@@ -172,7 +205,7 @@ def test_quantised_attention_is_one_kernel(tmp_path):
         fine=float32(2**-5),
         finest=float32(2**-6),
     )
-    *before, last = check(model, [floats(3, 2, 20, 32)], tmp_path, "host")
+    *before, last = check(model, [floats(3, 2, 20, 32)], tmp_path, BEST_TARGET)
     assert (set(before), last) == ({("pointwise", "")}, ("attention", "f32"))
 
 
@@ -192,7 +225,7 @@ def test_signed_codes_pass_between_qlinear_ops_without_a_copy(tmp_path):
         fine=float32(2**-5),
         coarse=float32(2**-4),
     )
-    kernels = check(model, [floats(30, 64)], tmp_path, "host")
+    kernels = check(model, [floats(30, 64)], tmp_path, BEST_TARGET)
     assert kernels == [("pointwise", ""), ("contraction", "i8")]
 
 
