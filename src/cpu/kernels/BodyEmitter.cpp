@@ -97,6 +97,13 @@ Vals BodyEmitter::vectorLoop(Dim index, Val begin, Val end, Dim extent, unsigned
                      [&] { return result; });
 }
 
+void BodyEmitter::inLanesOf(const BodyEmitter &other, Dim index, function_ref<void()> body) {
+  llvm::SaveAndRestore outer(lanes, other.lanes);
+  lanes.index = index;
+  symbols[index] = other.symbols.at(other.lanes.index);
+  body();
+}
+
 void BodyEmitter::emitOp(mlir::Operation *op) {
   Vals results =
       llvm::TypeSwitch<mlir::Operation *, Vals>(op)
@@ -132,12 +139,16 @@ void BodyEmitter::emitEpilogue(GenerateOp kernel, Val sum) {
         linearize(symbolsIn(kernel.getBody().getArguments()), shapeOf(kernel)));
 }
 
-void BodyEmitter::emitEpilogues(GenerateOp kernel, Val begin, Val end, Val sums) {
+void BodyEmitter::emitEpilogueInLanes(GenerateOp kernel, Val begin, Val sums) {
   llvm::Type *element = storageType(code, dtypeOf(dotOf(kernel)));
+  emitEpilogue(kernel, code.load(llvm::FixedVectorType::get(element, lanes.count),
+                                 code.at(sums, element, lanes.start - begin)));
+}
+
+void BodyEmitter::emitEpilogues(GenerateOp kernel, Val begin, Val end, Val sums) {
   vectorLoop(symbolOf(kernel.getBody().getArguments().back()), begin, end, shapeOf(kernel).back(),
-             standardLanes, {}, [&](Val start, ArrayRef<Val>) {
-               emitEpilogue(kernel, code.load(llvm::FixedVectorType::get(element, standardLanes),
-                                              code.at(sums, element, start - begin)));
+             standardLanes, {}, [&](Val, ArrayRef<Val>) {
+               emitEpilogueInLanes(kernel, begin, sums);
                return Vals();
              });
 }

@@ -54,6 +54,8 @@ public:
 
   /// Stores the element of a contraction whose `tn.dot` has the value `sum`.
   void emitEpilogue(GenerateOp kernel, Val sum);
+  /// The same for the current lanes, in a row whose sums lie at `sums` from the column `begin` on.
+  void emitEpilogueInLanes(GenerateOp kernel, Val begin, Val sums);
   /// The same for the columns from `begin` to `end`, whose sums lie at `sums`.
   void emitEpilogues(GenerateOp kernel, Val begin, Val end, Val sums);
 
@@ -62,6 +64,12 @@ public:
   /// carry.
   Vals vectorLoop(Dim index, Val begin, Val end, Dim extent, unsigned lanes, ArrayRef<Val> carried,
                   function_ref<Vals(Val start, ArrayRef<Val>)> body);
+
+  /// The value of `op`, which has a `reductionOf`, by a vector loop. Each turn first runs
+  /// `beforeTurn`.
+  Val emitVectorReduction(FoldOp op, function_ref<void()> beforeTurn = nullptr);
+  /// Runs `body` in the current turn of the vector loop of `other`, with `index` as its index.
+  void inLanesOf(const BodyEmitter &other, Dim index, function_ref<void()> body);
 
 private:
   /// The innermost vector loop.
@@ -99,7 +107,6 @@ private:
   /// Has `loop` cover `count` terms, in parts that keep a sum accurate and the call stoppable.
   Vals emitTurns(FoldOp op, Val count, int64_t termsInTurn, ArrayRef<Val> initial,
                  function_ref<Vals(Val begin, Val end, ArrayRef<Val>)> loop);
-  Val emitVectorReduction(FoldOp op, Function reduction);
 
   // Accesses.cpp
   std::optional<Dim> strideAcrossLanes(Dim address);

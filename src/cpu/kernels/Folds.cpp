@@ -97,9 +97,8 @@ Vals BodyEmitter::emitStep(FoldOp op, ArrayRef<Val> carried) {
 
 Vals BodyEmitter::emitFold(FoldOp op) {
   Dim extent = resolve(op.getExtents().front());
-  if (std::optional<Function> reduction = reductionOf(op);
-      reduction && lanes.count == 1 && !facts.proves(lt(extent, shortestVectorReduction)))
-    return {emitVectorReduction(op, *reduction)};
+  if (reductionOf(op) && lanes.count == 1 && !facts.proves(lt(extent, shortestVectorReduction)))
+    return {emitVectorReduction(op)};
 
   unsigned width = varies(op) ? lanes.count : 1;
   Vals initial = llvm::map_to_vector<4>(op.getInitial(),
@@ -129,7 +128,8 @@ Vals BodyEmitter::emitFold(FoldOp op) {
   });
 }
 
-Val BodyEmitter::emitVectorReduction(FoldOp op, Function reduction) {
+Val BodyEmitter::emitVectorReduction(FoldOp op, function_ref<void()> beforeTurn) {
+  Function reduction = cast<MapOp>(stepOf(op)).getFunction();
   DType dtype = dtypeOf(op.getResult(0));
   auto combine = [&](Val a, Val b) {
     return emitFunction(reduction, {a, b}, dtype, dtype, task.runtime);
@@ -141,7 +141,11 @@ Val BodyEmitter::emitVectorReduction(FoldOp op, Function reduction) {
     return emitTurns(op, emit(extent), standardLanes, start,
                      [&](Val begin, Val end, ArrayRef<Val> before) {
                        return vectorLoop(indexOf(op), begin, end, extent, standardLanes, before,
-                                         [&](Val, ArrayRef<Val> carried) { return step(carried); });
+                                         [&](Val, ArrayRef<Val> carried) {
+                                           if (beforeTurn)
+                                             beforeTurn();
+                                           return step(carried);
+                                         });
                      });
   };
   if (!isFloat(dtype) || (reduction != Function::Min && reduction != Function::Max)) {

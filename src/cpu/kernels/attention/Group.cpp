@@ -2,6 +2,7 @@
 /// They are the kernels that fusion made, so attention keeps its masks, biases and NaNs whatever
 /// they are. An item is some of the rows of a batch.
 
+#include "cpu/codegen/Conversions.h"
 #include "cpu/kernels/CancellationPoints.h"
 #include "cpu/kernels/Kernels.h"
 #include "cpu/kernels/gemm/GemmEmitter.h"
@@ -31,6 +32,10 @@ struct Stage {
   std::optional<LoopNest> loops;
   Dim batch;
   Dim row;
+  /// A reduction of its rows that runs in the loop of the stage before, as that writes the terms.
+  FoldOp early;
+  /// Its value for each row of the band.
+  Val earlyValues;
 
   BodyEmitter &body() { return gemm ? gemm->body : loops->body; }
 };
@@ -70,7 +75,9 @@ public:
       code.loop(begin, end, band, [&](Val first) {
         leaveIfStopped(task);
         for (Stage &stage : stages)
-          emitStage(stage, first, atMost(first + band, end));
+          relocateBuffers(stage, first);
+        for (size_t position : llvm::seq(stages.size()))
+          emitStage(position, {first, atMost(first + band, end)});
       });
     });
     return task.finish(partition);
@@ -91,6 +98,36 @@ private:
     task.context.facts.declareIndex(stage.batch, batches);
     task.context.facts.declareIndex(stage.row, rows);
     stage.body().spell(Matrices(kernel).rows, stage.batch * rows + stage.row);
+    if (stages.size() > 1)
+      stage.early = findEarlyReduction(kernel, stages.end()[-2].kernel);
+    if (stage.early)
+      stage.earlyValues =
+          code.stackArray(registerType(code, dtypeOf(stage.early.getResult(0))), band);
+  }
+
+  /// A reduction in `kernel` that reads each row of `before` in order, and needs nothing else that
+  /// `kernel` computes. Softmax has two: its maximum and its sum.
+  FoldOp findEarlyReduction(GenerateOp kernel, GenerateOp before) {
+    Matrices matrices(kernel);
+    if (matrices.columns != shapeOf(before).back() ||
+        sizes.known().proves(lt(matrices.columns, standardLanes)))
+      return {};
+    auto isAtHand = [&](mlir::Value value) {
+      mlir::Operation *op = value.getDefiningOp();
+      return !op || op->getParentOp() != kernel || isa<ConstantOp>(op);
+    };
+    for (FoldOp fold : kernel.getOps<FoldOp>()) {
+      Dim own = matrices.line() * matrices.columns + symbolOf(fold.getBody().getArguments().back());
+      auto readsInOrder = [&](LoadOp load) {
+        return mlir::WalkResult(
+            mlir::success(storageOf(load.getInput()) != before ||
+                          sizes.known().simplify(load.getAddress() - own) == 0));
+      };
+      if (reductionOf(fold) && fold.getExtents().front() == matrices.columns &&
+          llvm::all_of(inputsOf(fold), isAtHand) && !fold.walk(readsInOrder).wasInterrupted())
+        return fold;
+    }
+    return {};
   }
 
   /// Whether `kernel` is the last to read `earlier`, and can write each element over the one that
@@ -130,7 +167,7 @@ private:
     return {sizes.scratch(min(rows, band) * stride * bytes), stride};
   }
 
-  void emitStage(Stage &stage, Val first, Val end) {
+  void relocateBuffers(Stage &stage, Val first) {
     for (auto &[kernel, buffer] : buffers) {
       mlir::Value tensor = kernel->getResult(0);
       Val before = first * sizes.index(-buffer.stride * bytesOf(dtypeOf(tensor)));
@@ -138,17 +175,57 @@ private:
       stage.body().relocate(tensor, code.at(buffer.memory, code.getInt8Ty(), before),
                             stage.row * buffer.stride - line * shapeOf(tensor).back());
     }
+  }
+
+  void emitStage(size_t position, Range<Val> own) {
+    Stage &stage = stages[position];
+    Stage *next = position + 1 < stages.size() ? &stages[position + 1] : nullptr;
+    Buffer sums;
     if (stage.gemm) {
       bool isInPlace = buffers.contains(stage.kernel) && dtypeOf(stage.kernel) == DType::F32;
-      Buffer sums = isInPlace ? buffers[stage.kernel] : newBuffer(stage.kernel, DType::F32);
-      return stage.gemm->emitRows({first, end}, sums.memory, sizes.index(sums.stride));
+      sums = isInPlace ? buffers[stage.kernel] : newBuffer(stage.kernel, DType::F32);
+      stage.gemm->sumRows(own, sums.memory, sizes.index(sums.stride));
     }
-    // Nothing may be read if the rows are empty.
+
+    // An epilogue takes whole rows, so it reads a mask in order. Nothing may be read if they are
+    // empty.
     Val columns = sizes.index(shapeOf(stage.kernel).back());
-    code.loop(first, select(columns > 0, end, first), 1, [&](Val row) {
+    code.loop(own.begin, select(columns > 0, own.end, own.begin), 1, [&](Val row) {
       stage.body().setSymbol(stage.row, row);
-      stage.loops->emitRow();
+      Val rowSums;
+      if (stage.gemm)
+        rowSums = code.atFloat(sums.memory, (row - own.begin) * sizes.index(sums.stride));
+      else
+        stage.loops->startRow(stage.early, stage.early ? loadEarly(stage, row - own.begin) : Val());
+
+      if (next && next->early)
+        reduceEarly(*next, row, row - own.begin, stage, rowSums);
+      else if (stage.gemm)
+        stage.body().emitEpilogues(stage.kernel, code.word(0), columns, rowSums);
+      else
+        stage.loops->finishRow();
     });
+  }
+
+  Val loadEarly(Stage &stage, Val place) {
+    llvm::Type *type = registerType(code, dtypeOf(stage.early.getResult(0)));
+    return code.load(type, code.at(stage.earlyValues, type, place));
+  }
+
+  /// Emits a row of `before`, and the early reduction of `stage` in the same loop.
+  void reduceEarly(Stage &stage, Val row, Val place, Stage &before, Val rowSums) {
+    BodyEmitter &body = stage.body();
+    body.setSymbol(stage.row, row);
+    for (ConstantOp constant : stage.kernel.getOps<ConstantOp>())
+      body.emitOp(constant);
+    Dim column = symbolOf(before.kernel.getBody().getArguments().back());
+    Val value = body.emitVectorReduction(stage.early, [&] {
+      before.body().inLanesOf(body, column, [&] {
+        before.gemm ? before.body().emitEpilogueInLanes(before.kernel, code.word(0), rowSums)
+                    : before.loops->emitElement();
+      });
+    });
+    code.store(value, code.at(stage.earlyValues, value.type(), place));
   }
 
   Task task;

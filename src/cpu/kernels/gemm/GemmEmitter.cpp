@@ -265,7 +265,7 @@ void GemmEmitter::emitBlock(Range<Val> blockRows, Val firstColumn, Val width, Va
             [&](Range<Val> strip) { emitEpilogues(strip, columns, sumsOf(strip.begin), stride); }});
 }
 
-void GemmEmitter::emitRows(Range<Val> blockRows, Val sums, Val sumStride) {
+void GemmEmitter::sumRows(Range<Val> blockRows, Val sums, Val sumStride) {
   if (int16)
     whenGemm([&] { roundRows(blockRows); });
   Val columns = body.index(matrices.columns);
@@ -276,7 +276,6 @@ void GemmEmitter::emitRows(Range<Val> blockRows, Val sums, Val sumStride) {
     };
     multiply({blockRows, {column, atMost(column + width, columns)}, {}, sumsOf, sumStride});
   });
-  emitEpilogues(blockRows, {code.word(0), columns}, sums, sumStride);
 }
 
 void GemmEmitter::emitPointers(Range<Val> strip, const KBlock &kBlock) {

@@ -27,10 +27,9 @@ public:
   Val panelsOf(Val batchNumber, Val firstColumn);
   /// `width` is that of a whole block, and `upcoming` is the panels of the next.
   void emitBlock(Range<Val> blockRows, Val firstColumn, Val width, Val upcoming);
-  /// All the columns of some rows. Each row of `sums` has room for whole panels, and may be the
-  /// result's. The epilogue then reads a mask from end to end, which suits the hardware's
-  /// prefetcher.
-  void emitRows(Range<Val> blockRows, Val sums, Val sumStride);
+  /// Sums all the columns of some rows, and leaves the epilogue to the caller. Each row of `sums`
+  /// has room for whole panels.
+  void sumRows(Range<Val> blockRows, Val sums, Val sumStride);
 
   BodyEmitter body;
   const Matrices matrices;

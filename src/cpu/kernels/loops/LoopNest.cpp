@@ -38,11 +38,16 @@ Launch LoopNest::emit() {
   return task.finish(items, partition.grain);
 }
 
-void LoopNest::emitRow() {
+void LoopNest::startRow(FoldOp known, Val itsValue) {
+  for (size_t depth : llvm::seq(extents.size()))
+    for (mlir::Operation &op : block.without_terminator())
+      if (depths[&op] == depth)
+        &op == known ? body.setValue(op.getResult(0), itsValue) : body.emitOp(&op);
+}
+
+void LoopNest::finishRow() {
   chooseLanes();
-  for (size_t depth : llvm::seq(extents.size() - 1))
-    emitOpsAt(depth);
-  emitFrom(extents.size() - 1, {});
+  emitAxis(extents.size() - 1, {});
 }
 
 /// As when the three planes of an image become its channels: the lanes run along the axis before.
@@ -123,9 +128,10 @@ void LoopNest::emitItem(ArrayRef<Val> digits) {
 
 void LoopNest::emitFrom(size_t depth, Val piece) {
   emitOpsAt(depth);
-  if (depth == extents.size())
-    return emitStore();
+  depth == extents.size() ? emitStore() : emitAxis(depth, piece);
+}
 
+void LoopNest::emitAxis(size_t depth, Val piece) {
   Val extent = body.index(extents[depth]);
   if (piece)
     return emitLoop(depth, piece * pieceLength, atMost(extent, (piece + 1) * pieceLength));

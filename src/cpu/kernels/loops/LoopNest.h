@@ -12,8 +12,16 @@ public:
 
   /// Makes the kernel the whole of its task.
   Launch emit();
-  /// Emits only the last axis, for the values that the caller has given the other indices.
-  void emitRow();
+
+  // For a caller that has its own loop over the rows, and gives the other indices their values:
+
+  /// Emits what is the same for all of a row. `known` is a loop in that which has `itsValue`
+  /// already.
+  void startRow(FoldOp known = {}, Val itsValue = {});
+  /// Then emits the loop over the row,
+  void finishRow();
+  /// or the elements at the value that the caller has given the last index.
+  void emitElement() { emitFrom(extents.size(), {}); }
 
   BodyEmitter body;
 
@@ -29,6 +37,7 @@ private:
   void emitFrom(size_t depth, Val piece);
   bool isLong(size_t depth) const;
   void emitLoop(size_t depth, Val begin, Val end);
+  void emitAxis(size_t depth, Val piece);
   void emitOpsAt(size_t depth);
   void emitStore();
 
