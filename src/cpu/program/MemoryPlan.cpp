@@ -3,6 +3,9 @@
 #include "fusion/Ownership.h"
 #include "tenon/abi.h"
 
+#include "core/builder/Builder.h"
+#include "llvm/ADT/MapVector.h"
+
 namespace tenon::cpu {
 namespace {
 
@@ -19,6 +22,23 @@ mlir::Operation *lastReader(mlir::Value value) {
         last = reader;
     }
   return last;
+}
+
+/// The tensors of which `op` reads each element only just before it writes its own at that place.
+SmallVector<mlir::Value> overwritableBy(mlir::Operation *op) {
+  auto kernel = dyn_cast<GenerateOp>(op);
+  // A depthwise kernel computes some elements twice.
+  if (!kernel || (dotOf(op) && dotOf(op).getAlgorithm() == Algorithm::Depthwise))
+    return {};
+  Dim own = linearize(symbolsIn(kernel.getBody().getArguments()), shapeOf(kernel));
+  llvm::MapVector<mlir::Value, bool> isReadInPlace;
+  kernel.walk([&](LoadOp load) {
+    bool &all = isReadInPlace.try_emplace(storageOf(load.getInput()), true).first->second;
+    all = all && load->getParentOp() == op && bytesOf(dtypeOf(load)) == bytesOf(dtypeOf(kernel)) &&
+          simplify(load.getAddress() - own) == 0;
+  });
+  isReadInPlace.remove_if([](const auto &entry) { return !entry.second; });
+  return llvm::to_vector(isReadInPlace.keys());
 }
 
 class Planner {
@@ -57,8 +77,16 @@ public:
   MemoryPlan plan;
 
 private:
-  /// The free slot that is likely to fit most tightly, else the largest free one, else a new one.
+  /// That of an operand which dies here, such as a residual: its lines are in the cache already.
+  /// Else the free slot that is likely to fit most tightly, else the largest free one, else a new
+  /// one.
   size_t findSlot(size_t chunk, mlir::Operation *kernel, Dim size) {
+    for (mlir::Value operand : overwritableBy(kernel))
+      if (auto found = plan.places.find(operand); found != plan.places.end() &&
+                                                  found->second.chunk == chunk &&
+                                                  busyUntil[chunk][found->second.slot] == kernel)
+        return found->second.slot;
+
     Dims &sizes = plan.chunks[chunk].slotSizes;
     auto misfit = [&](size_t slot) {
       double spare = cost.typical(sizes[slot]) - cost.typical(size);
