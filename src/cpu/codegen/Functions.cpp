@@ -2,6 +2,7 @@
 
 #include "cpu/codegen/Approximations.h"
 #include "cpu/codegen/Conversions.h"
+#include "cpu/codegen/WideFunctions.h"
 #include "tenon/abi.h"
 
 namespace tenon::cpu {
@@ -75,10 +76,14 @@ Val emitFloat(Function function, ArrayRef<Val> x, RuntimeContext &runtime) {
   for (auto [candidate, approximate] : approximations)
     if (candidate == function && x[0].type()->getScalarType()->isFloatTy())
       return approximate(x[0]);
-  for (auto [candidate, number] : libraryFunctions)
-    if (candidate == function)
-      return callLibrary(number, x, runtime);
-  fail<InternalError>("there is no code for '{0}' on floats", infoOf(function).name);
+  const auto *inLibrary =
+      llvm::find_if(libraryFunctions, [&](auto row) { return row.first == function; });
+  if (inLibrary == std::end(libraryFunctions))
+    fail<InternalError>("there is no code for '{0}' on floats", infoOf(function).name);
+  auto exactly = [&] { return callLibrary(inLibrary->second, x, runtime); };
+  Val wide =
+      x[0].type()->getScalarType()->isFloatTy() ? emitWideFunction(function, x, exactly) : Val();
+  return wide ? wide : exactly();
 }
 
 Val integerDivide(Function function, Val a, Val b, bool isSigned) {

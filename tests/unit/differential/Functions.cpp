@@ -142,15 +142,22 @@ TEST(Functions, VectorMathIsWithinAFewLastPlacesOfLibm) {
   Array x = Array::zeros(F32, {(int64_t{1} << 32) / stride});
   for (int64_t index : llvm::seq(x.count()))
     x.set<uint32_t>(index, index * stride);
-  Program program(inputsOf({{Dim::symbol("n")}}),
-                  [](auto x) { return Tensors{exp(x[0]), log(x[0]), tanh(x[0]), erf(x[0])}; });
-  // As `Approximations.h` states them.
-  struct {
-    const char *name;
+  // As `Approximations.h` and `WideFunctions.h` state them.
+  using enum Function;
+  struct Promise {
+    Function function;
     double (*exact)(double);
-    double places;
-  } promises[] = {
-      {"exp", std::exp, 1.5}, {"log", std::log, 2}, {"tanh", std::tanh, 7}, {"erf", std::erf, 7}};
+    double places = 1;
+  };
+  const Promise promises[] = {{Exp, std::exp, 1.5}, {Log, std::log, 2},  {Tanh, std::tanh, 7},
+                              {Erf, std::erf, 7},   {Sin, std::sin},     {Cos, std::cos},
+                              {Tan, std::tan},      {Asin, std::asin},   {Acos, std::acos},
+                              {Atan, std::atan},    {Expm1, std::expm1}, {Log1p, std::log1p},
+                              {Sinh, std::sinh},    {Cosh, std::cosh},   {Asinh, std::asinh},
+                              {Acosh, std::acosh},  {Atanh, std::atanh}};
+  Program program(inputsOf({{Dim::symbol("n")}}), [&](auto x) {
+    return llvm::map_to_vector<4>(promises, [&](auto &one) { return map(one.function, {x[0]}); });
+  });
 
   for (const std::string &target : runnableTargets())
     for (auto [promise, got] : llvm::zip_equal(promises, Compiled(program, target).run({x}))) {
@@ -164,9 +171,29 @@ TEST(Functions, VectorMathIsWithinAFewLastPlacesOfLibm) {
           std::tie(worst, worstAt) =
               std::pair(std::isnan(places) ? HUGE_VAL : places, x.real(index));
       }
-      RecordProperty(tenon::format("{0} on {1}", promise.name, target), std::to_string(worst));
-      EXPECT_LE(worst, promise.places) << promise.name << "(" << worstAt << ") on " << target;
+      std::string name = infoOf(promise.function).name.str();
+      RecordProperty(tenon::format("{0} on {1}", name, target), std::to_string(worst));
+      EXPECT_LE(worst, promise.places) << name << "(" << worstAt << ") on " << target;
     }
+}
+
+TEST(Functions, PowersAndAnglesAreWithinOneLastPlaceOfLibm) {
+  constexpr int64_t count = 1 << 18;
+  Array a = Array::zeros(F32, {count}), b = Array::zeros(F32, {count});
+  for (int64_t index : llvm::seq(count)) {
+    // Bases of every size, with exponents that take the power through the whole range of f32.
+    a.set<uint32_t>(index, index * 16381);
+    double exponent = static_cast<double>(index % 251 - 140) / std::log2(std::abs(a.real(index)));
+    b.set(index, static_cast<float>(index % 2 == 0 ? exponent : std::round(exponent)));
+  }
+  Dim n = Dim::symbol("n");
+  Program program(inputsOf({{n}, {n}}), [](auto x) {
+    return Tensors{map(Function::Pow, {x[0], x[1]}), map(Function::Atan2, {x[0], x[1]})};
+  });
+  std::vector<Array> wanted = program.run({a, b});
+  for (const std::string &target : runnableTargets())
+    for (auto [got, exact] : llvm::zip_equal(Compiled(program, target).run({a, b}), wanted))
+      EXPECT_EQ(firstDifference(got, exact, [](double y) { return lastPlace(y, F32); }), "");
 }
 
 TEST(Functions, BadIntegersAreRunTimeErrors) {
