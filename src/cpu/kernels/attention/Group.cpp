@@ -102,7 +102,7 @@ private:
       stage.early = findEarlyReduction(kernel, stages.end()[-2].kernel);
     if (stage.early)
       stage.earlyValues =
-          code.stackArray(registerType(code, dtypeOf(stage.early.getResult(0))), band);
+          code.stackArray(storageType(code, dtypeOf(stage.early.getResult(0))), band);
   }
 
   /// A reduction in `kernel` that reads each row of `before` in order, and needs nothing else that
@@ -208,8 +208,9 @@ private:
   }
 
   Val loadEarly(Stage &stage, Val place) {
-    llvm::Type *type = registerType(code, dtypeOf(stage.early.getResult(0)));
-    return code.load(type, code.at(stage.earlyValues, type, place));
+    llvm::Type *type = storageType(code, dtypeOf(stage.early.getResult(0)));
+    return fromStorage(code.load(type, code.at(stage.earlyValues, type, place)),
+                       dtypeOf(stage.early.getResult(0)));
   }
 
   /// Emits a row of `before`, and the early reduction of `stage` in the same loop.
@@ -225,6 +226,7 @@ private:
                     : before.loops->emitElement();
       });
     });
+    value = toStorage(value, dtypeOf(stage.early.getResult(0)));
     code.store(value, code.at(stage.earlyValues, value.type(), place));
   }
 
