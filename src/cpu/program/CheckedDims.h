@@ -25,6 +25,10 @@ public:
 private:
   Val valueOfSymbol(Dim symbol) override;
   Val combine(llvm::Instruction::BinaryOps op, Val a, Val b, Dim whole) override;
+  bool fits(Dim dim) const;
+  /// Whether its terms may overflow where it does not, as in `(a - b)^2` multiplied out.
+  bool mayCancel(Dim dim) const;
+  Val emitCancellingSum(Dim sum);
   Val checked(llvm::Intrinsic::ID id, Val a, Val b);
 
   std::function<void(Val)> onOverflow;
