@@ -476,7 +476,8 @@ def DotOp : Tenon_TensorOp<"dot"> {
     `(code - zero) * scale`. With `bits = 4` a byte holds two codes: of each eight steps of depth,
     the first four are in the low bits of four bytes, and the others in their high bits.
 
-    `range` gives bounds on a right factor of bytes. Some kernels are exact only for small ones.
+    `range` gives bounds on a right factor of bytes. Some kernels are exact only for small ones. In
+    `depthwise u8i8i32`, the right factor may be i16: a byte less its zero point.
 
     ```mlir
     %sum = tn.dot gemm packed f32f32f32 attributes {extents = #tn.dims<[64]>} : f32[] {
