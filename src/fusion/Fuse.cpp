@@ -18,6 +18,8 @@ namespace {
 constexpr size_t mostPasses = 4;
 /// LLVM's time grows faster than a kernel does.
 constexpr int mostOpsInKernel = 200;
+/// One kernel would find the part of each element by a chain of tests, with a sum of sizes in each.
+constexpr size_t mostFusedParts = 16;
 /// Chains of reshapes and transposes can multiply the size of an index with each link.
 constexpr int64_t largestIndexComplexity = 120;
 
@@ -37,6 +39,11 @@ bool dequantizes(mlir::Operation *op, int steps = 4) {
          llvm::all_of(map.getInputs().drop_front(),
                       [](mlir::Value x) { return tensorOf(x).uniformValue().has_value(); }) &&
          dequantizes(input.getDefiningOp(), steps - 1);
+}
+
+bool hasManyParts(mlir::Operation *op) {
+  auto joint = dyn_cast<ConcatOp>(op);
+  return joint && joint.getParts().size() > mostFusedParts;
 }
 
 bool isReduction(mlir::Operation *op) {
@@ -185,7 +192,7 @@ private:
     };
     auto isFactor = [](mlir::Operation *user) { return user->getParentOfType<DotOp>(); };
     return isa<ConcatOp>(op) && !fusesOnlyViews &&
-           (llvm::any_of(cast<ConcatOp>(op).getParts(), isContraction) ||
+           (hasManyParts(op) || llvm::any_of(cast<ConcatOp>(op).getParts(), isContraction) ||
             (isByte(dtypeOf(op->getResult(0))) && llvm::any_of(op->getUsers(), isFactor)));
   }
 
@@ -217,9 +224,9 @@ private:
   }
 
   bool shouldInline(mlir::Operation *op, ArrayRef<LoadOp> loads) {
-    if (fusesOnlyViews)
+    if (fusesOnlyViews || hasManyParts(op))
       return false;
-    if (dequantizes(op))
+    if (auto map = dyn_cast<MapOp>(op); map && (dequantizes(op) || cost.isCheapToRecompute(map)))
       return llvm::none_of(loads, [](LoadOp load) { return load->getParentOfType<DotOp>(); });
     mlir::Operation *kernel = kernelOf(loads.front());
     auto fits = [&](LoadOp load) {

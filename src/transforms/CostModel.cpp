@@ -1,5 +1,7 @@
 #include "transforms/CostModel.h"
 
+#include "core/builder/Builder.h"
+
 namespace tenon {
 namespace {
 
@@ -85,6 +87,26 @@ bool CostModel::fillsLanes(ArrayRef<Dim> row) const {
 
 bool CostModel::isCheapToRepeat(mlir::Operation *op) const {
   return instructions(op) <= largestRepeatedCost;
+}
+
+double CostModel::costOfElement(mlir::Value value, double small, double budget) const {
+  mlir::Operation *op = lookThrough<traits::View>(value).getDefiningOp();
+  if (isa_and_nonnull<IotaOp, FromDimsOp>(op) || tensorOf(value).uniformValue())
+    return 0;
+  if (typicalCount(shapeOf(lookThrough<traits::View>(value))) <= small)
+    return 1;
+  if (!isa_and_nonnull<MapOp>(op))
+    return INFINITY;
+  double cost = std::max(instructions(op), 1.0);
+  for (mlir::Value operand : op->getOperands())
+    cost += cost > budget ? INFINITY : costOfElement(operand, small, budget - cost);
+  return cost;
+}
+
+bool CostModel::isCheapToRecompute(MapOp op) const {
+  constexpr double leastExpansion = 8;
+  return costOfElement(op, typicalCount(shapeOf(op)) / leastExpansion, largestRepeatedCost) <=
+         largestRepeatedCost;
 }
 
 bool CostModel::prefersLookup(double instructions) { return instructions > costOfLookup; }

@@ -25,6 +25,9 @@ public:
   bool fillsLanes(ArrayRef<Dim> row) const;
   /// Whether computing `op` in each pass over a row costs less than storing it.
   bool isCheapToRepeat(mlir::Operation *op) const;
+  /// Whether the tensor of `op` is a cheap function of its index and of much smaller tensors, as an
+  /// attention mask is. Each reader then computes it, which saves memory of quadratic size.
+  bool isCheapToRecompute(MapOp op) const;
   /// Whether a table lookup is faster than so many `instructions`.
   static bool prefersLookup(double instructions);
 
@@ -37,6 +40,9 @@ public:
   int64_t winogradTile(ArrayRef<Dim> images, int64_t channels, int64_t filters, bool isInt16) const;
 
 private:
+  /// The instructions for an element of `value`, which may load only from tensors of up to `small`
+  /// elements. It gives up with infinity beyond `budget`.
+  double costOfElement(mlir::Value value, double small, double budget) const;
   /// `guess`, moved into the bounds of `dim`.
   double clamped(double guess, Dim dim) const;
 

@@ -5,6 +5,7 @@
 #include "cpu/codegen/Instructions.h"
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/lowering/Passes.h"
+#include "fusion/AssembleConcats.h"
 #include "fusion/Ownership.h"
 #include "transforms/Traversal.h"
 
@@ -37,28 +38,27 @@ std::optional<Dim> BodyEmitter::strideAcrossLanes(Dim address) {
                   lane);
 }
 
-/// Where an element of `part` lies in the concatenation that it goes into.
-static Dim addressInWhole(mlir::Value part, Dim address) {
+Dim BodyEmitter::addressInWhole(mlir::Value part, Dim address) {
   auto whole = cast<ConcatOp>(*part.user_begin());
-  auto widthOf = [&](mlir::Value x) { return product(shapeOf(x).drop_front(whole.getAxis())); };
-  Dim start = 0;
-  for (mlir::Value earlier : whole.getParts()) {
-    if (earlier == part)
-      break;
-    start = start + widthOf(earlier);
-  }
   Dims indices = symbolsIn(part.getDefiningOp()->getRegion(0).getArguments());
   Dim row = linearize(ArrayRef(indices).take_front(whole.getAxis()),
                       shapeOf(part).take_front(whole.getAxis()));
-  return start + address + row * (widthOf(whole) - widthOf(part));
+  // The width of the whole may be a sum of hundreds of sizes, which the entry evaluates once.
+  Dim width = rowWidthIn(whole, whole);
+  if (!width.constant() && row != 0) {
+    Dim sum = std::exchange(width, Dim::fresh("w"));
+    task.context.facts.declare(width, 0);
+    setSymbol(width, task.capture(sum));
+  }
+  return address + row * (width - rowWidthIn(whole, part));
 }
 
 BodyEmitter::Place BodyEmitter::locate(mlir::Value tensor, Dim address) {
   llvm::Type *element = storageType(code, dtypeOf(tensor));
   if (auto moved = relocated.find(storageOf(tensor)); moved != relocated.end())
     return {moved->second.first, element, resolve(address + moved->second.second)};
-  if (auto whole = dyn_cast<AssembleOp>(tensor.getParentRegion()->getParentOp()))
-    return {task.capture(whole.getResult()), element, resolve(addressInWhole(tensor, address))};
+  if (isa<AssembleOp>(tensor.getParentRegion()->getParentOp()))
+    return {task.capture(tensor), element, resolve(addressInWhole(tensor, address))};
   return {task.capture(tensor), element, resolve(address)};
 }
 

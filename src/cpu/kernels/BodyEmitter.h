@@ -110,6 +110,8 @@ private:
 
   // Accesses.cpp
   std::optional<Dim> strideAcrossLanes(Dim address);
+  /// Where an element of `part` lies in the concatenation that it goes into, from the part's start.
+  Dim addressInWhole(mlir::Value part, Dim address);
   Place locate(mlir::Value tensor, Dim address);
   Val pointerAt(const Place &place);
   Val pointerInFirstLane(const Place &place);

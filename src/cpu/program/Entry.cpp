@@ -8,6 +8,7 @@
 #include "cpu/program/CheckedDims.h"
 #include "cpu/program/KernelLibrary.h"
 #include "cpu/program/MemoryPlan.h"
+#include "fusion/AssembleConcats.h"
 #include "fusion/Ownership.h"
 #include "tenon/abi.h"
 #include "transforms/Traversal.h"
@@ -222,10 +223,7 @@ private:
     if (isa<Kernel>(op))
       runtime.setKernel(launches++);
     llvm::TypeSwitch<mlir::Operation *>(op)
-        .Case([&](AssembleOp op) {
-          for (GenerateOp part : op.getOps<GenerateOp>())
-            launch(part);
-        })
+        .Case([&](AssembleOp op) { assemble(op); })
         .Case([&](ArgsortOp op) {
           ArrayRef<Dim> shape = shapeOf(op.getKeys());
           Vals sizes = dims.emitAll({product(shape.drop_back()), shape.back(), shapeOf(op).back()});
@@ -255,6 +253,17 @@ private:
     runtime.saveState(cast<mlir::BlockArgument>(storageOf(update)).getArgNumber(), memoryOf(starts),
                       sizes[0], sizes[1]);
     leaveIfFailed();
+  }
+
+  void assemble(AssembleOp op) {
+    auto whole = yieldedBy(op.getBody())[0].getDefiningOp<ConcatOp>();
+    Val start = memoryOf(op);
+    for (mlir::Value part : whole.getParts()) {
+      memory[part] = start;
+      launch(part.getDefiningOp<Kernel>());
+      Dim bytes = rowWidthIn(whole, part) * bytesOf(dtypeOf(part));
+      start = code.at(start, code.getInt8Ty(), dims.emit(bytes));
+    }
   }
 
   void launch(Kernel kernel) {
