@@ -43,9 +43,8 @@ Dim BodyEmitter::merge(const AxisGroup &axes) {
 }
 
 Val BodyEmitter::scratch(Dim bytes) {
-  bytes = ceilDiv(bytes, TENON_ALIGNMENT) * TENON_ALIGNMENT;
-  Val offset = index(task.scratchBytes) + task.thread * index(bytes);
-  task.scratchBytes = task.scratchBytes + task.context.threads * bytes;
+  Val offset = task.thread * task.capture(task.scratchStride) + index(task.scratchBytes);
+  task.scratchBytes = task.scratchBytes + ceilDiv(bytes, TENON_ALIGNMENT) * TENON_ALIGNMENT;
   return code.at(task.capture(Scratch()), code.getInt8Ty(), offset);
 }
 

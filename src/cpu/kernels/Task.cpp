@@ -81,8 +81,12 @@ void Task::leave() {
 
 Launch Task::finish(Dim items, Dim grain) {
   leave();
+  // A core prefetches past the end of its memory, and would take lines that its neighbour writes.
+  constexpr int64_t gap = 4096;
+  Dim stride = context.facts.simplify(scratchBytes + gap);
+  llvm::replace(captures, Capture(scratchStride), Capture(stride));
   return {code.function(), captures, context.facts.simplify(items), context.facts.simplify(grain),
-          context.facts.simplify(scratchBytes * clamp(items, 0, 1))};
+          context.facts.simplify((context.threads * stride - gap) * clamp(items, 0, 1))};
 }
 
 } // namespace tenon::cpu

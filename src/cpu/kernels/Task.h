@@ -80,8 +80,10 @@ public:
   Val begin;
   Val end;
   Val thread;
-  /// For all threads together.
+  /// What each thread has taken so far.
   Dim scratchBytes;
+  /// Stands for the distance between the scratch memory of two threads, which `finish` works out.
+  Dim scratchStride = Dim::fresh("scratch");
 
 private:
   SmallVector<Capture> captures;

@@ -53,7 +53,8 @@ def test_the_parts_of_a_wide_concat_share_their_code(tmp_path, command, axis):
         return path
 
     few, many = (command("compile", concat(n), "--emit=llvm").stdout for n in (20, 180))
-    assert few.count("\ndefine ") == many.count("\ndefine ")
+    # The entry, the parts, and the concats of 32 parts each that a wide one is made of.
+    assert many.count("\ndefine ") <= 3
     assert len(many) < 10 * len(few)
     # Past 200 terms, the total length becomes a symbol of its own.
     arrays = [np.full((n % 3, 2, 3), n, np.float32).swapaxes(0, axis) for n in range(250)]
