@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from benchmarks import cache, chart, scaling, shapes, speed, startup
+from benchmarks import cache, chart, precision, scaling, shapes, speed, startup
 from benchmarks.catalog import HEADLINE_ROWS, ROWS
 from benchmarks.engines import ENGINES
 from benchmarks.generation import memory, tokens, widths
@@ -16,6 +16,7 @@ STUDIES = {
     "shapes": shapes.report,
     "scaling": scaling.report,
     "startup": startup.report,
+    "precision": precision.report,
     "tokens": tokens.report,
     "memory": memory.report,
     "llama.cpp": widths.report,
@@ -83,9 +84,9 @@ def main() -> int:
 
     cpus = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{cpus[0] if cpus else os.uname().machine}, {options.threads} threads")
-    for precision in options.tables:
-        results = speed.report(argparse.Namespace(**vars(options) | {"precision": precision}))
-        if options.chart and results and precision == 32:
+    for bits in options.tables:
+        results = speed.report(argparse.Namespace(**vars(options) | {"precision": bits}))
+        if options.chart and results and bits == 32:
             options.chart.write_text(chart.draw(speed.gains_of(results, HEADLINE_ROWS)))
         if any("tenon" in result.faults for result in results):
             return 1

@@ -54,7 +54,7 @@ def _speeds(session: tenon.Session, rounds: int) -> tuple[float, float]:
     return prefill, _best_seconds(session, lambda: [_feed(session, x) for x in steps], rounds)
 
 
-def _perplexity(session: tenon.Session, chunks: NDArray[Any]) -> float:
+def perplexity_of(session: tenon.Session, chunks: NDArray[Any]) -> float:
     """As llama-perplexity takes it: over the second half of each chunk."""
     losses = []
     for chunk in chunks:
@@ -67,7 +67,7 @@ def _perplexity(session: tenon.Session, chunks: NDArray[Any]) -> float:
     return float(np.exp(np.mean(losses)))
 
 
-def _chunks_of(text: str) -> NDArray[Any]:
+def chunks_of(text: str) -> NDArray[Any]:
     from tokenizers import Tokenizer
 
     tokens = Tokenizer.from_pretrained(NETWORKS[NETWORK].source).encode(text).ids
@@ -80,7 +80,7 @@ def _chunks_of(text: str) -> NDArray[Any]:
 def report(options: argparse.Namespace) -> None:
     if not options.text.is_file():
         raise SystemExit(f"there is no '{options.text}'; name a text for perplexities with --text")
-    chunks = _chunks_of(options.text.read_text(encoding="utf-8"))
+    chunks = chunks_of(options.text.read_text(encoding="utf-8"))
     if not (programs := find_programs()):
         print("llama.cpp is left out: install it, or micromamba or conda", file=sys.stderr)
     titles = [f"Prefill of {PROMPT}, ms", f"Step after {CONTEXT}, ms", "Perplexity", "File MB"]
@@ -95,7 +95,7 @@ def report(options: argparse.Namespace) -> None:
         with compiled(NETWORK, options, ["--last-logits", *flags]) as compilation:
             session = compilation.load(threads, options.copy_weights).session()
             size = compilation.artifact.stat().st_size
-            add(f"Tenon, {width}", *_speeds(session, rounds), _perplexity(session, chunks), size)
+            add(f"Tenon, {width}", *_speeds(session, rounds), perplexity_of(session, chunks), size)
         del session
         if programs:
             time.sleep(SETTLING_SECONDS)
