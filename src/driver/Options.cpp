@@ -1,6 +1,7 @@
 #include "driver/Options.h"
 
 #include "driver/Outputs.h"
+#include "driver/Resumption.h"
 
 namespace tenon {
 
@@ -11,16 +12,6 @@ static void checkExport(const PassOptions &passes) {
     fail<UsageError>("--quantize-weights is for Tenon's kernels; an export keeps its weights");
   if (passes.precision != Precision::Full)
     fail<UsageError>("--precision is for Tenon's kernels; an export keeps its types");
-}
-
-static void checkResumption(const CompileOptions &options) {
-  if (!options.passes.carries.empty() || options.passes.lastLogits)
-    fail<UsageError>("--carry and --last-logits apply at the import, which --compile-from skips; "
-                     "give them with --compile-to");
-  if (!(options.importing.shapes.empty() && options.importing.assumptions.empty() &&
-        options.importing.outputs.empty() && options.reading.function.empty()))
-    fail<UsageError>("--shape, --assume, --outputs and --function apply at the import, which "
-                     "--compile-from skips; give them with --compile-to");
 }
 
 void checkOptions(const CompileOptions &options) {

@@ -7,6 +7,9 @@
 
 namespace tenon {
 
+/// The help for `--emit`, which lists the kinds of output.
+StringRef emitHelp();
+
 /// `declare` makes each option a flag of `tenon-compile`, and says what it does. An option that a
 /// pass reads belongs in `PassOptions`.
 struct CompileOptions {
@@ -39,7 +42,7 @@ struct CompileOptions {
     exporting.declare(flags);
     flags.add("entry", entryName, "The name of the entry point");
     flags.add("target", target, "host, x86-64, aarch64, or levels and CPUs with commas");
-    flags.add("emit", emit, "What to write");
+    flags.add("emit", emit, emitHelp());
     flags.add("verify-each", verifyEach, "Verify the IR after every pass");
     flags.add("disable", disabled, "An optimisation to do without");
     flags.add("compile-from", compileFrom, "The phase that MODEL is a snapshot of");

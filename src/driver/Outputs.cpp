@@ -10,6 +10,8 @@
 #include "exporters/linalg/Upstream.h"
 #include "support/OutputFile.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace tenon {
 namespace {
 
@@ -79,7 +81,14 @@ constexpr OutputKind outputKinds[] = {
     {"artifact", Phase::Kernels, OutputKind::Binary, writeTenonFile},
 };
 
+auto outputNames() { return llvm::map_range(outputKinds, std::mem_fn(&OutputKind::name)); }
+
 } // namespace
+
+StringRef emitHelp() {
+  static const std::string help = "What to write: " + llvm::join(outputNames(), ", ");
+  return help;
+}
 
 void OutputJob::begin(StringRef step) const {
   blameNothing();
@@ -99,7 +108,7 @@ const OutputKind &outputKindNamed(StringRef name) {
     if (kind.name == name)
       return kind;
   fail<UsageError>("--emit: there is no output '{0}'; there are {1}", name,
-                   bracketed(llvm::map_range(outputKinds, std::mem_fn(&OutputKind::name))));
+                   bracketed(outputNames()));
 }
 
 } // namespace tenon

@@ -51,7 +51,27 @@ bool hasRun(StringRef pass, size_t passesDone) {
                       [&](const Pass &done) { return done.name == pass; });
 }
 
+[[noreturn]] void refuseAsLate(StringRef flag, const CompileOptions &options) {
+  fail<UsageError>("--{0} applies before the phase '{1}' ends; give it with --compile-to", flag,
+                   options.compileFrom);
+}
+
 } // namespace
+
+void checkResumption(CompileOptions options) {
+  if (!options.passes.carries.empty() || options.passes.lastLogits)
+    fail<UsageError>("--carry and --last-logits apply at the import, which --compile-from skips; "
+                     "give them with --compile-to");
+  if (!(options.importing.shapes.empty() && options.importing.assumptions.empty() &&
+        options.importing.outputs.empty() && options.reading.function.empty()))
+    fail<UsageError>("--shape, --assume, --outputs and --function apply at the import, which "
+                     "--compile-from skips; give them with --compile-to");
+  size_t passesDone = passesIn(options.compileFrom, "--compile-from");
+  forEachOption(options.passes, [&](StringRef flag, StringRef pass, const auto &member) {
+    if (isGiven(member) && hasRun(pass, passesDone))
+      refuseAsLate(flag, options);
+  });
+}
 
 std::string saveOptions(CompileOptions options) {
   json::Object saved{{disabledKey, options.disabled}};
@@ -69,22 +89,16 @@ void resumeOptions(StringRef text, CompileOptions &options) {
     fail("the snapshot's options are damaged");
 
   size_t passesDone = passesIn(options.compileFrom, "--compile-from");
-  auto refuse = [&](StringRef option) {
-    fail<UsageError>("--{0} applies before the phase '{1}' ends; give it with --compile-to", option,
-                     options.compileFrom);
-  };
-  forEachOption(options.passes, [&](StringRef flag, StringRef pass, auto &member) {
+  forEachOption(options.passes, [&](StringRef flag, StringRef, auto &member) {
     if (!isGiven(member))
       read(*saved, flag, member);
-    else if (hasRun(pass, passesDone))
-      refuse(flag);
   });
 
   std::vector<std::string> disabledBefore;
   read(*saved, disabledKey, disabledBefore);
   for (const std::string &name : options.disabled)
     if (hasRun(name, passesDone) && !llvm::is_contained(disabledBefore, name))
-      refuse("disable " + name);
+      refuseAsLate("disable " + name, options);
   for (const std::string &name : disabledBefore)
     if (hasRun(name, passesDone) && options.isEnabled(name))
       options.disabled.push_back(name);

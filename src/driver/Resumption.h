@@ -6,11 +6,14 @@
 
 namespace tenon {
 
+/// Throws a `UsageError` for an option that comes too late for `compileFrom` to have an effect.
+void checkResumption(CompileOptions options);
+
 /// The options of passes, and what is disabled, as JSON for a snapshot.
 std::string saveOptions(CompileOptions options);
 
 /// Adds the options of passes that were `saved` to `options`, which has `compileFrom`. Throws a
-/// `UsageError` for any of its own that comes too late to have an effect.
+/// `UsageError` if it disables a pass that has run.
 void resumeOptions(StringRef saved, CompileOptions &options);
 
 } // namespace tenon

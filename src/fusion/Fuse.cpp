@@ -24,7 +24,7 @@ constexpr size_t mostFusedParts = 16;
 constexpr int64_t largestIndexComplexity = 120;
 
 /// Whether an element of `op` is only a load or a dim.
-bool isFree(mlir::Operation *op) { return has<traits::View>(op) || isa<IotaOp, FromDimsOp>(op); }
+bool isFree(mlir::Operation *op) { return has<traits::View>(op) || isMadeOfDims(op); }
 
 /// Whether `op` turns computed bytes into wider numbers by a few steps with constants. Repeating
 /// those wherever they are read costs less than storing four times the bytes.

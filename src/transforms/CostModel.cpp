@@ -1,6 +1,7 @@
 #include "transforms/CostModel.h"
 
 #include "core/builder/Builder.h"
+#include "transforms/Traversal.h"
 
 namespace tenon {
 namespace {
@@ -91,7 +92,7 @@ bool CostModel::isCheapToRepeat(mlir::Operation *op) const {
 
 double CostModel::costOfElement(mlir::Value value, double small, double budget) const {
   mlir::Operation *op = lookThrough<traits::View>(value).getDefiningOp();
-  if (isa_and_nonnull<IotaOp, FromDimsOp>(op) || tensorOf(value).uniformValue())
+  if (isMadeOfDims(op) || tensorOf(value).uniformValue())
     return 0;
   if (typicalCount(shapeOf(lookThrough<traits::View>(value))) <= small)
     return 1;

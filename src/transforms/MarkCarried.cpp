@@ -5,6 +5,7 @@
 #include "transforms/Appends.h"
 #include "transforms/PassContext.h"
 #include "transforms/Passes.h"
+#include "transforms/Traversal.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Regex.h"
@@ -163,8 +164,7 @@ private:
       Builder builder(output.function, nullptr);
       builder.moveBefore(output.function.front().getTerminator());
       mlir::Value origin = output.value;
-      while (has<traits::Rearranges>(origin.getDefiningOp()) ||
-             isa_and_nonnull<SliceOp, ConcatOp>(origin.getDefiningOp()))
+      while (cutsOrJoins(origin.getDefiningOp()))
         origin = origin.getDefiningOp()->getOperand(0);
       auto input = llvm::find_if(inputs, [&](const NamedValue &x) { return x.value == origin; });
       if (input == inputs.end() || !isFloat(dtypeOf(origin)) || isTaken(*input))

@@ -3,6 +3,7 @@
 #include "core/builder/Builder.h"
 #include "dim/Joined.h"
 #include "transforms/Constants.h"
+#include "transforms/Traversal.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -56,7 +57,7 @@ mlir::Value constantMatrixOf(mlir::Operation *op) {
 bool preservesQuantization(mlir::Operation *op) {
   if (auto map = dyn_cast<MapOp>(op))
     return map.getFunction() == Function::Convert && isFloat(dtypeOf(map.getOperand(0)));
-  return has<traits::Rearranges>(op) || isa<SliceOp, ConcatOp>(op);
+  return cutsOrJoins(op);
 }
 
 SmallVector<mlir::Operation *> originsOf(mlir::Value weight) {

@@ -17,4 +17,12 @@ inline SmallVector<mlir::Operation *> tensorOpsOf(mlir::func::FuncOp function) {
   return ops;
 }
 
+/// Whether the elements of `op` come from dims, and take no memory to read.
+inline bool isMadeOfDims(mlir::Operation *op) { return isa_and_nonnull<IotaOp, FromDimsOp>(op); }
+
+/// Whether `op` moves data, and neither repeats an element nor adds any.
+inline bool cutsOrJoins(mlir::Operation *op) {
+  return has<traits::Rearranges>(op) || isa_and_nonnull<SliceOp, ConcatOp>(op);
+}
+
 } // namespace tenon

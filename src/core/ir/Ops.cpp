@@ -88,7 +88,7 @@ StringRef GenerateOp::getFamily() {
 }
 
 StringRef GroupOp::getFamily() {
-  return llvm::any_of(getOps<GenerateOp>(), dotOf) ? "attention" : "rowwise";
+  return llvm::any_of(getOps<GenerateOp>(), dotOf) ? "attention" : "reduction";
 }
 
 bool UpdateOp::writesInPlace() { return true; }

@@ -2,12 +2,17 @@
 
 namespace tenon::cpu {
 
+/// Softmax is a group of reductions.
+static Launch emitReduction(Kernel kernel, EmitContext &context) {
+  return isa<GroupOp>(*kernel) ? emitGroup(kernel, context) : emitLoopNest(kernel, context);
+}
+
 Launch emitKernel(Kernel kernel, EmitContext &context) {
   using Emitter = Launch (*)(Kernel, EmitContext &);
   static constexpr std::pair<StringRef, Emitter> emitters[] = {
-      {"pointwise", emitLoopNest}, {"reduction", emitLoopNest},  {"update", emitLoopNest},
+      {"pointwise", emitLoopNest}, {"reduction", emitReduction}, {"update", emitLoopNest},
       {"contraction", emitGemm},   {"depthwise", emitDepthwise}, {"winograd", emitWinograd},
-      {"attention", emitGroup},    {"rowwise", emitGroup},
+      {"attention", emitGroup},
   };
   for (auto [family, emit] : emitters)
     if (family == kernel.getFamily())

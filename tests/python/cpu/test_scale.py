@@ -52,11 +52,11 @@ def test_the_parts_of_a_wide_concat_share_their_code(tmp_path, command, axis):
         onnx.save(source, path := tmp_path / f"concat{count}.onnx")
         return path
 
-    few, many = (command("compile", concat(n), "--emit=llvm").stdout for n in (20, 180))
-    # The entry, the parts, and the concats of 32 parts each that a wide one is made of.
-    assert many.count("\ndefine ") <= 3
+    few, many = (command("compile", concat(n), "--emit=llvm").stdout for n in (20, 120))
+    assert few.count("\ndefine ") == many.count("\ndefine ")
+    # Six times the parts; quadratic growth would give 36 times the code.
     assert len(many) < 10 * len(few)
-    # Past 200 terms, the total length becomes a symbol of its own.
+    # So many are joined in groups, and their total length becomes a symbol of its own.
     arrays = [np.full((n % 3, 2, 3), n, np.float32).swapaxes(0, axis) for n in range(250)]
     [joined] = tenon.compile(concat(250)).run(arrays)
     np.testing.assert_array_equal(joined, np.concatenate(arrays, axis))
