@@ -21,13 +21,6 @@ constexpr double shifter = 3 << (fractionBits - 1);
 /// An argument at which exp has overflowed.
 constexpr double infiniteExp = 89;
 
-Val polynomial(Val x, ArrayRef<double> coefficients) {
-  Val sum = x.like(coefficients.front());
-  for (double coefficient : coefficients.drop_front())
-    sum = fma(sum, x, coefficient);
-  return sum;
-}
-
 Val powerOfTwo(Val exponent) {
   return ((exponent + exponentBias) << fractionBits).bitcast(exponent.code().getFloatTy());
 }
@@ -66,6 +59,13 @@ Val expWithoutSubnormals(Val x) {
 }
 
 } // namespace
+
+Val polynomial(Val x, ArrayRef<double> coefficients) {
+  Val sum = x.like(coefficients.front());
+  for (double coefficient : coefficients.drop_front())
+    sum = fma(sum, x, coefficient);
+  return sum;
+}
 
 Val approximateExp(Val x) {
   if (x.code().flushesSubnormals && !hasScaling(x))

@@ -7,6 +7,9 @@
 
 namespace tenon::cpu {
 
+/// By Horner's rule. The coefficient of the highest power comes first.
+Val polynomial(Val x, ArrayRef<double> coefficients);
+
 /// Within 1.5 units in the last place. Where subnormals are flushed, it may be 0 below 2^-125.
 Val approximateExp(Val x);
 /// Within 2 units.

@@ -3,6 +3,8 @@
 
 #include "cpu/codegen/WideFunctions.h"
 
+#include "cpu/codegen/Approximations.h"
+
 #include <cmath>
 #include <numbers>
 
@@ -28,10 +30,7 @@ Val withSignOf(Val sign, Val x) { return intrinsic(Intrinsic::copysign, {x, sign
 
 /// The sum of `coefficient(k) * x^k` for `k` below `terms`.
 Val series(Val x, int terms, function_ref<double(int)> coefficient) {
-  Val sum = x.like(coefficient(terms - 1));
-  for (int k = terms - 2; k >= 0; --k)
-    sum = fma(sum, x, coefficient(k));
-  return sum;
+  return polynomial(x, llvm::map_to_vector(llvm::reverse(llvm::seq(terms)), coefficient));
 }
 
 double alternating(int k) { return k % 2 == 0 ? 1 : -1; }
