@@ -196,6 +196,25 @@ public:
     return described;
   }
 
+  void simulateThreads(int64_t threads) {
+    check(Status(tenonSessionSimulateThreads(session.get(), threads)), "RunError");
+  }
+
+  /// For each event, the nanoseconds of its pieces.
+  nb::list pieces() const {
+    int64_t eventCount, count;
+    tenonSessionEvents(session.get(), &eventCount);
+    const TenonPiece *next = tenonSessionPieces(session.get(), &count), *end = next + count;
+    nb::list described;
+    for (int64_t event = 0; event < eventCount; ++event) {
+      nb::list times;
+      for (; next != end && next->event == event; ++next)
+        times.append(next->nanoseconds);
+      described.append(times);
+    }
+    return described;
+  }
+
   void cancel() {
     isCancelled = true;
     tenonSessionSetCancelled(session.get(), true);
@@ -356,6 +375,8 @@ NB_MODULE(_runtime, module) {
       .def("reset_state", &Session::resetState)
       .def("set_profiling", &Session::setProfiling)
       .def("events", &Session::events)
+      .def("simulate_threads", &Session::simulateThreads)
+      .def("pieces", &Session::pieces)
       .def("cancel", &Session::cancel);
   nb::class_<Model>(module, "Model")
       .def(nb::init<const nb::bytes &, int64_t, bool, bool, bool>())

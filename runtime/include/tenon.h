@@ -15,9 +15,9 @@
 /// once; a session runs one call at a time. Functions that free or destroy accept null.
 /// After `fork`, the child may use every model, and every session that was not running a call.
 ///
-/// Later versions only add to this header. `TenonTensor`, `TenonBuffer`, `TenonDim` and
-/// `TenonEvent` come in arrays, and never change. The other structs may gain fields at their end.
-/// A runtime that is given options which it does not know, and which are not zero, fails with
+/// Later versions only add to this header. `TenonTensor`, `TenonBuffer`, `TenonDim`, `TenonEvent`
+/// and `TenonPiece` come in arrays, and never change. The other structs may gain fields at their
+/// end. A runtime that is given options which it does not know, and which are not zero, fails with
 /// `TENON_UNSUPPORTED`.
 
 #ifndef TENON_H
@@ -350,6 +350,20 @@ typedef struct TenonEvent {
 void tenonSessionSetProfiling(TenonSession *session, bool profiling);
 /// The events of the last call, up to a million. Valid until the session runs again.
 const TenonEvent *tenonSessionEvents(const TenonSession *session, int64_t *count);
+
+/// A part of a kernel that one thread would run.
+typedef struct TenonPiece {
+  /// The kernel's position in `tenonSessionEvents`.
+  int64_t event;
+  int64_t nanoseconds;
+} TenonPiece;
+
+/// While the session is profiling, its kernels are partitioned for `threads` threads, and the
+/// caller runs and times each piece in turn. Results stay the same. 0 ends this. No call may be
+/// running.
+TenonStatus *tenonSessionSimulateThreads(TenonSession *session, int64_t threads);
+/// The pieces of the last call in order, up to a million. Valid until the session runs again.
+const TenonPiece *tenonSessionPieces(const TenonSession *session, int64_t *count);
 
 #ifdef __cplusplus
 }

@@ -327,3 +327,15 @@ const TenonEvent *tenonSessionEvents(const TenonSession *session, int64_t *count
   *count = std::ssize(session->session.events());
   return session->session.events().data();
 }
+
+TenonStatus *tenonSessionSimulateThreads(TenonSession *session, int64_t threads) {
+  return attempt([&] {
+    require(session, "tenonSessionSimulateThreads needs a session");
+    session->session.simulateThreads(threads);
+  });
+}
+
+const TenonPiece *tenonSessionPieces(const TenonSession *session, int64_t *count) {
+  *count = std::ssize(session->session.pieces());
+  return session->session.pieces().data();
+}

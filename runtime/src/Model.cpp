@@ -7,9 +7,6 @@
 namespace tenon::runtime {
 namespace {
 
-/// More is surely a mistake, and kernels size their scratch memory by the number of threads.
-constexpr int64_t mostThreads = 4096;
-
 LoadedCode loadCode(const Model &model, bool allowForeign, const TenonLinkedModel *linked) {
   const auto &[position, obstacle] = model.choice;
   if (!obstacle.empty() && !allowForeign)

@@ -19,6 +19,9 @@ struct EntryPoint {
   TenonEntryPoint description;
 };
 
+/// More is surely a mistake, and kernels size their scratch memory by the number of threads.
+constexpr int64_t mostThreads = 4096;
+
 /// For `TenonLoadOptions::threads`.
 std::shared_ptr<ThreadPool> poolOf(int64_t threads);
 

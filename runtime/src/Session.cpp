@@ -64,15 +64,18 @@ void Session::stop(int64_t code, auto describe) noexcept {
 Session::Session(std::shared_ptr<const Model> loaded)
     : TenonContext{}, model(std::move(loaded)), state(*model) {
   size = sizeof(TenonContext);
-  threads = model->pool->threads();
   weights = model->weights();
   parallelFor = [](TenonContext *context, TenonTask task, const void *captures, int64_t count,
                    int64_t grain) {
     Session &session = of(context);
     auto run = [&] { session.model->pool->run(context, task, captures, count, grain); };
-    if (session.isProfiling)
-      return session.profile.time(context->kernel, run);
-    run();
+    if (!session.isProfiling)
+      return run();
+    session.profile.time(context->kernel, [&] {
+      if (session.isSimulating())
+        return session.profile.timePieces(context, task, captures, count, grain);
+      run();
+    });
   };
   reserve = [](TenonContext *context, int64_t chunk, int64_t bytes) {
     return of(context).reserveChunk(chunk, bytes);
@@ -140,6 +143,7 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
   for (size_t index = 0; index < buffers.size(); ++index)
     outputs[signature->outputResults[index]].buffer = buffers[index];
   message.clear();
+  threads = isSimulating() ? simulatedThreads : model->pool->threads();
   if (isProfiling)
     profile.start();
 
@@ -269,6 +273,14 @@ void Session::setLimits(const TenonLimits &limits) {
   ExclusiveUse use(running);
   secondsForCall = limits.seconds;
   budget.setLimit(limits.bytes);
+}
+
+void Session::simulateThreads(int64_t count) {
+  ExclusiveUse use(running);
+  if (count < 0 || count > mostThreads)
+    runtime::fail(TENON_MISUSE, "the simulated threads must be from 0 to ", mostThreads, ", not ",
+                  count);
+  simulatedThreads = count;
 }
 
 void Session::setDraws(const Draws &value) {

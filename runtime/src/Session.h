@@ -24,7 +24,9 @@ public:
   void setLimits(const TenonLimits &limits);
   void setDraws(const Draws &value);
   void setProfiling(bool value) { isProfiling = value; }
+  void simulateThreads(int64_t count);
   std::span<const TenonEvent> events() const { return profile.events; }
+  std::span<const TenonPiece> pieces() const { return profile.pieces; }
 
 private:
   struct Output {
@@ -41,6 +43,7 @@ private:
 
   static Session &of(TenonContext *context) { return *static_cast<Session *>(context); }
 
+  bool isSimulating() const { return isProfiling && simulatedThreads > 0; }
   void *reserveChunk(int64_t chunk, int64_t bytes) noexcept;
   void *makeOutput(int64_t index, int64_t bytes) noexcept;
   void setOutputShape(int64_t index, std::span<const int64_t> shape) noexcept;
@@ -66,6 +69,7 @@ private:
   double secondsForCall = 0;
   Profile profile;
   bool isProfiling = false;
+  int64_t simulatedThreads = 0;
   std::atomic<bool> running = false;
   std::atomic<bool> cancelled = false;
 };

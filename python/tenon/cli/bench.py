@@ -8,11 +8,13 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from tenon.cli import simulation
 from tenon.cli.calls import Call, add_call_arguments
 from tenon.cli.console import StatusLine, UsageError
 from tenon.cli.model_options import (
     is_compiled,
     open_model,
+    thread_count,
 )
 from tenon.cli.port_files import files_of
 from tenon.cli.profile import Profile
@@ -37,6 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", action="store_true", help="show the time of each kernel")
     parser.add_argument(
         "--trace", metavar="FILE", help="write one call's kernels as a Chrome trace"
+    )
+    parser.add_argument(
+        "--simulate-threads",
+        type=thread_count,
+        metavar="N",
+        help="simulate N threads, and show the bound on the speed-up and the kernels that set it",
     )
 
 
@@ -71,6 +79,9 @@ def execute(arguments: argparse.Namespace) -> None:
             print(f"\n{profile.report()}")
         if arguments.trace:
             profile.write_trace(arguments.trace)
+    if threads := arguments.simulate_threads:
+        lines = simulation.simulate(call, threads, arguments.seconds)
+        print(f"\n{simulation.report(lines, threads)}")
     if arguments.against:
         ratio = np.median(times["Tenon"]) / np.median(times["ONNX Runtime"])
         print(f"Tenon takes {ratio:.2f} times ONNX Runtime's time")

@@ -76,10 +76,12 @@ class _AddShape(argparse.Action):
 
 
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", type=_threads, metavar="N", help="default: one for each core")
+    parser.add_argument(
+        "--threads", type=thread_count, metavar="N", help="default: one for each core"
+    )
 
 
-def _threads(text: str) -> int:
+def thread_count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= 4096:
         raise argparse.ArgumentTypeError(f"expected a number from 1 to 4096, not '{text}'")
     return int(text)

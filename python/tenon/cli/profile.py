@@ -52,6 +52,26 @@ class Kernel:
     flops: int
     bytes: int
 
+    @staticmethod
+    def of(entry: Any, sizes: Mapping[str, int], runs: int = 1, seconds: float = 0) -> "Kernel":
+        """From its entry in the summary's program."""
+        shape = (evaluate(dim, sizes) for dim in entry["shape"])
+        return Kernel(
+            entry["family"],
+            entry.get("arithmetic", ""),
+            entry["nodes"],
+            shape_text("?" if size is None else size for size in shape),
+            runs,
+            seconds,
+            runs * (evaluate(entry["flops"], sizes) or 0),
+            runs * (evaluate(entry["bytes"], sizes) or 0),
+        )
+
+    @property
+    def work(self) -> object:
+        """Equal for kernels that do the same work, such as those of a model's layers."""
+        return self.family, self.arithmetic, self.shape, self.flops, self.bytes
+
     @property
     def name(self) -> str:
         first = self.nodes[0] if self.nodes else self.family
@@ -78,30 +98,26 @@ class Profile:
         self._events = session._native.events()
         program = self._summary["program"]
         sizes = call.sizes()
-        self.kernels = {}
-        for number, runs in Counter(event[0] for event in self._events).items():
-            entry = program[number]
-            shape = (evaluate(dim, sizes) for dim in entry["shape"])
-            self.kernels[number] = Kernel(
-                entry["family"],
-                entry.get("arithmetic", ""),
-                entry["nodes"],
-                shape_text("?" if size is None else size for size in shape),
+        self.kernels = {
+            number: Kernel.of(
+                program[number],
+                sizes,
                 runs,
                 statistics.median(times[number] for times in calls) / 1e9,
-                runs * (evaluate(entry["flops"], sizes) or 0),
-                runs * (evaluate(entry["bytes"], sizes) or 0),
             )
+            for number, runs in Counter(event[0] for event in self._events).items()
+        }
+
+    def peak_flops(self, arithmetic: str) -> float:
+        bits = VECTOR_BITS.get(self._model.target or "", 128)
+        return _runtime.measure_flops(self._model.threads, bits, arithmetic)
 
     def report(self) -> str:
-        """Kernels that do the same work, such as those of a model's layers, share a line."""
-        threads, bits = self._model.threads, VECTOR_BITS.get(self._model.target or "", 128)
+        """Kernels that do the same work share a line."""
         kinds = sorted({one.arithmetic or "f32" for one in self.kernels.values()} | {"f32"})
-        peaks = {kind: _runtime.measure_flops(threads, bits, kind) for kind in kinds}
-        limits = peaks, _runtime.measure_bandwidth(threads)
-        alike = self._grouped(
-            lambda one: (one.family, one.arithmetic, one.shape, one.flops, one.bytes)
-        )
+        peaks = {kind: self.peak_flops(kind) for kind in kinds}
+        limits = peaks, _runtime.measure_bandwidth(self._model.threads)
+        alike = self._grouped(lambda one: one.work)
         families = self._grouped(lambda one: (one.family, one.arithmetic))
         heading = ["time", "share", "runs", "GFLOP/s", "GB/s", "type", "family"]
         kernel_rows = [

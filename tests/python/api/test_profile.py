@@ -1,9 +1,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from onnx_checks import floats, model_of
+
+import tenon
 
 
 @pytest.fixture
@@ -31,3 +34,29 @@ def test_a_trace_has_one_call_in_order(command, layers):
     assert (first["cat"], second["cat"]) == ("contraction", "reduction")
     assert first["ts"] + first["dur"] <= second["ts"] + 1e-6
     assert "cut" in first["args"]["nodes"][1]
+
+
+def test_a_simulation_says_what_it_is_and_names_the_kernels(command, layers):
+    text = command(*layers, "--simulate-threads", 32).stdout
+    assert "Simulation of 32 threads: the speed-up is at most" in text
+    assert "memory bandwidth" in text and "between kernels" in text
+    assert any("[5, 48]" in line and r"dense\x1b[2J" in line for line in text.splitlines())
+
+
+def test_a_simulation_needs_a_number_of_threads(command, layers):
+    assert "from 1 to 4096" in command(*layers, "--simulate-threads", 0, status=2).stderr
+
+
+def test_a_simulation_cuts_kernels_for_its_threads_and_keeps_the_results():
+    source = model_of("(float[n, 256] x) => (y) { y = MatMul(x, w) }", w=floats(256, 512))
+    session, inputs = tenon.compile(source, threads=1).session(), [floats(256, 256)]
+    [expected] = session.run(inputs)
+    native, counts = session._native, {}
+    native.set_profiling(True)
+    for threads in (1, 32, 0):
+        native.simulate_threads(threads)
+        np.testing.assert_array_equal(session.run(inputs)[0], expected)
+        counts[threads] = sum(map(len, native.pieces()))
+    assert 0 == counts[0] < counts[1] < counts[32]
+    with pytest.raises(tenon.RunError, match="from 0 to 4096"):
+        native.simulate_threads(-1)

@@ -346,6 +346,9 @@ def test_the_commands_take_and_save_state(path, model, tmp_path):
     assert np.load(state)["past1"].shape == (1, HEADS, 4, SIZE)
     sizes = ["--dim=p0=7", "--dim=p1=7", "--dim=t=8", "--seconds=0.01"]
     assert "ONNX Runtime" in command("bench", path, "--carry=auto", *sizes, "--against=onnxruntime")
+    assert "Simulation of 8" in command(
+        "bench", path, "--carry=auto", *sizes, "--simulate-threads=8"
+    )
 
 
 def test_a_cache_in_the_torch_dialect():
