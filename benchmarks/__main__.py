@@ -7,7 +7,17 @@ import re
 import sys
 from pathlib import Path
 
-from benchmarks import cache, chart, precision, scaling, shapes, speed, startup
+from benchmarks import (
+    attention,
+    cache,
+    chart,
+    precision,
+    scaling,
+    shapes,
+    simulation,
+    speed,
+    startup,
+)
 from benchmarks.catalog import HEADLINE_ROWS, ROWS
 from benchmarks.engines import ENGINES
 from benchmarks.generation import memory, tokens, widths
@@ -15,6 +25,8 @@ from benchmarks.generation import memory, tokens, widths
 STUDIES = {
     "shapes": shapes.report,
     "scaling": scaling.report,
+    "simulation": simulation.report,
+    "attention": attention.report,
     "startup": startup.report,
     "precision": precision.report,
     "tokens": tokens.report,
@@ -41,10 +53,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--tables",
         nargs="*",
-        type=int,
-        choices=(32, 16),
-        default=(32, 16),
-        help="32: all engines in f32; 16: Tenon's --precision 16, and the rivals as installed",
+        choices=speed.TABLES,
+        default=list(speed.TABLES),
+        help="32: all engines in f32; 16: Tenon's --precision 16, and the rivals as installed; "
+        "kinds: a model for each kind of kernel; unseen: architectures that Tenon was not tuned on",
     )
     parser.add_argument(
         "--no-table", dest="tables", action="store_const", const=(), help="run only the studies"
@@ -75,18 +87,20 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
+    tabled = [row for name in options.tables for row in speed.TABLES[name].rows]
+    networks = [row.network for row in options.rows if row in tabled]
     try:
-        for row in options.rows if options.tables else ():
-            cache.exported(row.network)
-            cache.onnx_file(row.network)
+        cache.export(networks)
+        for network in networks:
+            cache.onnx_file(network)
     except cache.ExportError as error:
         sys.exit(str(error))
 
     cpus = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{cpus[0] if cpus else os.uname().machine}, {options.threads} threads")
-    for bits in options.tables:
-        results = speed.report(argparse.Namespace(**vars(options) | {"precision": bits}))
-        if options.chart and results and bits == 32:
+    for name in options.tables:
+        results = speed.report(speed.TABLES[name], options)
+        if options.chart and results and name == "32":
             options.chart.write_text(chart.draw(speed.gains_of(results, HEADLINE_ROWS)))
         if any("tenon" in result.faults for result in results):
             return 1

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks.catalog import NETWORKS, ProgramEncoder, Row
@@ -35,14 +36,19 @@ def onnx_file(network: str) -> Path:
 
 
 def exported(network: str) -> Path:
-    """Exports `network` if need be, in a process that takes PyTorch's threads with it."""
-    path = model_path(network)
-    if not path.exists():
-        print(f"exporting {network} to {path}", file=sys.stderr, flush=True)
-        command = [sys.executable, "-m", "benchmarks.export", network]
-        result = subprocess.run(
-            command, cwd=Path(__file__).parent.parent, stderr=subprocess.PIPE, text=True
-        )
-        if result.returncode != 0:
-            raise ExportError(f"cannot export {network}:\n{result.stderr[-2000:]}")
-    return path
+    export([network])
+    return model_path(network)
+
+
+def export(networks: Iterable[str]) -> None:
+    """Exports those that are missing, in one process that takes PyTorch's threads with it."""
+    missing = [name for name in dict.fromkeys(networks) if not model_path(name).exists()]
+    if not missing:
+        return
+    command = [sys.executable, "-m", "benchmarks.export", *missing]
+    result = subprocess.run(
+        command, cwd=Path(__file__).parent.parent, stdout=sys.stderr, stderr=subprocess.PIPE
+    )
+    if failed := [name for name in missing if not model_path(name).exists()]:
+        messages = result.stderr.decode(errors="replace")
+        raise ExportError(f"cannot export {failed[0]}:\n{messages[-2000:]}")

@@ -1,6 +1,6 @@
-"""The models, their inputs, and the rows of the speed table."""
+"""The models, their inputs, and the rows of the speed tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,109 @@ class Decoder(Network):
         }
 
 
+@dataclass(frozen=True)
+class Seeded(Network):
+    """A network with seeded weights and one input, of noise or of tokens.
+
+    Its source is `timm`'s model, a class of `transformers`, or the entry of `kinds.BUILDERS`.
+    """
+
+    dims: tuple[int | str, ...]
+    """Each name but "batch" stands for the shape's length."""
+    shape: Shape = Shape()
+    config: dict[str, Any] = field(default_factory=dict, hash=False)
+    """What differs from the defaults of `transformers`."""
+    dynamo: bool = False
+    """Whether the ONNX exporter uses `torch.export`, and not TorchScript."""
+
+    def inputs(self, shape: Shape) -> Arrays:
+        if self.dims == TEXT:
+            return {"input": _tokens(shape)["input_ids"]}
+        sizes = {"batch": shape.batch}
+        size = [sizes.get(dim, shape.length) if isinstance(dim, str) else dim for dim in self.dims]
+        return {"input": np.random.default_rng(0).standard_normal(size, np.float32)}
+
+
+def _image(side: int) -> tuple[int | str, ...]:
+    return ("batch", 3, side, side)
+
+
+def _transformer(width: int, layers: int, heads: int, inner: int, **more: Any) -> dict[str, Any]:
+    sizes = {"hidden_size": width, "num_hidden_layers": layers, "intermediate_size": inner}
+    return {**sizes, "num_attention_heads": heads, **more}
+
+
+def _kind(name: str, dims: tuple[int | str, ...], shape: Shape, dynamo: bool = False) -> Seeded:
+    return Seeded(name, name, dims, shape, dynamo=dynamo)
+
+
+TEXT = ("batch", "seq")
+ANY_IMAGE = ("batch", 3, "height", "width")
+
+# A model for each kind of kernel that the headline rows lack. docs/performance.md says which.
+KINDS = [
+    Seeded("regnetx", "regnetx_002", _image(224), Shape(4)),
+    _kind("unet", ("batch", 1, "height", "width"), Shape(1, 256)),
+    _kind("unet-3d", ("batch", 1, "depth", "height", "width"), Shape(1, 40)),
+    _kind("style-transfer", ANY_IMAGE, Shape(1, 160)),
+    _kind("dilated-segmenter", ANY_IMAGE, Shape(1, 256)),
+    _kind("shuffled-groups", _image(224), Shape(1)),
+    Seeded(
+        "hifigan",
+        "SpeechT5HifiGan",
+        ("batch", "frames", 80),
+        Shape(1, 100),
+        {"upsample_initial_channel": 256},
+    ),
+    _kind("snake-decoder", ("batch", 256, "frames"), Shape(1, 256)),
+    _kind("relative-attention", ("batch", "seq", 256), Shape(1, 384)),
+    _kind("nearest-neighbours", ("batch", "points", 16), Shape(1, 2048)),
+    _kind("nms", ("boxes", 5), Shape(1, 4000)),
+    _kind("spectrogram", ("batch", "frames", 400), Shape(1, 1000), dynamo=True),
+    Seeded(
+        "gpt-neox",
+        "GPTNeoXModel",
+        TEXT,
+        Shape(1, 2048),
+        _transformer(256, 2, 4, 1024, use_cache=False),
+        dynamo=True,
+    ),
+    _kind("lstm-tagger", ("batch", "seq", 256), Shape(8, 64)),
+]
+# Public architectures that no kernel or constant of Tenon was chosen for.
+UNSEEN = [
+    Seeded("convnext", "convnext_tiny", _image(224)),
+    Seeded("efficientnet", "efficientnet_b0", _image(224), dynamo=True),
+    Seeded("densenet", "densenet121", _image(224)),
+    Seeded("inception", "inception_v3", _image(299)),
+    Seeded("mobilevit", "mobilevit_s", _image(256)),
+    Seeded("mlp-mixer", "mixer_s16_224", _image(224), dynamo=True),
+    Seeded("segformer", "SegformerForSemanticSegmentation", ANY_IMAGE, Shape(1, 256)),
+    Seeded(
+        "yolos",
+        "YolosForObjectDetection",
+        _image(320),
+        config=_transformer(192, 12, 3, 768, num_labels=91, use_mid_position_embeddings=False),
+    ),
+    Seeded("wav2vec2", "Wav2Vec2ForCTC", ("batch", "samples"), Shape(1, 16000)),
+    Seeded("t5-encoder", "T5EncoderModel", TEXT, Shape(1, 256)),
+    Seeded("clip-text", "CLIPTextModel", TEXT, Shape(2, 77)),
+    Seeded("albert", "AlbertModel", TEXT, Shape(1, 64), _transformer(768, 12, 12, 3072)),
+    Seeded(
+        "modernbert",
+        "ModernBertModel",
+        TEXT,
+        Shape(1, 384),
+        _transformer(384, 10, 6, 576),
+        dynamo=True,
+    ),
+]
+# Queries, keys and values in one tensor, for the study of attention.
+ATTENTIONS = [
+    _kind(name, (3, "batch", 8, "seq", 64), Shape(1, 8192))
+    for name in ("unmasked-attention", "causal-attention")
+]
+
 NETWORKS = {
     network.name: network
     for network in (
@@ -141,6 +244,9 @@ NETWORKS = {
         QuantizedClassifier("mobilenetv2-int8", "mobilenetv2_100"),
         Decoder("gpt2", "openai-community/gpt2", layers=12, cached_heads=12),
         Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", layers=30, cached_heads=3),
+        *KINDS,
+        *UNSEEN,
+        *ATTENTIONS,
     )
 }
 
@@ -176,6 +282,8 @@ HEADLINE_ROWS = [
 ]
 # The same for `--precision 16`.
 ROUNDED_ROWS = [*HEADLINE_ROWS, Row("gpt2", Shape(1, 128)), Row("smollm2", Shape(1, 128))]
+KIND_ROWS = [Row(network.name, network.shape) for network in KINDS]
+UNSEEN_ROWS = [Row(network.name, network.shape) for network in UNSEEN]
 ROWS = [
     *HEADLINE_ROWS,
     Row("bert-pt2", Shape(1, 128)),
@@ -188,4 +296,6 @@ ROWS = [
         for name in ("gpt2", "smollm2")
         for shape in (Shape(1, 128), Shape(1, 1, past=512))
     ),
+    *KIND_ROWS,
+    *UNSEEN_ROWS,
 ]

@@ -25,9 +25,12 @@ class Compilation:
     peak_bytes: int
     failure: str
 
-    def load(self, threads: int, copy_weights: bool = True) -> tenon.Model:
+    def check(self) -> None:
         if self.failure:
             raise SystemExit(f"Tenon cannot compile the model: {self.failure}")
+
+    def load(self, threads: int, copy_weights: bool = True) -> tenon.Model:
+        self.check()
         return tenon.load(self.artifact, threads=threads, copy_weights=copy_weights)
 
 

@@ -1,4 +1,4 @@
-"""Exports one network to ONNX or to a .pt2 file, and stores PyTorch's results for its rows."""
+"""Exports networks to ONNX or to .pt2 files, and stores PyTorch's results for their rows."""
 
 import os
 import shutil
@@ -25,10 +25,13 @@ from benchmarks.catalog import (
     ProgramEncoder,
     PublishedEncoder,
     QuantizedClassifier,
+    Seeded,
     Shape,
     SpeechEncoder,
     TextEncoder,
 )
+from benchmarks.seeded import kinds
+from benchmarks.seeded.weights import seeded
 
 OPSET = 18
 DYNAMIC_AXES = {
@@ -89,16 +92,26 @@ def _classifier(network: ImageClassifier) -> Any:
     except Exception as error:
         print(f"{name}: using seeded weights, as the trained ones cannot be fetched", flush=True)
         print(error, file=sys.stderr)
-    torch.manual_seed(0)
-    model = timm.create_model(name)
-    # Some norms start at zero, which would hide whole branches from a comparison.
-    for key, parameter in model.named_parameters():
-        if key.endswith("weight") and not parameter.any():
-            torch.nn.init.constant_(parameter, 0.5)
-    # Without true statistics in its batch norms, a deep network's values fade to nothing.
-    with torch.no_grad():
-        torch.optim.swa_utils.update_bn([_tensors(network, Shape(16))], model)
-    return model
+    return seeded(lambda: timm.create_model(name), _tensors(network, Shape(16))[0])
+
+
+def _architecture(network: Seeded) -> Any:
+    if network.source in kinds.BUILDERS:
+        return kinds.BUILDERS[network.source]()
+    if timm.is_model(network.source):
+        model = timm.create_model(network.source)
+        # With every ReLU at its kink, Inception amplifies rounding almost to the tolerance.
+        for norm in model.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                torch.nn.init.constant_(norm.bias, 0.5)
+        return model
+    kind = getattr(transformers, network.source)
+    return kind(kind.config_class(**network.config))
+
+
+def _first_output(model: Any, tensor: Any) -> tuple[Any, ...]:
+    result = model(tensor)
+    return (result if torch.is_tensor(result) else result[0],)
 
 
 def _load(network: Network) -> tuple[Adapter, Shape]:
@@ -113,6 +126,11 @@ def _load(network: Network) -> tuple[Adapter, Shape]:
             return Adapter(model.encoder, _encode), Shape(2, 3000)
         case ImageClassifier():
             return Adapter(_classifier(network), _classify), Shape(2)
+        case Seeded():
+            length = network.shape.length // 2
+            batch = _tensors(network, Shape(4, length))[0]
+            model = seeded(lambda: _architecture(network), batch)
+            return Adapter(model, _first_output), Shape(2, length)
         case _:
             model = transformers.AutoModelForCausalLM.from_pretrained(source, **options)
             return Adapter(model, _decode), Shape(2, 3, past=5)
@@ -146,7 +164,12 @@ def _export(network: Network, path: Path) -> None:
         axes["attention_mask"] = {0: "batch", 1: "total"}
         axes |= {name: {0: "batch", 2: "past"} for name in network.cache_names("past")}
         outputs = ["logits", *network.cache_names("present")]
+    if isinstance(network, Seeded):
+        axes["input"] = {axis: dim for axis, dim in enumerate(network.dims) if isinstance(dim, str)}
     names = list(network.inputs(example))
+    dynamic: dict[str, Any] = {"dynamic_shapes": ([axes[name] for name in names],)}
+    if isinstance(network, Seeded) and not network.dynamo:
+        dynamic = {"dynamo": False, "dynamic_axes": {name: axes[name] for name in names}}
     torch.onnx.export(
         model,
         (_tensors(network, example),),
@@ -154,9 +177,9 @@ def _export(network: Network, path: Path) -> None:
         input_names=names,
         output_names=outputs,
         opset_version=OPSET,
-        dynamic_shapes=([axes[name] for name in names],),
         external_data=False,
         verbose=False,
+        **dynamic,
     )
 
 
@@ -172,7 +195,8 @@ def _quantize(network: Network, path: Path) -> None:
     )
 
 
-def main(name: str) -> None:
+def export(name: str) -> None:
+    print(f"exporting {name} to {cache.model_path(name)}", flush=True)
     network = NETWORKS[name]
     cache.FOLDER.mkdir(parents=True, exist_ok=True)
     unfinished = cache.FOLDER / f"unfinished-{os.getpid()}{cache.model_path(name).suffix}"
@@ -193,4 +217,5 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    for argument in sys.argv[1:]:
+        export(argument)

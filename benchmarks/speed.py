@@ -9,11 +9,39 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
-from benchmarks.catalog import HEADLINE_ROWS, ROUNDED_ROWS, Row
+from benchmarks.catalog import HEADLINE_ROWS, KIND_ROWS, ROUNDED_ROWS, ROWS, UNSEEN_ROWS, Row
 from benchmarks.compilation import Compilation, compiled, loader
 from benchmarks.engines import ENGINES, ROUNDED_TOLERANCE, TOLERANCE
 from benchmarks.table import Table
 from benchmarks.worker import Worker
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What a table holds."""
+
+    title: str
+    rows: list[Row]
+    means: dict[str, list[Row]]
+    precision: int = 32
+
+
+QUANTIZED_ROWS = [row for row in ROWS if row.is_quantized]
+TABLES = {
+    "32": Definition(
+        "Row",
+        [row for row in ROWS if row not in QUANTIZED_ROWS + KIND_ROWS + UNSEEN_ROWS],
+        {"encoder and vision": HEADLINE_ROWS},
+    ),
+    "16": Definition(
+        "Rivals as installed",
+        ROUNDED_ROWS + QUANTIZED_ROWS,
+        {"16-bit": ROUNDED_ROWS, "quantised": QUANTIZED_ROWS},
+        precision=16,
+    ),
+    "kinds": Definition("Kinds of kernel", KIND_ROWS, {"kernel-kind": KIND_ROWS}),
+    "unseen": Definition("Other architectures", UNSEEN_ROWS, {"unseen": UNSEEN_ROWS}),
+}
 
 
 @dataclass
@@ -40,6 +68,7 @@ def measure_network(rows: Sequence[Row], options: argparse.Namespace) -> Iterato
             name: stack.enter_context(closing(Worker(loader(name, network, compilation, options))))
             for name in options.engines
         }
+        Worker.load_all(workers.values())
         for row in rows:
             result = Result(row, compilation)
             if compilation and compilation.failure:
@@ -87,26 +116,19 @@ def cells(result: Result, names: Sequence[str], precision: int) -> list[str]:
     return texts
 
 
-def report(options: argparse.Namespace) -> list[Result]:
-    """At 32 bits, of the models of floats. At 16, of those that gain, and the quantised ones."""
-    if options.precision == 32:
-        means = {"encoder and vision": HEADLINE_ROWS}
-        chosen = [row for row in options.rows if not row.is_quantized]
-    else:
-        quantized = [row for row in options.rows if row.is_quantized]
-        means = {"16-bit": ROUNDED_ROWS, "quantised": quantized}
-        chosen = [row for row in ROUNDED_ROWS if row in options.rows] + quantized
+def report(definition: Definition, options: argparse.Namespace) -> list[Result]:
+    options = argparse.Namespace(**vars(options) | {"precision": definition.precision})
+    chosen = [row for row in definition.rows if row in options.rows]
     if not chosen:
         return []
-    title = "Row" if options.precision == 32 else "Rivals as installed"
-    table = Table(title, headings(options.engines, options.precision))
+    table = Table(definition.title, headings(options.engines, options.precision))
     results = []
     for _, rows in itertools.groupby(chosen, lambda row: row.network):
         for result in measure_network(list(rows), options):
             table.add(result.row.name, cells(result, options.engines, options.precision))
             results.append(result)
 
-    for kind, among in means.items():
+    for kind, among in definition.means.items():
         if gains := list(gains_of(results, among).values()):
             print(
                 f"\nThe faster rival's time / Tenon's, over {len(gains)} {kind} rows: "

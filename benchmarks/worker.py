@@ -2,10 +2,12 @@
 
 import functools
 import multiprocessing
+import re
 import statistics
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor, wait
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -67,6 +69,11 @@ def _with_engine(load: Callable[[], Run], work: Callable[[], T]) -> T:
     return work()
 
 
+def resident_bytes() -> int:
+    """Of this process, without what is mapped from files."""
+    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+
+
 def new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
@@ -75,6 +82,11 @@ class Worker:
     def __init__(self, load: Callable[[], Run]) -> None:
         self._load = load
         self._process = new_process()
+
+    @staticmethod
+    def load_all(workers: Iterable["Worker"]) -> None:
+        """Side by side. An engine that cannot load fails again when it is first timed."""
+        wait([each._process.submit(_with_engine, each._load, bool) for each in workers])
 
     def measure(self, row: Row, seconds: float, tolerance: float) -> tuple[float, float]:
         """The median time of a round, and the error."""

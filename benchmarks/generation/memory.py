@@ -1,23 +1,16 @@
 """How a process grows over a thousand steps of decoding, beside the size of its cache."""
 
 import argparse
-import re
-from pathlib import Path
 
 import tenon
 from benchmarks.catalog import NETWORKS, Decoder
 from benchmarks.compilation import Compilation, compiled
 from benchmarks.table import Table
-from benchmarks.worker import new_process
+from benchmarks.worker import new_process, resident_bytes
 
 NETWORK = "smollm2"
 STEPS = 1000
 SAMPLED = (250, 500, 750, STEPS)
-
-
-def _resident_bytes() -> int:
-    """Without the weights, which are mapped from their file."""
-    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
 
 
 def _measure(compilation: Compilation, threads: int) -> list[tuple[str, int, int]]:
@@ -28,9 +21,9 @@ def _measure(compilation: Compilation, threads: int) -> list[tuple[str, int, int
         session.reset()
         tokens = tenon.generate(session, [1], max_new_tokens=STEPS, stream=True)
         for step, _ in enumerate(tokens, 1):
-            start = start or _resident_bytes()
+            start = start or resident_bytes()
             if step in SAMPLED:
-                samples.append((f"{title} {step}", session.length, _resident_bytes() - start))
+                samples.append((f"{title} {step}", session.length, resident_bytes() - start))
     return samples
 
 
