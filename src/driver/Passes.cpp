@@ -20,6 +20,7 @@ ArrayRef<Pass> allPasses() {
       {"simplify-ops", Core, simplifyOps, skip},
       {"append-in-place", Kernels, appendInPlace, skip},
       {"fold-pads", Kernels, foldPads, skip},
+      {"select-weights", Kernels, selectWeights, skip},
       {"integer-products", Kernels, makeIntegerProducts, skip},
       {"fold-scales", Kernels, foldScales, skip},
       {"raise-quantization", Kernels, raiseQuantization, skip},

@@ -11,7 +11,11 @@ static constexpr int64_t smallestNarrowed = 1 << 12;
 
 static bool widensCheaply(mlir::OpOperand &use) {
   if (isa<MatmulOp>(use.getOwner()))
-    return use.getOperandNumber() == 1 && shapeOf(use.get()).size() == 2;
+    return use.getOperandNumber() == 1;
+  if (auto part = dyn_cast<SliceOp>(use.getOwner()))
+    return selectionOf(part) && llvm::all_of(part->getUses(), [](mlir::OpOperand &inner) {
+             return isa<MatmulOp>(inner.getOwner()) && widensCheaply(inner);
+           });
   return isa<GatherOp>(use.getOwner());
 }
 
@@ -37,7 +41,7 @@ void narrowWeights(mlir::func::FuncOp function) {
             lookup,
             convert(gather(narrow, tensorOf(lookup.getIndices()), lookup.getAxis()), DType::F32));
       else
-        user->setOperand(1, valueOf(convert(narrow, DType::F32)));
+        user->setOperand(isa<MatmulOp>(user) ? 1 : 0, valueOf(convert(narrow, DType::F32)));
     }
   }
 }

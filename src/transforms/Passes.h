@@ -40,6 +40,10 @@ void moveScales(mlir::func::FuncOp function);
 /// Makes a padding with zeros that a convolution reads a part of that convolution.
 void foldPads(mlir::func::FuncOp function);
 
+/// Where data chooses the matrices of a product from a constant stack, such as the experts of a
+/// layer, makes the product read a part of one weight. See `Selection`.
+void selectWeights(mlir::func::FuncOp function);
+
 /// Multiplies the codes of dequantised activations and weights as integers, and scales the sums.
 void makeIntegerProducts(mlir::func::FuncOp function);
 

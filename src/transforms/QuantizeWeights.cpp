@@ -145,7 +145,7 @@ void quantizeWeights(mlir::func::FuncOp function, const PassContext &context) {
   llvm::SetVector<mlir::Value> weights;
   for (mlir::Operation *op : tensorOpsOf(function))
     if (auto multiplication = dyn_cast<MatmulOp>(op)) {
-      mlir::Value weight = multiplication.getRight();
+      mlir::Value weight = wholeOf(multiplication.getRight());
       if (isStoredWeight(weight) && accumulatorOf(dtypeOf(weight)) == DType::F32 &&
           shapeOf(weight).size() == 2 && shapeOf(weight)[0].offset() >= groupSize &&
           product(shapeOf(weight)).offset() > smallestQuantized)

@@ -4,6 +4,7 @@
 #include "dim/Joined.h"
 #include "transforms/Constants.h"
 #include "transforms/Traversal.h"
+#include "transforms/Weights.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -50,7 +51,7 @@ mlir::Value constantMatrixOf(mlir::Operation *op) {
   if (!product || accumulatorOf(dtypeOf(product)) != DType::F32)
     return nullptr;
   auto repeated = product.getRight().getDefiningOp<BroadcastOp>();
-  mlir::Value matrix = repeated ? repeated.getInput() : product.getRight();
+  mlir::Value matrix = repeated ? repeated.getInput() : wholeOf(product.getRight());
   return isConstantMatrix(matrix) ? matrix : nullptr;
 }
 

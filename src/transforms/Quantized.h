@@ -22,7 +22,7 @@ std::optional<QuantizedBytes> quantizedOf(mlir::Value value);
 /// Builds the same view of `x`, which has the shape of the view's operand.
 Tensor buildView(mlir::Operation *view, Tensor x);
 
-/// The right operand of `op`, if it is a float product with one constant matrix, or else null.
+/// The constant matrix that the float product `op` multiplies by or selects from, or else null.
 mlir::Value constantMatrixOf(mlir::Operation *op);
 /// Whether codes and scales can take the place of the floats that `op` rearranges or converts.
 bool preservesQuantization(mlir::Operation *op);

@@ -12,6 +12,27 @@ bool isStoredWeight(mlir::Value value) {
                : storedConstantOf(value) != nullptr;
 }
 
+std::optional<Selection> selectionOf(mlir::Value operand) {
+  auto part = operand.getDefiningOp<SliceOp>();
+  if (!part || shapeOf(part).size() != 2)
+    return std::nullopt;
+  std::optional<Sizes> own = typeOf(operand).getSizes();
+  std::optional<Sizes> all = typeOf(part.getInput()).getSizes();
+  if (!own || !all || own->front() != all->front() || own->back() == 0 ||
+      all->back() % own->back() != 0 ||
+      !llvm::all_of(part.getSteps(), [](Dim step) { return step == 1; }))
+    return std::nullopt;
+  auto [position, rest] = dividePolynomials(part.getStarts().back(), own->back());
+  if (rest != 0 || position.constant())
+    return std::nullopt;
+  return Selection{part.getInput(), all->back() / own->back(), position};
+}
+
+mlir::Value wholeOf(mlir::Value operand) {
+  std::optional<Selection> selection = selectionOf(operand);
+  return selection ? selection->whole : operand;
+}
+
 Array evaluateWeight(mlir::Value value) {
   mlir::Operation *op = value.getDefiningOp();
   return evaluateOp(op, llvm::map_to_vector<2>(op->getOperands(), evaluateWeight));

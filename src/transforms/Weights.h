@@ -9,6 +9,18 @@ namespace tenon {
 /// Whether `value` is a constant that is stored with the program, or several side by side.
 bool isStoredWeight(mlir::Value value);
 
+/// A right operand that is one of several matrices, which lie side by side in a wider one.
+struct Selection {
+  mlir::Value whole;
+  int64_t parts;
+  /// Which of them it is. That is known only at run time.
+  Dim position;
+};
+std::optional<Selection> selectionOf(mlir::Value operand);
+
+/// The matrices that `operand` is selected from, or else `operand`.
+mlir::Value wholeOf(mlir::Value operand);
+
 /// The elements of `value`, which depends on constants alone.
 Array evaluateWeight(mlir::Value value);
 

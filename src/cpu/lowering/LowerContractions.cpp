@@ -45,26 +45,26 @@ Axes resultOrder(MatmulOp op) {
 /// Packs each weight once, for all the products and lookups that read it.
 class Weights {
 public:
-  /// Returns nothing if the matrices `value` are no weight.
-  std::optional<PackedOperand> pack(mlir::Value value) {
+  /// Returns nothing if the matrices `value` are no weight. See `Selection` for `parts`.
+  std::optional<PackedOperand> pack(mlir::Value value, int64_t parts) {
     auto widening = value.getDefiningOp<MapOp>();
     if (widening && widening.getFunction() == Function::Convert && dtypeOf(value) == DType::F32 &&
         isHalf(dtypeOf(widening.getOperand(0))))
       value = widening.getOperand(0);
-    std::optional<PackedOperand> &operand = packed[value];
+    std::optional<PackedOperand> &operand = packed[{value, parts}];
     if (operand || !value.getDefiningOp())
       return operand;
     Builder::current().moveBefore(value.getDefiningOp()->getNextNode());
-    operand = PackedOperand::narrow(value);
+    operand = PackedOperand::narrow(value, parts);
     if (!operand && isStoredWeight(value))
-      operand.emplace(convert(tensorOf(value), DType::F32));
+      operand.emplace(convert(tensorOf(value), DType::F32), parts);
     return operand;
   }
 
-  std::optional<PackedOperand> find(mlir::Value value) const { return packed.lookup(value); }
+  std::optional<PackedOperand> find(mlir::Value value) const { return packed.lookup({value, 1}); }
 
 private:
-  DenseMap<mlir::Value, std::optional<PackedOperand>> packed;
+  DenseMap<std::pair<mlir::Value, int64_t>, std::optional<PackedOperand>> packed;
 };
 
 /// A weight is packed ahead of time. Any other right operand is read in place by the kernel.
@@ -74,7 +74,9 @@ Tensor lower(MatmulOp op, Weights &weights) {
   auto repeated = matrices.getDefiningOp<BroadcastOp>();
   if (repeated && shapeOf(repeated.getInput()).take_back(2) == shapeOf(matrices).take_back(2))
     matrices = repeated.getInput();
-  std::optional<PackedOperand> weight = weights.pack(matrices);
+  std::optional<Selection> selection = selectionOf(matrices);
+  int64_t parts = selection ? selection->parts : 1;
+  std::optional<PackedOperand> weight = weights.pack(wholeOf(matrices), parts);
   Builder::current().moveBefore(op);
   Tensor right = weight ? Tensor() : convert(tensorOf(matrices), DType::F32);
 
@@ -87,7 +89,8 @@ Tensor lower(MatmulOp op, Weights &weights) {
         broadcastIndex(rows.drop_back(), shapeOf(op).drop_back(2), shapeOf(matrices).drop_back(2));
     auto leftAt = [&](Index k) { return left.at(joined(rows, k)); };
     if (weight)
-      return weight->dot(left.dim(-1), leftAt, batch, index.back());
+      return weight->dot(left.dim(-1), leftAt, parts > 1 ? Dims{selection->position} : batch,
+                         index.back());
     return dot({.layout = OperandLayout::Strided}, left.dim(-1), [&](Index k) -> Tensors {
       return {leftAt(k), right.at(joined(batch, {k[0], index.back()}))};
     });

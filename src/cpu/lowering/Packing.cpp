@@ -24,6 +24,20 @@ static Tensor pack(Tensor matrices, int64_t elements) {
   return moveAxis(moveAxis(cut, -3, -1), -3, -4);
 }
 
+/// The same with a batch axis, for a matrix of several `parts` side by side.
+static Tensor pack(Tensor matrices, int64_t elements, int64_t parts) {
+  if (parts == 1)
+    return pack(matrices, elements);
+  Dim depth = matrices.dim(0);
+  Dim columns = floorDiv(matrices.dim(1), parts);
+  Dim panels = ceilDiv(columns, panelWidth);
+  Tensor padded = pad(reshape(matrices, {depth, parts, columns}), {0, 0, 0},
+                      {0, 0, panels * panelWidth - columns}, scalar(0, matrices.dtype()));
+  Tensor packed = pack(reshape(padded, {depth, parts * panels * panelWidth}), elements);
+  Dims shape = packed.shape();
+  return reshape(packed, joined(Dims{parts, panels}, ArrayRef(shape).drop_front()));
+}
+
 /// Of each eight rows of `codes`, the first four are the low bits of four rows of bytes, and the
 /// others are the high bits. So a mask leaves a word with four neighbouring codes.
 static Array inNibbles(const Array &codes) {
@@ -38,43 +52,43 @@ static Array inNibbles(const Array &codes) {
   return pairs;
 }
 
-PackedOperand::PackedOperand(Tensor matrices) {
+PackedOperand::PackedOperand(Tensor matrices, int64_t parts) {
   if (matrices.dtype() == DType::I8) {
     spec.arithmetic = Arithmetic::Int8;
     if (Interval bounds = boundsOfBytes(valueOf(matrices));
         bounds.low > INT8_MIN || bounds.high < INT8_MAX)
       spec.range = bounds;
   }
-  values = pack(matrices, spec.interleave());
+  values = pack(matrices, spec.interleave(), parts);
 }
 
-std::optional<PackedOperand> PackedOperand::narrow(mlir::Value weight) {
+std::optional<PackedOperand> PackedOperand::narrow(mlir::Value weight, int64_t parts) {
   if (std::optional<QuantizedMatrix> matrix = quantizedMatrixOf(weight)) {
     PackedOperand packed;
     packed.spec.groupSize = matrix->groupSize;
     packed.spec.isInt4 = matrix->bits <= 4 && matrix->groupSize % nibblesInWord == 0 &&
                          matrix->codes.shape()[0] % nibblesInWord == 0;
     packed.values = pack(constant(packed.spec.isInt4 ? inNibbles(matrix->codes) : matrix->codes),
-                         packed.spec.interleave());
+                         packed.spec.interleave(), parts);
     if (matrix->zeros)
-      packed.zeros = pack(constant(*matrix->zeros), 1);
+      packed.zeros = pack(constant(*matrix->zeros), 1, parts);
     packed.scales = pack(
-        convert(constant(matrix->scales), exactHalfTypeOf(matrix->scales).value_or(DType::F32)), 1);
+        convert(constant(matrix->scales), exactHalfTypeOf(matrix->scales).value_or(DType::F32)), 1,
+        parts);
     return packed;
   }
   auto narrowing = weight.getDefiningOp<MapOp>();
   bool isNarrowed = narrowing && narrowing.getFunction() == Function::Convert;
-  if (!isHalf(dtypeOf(weight)) || shapeOf(weight).size() != 2 ||
-      !isStoredWeight(isNarrowed ? narrowing.getOperand(0) : weight))
+  if (!isHalf(dtypeOf(weight)) || !isStoredWeight(isNarrowed ? narrowing.getOperand(0) : weight))
     return std::nullopt;
-  return PackedOperand(tensorOf(weight));
+  return PackedOperand(tensorOf(weight), parts);
 }
 
 Tensors PackedOperand::load(Index batch, Dim depth, Dim column) const {
   Tensors parts = {values.at(joined(batch, spec.packedIndex(depth, column)))};
   for (Tensor perGroup : {scales, zeros})
     if (perGroup)
-      parts.push_back(perGroup.at(spec.groupIndex(depth, column)));
+      parts.push_back(perGroup.at(joined(batch, spec.groupIndex(depth, column))));
   return parts;
 }
 

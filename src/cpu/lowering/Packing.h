@@ -9,11 +9,12 @@ namespace tenon::cpu {
 class PackedOperand {
 public:
   /// Packs `[batch..., depth, columns]` of floats, or of i8 for integer arithmetic. Panels and
-  /// words are filled up with zeros.
-  explicit PackedOperand(Tensor matrices);
-  /// Packs a `[depth, columns]` weight in as few bytes as hold it: halves, or codes of 8 or 4 bits
+  /// words are filled up with zeros. A matrix of several `parts` side by side becomes a batch of
+  /// them.
+  explicit PackedOperand(Tensor matrices, int64_t parts = 1);
+  /// Packs a weight in as few bytes as hold it: halves, or codes of 8 or 4 bits
   /// with their scales and zero points. Returns nothing unless that takes less room than f32.
-  static std::optional<PackedOperand> narrow(mlir::Value weight);
+  static std::optional<PackedOperand> narrow(mlir::Value weight, int64_t parts);
 
   /// The sum over `extents` of `left(k)` times an element of a column. The depth counts through
   /// `extents` in row-major order.

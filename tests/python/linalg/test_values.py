@@ -104,6 +104,14 @@ CASES = {
         [floats(1, 2, 4, 5), floats(3, 2, 5, 3)],
         [floats(2, 2, 4, 0), floats(2, 2, 0, 3)],
     ),
+    "a mixture of experts": (
+        node_model(
+            "com.microsoft.MoE",
+            [Input("n", 8), Input("n", 3), floats(3, 4, 8), None, floats(3, 8, 4)],
+            k=2,
+        ),
+        *([floats(n, 8), floats(n, 3)] for n in (1, 6)),
+    ),
     "a strided convolution": (
         node_model("Conv", [IMAGE, floats(6, 4, 3, 3), floats(6)], strides=[2, 2], pads=[1] * 4),
         *IMAGES,
