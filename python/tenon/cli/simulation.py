@@ -1,7 +1,5 @@
 """A simulation of a call on more threads than this machine has: its bound on the speed-up."""
 
-import math
-import time
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,34 +17,43 @@ MOST_RECORDS = 1_000_000
 SHOWN_LINES = 20
 
 
+@dataclass
+class Launch:
+    """One run of a kernel. Times are in seconds."""
+
+    kernel: int
+    gap: float
+    """The serial time since the kernel before."""
+    pieces: Array
+
+
 class Recording:
     """The best time of each piece over some calls, with the kernels partitioned for `threads`."""
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self.serial_seconds = math.inf
-        # The kernel and the seconds of its pieces, for each launch of the last call.
-        self.launches: list[tuple[int, Array]] = []
+        self.launches: list[Launch] = []
+
+    @property
+    def serial_seconds(self) -> float:
+        return sum(launch.gap for launch in self.launches)
 
     def add_call(self, call: Call) -> None:
         session = call.session._native
         session.simulate_threads(self.threads)
-        start = time.perf_counter()
         call.run()
-        seconds = time.perf_counter() - start
         call.rewind()
         events, pieces = session.events(), session.pieces()
         if max(len(events), sum(map(len, pieces))) >= MOST_RECORDS:
             raise Error(f"cannot simulate a call that has {MOST_RECORDS:,} pieces or more")
-        in_kernels = sum(end - start for _, start, end in events) / 1e9
-        self.serial_seconds = min(self.serial_seconds, seconds - in_kernels)
-        launches = [
-            (event[0], np.array(times) / 1e9) for event, times in zip(events, pieces, strict=True)
-        ]
+        launches, last_end = [], 0
+        for (kernel, start, end), times in zip(events, pieces, strict=True):
+            launches.append(Launch(kernel, (start - last_end) / 1e9, np.array(times) / 1e9))
+            last_end = end
         # Random numbers or state may send two calls down different paths.
-        for (kernel, times), (earlier, best) in zip(launches, self.launches, strict=False):
-            if (kernel, len(times)) == (earlier, len(best)):
-                np.minimum(times, best, out=times)
+        for new, best in zip(launches, self.launches, strict=False):
+            if (new.kernel, len(new.pieces)) == (best.kernel, len(best.pieces)):
+                new.gap, new.pieces = min(new.gap, best.gap), np.minimum(new.pieces, best.pieces)
         self.launches = launches
 
 
@@ -85,16 +92,17 @@ def simulate(call: Call, threads: int, seconds: float) -> list[Line]:
     program, sizes = call.entry.summary["program"], call.sizes()
     lines: dict[int, Line] = {}
     alike: dict[object, Line] = {}
-    for number in dict.fromkeys(number for number, _ in one.launches + many.launches):
+    for number in dict.fromkeys(launch.kernel for launch in one.launches + many.launches):
         kernel = Kernel.of(program[number], sizes)
         line = Line([kernel.family, kernel.shape, kernel.name])
         lines[number] = alike.setdefault(kernel.work, line)
-    for number, times in one.launches:
-        lines[number].on_one_thread += times.sum()
-    for number, times in many.launches:
-        lines[number].simulated += finishing_time(times.tolist(), threads)
-        lines[number].work += times.sum()
-        lines[number].pieces.append(len(times))
+    for launch in one.launches:
+        lines[launch.kernel].on_one_thread += launch.pieces.sum()
+    for launch in many.launches:
+        line = lines[launch.kernel]
+        line.simulated += finishing_time(launch.pieces.tolist(), threads)
+        line.work += launch.pieces.sum()
+        line.pieces.append(len(launch.pieces))
     serial = many.serial_seconds
     return [*alike.values(), Line(["", "", "between kernels"], one.serial_seconds, serial, serial)]
 
@@ -102,6 +110,8 @@ def simulate(call: Call, threads: int, seconds: float) -> list[Line]:
 def report(lines: list[Line], threads: int) -> str:
     on_one_thread = sum(line.on_one_thread for line in lines)
     simulated = sum(line.simulated for line in lines)
+    if not simulated:
+        return f"Simulation of {threads} threads: the call runs no kernel"
 
     def ratio(numerator: float, denominator: float) -> str:
         return f"{numerator / denominator:.2f}" if denominator else ""

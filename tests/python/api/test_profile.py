@@ -60,3 +60,9 @@ def test_a_simulation_cuts_kernels_for_its_threads_and_keeps_the_results():
     assert 0 == counts[0] < counts[1] < counts[32]
     with pytest.raises(tenon.RunError, match="from 0 to 4096"):
         native.simulate_threads(-1)
+
+
+def test_a_simulation_of_a_call_without_elements_gives_a_report(command):
+    onnx.save(model_of("(float[n] x) => (y) { y = Identity(x) }"), "empty.onnx")
+    result = command("bench", "empty.onnx", "--dim=n=0", "--seconds=0.01", "--simulate-threads=4")
+    assert "Simulation of 4 threads" in result.stdout
