@@ -9,19 +9,49 @@
 namespace tenon {
 namespace {
 
-/// Integers in the order of the elements. Both zeros get one key, and so do all NaNs.
-Tensor keysOf(Tensor x) {
-  if (x.dtype() == DType::U64)
-    return bitcast(x, DType::I64) ^ exactInteger(INT64_MIN);
-  // These keys fit in 32 bits, for an export that demotes `i64`.
-  if (x.dtype() == DType::U32)
-    return keysOf(bitcast(x, DType::I32) ^ exactInteger(INT32_MIN, DType::I32));
+/// The lengths of the blocks that a top-k first chooses among. A long block leaves fewer keys to
+/// choose by, and a short one fewer elements after the choice.
+constexpr int64_t shortBlock = 32, longBlock = 128;
+/// In a shorter row, the steps of choosing blocks take longer than they save.
+constexpr int64_t shortestBlockedRow = 1024;
+
+/// Integers of 32 or 64 bits in the order of the elements. Both zeros get one key, and so do all
+/// NaNs.
+Tensor narrowKeysOf(Tensor x) {
+  bool isWide = bytesOf(x.dtype()) == sizeof(int64_t);
+  DType dtype = isWide ? DType::I64 : DType::I32;
+  if (x.dtype() == DType::U64 || x.dtype() == DType::U32)
+    return bitcast(x, dtype) ^ exactInteger(isWide ? INT64_MIN : INT32_MIN, dtype);
   if (!isFloat(x.dtype()))
-    return convert(x, DType::I64);
-  bool isWide = x.dtype() == DType::F64;
+    return convert(x, dtype);
   Tensor real = isWide ? x : convert(x, DType::F32);
-  Tensor magnitude = convert(bitcast(abs(real), isWide ? DType::I64 : DType::I32), DType::I64);
-  return where(isNaN(real), exactInteger(INT64_MAX), where(real < 0, -magnitude, magnitude));
+  Tensor magnitude = bitcast(abs(real), dtype);
+  return where(isNaN(real), exactInteger(isWide ? INT64_MAX : INT32_MAX, dtype),
+               where(real < 0, -magnitude, magnitude));
+}
+
+Tensor keysOf(Tensor x) { return convert(narrowKeysOf(x), DType::I64); }
+
+/// The positions along the last axis of the `count` smallest keys. They lie in the `count` blocks
+/// whose smallest keys come first, or after the last whole block. So one vectorised reduction reads
+/// the row, and only those few elements are sorted.
+Tensor selectByBlocks(Tensor x, Dim count, int64_t block, function_ref<Tensor(Tensor)> keys) {
+  int64_t axis = x.rank() - 1;
+  Dim whole = floorDiv(x.dim(axis), block);
+  Tensor blocks = splitAxis(slice(x, axis, 0, whole * block), axis, {whole, block});
+  Tensor leaders = squeeze(reduce(Function::Min, keys(blocks), -1), -1);
+  Tensor chosen = argsort(convert(leaders, DType::I64), count);
+  // In the order of the row, so that ties keep theirs.
+  chosen = gatherElements(chosen, argsort(chosen, count), axis);
+
+  Tensor candidates =
+      concat({mergeAxes(gatherSlices(blocks, unsqueeze(chosen, -1), axis), axis, axis + 2),
+              slice(x, axis, whole * block, mod(x.dim(axis), block))},
+             axis);
+  Tensor best = argsort(convert(keys(candidates), DType::I64), count);
+  Tensor sources =
+      concat({chosen, broadcastTo(fromDim(whole), replaced(x.shape(), axis, 1))}, axis);
+  return gatherElements(sources, best / block, axis) * block + (best & (block - 1));
 }
 
 /// The order that sorts the rows of the matrix `keys`: a stable sort for each column, last first.
@@ -46,8 +76,20 @@ Tensor invert(Tensor permutation) {
 } // namespace
 
 Tensor sortedPositions(Tensor x, int64_t axis, Dim count, bool largestFirst) {
-  Tensor keys = keysOf(moveAxis(x, axis, -1));
-  return moveAxis(argsort(largestFirst ? ~keys : keys, count), -1, axis);
+  x = moveAxis(x, axis, -1);
+  Dim length = x.dim(-1);
+  for (Condition bound : {ge(count, 0), le(count, length)})
+    require(bound, "cannot take {} of {} elements", count, length);
+  auto keys = [&](Tensor part) { return largestFirst ? ~narrowKeysOf(part) : narrowKeysOf(part); };
+  // Blocks pay if they rule out three quarters of the row.
+  auto paysFor = [&](int64_t block) {
+    return ge(floorDiv(length - shortestBlockedRow, 4 * block), count);
+  };
+  int64_t block = proves(paysFor(4 * longBlock)) ? longBlock : shortBlock;
+  Tensors positions = ifElse(
+      holds(paysFor(block)), [&] { return Tensors{selectByBlocks(x, count, block, keys)}; },
+      [&] { return Tensors{argsort(convert(keys(x), DType::I64), count)}; });
+  return moveAxis(withShape(positions[0], replaced(x.shape(), x.rank() - 1, count)), -1, axis);
 }
 
 Tensor positionsOf(Tensor mask) {

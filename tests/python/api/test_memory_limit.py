@@ -62,9 +62,9 @@ def test_the_scratch_of_a_sort_counts(parse):
     model = tenon.compile(parse(graph))
     values = np.arange(100_000, dtype=np.float32)
     with tenon.Limits(memory=1.5e6), pytest.raises(tenon.RunError, match="for sorting"):
-        model(values, [2])
+        model(values, [2000])
     with tenon.Limits(memory=3e6):
-        assert model(values, [2])[1].tolist() == [99_999, 99_998]
+        assert model(values, [2000])[1].tolist() == list(range(99_999, 97_999, -1))
 
 
 def test_the_first_value_of_the_state_counts(parse):
