@@ -2,7 +2,6 @@
 
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Indexing.h"
-#include "frontend/ops/Loop.h"
 #include "frontend/ops/Reductions.h"
 #include "frontend/ops/Search.h"
 #include "frontend/ops/Shapes.h"
@@ -36,6 +35,64 @@ struct Bin {
     return {min(bind(convert(at, DType::I64)) + side, extent - 1), where(isInside, weight, 0)};
   }
 };
+
+/// What is stored of the boxes that a class has kept: a row for each of their four sides, one for
+/// their positions, and one that starts with their number. Sides are stored as their bits.
+constexpr int64_t positionField = 4, countField = 5, fieldCount = 6;
+
+/// Non-maximum suppression first looks at this many boxes for each that it may keep, and then at
+/// this many times more whenever those were too few.
+constexpr int64_t lookAhead = 8;
+
+/// The intersection over the union of two boxes, each given by its low and then its high sides.
+Tensor overlapOf(function_ref<Tensor(int64_t)> a, function_ref<Tensor(int64_t)> b) {
+  auto areaOf = [](function_ref<Tensor(int64_t)> side) {
+    return maximum(side(2) - side(0), 0) * maximum(side(3) - side(1), 0);
+  };
+  Tensor shared = areaOf([&](int64_t side) {
+    return map(side < 2 ? Function::Max : Function::Min, {a(side), b(side)});
+  });
+  return shared / (areaOf(a) + areaOf(b) - shared);
+}
+
+/// Goes through the first `eligible[image, class]` boxes of `order[image, class]`, and keeps each
+/// that overlaps no kept one, up to `most`. Gives their positions, filled up with -1.
+Tensor keepGreedily(Tensor sides, Tensor order, Tensor eligible, Tensor overlapLimit, Dim most) {
+  DType word = sides.dtype() == DType::F64 ? DType::I64 : DType::I32;
+  Tensor positions = convert(alignAt(iota(sides.dim(1)), 1, 3), word);
+  Tensor records =
+      concat({bitcast(sides, word), broadcastTo(positions, replaced(sides.shape(), 2, 1))}, 2);
+
+  // Each box is written after the kept ones, a field at a time. Its last step counts it, or not.
+  auto step = [&](Tensor kept, Index index) -> Write {
+    Dim image = index[0], label = index[1], rank = index[2], field = index[3];
+    Dim box = bind(order.at({image, label, rank}));
+    Tensor countSoFar = kept.at({image, label, countField, 0});
+    Dim count = clamp(bind(countSoFar), 0, most);
+    auto overlaps = [&](Index other) {
+      auto ofKept = [&](int64_t side) {
+        return bitcast(kept.at({image, label, side, other[0]}), sides.dtype());
+      };
+      auto ofBox = [&](int64_t side) { return sides.at({image, box, side}); };
+      return overlapOf(ofKept, ofBox) > overlapLimit;
+    };
+    auto counted = [&]() -> Tensors {
+      Tensor isOpen = holds(lt(count, most)) & (fromDim(rank) < eligible.at({image, label}));
+      Dim rivals = clamp(bind(where(isOpen, countSoFar, 0)), 0, most);
+      Tensor isSuppressed = foldOver(Function::Max, rivals, scalar(0, DType::Bool), overlaps);
+      return {countSoFar + convert(isOpen & ~isSuppressed, word)};
+    };
+    auto copied = [&] { return Tensors{records.at({image, box, field})}; };
+    return {{image, label, field, select(field - countField, 0, count)},
+            ifElse(holds(ge(field, countField)), counted, copied)[0]};
+  };
+  Tensor kept = update(full({order.dim(0), order.dim(1), fieldCount, most + 1}, 0, word),
+                       joined(order.shape(), Dim(fieldCount)), {0, 1}, step);
+  auto start = [&](int64_t field, Dim length) {
+    return convert(slice(pick(kept, 2, field), 2, 0, length), DType::I64);
+  };
+  return where(iota(most) < start(countField, 1), start(positionField, most), -1);
+}
 
 } // namespace
 
@@ -94,39 +151,25 @@ Tensor roiMaxPool(Tensor x, const Regions &regions) {
 
 Tensor suppressNonMaxima(Tensor corners, Tensor scores, Tensor eligible, Tensor overlapLimit,
                          Dim most) {
-  // Each is [batch, classes, boxes].
-  Tensors sides;
-  for (Function extreme : {Function::Min, Function::Max})
-    for (int64_t axis : {0, 1})
-      sides.push_back(broadcastTo(
-          unsqueeze(map(extreme, {pick(corners, 2, axis), pick(corners, 2, axis + 2)}), 1),
-          scores.shape()));
-  auto areaOf = [](ArrayRef<Tensor> box) {
-    return maximum(box[2] - box[0], 0) * maximum(box[3] - box[1], 0);
-  };
-  auto any = [](Tensor flags) { return reshape(reduce(Function::Max, flags, {0, 1, 2}), {}); };
-  Tensor positions = iota(scores.dim(2));
+  require(le(scores.dim(2), INT32_MAX), "{} boxes are above the limit of 2^31 - 1", scores.dim(2));
+  Tensors ends = splitEvenly(widen(corners), 2, 2);
+  Tensor sides = concat({minimum(ends[0], ends[1]), maximum(ends[0], ends[1])}, 2);
+  overlapLimit = widen(overlapLimit);
+  // NaN sorts last, so boxes that are not eligible are never selected for sorting.
+  Tensor ranking = where(eligible, -scores, notANumber);
+  Tensor counts = squeeze(sum(convert(~isNaN(ranking), DType::I64), 2), 2);
+  Tensor longest = maximum(reshape(reduce(Function::Max, counts, {0, 1}), {}), 0);
+  most = bindSize(clip(fromDim(most), 0, longest));
 
-  auto takeBest = [&](Dim, ArrayRef<Value> carried) {
-    Tensor left = carried[0].tensor;
-    Tensor top = reduce(Function::Max, where(left, scores, -infinity), 2);
-    Tensor best =
-        reduce(Function::Max, where(left & equal(scores, top), -positions, -largestSize), 2);
-    Tensor isFound = best > -largestSize;
-    best = where(isFound, -best, 0);
-    Tensors chosen;
-    Tensors shared;
-    for (auto [which, side] : llvm::enumerate(sides)) {
-      chosen.push_back(gatherElements(side, best, 2));
-      shared.push_back(map(which < 2 ? Function::Max : Function::Min, {side, chosen.back()}));
-    }
-    Tensor overlap = areaOf(shared) / (areaOf(sides) + areaOf(chosen) - areaOf(shared));
-    left = left & ~equal(positions, best) & ~(overlap > overlapLimit);
-    return Iteration{left, {squeeze(where(isFound, best, -1), 2)}, any(left)};
+  auto attempt = [&](ArrayRef<Tensor> state) -> Tensors {
+    Tensor considered = minimum(state[1] * lookAhead, longest);
+    Tensor order = sortedPositions(ranking, 2, bindSize(considered), /*largestFirst=*/false);
+    Tensor picks = keepGreedily(sides, order, counts, overlapLimit, most);
+    Tensor isShort = (picks < 0) & unsqueeze(counts > considered, 2);
+    return {reshape(reduce(Function::Max, isShort, {0, 1, 2}), {}), considered, picks};
   };
-  eligible = eligible & ~isNaN(scores);
-  Loop loop{.limit = most, .starts = any(eligible), .initial = eligible, .collects = true};
-  Tensor picks = moveAxis(runLoop(loop, takeBest).collected[0], 0, 2);
+  Tensor none = full(replaced(scores.shape(), 2, most), -1, DType::I64);
+  Tensor picks = whileLoop({holds(gt(most, 0)), fromDim(most), none}, attempt)[2];
   Tensor found = moveAxis(nonZero(picks >= 0), 0, 1);
   return concat({slice(found, 1, 0, 2), unsqueeze(gatherSlices(picks, found, 0), 1)}, 1);
 }

@@ -111,6 +111,18 @@ def test_non_max_suppression():
     check(node_model("NonMaxSuppression", arguments), *runs)
 
 
+def test_non_max_suppression_looks_as_far_as_it_must():
+    """The best boxes all coincide, so the second that is kept comes late."""
+    limits = [Input(1, dtype=np.int64), Input(1), Input(1)]
+    model = node_model("NonMaxSuppression", [Input("b", "n", 4), Input("b", "c", "n"), *limits])
+    corners, scores = boxes(3000).reshape(1, -1, 4), floats(1, 3, 3000)
+    corners[0, scores[0, 0] > 0] = corners[0, 0]
+    scores[0, 1] = scores[0, 1].round()
+    cases = [(0, 0.5, 0), (2, 0.5, -9), (40, 0.1, 1), (2**63 - 1, 0.7, -9), (5, 0, 9), (9, 1, 0)]
+    runs = [[corners, scores, int64([k]), float32([a]), float32([b])] for k, a, b in cases]
+    check(model, *runs, [corners[:0], scores[:0], *runs[1][2:]])
+
+
 @pytest.mark.parametrize(
     ("activation", "parameters"),
     [("Relu", None), ("Clip", [0.0, 2.0]), ("HardSigmoid", [0.1, 0.4])],
