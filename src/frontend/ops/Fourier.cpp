@@ -9,8 +9,12 @@
 namespace tenon {
 namespace {
 
-/// Up to this length a product with the transform's matrix is less work than the passes.
-constexpr int64_t longestDirect = 64;
+/// A pass takes this many products for each element, and fills this many lanes in the next pass.
+constexpr int64_t usualRadix = 16;
+/// Up to this radix, one pass is less work than two.
+constexpr int64_t largestCompositeRadix = 32;
+/// Up to this radix, one pass is less work than Bluestein's transform.
+constexpr int64_t largestRadix = 128;
 
 Complex swapped(Complex x) { return {x.imaginary, x.real}; }
 
@@ -22,32 +26,70 @@ Complex root(Tensor steps, Dim period) {
   return {cos(angle), sin(angle)};
 }
 
-Complex direct(Complex x) {
-  Dim size = x.real.dim(-1);
-  Complex matrix = root(unsqueeze(iota(size), 1) * iota(size), size);
-  return {matmul(x.real, matrix.real) - matmul(x.imaginary, matrix.imaginary),
-          matmul(x.real, matrix.imaginary) + matmul(x.imaginary, matrix.real)};
+/// One pass of Stockham's transform on the rows of `x`, which hold transforms of the length `span`.
+/// It combines `radix` of those into one, by a product with the matrix of that short transform.
+Complex combine(Complex x, Dim span, Dim radix) {
+  Dims shape = x.real.shape();
+  Dim rest = floorDiv(shape[1], max(span * radix, 1));
+  bool isReal = span == Dim(1) && x.imaginary.uniformValue() == 0;
+  x = x.map([&](Tensor part) { return reshape(part, {shape[0], radix, rest, span}); });
+  if (span != Dim(1))
+    x = x * root(alignAt(iota(radix), 0, 3) * iota(span), span * radix);
+  Complex matrix = root(unsqueeze(iota(radix), 1) * iota(radix), radix);
+  auto product = [&](Tensor ofReal, Tensor ofImaginary) {
+    Tensor combined = generate({shape[0], rest, radix, span}, [&](Index index) {
+      return foldOver(Function::Add, radix, scalar(0, DType::F64), [&](Index k) {
+        auto term = [&](Tensor part, Tensor factors) {
+          return part.at({index[0], k[0], index[1], index[3]}) * factors.at({k[0], index[2]});
+        };
+        Tensor first = term(x.real, ofReal);
+        return isReal ? first : first + term(x.imaginary, ofImaginary);
+      });
+    });
+    return reshape(combined, shape);
+  };
+  return {product(matrix.real, -matrix.imaginary), product(matrix.imaginary, matrix.real)};
 }
 
-/// Stockham's transform, for a length that is a power of two. Each pass doubles `span`, the length
-/// of the transforms that are done.
-Complex radixTwo(Complex x) {
+/// The radix of each pass, or nothing if `length` has too large a prime factor.
+std::optional<Sizes> radicesOf(int64_t length) {
+  Sizes radices;
+  for (; length > 1; length /= radices.back()) {
+    int64_t radix = length > largestCompositeRadix && length % usualRadix == 0
+                        ? usualRadix
+                        : largestCompositeRadix;
+    while (length % radix != 0)
+      --radix;
+    for (int64_t prime = largestCompositeRadix; radix == 1 && prime <= largestRadix; ++prime)
+      radix = length % prime == 0 ? prime : 1;
+    if (radix == 1)
+      return std::nullopt;
+    radices.push_back(radix);
+  }
+  return radices;
+}
+
+Complex mixedRadix(Complex x, ArrayRef<int64_t> radices) {
+  int64_t span = 1;
+  for (int64_t radix : radices)
+    x = combine(x, std::exchange(span, span * radix), radix);
+  return x;
+}
+
+/// For a length that is a power of two.
+Complex powerOfTwoTransform(Complex x) {
   Dim size = x.real.dim(-1);
+  if (std::optional<Sizes> radices = size.constant() ? radicesOf(size.offset()) : std::nullopt)
+    return mixedRadix(x, *radices);
   Tensor length = fromDim(size);
-  Tensor outputs = iota(size);
-  Complex roots = root(outputs, size);
   auto pass = [&](ArrayRef<Tensor> state) -> Tensors {
-    Tensor span = state[1];
-    Tensor sources = (shiftRight(outputs, 1) & ~(span - 1)) | (outputs & (span - 1));
-    Tensor turns = (outputs & (span * 2 - 1)) * (length / (span * 2));
-    auto take = [](Complex from, Tensor indices) {
-      return from.map([&](Tensor part) { return gather(part, indices, -1); });
-    };
-    Complex even = take({state[2], state[3]}, sources);
-    Complex odd = take({state[2], state[3]}, sources + length / 2) * take(roots, turns);
-    return {span * 2 < length, span * 2, even.real + odd.real, even.imaginary + odd.imaginary};
+    Tensor radix = minimum(length / state[1], usualRadix);
+    Complex next = combine({state[2], state[3]}, bindSize(state[1]), bindSize(radix));
+    return {state[1] * radix < length, state[1] * radix, next.real, next.imaginary};
   };
-  Tensors done = whileLoop({length > 1, fromDim(1), x.real, x.imaginary}, pass);
+  // The first pass is apart, since its lanes run along another axis.
+  x = combine(x, 1, min(size, usualRadix));
+  Tensors done = whileLoop({length > usualRadix, fromDim(usualRadix), x.real, x.imaginary}, pass);
   return {done[2], done[3]};
 }
 
@@ -81,8 +123,25 @@ Complex chirpTransform(Complex x) {
   });
   Complex signal =
       (x * chirp).map([&](Tensor part) { return padAxis(part, -1, 0, padded - size); });
-  Complex convolved = swapped(radixTwo(swapped(radixTwo(signal) * radixTwo(filter))));
+  Complex spectrum =
+      powerOfTwoTransform(signal) *
+      powerOfTwoTransform(filter.map([](Tensor part) { return unsqueeze(part, 0); }));
+  Complex convolved = swapped(powerOfTwoTransform(swapped(spectrum)));
   return convolved.map([&](Tensor part) { return slice(part, -1, 0, size); }) * chirp;
+}
+
+Complex transformRows(Complex x) {
+  Dim length = x.real.dim(1);
+  if (std::optional<Sizes> radices = length.constant() ? radicesOf(length.offset()) : std::nullopt)
+    return mixedRadix(x, *radices);
+  if (proves(le(length, largestRadix)))
+    return combine(x, 1, length);
+  Tensor size = fromDim(length);
+  auto parts = [](Complex y) { return Tensors{y.real, y.imaginary}; };
+  Tensors result = ifElse(
+      equal(size & (size - 1), 0), [&] { return parts(powerOfTwoTransform(x)); },
+      [&] { return parts(chirpTransform(x)); });
+  return {result[0], result[1]};
 }
 
 } // namespace
@@ -106,14 +165,7 @@ Complex mirrored(Complex half, Dim length) {
 Complex fourier(Complex x) {
   Dims shape = x.real.shape();
   x = x.map([](Tensor part) { return mergeAxes(part, 0, part.rank() - 1); });
-  Tensor size = fromDim(shape.back());
-  auto parts = [](Complex y) { return Tensors{y.real, y.imaginary}; };
-  Tensors result = proves(le(shape.back(), longestDirect))
-                       ? parts(direct(x))
-                       : ifElse(
-                             equal(size & (size - 1), 0), [&] { return parts(radixTwo(x)); },
-                             [&] { return parts(chirpTransform(x)); });
-  return {reshape(result[0], shape), reshape(result[1], shape)};
+  return transformRows(x).map([&](Tensor part) { return reshape(part, shape); });
 }
 
 Complex inverseFourier(Complex x) {

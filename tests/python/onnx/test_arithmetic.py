@@ -170,6 +170,16 @@ def test_fourier_transform_of_any_length(inverse):
         assert_same(model.run([x]), [want.view(np.float64).astype(np.float32)])
 
 
+@pytest.mark.parametrize("length", [1, 30, 37 * 6, 131, 400, 2048, "n"])
+def test_fourier_transform_in_double_precision(length):
+    """One pass, a prime radix, Bluestein's transform, mixed radices, and passes in a loop."""
+    model = tenon.compile(node_model("DFT", [Input("b", length, 1, dtype=np.float64)]))
+    for size in (16, 32, 8192, 1000) if length == "n" else (length,):
+        x = floats(3, size, 1, dtype=np.float64)
+        assert_same(model.run([x]), [np.fft.fft(x, axis=1).view(np.float64)], 0, 1e-12)
+        assert model.run([x[:0]])[0].shape == (0, size, 2)
+
+
 def test_short_time_fourier_transform():
     model = node_model("STFT", [Input("b", "n", 1), int64(5), floats(20), int64(20)])
     check(model, floats(1, 20, 1), floats(2, 67, 1), atol=1e-4)

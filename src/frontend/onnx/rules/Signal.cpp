@@ -12,7 +12,10 @@ namespace {
 Complex complexOf(Tensor x) {
   for (Condition fits : {ge(x.dim(-1), 1), le(x.dim(-1), 2)})
     require(fits, "the last axis of {} must have 1 or 2 parts", x.shape());
-  x = padAxis(convert(x, DType::F64), -1, 0, 2 - x.dim(-1));
+  x = convert(x, DType::F64);
+  if (x.dim(-1) == Dim(1))
+    return {squeeze(x, -1), full(without(x.shape(), x.rank() - 1), 0, DType::F64)};
+  x = padAxis(x, -1, 0, 2 - x.dim(-1));
   return {pick(x, -1, 0), pick(x, -1, 1)};
 }
 
@@ -59,6 +62,8 @@ Tensor stft(const Node &node) {
     require(fits, "a frame of {} does not fit a signal of {}", length, x.dim(1));
   Dims shape{x.dim(0), floorDiv(x.dim(1) - length, step) + 1, length};
   Complex frames = complexOf(x).map([&](Tensor part) {
+    if (part.uniformValue() == 0)
+      return full(shape, 0, DType::F64);
     part = generate(shape,
                     [&](Index index) { return part.at({index[0], index[1] * step + index[2]}); });
     return window ? part * convert(withShape(window, length), DType::F64) : part;
