@@ -4,6 +4,7 @@
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
 
+#include <bit>
 #include <numbers>
 
 namespace tenon {
@@ -93,11 +94,15 @@ Complex powerOfTwoTransform(Complex x) {
   return {done[2], done[3]};
 }
 
-Tensor powerOfTwoFrom(Dim least) {
-  Tensor powers = shiftLeft(1, iota(63));
-  return reshape(
-      reduce(Function::Min, where(powers >= fromDim(least), powers, exactInteger(INT64_MAX)), 0),
-      {});
+Dim powerOfTwoFrom(Dim least) {
+  if (least.constant())
+    return std::bit_ceil(static_cast<uint64_t>(least.offset()));
+  // In a scalar body, since whole tensors would carry it as an expression of 63 choices.
+  return bindSize(generate({}, [&](Index) {
+    return fold(63, fromDim(1), [&](Dim, ArrayRef<Tensor> power) -> Tensors {
+      return {where(power[0] < fromDim(least), power[0] * 2, power[0])};
+    })[0];
+  }));
 }
 
 /// `x * x % modulus`, four bits of a factor at a time. So it is right in an export that demotes i64
@@ -114,7 +119,7 @@ Tensor squareModulo(Tensor x, Dim modulus) {
 /// Bluestein's transform, for any length: a convolution with a chirp, at a power of two.
 Complex chirpTransform(Complex x) {
   Dim size = x.real.dim(-1);
-  Dim padded = bindSize(powerOfTwoFrom(2 * size - 1));
+  Dim padded = powerOfTwoFrom(2 * size - 1);
   require(ge(padded, size), "a transform of {} is too long", size);
   Complex chirp = root(squareModulo(iota(size), 2 * size), 2 * size);
   Tensor distances = minimum(iota(padded), fromDim(padded) - iota(padded));
