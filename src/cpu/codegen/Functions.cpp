@@ -2,6 +2,7 @@
 
 #include "cpu/codegen/Approximations.h"
 #include "cpu/codegen/Conversions.h"
+#include "cpu/codegen/DoubleFunctions.h"
 #include "cpu/codegen/WideFunctions.h"
 #include "tenon/abi.h"
 
@@ -81,9 +82,10 @@ Val emitFloat(Function function, ArrayRef<Val> x, RuntimeContext &runtime) {
   if (inLibrary == std::end(libraryFunctions))
     fail<InternalError>("there is no code for '{0}' on floats", infoOf(function).name);
   auto exactly = [&] { return callLibrary(inLibrary->second, x, runtime); };
-  Val wide =
-      x[0].type()->getScalarType()->isFloatTy() ? emitWideFunction(function, x, exactly) : Val();
-  return wide ? wide : exactly();
+  Val inLanes = x[0].type()->getScalarType()->isFloatTy()
+                    ? emitWideFunction(function, x, exactly)
+                    : emitDoubleFunction(function, x[0], exactly);
+  return inLanes ? inLanes : exactly();
 }
 
 Val integerDivide(Function function, Val a, Val b, bool isSigned) {

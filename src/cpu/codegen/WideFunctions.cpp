@@ -1,12 +1,9 @@
-/// Every polynomial is a Taylor series, cut off where its relative error is under 2^-30. The
-/// arguments come from f32, so none is subnormal and no square overflows.
+/// Each series is a Taylor series and each fit is Chebyshev's, with a relative error under 2^-30.
+/// The arguments come from f32, so none is subnormal and no square overflows.
 
 #include "cpu/codegen/WideFunctions.h"
 
-#include "cpu/codegen/Approximations.h"
-
-#include <cmath>
-#include <numbers>
+#include "cpu/codegen/DoubleLanes.h"
 
 namespace tenon::cpu {
 namespace {
@@ -14,26 +11,14 @@ namespace {
 using std::numbers::pi;
 namespace Intrinsic = llvm::Intrinsic;
 
-constexpr int fractionBits = 52;
-/// Adding this rounds to an integer, which is then in the low bits.
-constexpr double shifter = 0x3p51;
 /// Pi in two positive parts. The product of the first with an integer up to 2^24 is exact.
 constexpr double piHigh = 0x1.921fb54p1;
 constexpr double piLow = 0x1.10b4611a62633p-29;
 constexpr double largestAngle = 0x1p24;
+/// The product of a whole quotient up to this and an f32 is exact.
+constexpr double largestQuotient = 0x1p28;
 
-Val bitsOf(Val x) { return x.bitcast(x.code().getInt64Ty()); }
-Val fromBits(Val bits) { return bits.bitcast(bits.code().getDoubleTy()); }
-Val absolute(Val x) { return intrinsic(Intrinsic::fabs, x); }
 Val root(Val x) { return intrinsic(Intrinsic::sqrt, x); }
-Val withSignOf(Val sign, Val x) { return intrinsic(Intrinsic::copysign, {x, sign}); }
-
-/// The sum of `coefficient(k) * x^k` for `k` below `terms`.
-Val series(Val x, int terms, function_ref<double(int)> coefficient) {
-  return polynomial(x, llvm::map_to_vector(llvm::reverse(llvm::seq(terms)), coefficient));
-}
-
-double alternating(int k) { return k % 2 == 0 ? 1 : -1; }
 
 /// e^x is `power * (1 + excess)`.
 struct Exponential {
@@ -47,7 +32,7 @@ struct Exponential {
     Val shifted = fma(x, std::numbers::log2e, shifter);
     Val rest = fma(shifted - shifter, -std::numbers::ln2, x);
     power = fromBits((bitsOf(shifted) << fractionBits) + bitsOf(x.like(1)));
-    excess = rest * series(rest, 9, [](int k) { return 1 / std::tgamma(k + 2); });
+    excess = rest * series(rest, 9, [](int k) { return 1 / factorial(k + 1); });
   }
 
   Val value() const { return fma(power, excess, power); }
@@ -55,16 +40,12 @@ struct Exponential {
 };
 
 Val logarithm(Val x) {
-  // x = 2^e m, with m between sqrt(1/2) and sqrt(2).
-  Val exponent = (bitsOf(x) - bitsOf(x.like(std::numbers::sqrt2 / 2))) >> fractionBits;
-  Val m = fromBits(bitsOf(x) - (exponent << fractionBits));
-  Val e = fromBits(exponent + bitsOf(x.like(shifter))) - shifter;
+  auto [e, m] = splitPower(x);
   Val s = (m - 1) / (m + 1);
   // The error of a power is that of its logarithm times up to 100, so this series is longer.
   Val result =
       fma(e, std::numbers::ln2, s * series(s * s, 7, [](int k) { return 2. / (2 * k + 1); }));
-  Val special = select(isEqual(x, 0), x.like(-INFINITY), select(x < 0, x.like(NAN), x));
-  return select((x > 0) & (x < INFINITY), result, special);
+  return withEdgesOfLog(x, result);
 }
 
 Val logOfOnePlus(Val x) {
@@ -79,7 +60,7 @@ Val sine(Val x, int quarters) {
   Val turns = shifted - shifter - quarters * 0.5;
   Val rest = fma(turns, -piLow, fma(turns, -piHigh, x));
   Val result =
-      rest * series(rest * rest, 7, [](int k) { return alternating(k) / std::tgamma(2 * k + 2); });
+      rest * series(rest * rest, 7, [](int k) { return alternating(k) / factorial(2 * k + 1); });
   return fromBits(bitsOf(result) ^ (bitsOf(shifted) << 63));
 }
 
@@ -132,6 +113,59 @@ Val areaTangent(Val x) {
   return withSignOf(x, logOfOnePlus(size * 2 / (x.like(1) - size)) * 0.5);
 }
 
+Val complementaryError(Val x) {
+  // From here on, the result is 0 in f32.
+  constexpr double limit = 10.5;
+  Val size = atMost(absolute(x), limit);
+  // A fit of (x + 2) * exp(x^2) * erfc(x).
+  Val scale = x.like(1) / (size + 2);
+  Val fit = polynomial((size - 2) * scale,
+                       {-2.78140066047e-06, 2.44859070406e-05, 0.000118523906535, 3.18361627667e-05,
+                        -0.000649710017711, -0.000833824897477, 0.00308738056453, 0.00647822510176,
+                        -0.0215102971996, -0.0364421373455, 0.27947207673, -0.68716068685,
+                        1.02158270536});
+  Val result = Exponential(size * size * -1).value() * fit * scale;
+  return select(x < 0, x.like(2) - result, result);
+}
+
+/// For an `x` that is not negative.
+Val logGamma(Val x) {
+  constexpr int stirlingFrom = 8;
+  // Gamma(x + 1) = x Gamma(x) brings a small x to between 1 and 3, where both zeros are.
+  Val near = select(x < 1, x + 1, x), factors = select(x < 1, x, x.like(1));
+  for (int step = 3; step < stirlingFrom; ++step) {
+    factors = select(near >= 3, factors * (near - 1), factors);
+    near = select(near >= 3, near - 1, near);
+  }
+  Val log = logarithm(select(x < stirlingFrom, factors, x));
+  // A fit of log Gamma(x) / (x - 1) / (x - 2).
+  Val fit = polynomial(near - 2,
+                       {-2.30127718249e-06, 4.8487533968e-06, -1.04238132943e-06, 2.3377832871e-06,
+                        -2.02442964381e-05, 4.35849880321e-05, -8.1824451192e-05, 0.000179888400805,
+                        -0.000406040552293, 0.000916075365291, -0.00210808844267, 0.0049985523,
+                        -0.0123841942306, 0.0329650048916, -0.100317301658, 0.422784335065});
+  Val small = fma((near - 1) * (near - 2), fit, select(x < 1, log * -1, log));
+
+  Val inverse = x.like(1) / x;
+  Val tail = inverse * polynomial(inverse * inverse, {1. / 1260, -1. / 360, 1. / 12});
+  return select(x < stirlingFrom, small, fma(x - 0.5, log - 1, tail + (std::log(2 * pi) - 1) / 2));
+}
+
+/// Exact, up to the largest quotient.
+Val remainder(Val a, Val b) {
+  Val rest = withSignOf(a, a - intrinsic(Intrinsic::trunc, a / b) * b);
+  return select(absolute(a) < absolute(b), a, rest);
+}
+
+/// The lanes that are left to the C library, or null if there can be none.
+Val rareLanes(Function function, ArrayRef<Val> x) {
+  if (llvm::is_contained({Function::Sin, Function::Cos, Function::Tan}, function))
+    return absolute(x[0]) > largestAngle;
+  if (function == Function::Rem)
+    return absolute(x[0]) > absolute(x[1]) * largestQuotient;
+  return function == Function::Lgamma ? x[0] < 0 : Val();
+}
+
 using Operands = ArrayRef<Val>;
 constexpr std::pair<Function, Val (*)(Operands)> functions[] = {
     {Function::Sin, [](Operands x) { return sine(x[0], 0); }},
@@ -149,6 +183,9 @@ constexpr std::pair<Function, Val (*)(Operands)> functions[] = {
     {Function::Asinh, [](Operands x) { return areaSine(x[0]); }},
     {Function::Acosh, [](Operands x) { return areaCosine(x[0]); }},
     {Function::Atanh, [](Operands x) { return areaTangent(x[0]); }},
+    {Function::Erfc, [](Operands x) { return complementaryError(x[0]); }},
+    {Function::Lgamma, [](Operands x) { return logGamma(x[0]); }},
+    {Function::Rem, [](Operands x) { return remainder(x[0], x[1]); }},
 };
 
 } // namespace
@@ -163,12 +200,8 @@ Val emitWideFunction(Function function, ArrayRef<Val> operands, function_ref<Val
     return code.val(code.CreateFPExt(operand, operand.typeWith(code.getDoubleTy())));
   });
   Val result = code.val(code.CreateFPTrunc(found->second(wide), x.type()));
-  if (!llvm::is_contained({Function::Sin, Function::Cos, Function::Tan}, function))
-    return result;
-  Val isLarge = absolute(x) > largestAngle;
-  return code.choose(
-      any(isLarge), [&] { return Vals{select(isLarge, exactly(), result)}; },
-      [&] { return Vals{result}; })[0];
+  Val rare = rareLanes(function, operands);
+  return rare ? exceptWhere(rare, exactly, result) : result;
 }
 
 } // namespace tenon::cpu

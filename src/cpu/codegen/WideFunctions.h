@@ -8,8 +8,8 @@
 
 namespace tenon::cpu {
 
-/// Returns null if `function` is none of them. `exactly` computes it in the C library, which only a
-/// sine, cosine or tangent of more than 2^24 needs.
+/// Returns null if `function` is none of them. `exactly` computes it in the C library, which only
+/// rare operands need: an angle beyond 2^24, a quotient beyond 2^28, and lgamma below 0.
 Val emitWideFunction(Function function, ArrayRef<Val> operands, function_ref<Val()> exactly);
 
 } // namespace tenon::cpu

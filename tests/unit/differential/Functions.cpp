@@ -149,12 +149,12 @@ TEST(Functions, VectorMathIsWithinAFewLastPlacesOfLibm) {
     double (*exact)(double);
     double places = 1;
   };
-  const Promise promises[] = {{Exp, std::exp, 1.5}, {Log, std::log, 2},  {Tanh, std::tanh, 7},
-                              {Erf, std::erf, 7},   {Sin, std::sin},     {Cos, std::cos},
-                              {Tan, std::tan},      {Asin, std::asin},   {Acos, std::acos},
-                              {Atan, std::atan},    {Expm1, std::expm1}, {Log1p, std::log1p},
-                              {Sinh, std::sinh},    {Cosh, std::cosh},   {Asinh, std::asinh},
-                              {Acosh, std::acosh},  {Atanh, std::atanh}};
+  const Promise promises[] = {
+      {Exp, std::exp, 1.5}, {Log, std::log, 2}, {Tanh, std::tanh, 7}, {Erf, std::erf, 7},
+      {Sin, std::sin},      {Cos, std::cos},    {Tan, std::tan},      {Asin, std::asin},
+      {Acos, std::acos},    {Atan, std::atan},  {Expm1, std::expm1},  {Log1p, std::log1p},
+      {Sinh, std::sinh},    {Cosh, std::cosh},  {Asinh, std::asinh},  {Acosh, std::acosh},
+      {Atanh, std::atanh},  {Erfc, std::erfc},  {Lgamma, std::lgamma}};
   Program program(inputsOf({{Dim::symbol("n")}}), [&](auto x) {
     return llvm::map_to_vector<4>(promises, [&](auto &one) { return map(one.function, {x[0]}); });
   });
@@ -175,6 +175,50 @@ TEST(Functions, VectorMathIsWithinAFewLastPlacesOfLibm) {
       RecordProperty(tenon::format("{0} on {1}", name, target), std::to_string(worst));
       EXPECT_LE(worst, promise.places) << name << "(" << worstAt << ") on " << target;
     }
+}
+
+TEST(Functions, DoublesAreWithinThreeLastPlacesOfLibm) {
+  constexpr int64_t count = 1 << 18;
+  Array x = Array::zeros(F64, {count});
+  for (int64_t index = 0; index < count; index += 4) {
+    // Any bits, the range of exp, small numbers, and the multiples of pi / 2.
+    uint64_t bits = index * uint64_t{0x9e3779b97f4a7c15};
+    double fraction = std::ldexp(static_cast<double>(bits), -63) - 1;
+    x.set(index, bits);
+    x.set(index + 1, fraction * 750);
+    x.set(index + 2, fraction * 4);
+    x.set(index + 3, static_cast<double>(index) * std::asin(1.0));
+  }
+  using enum Function;
+  const Function functions[] = {Exp, Log, Sin, Cos, Tanh, Erf};
+  Program program(inputsOf({{Dim::symbol("n")}}, F64), [&](auto x) {
+    return llvm::map_to_vector<4>(functions, [&](Function one) { return map(one, {x[0]}); });
+  });
+  std::vector<Array> wanted = program.run({x});
+  for (const std::string &target : runnableTargets())
+    for (auto [function, got, exact] :
+         llvm::zip_equal(functions, Compiled(program, target).run({x}), wanted))
+      EXPECT_EQ(firstDifference(got, exact, [](double y) { return 3 * lastPlace(y, F64); }), "")
+          << infoOf(function).name.str() << " on " << target;
+}
+
+TEST(Functions, RemaindersAreExact) {
+  constexpr int64_t count = 1 << 18;
+  Array a = Array::zeros(F32, {count}), b = Array::zeros(F32, {count});
+  for (int64_t index : llvm::seq(count)) {
+    // Quotients of up to 2^32, of which many are close to whole.
+    b.set<uint32_t>(index, index * 16381);
+    double quotient = std::exp2(static_cast<double>(index % 3301) / 100 - 1);
+    a.set(index, static_cast<float>(b.real(index) * std::round(quotient)));
+  }
+  Dim n = Dim::symbol("n");
+  Program program(inputsOf({{n}, {n}}),
+                  [](auto x) { return Tensors{map(Function::Rem, {x[0], x[1]})}; });
+  Array wanted = program.run({a, b})[0];
+  for (const std::string &target : runnableTargets())
+    EXPECT_EQ(firstDifference(Compiled(program, target).run({a, b})[0], wanted,
+                              [](double) { return 0.0; }),
+              "");
 }
 
 TEST(Functions, PowersAndAnglesAreWithinOneLastPlaceOfLibm) {
