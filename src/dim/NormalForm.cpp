@@ -93,6 +93,20 @@ std::strong_ordering compareMonomials(const Term &a, const Term &b) {
 
 bool precedes(Dim a, Dim b) { return structuralOrder(a, b) < 0; }
 
+/// The terms of a sum come as a few sorted runs, so merging those takes about one pass.
+template <typename T> void sortRuns(llvm::MutableArrayRef<T> items, auto isBefore) {
+  constexpr int mostRuns = 4;
+  T *sorted = std::is_sorted_until(items.begin(), items.end(), isBefore);
+  for (int run = 1; sorted != items.end(); ++run) {
+    T *next = std::is_sorted_until(sorted, items.end(), isBefore);
+    if (run == mostRuns)
+      llvm::sort(sorted, next = items.end(), isBefore);
+    SmallVector<T> merged;
+    std::merge(items.begin(), sorted, sorted, next, std::back_inserter(merged), isBefore);
+    sorted = llvm::move(merged, items.begin());
+  }
+}
+
 } // namespace
 
 const DimNode *Dim::constantNode(int64_t value) {
@@ -122,13 +136,13 @@ Dim Term::dim() const { return makeSum({*this}, 0); }
 std::strong_ordering structuralOrder(Dim a, Dim b) {
   if (a == b)
     return std::strong_ordering::equal;
+  if (a.isSymbol() && b.isSymbol())
+    return a.name().compare_numeric(b.name()) <=> 0;
   // Constants go last, as people write them.
   if (a.terms().empty() != b.terms().empty())
     return a.terms().empty() <=> b.terms().empty();
   if (a.kind() != b.kind())
     return a.kind() <=> b.kind();
-  if (a.isSymbol())
-    return a.name().compare_numeric(b.name()) <=> 0;
   if (a.kind() != Dim::Kind::Sum)
     return compareLists(a.operands(), b.operands());
   auto order = std::lexicographical_compare_three_way(
@@ -141,14 +155,14 @@ std::strong_ordering structuralOrder(Dim a, Dim b) {
 }
 
 void sortUnique(llvm::SmallVectorImpl<Dim> &dims) {
-  llvm::sort(dims, precedes);
+  sortRuns<Dim>(dims, precedes);
   dims.erase(llvm::unique(dims), dims.end());
 }
 
 Dim makeSum(SmallVector<Term> terms, int64_t offset) {
   for (Term &term : terms)
     llvm::sort(term.factors, precedes);
-  llvm::sort(terms, [](const Term &a, const Term &b) { return compareMonomials(a, b) < 0; });
+  sortRuns<Term>(terms, [](const Term &a, const Term &b) { return compareMonomials(a, b) < 0; });
 
   DimNode node{.offset = offset};
   for (Term &term : terms) {

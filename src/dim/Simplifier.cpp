@@ -111,16 +111,13 @@ Dim Facts::simplifyExtreme(Dim atom) const {
 
 Dim Facts::simplifyBroadcast(Dim atom) const {
   Dims kept(atom.operands());
-  for (Dim member : atom.operands()) {
+  for (Dim member : atom.operands())
     if (proveZero(member - 1) == Proof::No)
       return member;
-    auto absorbs = [&](Dim other) {
-      return other != member && llvm::is_contained(kept, other) &&
-             llvm::is_contained(others, broadcastsTo(member, other));
-    };
-    if (llvm::any_of(atom.operands(), absorbs))
+  for (auto [relation, member, other] : others)
+    if (relation == Condition::Relation::BroadcastsTo && member != other &&
+        llvm::is_contained(kept, other))
       llvm::erase(kept, member);
-  }
   return kept.size() == atom.operands().size() ? atom : simplify(withOperands(atom, kept));
 }
 

@@ -1,7 +1,7 @@
 """Measures how the compiler's time and memory grow with the nodes and the weights of a model.
 
-It fails if ten times the nodes take more than twice their share of CPU time or memory, or if a
-model of 5 GB takes more than 2 GB of anonymous memory.
+It fails if a graph of ten times the size takes fifteen times the CPU time or memory, or if a model
+of 5 GB takes more than 2 GB of anonymous memory.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from onnx_checks import floats, int64, model_of
 
 from tenon.compiler.child import COMPILER
 
-NODES = (2000, 20000)
+GROWTH, MOST_GROWTH = 10, 15
 LARGE_WIDTH, LARGE_LAYERS = 8192, 20
 MOST_ANONYMOUS_BYTES = 2 << 30
 
@@ -105,10 +105,97 @@ def torch_writes(nodes):
       %one = torch.constant.int 1 {body} return %x{count} : {tensor} }}"""
 
 
-GRAPHS = (
-    *(pointwise, perceptron, attention, views, data_dependent, branches, parallel, ports),
-    torch_writes,
-)
+def many_lengths(count):
+    """One Concat of inputs that each have a length of their own."""
+    inputs = ", ".join(f"float[s{n}, 16] x{n}" for n in range(count))
+    parts = ", ".join(f"x{n}" for n in range(count))
+    body = f"c = Concat<axis = 0>({parts}) m = MatMul(c, w) y = Softmax(m)"
+    return model_of(f"({inputs}) => (y) {{ {body} }}", w=floats(16, 16))
+
+
+def many_inputs(count):
+    """The sum of inputs whose dims may broadcast."""
+    inputs = ", ".join(f"float[b{n}, 16] x{n}" for n in range(count))
+    body = " ".join(f"t{n + 1} = Add(t{n}, x{n})" for n in range(count))
+    return model_of(f"(float[b, 16] t0, {inputs}) => (t{count}) {{ {body} }}")
+
+
+def features(count):
+    """A table for each input, as in a recommender."""
+    inputs = ", ".join(f"int64[b] x{n}" for n in range(count))
+    body = " ".join(f"e{n} = Gather(w{n}, x{n})" for n in range(count))
+    parts = ", ".join(f"e{n}" for n in range(count))
+    tables = {f"w{n}": floats(100 + n, 16) for n in range(count)}
+    return model_of(f"({inputs}) => (y) {{ {body} y = Concat<axis = 1>({parts}) }}", **tables)
+
+
+def dense_block(layers):
+    """Each layer reads the results of all the layers before it."""
+    body, weights = "", {}
+    for n in range(layers):
+        parts = ", ".join(f"x{k}" for k in range(n + 1))
+        body += f""" c{n} = Concat<axis = 1>({parts}) s{n} = Mul(c{n}, scale{n}) r{n} = Relu(s{n})
+          x{n + 1} = Conv<pads = [1, 1, 1, 1]>(r{n}, w{n})"""
+        weights |= {f"w{n}": floats(8, 8 * n + 8, 3, 3), f"scale{n}": floats(8 * n + 8, 1, 1)}
+    return model_of(f"(float[b, 8, h, w] x0) => (x{layers}) {{ {body} }}", **weights)
+
+
+def unrolled_rnn(steps):
+    step = """x{n} = Gather<axis = 1>(x, n{n}) a{n} = MatMul(x{n}, w) b{n} = MatMul(h{n}, r)
+      g{n} = Add(a{n}, b{n}) i{n}, f{n}, u{n}, o{n} = Split<axis = 1, num_outputs = 4>(g{n})
+      si{n} = Sigmoid(i{n}) sf{n} = Sigmoid(f{n}) so{n} = Sigmoid(o{n}) tu{n} = Tanh(u{n})
+      p{n} = Mul(sf{n}, c{n}) q{n} = Mul(si{n}, tu{n}) c{m} = Add(p{n}, q{n}) t{n} = Tanh(c{m})
+      h{m} = Mul(so{n}, t{n}) y{n} = Unsqueeze(h{m}, one)"""
+    body = " ".join(step.format(n=n, m=n + 1) for n in range(steps))
+    parts = ", ".join(f"y{n}" for n in range(steps))
+    inputs = f"float[b, {steps}, 16] x, float[b, 16] h0, float[b, 16] c0"
+    constants = {f"n{n}": int64(n) for n in range(steps)} | {"one": int64([1])}
+    text = f"({inputs}) => (y) {{ {body} y = Concat<axis = 1>({parts}) }}"
+    return model_of(text, w=floats(16, 64), r=floats(16, 64), **constants)
+
+
+def appends(count):
+    """One tensor that grows by a row at each step, and is read whole in between."""
+    step = """m{n} = ReduceMean(x{n}, one) t{n} = Tanh(m{n}) x{m} = Concat<axis = 1>(x{n}, t{n})"""
+    body = " ".join(step.format(n=n, m=n + 1) for n in range(count))
+    return model_of(f"(float[b, s, 16] x0) => (x{count}) {{ {body} }}", one=int64([1]))
+
+
+def appended_lengths(count):
+    """One tensor that grows by an input of its own length at each step."""
+    inputs = ", ".join(f"float[s{n}, 16] p{n}" for n in range(count))
+    body = " ".join(f"x{n + 1} = Concat<axis = 0>(x{n}, p{n})" for n in range(count))
+    return model_of(f"(float[s, 16] x0, {inputs}) => (x{count}) {{ {body} }}")
+
+
+def read_lengths(count):
+    """The same, with a kernel that reads the whole at each step."""
+    inputs = ", ".join(f"float[s{n}, 16] p{n}" for n in range(count))
+    step = "c{n} = Concat<axis = 0>(x{n}, p{n}) x{m} = Softmax<axis = 0>(c{n})"
+    body = " ".join(step.format(n=n, m=n + 1) for n in range(count))
+    return model_of(f"(float[s, 16] x0, {inputs}) => (x{count}) {{ {body} }}")
+
+
+def kv_caches(layers):
+    layer = """k{n} = MatMul(x{n}, w{n}) next{n} = Concat<axis = 1>(past{n}, k{n})
+      t{n} = Transpose<perm = [0, 2, 1]>(next{n}) s{n} = MatMul(x{n}, t{n}) p{n} = Softmax(s{n})
+      x{m} = MatMul(p{n}, next{n})"""
+    body = " ".join(layer.format(n=n, m=n + 1) for n in range(layers))
+    inputs = ", ".join(f"float[b, p, 16] past{n}" for n in range(layers))
+    outputs = ", ".join(f"next{n}" for n in range(layers))
+    weights = {f"w{n}": floats(16, 16) for n in range(layers)}
+    text = f"(float[b, s, 16] x0, {inputs}) => (x{layers}, {outputs}) {{ {body} }}"
+    return model_of(text, **weights)
+
+
+# The smaller size of each graph.
+GRAPHS = {
+    **dict.fromkeys((pointwise, perceptron, attention, views, data_dependent), 2000),
+    **dict.fromkeys((branches, parallel, ports, torch_writes), 2000),
+    **dict.fromkeys((many_lengths, many_inputs, features, unrolled_rnn), 50),
+    **dict.fromkeys((appends, appended_lengths, read_lengths, kv_caches), 50),
+    dense_block: 10,
+}
 
 
 def write(model, path):
@@ -154,12 +241,12 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for graph in (each for each in GRAPHS if fnmatch.fnmatch(each.__name__, pattern)):
-            small, large = (measure(write(graph(nodes), folder / "model")) for nodes in NODES)
-            holds &= all(
-                b <= 2 * a * NODES[1] / NODES[0] for a, b in zip(small, large, strict=True)
-            )
+            sizes = GRAPHS[graph], GRAPHS[graph] * GROWTH
+            small, large = (measure(write(graph(size), folder / "model")) for size in sizes)
+            holds &= all(b < MOST_GROWTH * a for a, b in zip(small, large, strict=True))
             figures = (f"{seconds:6.2f} s {peak >> 20:5} MB" for seconds, peak in (small, large))
-            print(f"{graph.__name__:16}", *figures, sep="  ", flush=True)
+            growth = f"{large[0] / small[0]:5.1f} times"
+            print(f"{graph.__name__:16}", *figures, growth, sep="  ", flush=True)
         if fnmatch.fnmatch("large", pattern):
             seconds, peak = measure(write_large(folder))
             holds &= peak <= MOST_ANONYMOUS_BYTES

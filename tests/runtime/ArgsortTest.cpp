@@ -17,7 +17,8 @@ TEST(ArgsortTest, OrdersByKeyAndThenByPosition) {
   };
   std::mt19937 random(1);
   constexpr int64_t rows = 30;
-  for (auto [length, count] : {std::pair(0, 0), {1, 1}, {9, 0}, {500, 3}, {500, 200}, {500, 500}}) {
+  for (auto [length, count] :
+       {std::pair(0, 0), {1, 1}, {9, 0}, {500, 3}, {500, 20}, {500, 200}, {500, 500}}) {
     std::vector<int64_t> keys(rows * length), positions(rows * count), expected;
     for (int64_t &key : keys)
       key = static_cast<int64_t>(random() % 50) - 25;

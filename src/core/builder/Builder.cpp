@@ -8,6 +8,8 @@ static thread_local Builder *newest = nullptr;
 
 /// Above this many atoms an expression costs more to carry than it is likely to prove.
 static constexpr int64_t largestComplexity = 200;
+/// Where hundreds of inputs each add their size to a sum or a broadcast, each op would pay for all.
+static constexpr size_t mostSymbols = 48;
 /// Where each layer adds a size of its own to a broadcast, every proof would ask about them all.
 static constexpr int64_t mostBoundMembers = 4;
 
@@ -187,7 +189,7 @@ Dim Builder::settle(Dim dim) {
   // The digits of an index are quotients of quotients, and do cancel.
   mlir::Operation *parent = builder.getBlock()->getParentOp();
   bool isIndex = has<traits::ScalarBody>(parent) || isInScalarBody(parent);
-  if (dim.complexity() <= largestComplexity &&
+  if (dim.complexity() <= largestComplexity && dim.symbols().size() <= mostSymbols &&
       (isIndex || !anyAtomIn(dim, [&](Dim atom) { return keepsGrowing(atom, known); })))
     return dim;
   mlir::Value value = insert(FromDimsOp::getOperationName(), {}, type({}, DType::I64),

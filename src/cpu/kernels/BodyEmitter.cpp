@@ -3,12 +3,16 @@
 #include "core/builder/Builder.h"
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Functions.h"
+#include "dim/NormalForm.h"
 #include "tenon/abi.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace tenon::cpu {
+
+/// A sum of more sizes than this, such as the length of a wide concatenation, is left to the entry.
+static constexpr size_t mostOuterTerms = 8;
 
 BodyEmitter::BodyEmitter(Task &task) : DimEmitter(task.code, task.context.facts), task(task) {}
 
@@ -18,11 +22,21 @@ Val BodyEmitter::valueOfSymbol(Dim symbol) {
 }
 
 Val BodyEmitter::emit(Dim dim) {
+  auto isOuter = [&](Dim part) {
+    return llvm::none_of(part.symbols(), [&](Dim symbol) { return symbols.contains(symbol); });
+  };
   // The entry evaluates these once. Layers whose broadcasts have different members can then share
   // their code, and a task need not work out its partition.
-  if ((dim.kind() == Dim::Kind::Broadcast || dim.mentions(task.context.threads)) &&
-      llvm::none_of(dim.symbols(), [&](Dim symbol) { return symbols.contains(symbol); }))
+  if ((dim.kind() == Dim::Kind::Broadcast || dim.mentions(task.context.threads)) && isOuter(dim))
     return task.capture(dim);
+  if (dim.terms().size() > mostOuterTerms) {
+    SmallVector<Term> outer, inner;
+    for (const Term &term : dim.terms())
+      (llvm::all_of(term.factors, isOuter) ? outer : inner).push_back(term);
+    if (outer.size() > mostOuterTerms)
+      return task.capture(makeSum(std::move(outer), 0)) +
+             DimEmitter::emit(makeSum(std::move(inner), dim.offset()));
+  }
   return DimEmitter::emit(dim);
 }
 

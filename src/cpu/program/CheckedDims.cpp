@@ -11,8 +11,13 @@ Val CheckedDims::emit(Dim dim) {
 }
 
 bool CheckedDims::fits(Dim dim) const {
-  Interval values = facts.range(dim);
-  return values.low >= INT64_MIN && values.high <= INT64_MAX;
+  // Each step of a sum asks, and the answer takes a pass over its terms.
+  auto [entry, isNew] = fitting.try_emplace(dim);
+  if (isNew) {
+    Interval values = facts.range(dim);
+    entry->second = values.low >= INT64_MIN && values.high <= INT64_MAX;
+  }
+  return entry->second;
 }
 
 bool CheckedDims::mayCancel(Dim dim) const {
@@ -51,10 +56,15 @@ Val CheckedDims::valueOfSymbol(Dim symbol) {
 
 Val CheckedDims::combine(llvm::Instruction::BinaryOps op, Val a, Val b, Dim whole) {
   // If the whole fits, parts that wrap do no harm.
-  if (fits(whole))
-    return DimEmitter::combine(op, a, b, whole);
-  return op == llvm::Instruction::Add ? add(a, b)
-                                      : checked(llvm::Intrinsic::smul_with_overflow, a, b);
+  bool isChecked = !fits(whole);
+  Step step{op, isChecked, a, b};
+  if (Val value = steps.lookup(step))
+    return value;
+  Val value = !isChecked                     ? DimEmitter::combine(op, a, b, whole)
+              : op == llvm::Instruction::Add ? add(a, b)
+                                             : checked(llvm::Intrinsic::smul_with_overflow, a, b);
+  steps.insert(step, value);
+  return value;
 }
 
 Val CheckedDims::checked(llvm::Intrinsic::ID id, Val a, Val b) {

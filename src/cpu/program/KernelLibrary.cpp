@@ -8,7 +8,8 @@ namespace tenon::cpu {
 
 Launch KernelLibrary::emit(Kernel kernel) {
   Launch launch = emitKernel(kernel, context);
-  auto &similar = tasksByHash[llvm::StructuralHash(*launch.task) >> 1];
+  // The hash includes constants: the steps of an unrolled loop differ in nothing else.
+  auto &similar = tasksByHash[llvm::StructuralHash(*launch.task, /*DetailedHash=*/true) >> 1];
   for (llvm::Function *earlier : similar)
     if (llvm::FunctionComparator(earlier, launch.task, &numbers).compare() == 0) {
       std::exchange(launch.task, earlier)->eraseFromParent();
