@@ -52,3 +52,15 @@ def test_rotary_embedding_by_complex_numbers():
 def test_a_recurrent_layer_keeps_its_length_dynamic():
     layer = torch.nn.GRU(3, 4, batch_first=True, bidirectional=True)
     check(layer, (torch.randn(2, 5, 3),), (torch.randn(3, 8, 3),))
+
+
+def test_spectrograms_and_their_inverse():
+    window = torch.hann_window(60)
+
+    def transform(x):
+        torch._check(x.shape[1] == 360)
+        spectra = torch.stft(x, 60, 15, window=window, return_complex=True)
+        halved = torch.fft.irfft(torch.fft.rfft(x, norm="ortho") / 2, norm="ortho")
+        return spectra.abs(), torch.istft(spectra, 60, 15, window=window), halved
+
+    check(transform, (torch.randn(2, 360),), (torch.randn(5, 360),))
