@@ -186,8 +186,9 @@ private:
   /// Returns the size of the block's temporaries.
   Dim emitBlock(mlir::Block &block) {
     for (WhileOp loop : block.getOps<WhileOp>())
-      for (mlir::Value initial : loop.getInitial())
-        destinations[storageOf(initial)] = chunk(firstChunks[loop].emplace_back(newChunk()));
+      for (mlir::OpOperand &initial : loop->getOpOperands().take_front(loop.getInitial().size()))
+        if (Val first = firstChunks[loop].emplace_back(newChunk()); !staysInPlace(initial))
+          destinations[storageOf(initial.get())] = chunk(first);
     MemoryPlan plan = planMemory(block, declared, cost, sharesMemory,
                                  [&](mlir::Value x) { return destinations.contains(x); });
 
@@ -327,7 +328,7 @@ private:
   }
 
   /// A carried value has two chunks: a turn reads one and writes the other. One that is only
-  /// updated in place stays in its first.
+  /// updated in place uses neither.
   void emitWhile(WhileOp op) {
     mlir::ValueRange carried = op.getBody().getArguments();
     mlir::ValueRange yielded = yieldedBy(op.getBody());

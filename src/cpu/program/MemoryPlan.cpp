@@ -14,7 +14,10 @@ mlir::Operation *lastReader(mlir::Value value) {
   mlir::Operation *last = value.getDefiningOp();
   SmallVector<mlir::Value> aliases = {value};
   while (!aliases.empty())
-    for (mlir::Operation *user : aliases.pop_back_val().getUsers()) {
+    for (mlir::OpOperand &use : aliases.pop_back_val().getUses()) {
+      mlir::Operation *user = use.getOwner();
+      if (staysInPlace(use))
+        aliases.push_back(user->getResult(use.getOperandNumber()));
       if (sharesMemory(user))
         aliases.push_back(user->getResult(0));
       if (mlir::Operation *reader = last->getBlock()->findAncestorOpInBlock(*user);
@@ -116,6 +119,13 @@ private:
 } // namespace
 
 Dim sizeInBytes(mlir::Value tensor) { return product(shapeOf(tensor)) * bytesOf(dtypeOf(tensor)); }
+
+bool staysInPlace(mlir::OpOperand &initial) {
+  auto loop = dyn_cast<WhileOp>(initial.getOwner());
+  unsigned position = initial.getOperandNumber();
+  return loop &&
+         storageOf(yieldedBy(loop.getBody())[position]) == loop.getBody().getArgument(position);
+}
 
 MemoryPlan planMemory(mlir::Block &block, const Facts &facts, const CostModel &cost,
                       bool sharesMemory, function_ref<bool(mlir::Value)> hasDestination) {

@@ -28,6 +28,10 @@ struct MemoryPlan {
 
 Dim sizeInBytes(mlir::Value tensor);
 
+/// Whether `initial`, an operand of `tn.while`, is a tensor that the loop only updates in place. It
+/// is then planned like any temporary, and lives as long as the loop's result.
+bool staysInPlace(mlir::OpOperand &initial);
+
 /// Plans the results of the kernels of `block`, but for those that `hasDestination`. Without
 /// `sharesMemory`, each gets a chunk of its own, which guard pages can then watch.
 MemoryPlan planMemory(mlir::Block &block, const Facts &facts, const CostModel &cost,

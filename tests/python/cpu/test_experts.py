@@ -64,3 +64,19 @@ def test_an_expert_that_no_row_chose_changes_nothing():
     np.testing.assert_allclose(model(x, ids), x @ weights[ids], atol=1e-4, equal_nan=False)
     with pytest.raises(tenon.Error, match="index 6 is out of range for an axis of size 6"):
         model(x, np.array([4, 6, 4]))
+
+
+def test_layers_of_experts_share_their_memory():
+    layers, rows = 8, 4096
+    steps = "".join(f"x{layer + 1} = MatMul(x{layer}, matrices)\n" for layer in range(layers))
+    text = f"""(float[n, 1, {DEPTH}] x0, int64[n] ids) => (x{layers}) {{
+      matrices = Gather(w, ids)
+      {steps}
+    }}"""
+    weights = floats(EXPERTS, DEPTH, DEPTH) / 8
+    x, ids = floats(rows, 1, DEPTH), integers(0, EXPERTS, rows)
+    model = tenon.compile(model_of(text, w=weights), threads=1)
+    with tenon.Limits(memory=layers * x.nbytes):
+        result = model(x, ids)
+    expected = x @ np.linalg.matrix_power(weights, layers)[ids]
+    np.testing.assert_allclose(result, expected, atol=1e-3)

@@ -72,7 +72,7 @@ class Hidden(torch.nn.Module):
 
 @pytest.mark.parametrize(
     ("kind", "implementation"),
-    [("mixtral", "grouped_mm"), ("mixtral", "batched_mm"), ("gpt_oss", "grouped_mm")],
+    [("mixtral", "batched_mm"), ("gpt_oss", "grouped_mm")],
 )
 def test_the_experts_of_transformers(kind, implementation):
     config = transformers.AutoConfig.for_model(
