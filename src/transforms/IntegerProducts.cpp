@@ -108,8 +108,13 @@ void multiplyIntegers(Builder &builder, mlir::Operation *op) {
   builder.moveBefore(op);
   std::optional<QuantizedBytes> left = quantizedOf(op->getOperand(0));
   std::optional<QuantizedBytes> right = left ? quantizedWeightOf(op->getOperand(1)) : std::nullopt;
-  if (!right || !left->isZeroByte() || !right->isZeroByte())
+  if (!right)
     return;
+  for (QuantizedBytes *operand : {&*left, &*right}) {
+    if (!fitsBytes(valueOf(operand->zero), operand->codes.dtype()))
+      return;
+    operand->zero = convert(operand->zero, operand->codes.dtype());
+  }
   // Each must be the same along the sum.
   auto suitsLeft = [&](Tensor x) { return (isa<MatmulOp>(op) ? x.dim(-1) : x.count()) == 1; };
   auto suitsRight = [](Tensor x) { return x.count() == x.dim(-1); };

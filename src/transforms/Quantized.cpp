@@ -1,5 +1,6 @@
 #include "transforms/Quantized.h"
 
+#include "core/Quantization.h"
 #include "core/builder/Builder.h"
 #include "dim/Joined.h"
 #include "transforms/Constants.h"
@@ -9,6 +10,22 @@
 #include "llvm/ADT/SetVector.h"
 
 namespace tenon {
+
+bool fitsBytes(mlir::Value value, DType dtype) {
+  if (dtypeOf(value) == dtype)
+    return true;
+  if (!isSigned(dtypeOf(value)) || isByte(dtypeOf(value)))
+    return false;
+  if (std::optional<Array> numbers = constantOf(value))
+    return llvm::all_of(llvm::seq(numbers->count()), [&](int64_t index) {
+      return dtype == DType::U8 ? llvm::isUInt<8>(numbers->integer(index))
+                                : llvm::isInt<8>(numbers->integer(index));
+    });
+  mlir::Operation *op = value.getDefiningOp();
+  auto map = dyn_cast_or_null<MapOp>(op);
+  bool keepsValues = map ? map.getFunction() == Function::Convert : has<traits::View>(op);
+  return keepsValues && fitsBytes(op->getOperand(0), dtype);
+}
 
 Tensor buildView(mlir::Operation *view, Tensor x) {
   Builder &builder = Builder::current();

@@ -19,6 +19,9 @@ struct QuantizedBytes {
 /// If `value` is a view of such an op, builds the same view of its operands.
 std::optional<QuantizedBytes> quantizedOf(mlir::Value value);
 
+/// Whether `value` is a constant in the range of the bytes `dtype`, or was converted from those.
+bool fitsBytes(mlir::Value value, DType dtype);
+
 /// Builds the same view of `x`, which has the shape of the view's operand.
 Tensor buildView(mlir::Operation *view, Tensor x);
 

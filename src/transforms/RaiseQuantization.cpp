@@ -50,11 +50,16 @@ bool wastesBits(DequantizeOp op) {
   });
 }
 
+/// Such a weight has its scales after the product, or none.
+bool convertsBytes(mlir::Operation *op) {
+  return isMap(op, Function::Convert) && isByte(dtypeOf(op->getOperand(0)));
+}
+
 bool isWorthRaising(mlir::Value weight) {
   bool gains = false;
   for (mlir::Operation *op : originsOf(weight)) {
     auto dequantization = dyn_cast<DequantizeOp>(op);
-    if (!dequantization && !isMap(op, Function::Mul))
+    if (!dequantization && !isMap(op, Function::Mul) && !convertsBytes(op))
       return false;
     gains = gains || !dequantization || wastesBits(dequantization);
   }
@@ -85,6 +90,9 @@ std::optional<Factors> factorsOf(mlir::Value value) {
     return Factors{convert(tensorOf(op->getOperand(steps)), DType::F32),
                    convert(tensorOf(op->getOperand(1 - steps)), DType::F32), dtype};
   }
+  if (convertsBytes(op))
+    return Factors{convert(tensorOf(op->getOperand(0)), DType::F32),
+                   full(shapeOf(value), 1, DType::F32), dtype};
   if (!preservesQuantization(op))
     return std::nullopt;
 
@@ -177,22 +185,9 @@ Tensor raiseWeight(mlir::Value weight) {
 
 //===--- Operands of i32 products that are bytes less a zero point ----------------------------===//
 
-/// Whether `value` is a constant in the range of the bytes `dtype`, or was converted from those.
-bool fits(mlir::Value value, DType dtype) {
-  if (std::optional<Array> numbers = constantOf(value))
-    return llvm::all_of(llvm::seq(numbers->count()), [&](int64_t index) {
-      return dtype == DType::U8 ? llvm::isUInt<8>(numbers->integer(index))
-                                : llvm::isInt<8>(numbers->integer(index));
-    });
-  mlir::Operation *op = value.getDefiningOp();
-  if (isa_and_nonnull<ReshapeOp>(op))
-    return fits(op->getOperand(0), dtype);
-  return isMap(op, Function::Convert) && dtypeOf(op->getOperand(0)) == dtype;
-}
-
 Tensor centred(Tensor codes, Tensor zero) {
-  return centredBytes(codes,
-                      fits(valueOf(zero), codes.dtype()) ? convert(zero, codes.dtype()) : zero);
+  return centredBytes(codes, fitsBytes(valueOf(zero), codes.dtype()) ? convert(zero, codes.dtype())
+                                                                     : zero);
 }
 
 /// `values` as i8 with one zero point, or with one for each of its `columns`.
@@ -223,7 +218,7 @@ Tensor raiseIntegers(mlir::Value value) {
     return whole ? whole : raiseConstant(*values, values->shape().back());
   }
   mlir::Operation *op = value.getDefiningOp();
-  if (isMap(op, Function::Convert) && isByte(dtypeOf(op->getOperand(0))))
+  if (convertsBytes(op))
     return centred(tensorOf(op->getOperand(0)), scalar(0, DType::I32));
   Tensor inner = has<traits::View>(op) || isMap(op, Function::Sub)
                      ? raiseIntegers(op->getOperand(0))

@@ -6,9 +6,11 @@ namespace tenon::aten {
 namespace {
 
 constexpr std::pair<int64_t, DType> scalarTypes[] = {
-    {0, DType::U8},   {1, DType::I8},   {2, DType::I16}, {3, DType::I32},   {4, DType::I64},
-    {5, DType::F16},  {6, DType::F32},  {7, DType::F64}, {11, DType::Bool}, {15, DType::BF16},
-    {27, DType::U16}, {28, DType::U32}, {29, DType::U64}};
+    {0, DType::U8},          {1, DType::I8},          {2, DType::I16},     {3, DType::I32},
+    {4, DType::I64},         {5, DType::F16},         {6, DType::F32},     {7, DType::F64},
+    {11, DType::Bool},       {15, DType::BF16},       {23, DType::F8E5M2}, {24, DType::F8E4M3FN},
+    {25, DType::F8E5M2FNUZ}, {26, DType::F8E4M3FNUZ}, {27, DType::U16},    {28, DType::U32},
+    {29, DType::U64},        {44, DType::F8E8M0}};
 
 int64_t constantOf(Dim dim, size_t position) {
   if (std::optional<int64_t> value = dim.constant())

@@ -1,6 +1,7 @@
 #include "frontend/aten/Promotion.h"
 
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/NarrowTypes.h"
 
 namespace tenon::aten {
 namespace {
@@ -15,13 +16,14 @@ std::pair<int64_t, int64_t> rangeOf(DType dtype) {
   return {0, llvm::maxUIntN(bits)};
 }
 
-bool isNarrowInteger(DType dtype) { return isInteger(dtype) && bytesOf(dtype) < 8; }
+bool isShortInteger(DType dtype) { return isInteger(dtype) && bytesOf(dtype) < 8; }
 
 } // namespace
 
 DType promoteTypes(DType a, DType b) {
   if (a == b)
     return a;
+  check(!isNarrow(a) && !isNarrow(b), "PyTorch has no common type for {0} and {1}", a, b);
   if (kindOf(a) != kindOf(b))
     return kindOf(a) > kindOf(b) ? a : b;
   if (isHalf(a) && isHalf(b))
@@ -57,6 +59,11 @@ DType resultType(ArrayRef<Value> operands) {
 bool canCast(DType from, DType to) { return kindOf(from) <= kindOf(to); }
 
 Tensor castTo(Tensor x, DType dtype) {
+  if (isNarrow(dtype) && x.dtype() != dtype)
+    return convertAny(
+        convertAny(x, DType::F32), dtype,
+        {.saturates = dtype == DType::F8E4M3FN, .rounding = Narrowing::Rounding::Nearest});
+  x = isNarrow(dtype) ? x : decodeNarrow(x);
   if (!isFloat(x.dtype()) || !isInteger(dtype) || bytesOf(dtype) > 2)
     return convert(x, dtype);
   x = widen(x);
@@ -64,7 +71,7 @@ Tensor castTo(Tensor x, DType dtype) {
 }
 
 Tensor checkedNumber(const Value &given, DType dtype) {
-  if (isNarrowInteger(dtype) && given.kind() == Value::Kind::Integer) {
+  if (isShortInteger(dtype) && given.kind() == Value::Kind::Integer) {
     auto [low, high] = rangeOf(dtype);
     for (Condition fits : {ge(given.dim(), isSigned(dtype) ? low : -high), le(given.dim(), high)})
       require(fits, "{} cannot be converted to {} without overflow", given.dim(),
@@ -79,7 +86,7 @@ Tensor checkedNumber(const Value &given, DType dtype) {
 }
 
 Tensor boundFor(const Value &given, DType dtype, bool isLower) {
-  if (!isNarrowInteger(dtype) || given.kind() != Value::Kind::Integer)
+  if (!isShortInteger(dtype) || given.kind() != Value::Kind::Integer)
     return computedAs(given, dtype);
   auto [low, high] = rangeOf(dtype);
   Dim bound = given.dim();

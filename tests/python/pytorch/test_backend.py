@@ -114,3 +114,20 @@ def test_results_and_written_arguments_have_eagers_gradient_flags(compiles):
     with pytest.raises(tenon.Error, match="inference"):
         total.sum().backward()
     assert torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+@torch.no_grad()
+def test_the_fast_paths_of_transformer_layers(compiles, norm_first):
+    activation = "gelu" if norm_first else "relu"
+    layer = torch.nn.TransformerEncoderLayer(
+        8, 2, 16, activation=activation, batch_first=True, norm_first=norm_first
+    ).eval()
+
+    def run(x, padding):
+        attended = layer.self_attn(x, x, x, padding, average_attn_weights=norm_first)
+        return layer(x, src_key_padding_mask=padding if norm_first else None), attended
+
+    calls = [(torch.randn(2, n, 8), torch.arange(n) > torch.tensor([[1], [9]])) for n in (3, 5)]
+    assert_agrees(torch.compile(run, backend="tenon", dynamic=True), run, *calls)
+    assert len(compiles) == 1

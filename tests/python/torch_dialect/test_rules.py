@@ -31,7 +31,7 @@ def test_arithmetic():
 def test_functions_of_one_number():
     names = "neg abs sign floor round frac rsqrt log2 exp2 erf relu sigmoid silu mish gelu selu "
     names += "elu celu softplus hardtanh hardswish hardsigmoid leaky_relu log_sigmoid nan_to_num "
-    names += "isnan isinf isfinite logical_not"
+    names += "isnan isinf isfinite logical_not rrelu"
     special = torch.tensor([0.0, 0.5, -2.5, 30.0, math.nan])
 
     def program(aten, x):

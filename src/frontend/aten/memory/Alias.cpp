@@ -13,6 +13,28 @@ thread_local Memory *newest = nullptr;
        reason);
 }
 
+using ViewChain = ArrayRef<std::shared_ptr<const View>>;
+
+Tensor readThrough(ViewChain chain, Tensor base) {
+  for (const auto &view : chain)
+    base = view->read(base);
+  return base;
+}
+
+/// `base` with `part` in place of what `chain` views of it. That takes one pass over `part`,
+/// however long the chain: the rest stays in place.
+Tensor overwritten(Tensor base, ViewChain chain, Tensor part) {
+  part = bitcast(part, base.dtype());
+  bool mayOverlap = llvm::any_of(chain, [](const auto &view) { return view->mayOverlap; });
+  auto step = [&](Tensor, Index index) -> Write {
+    Dims place(index);
+    for (const auto &view : llvm::reverse(chain))
+      place = llvm::map_to_vector<4>(view->source(place), simplify);
+    return {place, part.at(index)};
+  };
+  return update(base, part.shape(), axisRange(0, mayOverlap ? 0 : part.rank()), step);
+}
+
 } // namespace
 
 Alias::Alias(Tensor value, const std::optional<Axes> &order)
@@ -29,32 +51,22 @@ int64_t Alias::axis(int64_t axis) const {
 Tensor Alias::read() const {
   if (knownVersion == storage->version)
     return known;
-  Tensor value = storage->read();
-  for (const auto &view : views)
-    value = view->read(value);
-  return value;
+  return readThrough(views, storage->read());
 }
 
 void Alias::write(Tensor part) const {
-  ArrayRef chain = views;
   part = withShape(part, shape());
-  for (; !chain.empty() && chain.back()->undo; chain = chain.drop_back())
-    part = chain.back()->undo(part);
-  if (chain.empty())
-    return storage->write(part);
-
-  if (part.dtype() != storage->value.dtype())
-    part = bitcast(part, storage->value.dtype());
-  // One pass over the elements of the view, however long the chain: the rest stays in place.
-  bool mayOverlap = llvm::any_of(chain, [](const auto &view) { return view->mayOverlap; });
-  auto step = [&](Tensor, Index index) -> Write {
-    Dims place(index);
-    for (const auto &view : llvm::reverse(chain))
-      place = llvm::map_to_vector<4>(view->source(place), simplify);
-    return {place, part.at(index)};
-  };
-  storage->write(
-      update(storage->read(), part.shape(), axisRange(0, mayOverlap ? 0 : part.rank()), step));
+  for (ViewChain chain = views; !chain.empty();) {
+    if (chain.back()->undo) {
+      part = chain.consume_back()->undo(part);
+      continue;
+    }
+    ViewChain indexed = chain;
+    while (!chain.empty() && chain.back()->source)
+      chain = chain.drop_back();
+    part = overwritten(readThrough(chain, storage->read()), indexed.drop_front(chain.size()), part);
+  }
+  storage->write(part);
 }
 
 Alias Alias::viewed(View view, function_ref<void(Layout &)> rearrange) const {

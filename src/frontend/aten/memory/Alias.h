@@ -12,7 +12,7 @@ namespace tenon::aten {
 
 struct View {
   std::function<Tensor(Tensor base)> read;
-  /// The index in the base of an element of the view.
+  /// The index in the base of an element of the view. Absent if their elements differ in width.
   std::function<Dims(Index)> source;
   /// The base from the view. Only for a view that has each element of the base once.
   std::function<Tensor(Tensor view)> undo;

@@ -1,5 +1,6 @@
 #include "frontend/aten/memory/Views.h"
 
+#include "frontend/ops/Bits.h"
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Slicing.h"
 #include "frontend/scopes/Scopes.h"
@@ -292,10 +293,15 @@ Alias reinterpreted(const Alias &x, DType dtype) {
   DType old = x.dtype();
   if (old == dtype)
     return x;
-  return x.viewed({[=](Tensor base) { return bitcast(base, dtype); },
-                   [](Index index) { return Dims(index); },
-                   [=](Tensor view) { return bitcast(view, old); }},
-                  [](Layout &) {});
+  View view{[=](Tensor base) { return reinterpretBits(base, dtype); }, nullptr,
+            [=](Tensor bits) { return reinterpretBits(bits, old); }};
+  bool keepsElements = bytesOf(old) == bytesOf(dtype);
+  if (keepsElements && old != DType::Bool && dtype != DType::Bool)
+    view.source = [](Index index) { return Dims(index); };
+  Alias result = x.viewed(view, [](Layout &) {});
+  if (!keepsElements)
+    result.layout.reset();
+  return result;
 }
 
 const Layout &layoutOf(const Alias &x) {

@@ -47,6 +47,16 @@ Values parametricRelu(const Call &call) {
   return leakyRelu(x, broadcastTo(slopes, x.shape()));
 }
 
+/// Outside training, the slope is the mean of its bounds. The first of those is at `bounds`.
+Rule randomizedRelu(size_t bounds) {
+  return pointwise(1, Yields::Float, [=](ArrayRef<Tensor> x, const Call &call) {
+    check(!call.flag(bounds + 2),
+          "it is not supported in training; call .eval() on the model before exporting it");
+    double slope = (call.real(bounds, 1.0 / 8) + call.real(bounds + 1, 1.0 / 3)) / 2;
+    return leakyRelu(x[0], scalar(slope, x[0].dtype()));
+  });
+}
+
 } // namespace
 
 void addActivationRules(Rules &rules) {
@@ -70,6 +80,11 @@ void addActivationRules(Rules &rules) {
   rules.add("leaky_relu", parameterized(Float, [](Tensor x, auto parameter) {
               return leakyRelu(x, parameter(1, 0.01));
             }));
+  rules.add("rrelu", randomizedRelu(1));
+  rules.add("rrelu_with_noise", randomizedRelu(2));
+  rules.add("rrelu_with_noise_functional", Strides::Following, [](const Call &call) -> Values {
+    return {randomizedRelu(2).build(call).front(), call[1]};
+  });
   rules.add("elu", parameterized(Float, [](Tensor x, auto parameter) {
               return exponentialBelowZero(x, parameter(1, 1), parameter(3, 1)) * parameter(2, 1);
             }));

@@ -167,8 +167,10 @@ void addReductionRules(Rules &rules) {
     Over over(call, 1, absent);
     return over.finish(sum(convert(convert(call[0], DType::Bool), DType::I64), over.axes));
   });
-  rules.add("any any.dim any.dims", [](const Call &call) { return anyOrAll(Max, call); });
-  rules.add("all all.dim all.dims", [](const Call &call) { return anyOrAll(Min, call); });
+  rules.add("any any.dim any.dims _is_any_true",
+            [](const Call &call) { return anyOrAll(Max, call); });
+  rules.add("all all.dim all.dims _is_all_true",
+            [](const Call &call) { return anyOrAll(Min, call); });
 
   addSpreads(rules, "var", false, false);
   addSpreads(rules, "std", true, false);
