@@ -10,7 +10,7 @@ from torch._functorch.aot_autograd import aot_module_simplified
 import tenon
 from tenon.compiler.fx import ops, scalars
 from tenon.compiler.fx.graph import GraphWriter, example_of
-from tenon.compiler.fx.inputs import Inputs, expression_of, number_in
+from tenon.compiler.fx.inputs import Inputs, expression_of, memory_order, number_in
 from tenon.compiler.fx.text import TENSOR, Value, Writer
 from tenon.compiler.options import CodegenOptions, options_in
 from tenon.compiler.written import WrittenSource
@@ -48,7 +48,7 @@ def _order_of(node: Any) -> list[int] | None:
     example = example_of(node) if isinstance(node, torch.fx.Node) else None
     if not isinstance(example, torch.Tensor):
         return None
-    order = sorted(range(example.ndim), key=lambda axis: -number_in(example.stride(axis)))
+    order = memory_order(example)
     long_axes = [axis for axis in order if number_in(example.shape[axis]) != 1]
     return None if long_axes == sorted(long_axes) else order
 
@@ -121,7 +121,7 @@ class _GraphSource(WrittenSource):
         writer = Writer()
         expressions = scalars.Expressions(writer)
         inputs, graph = Inputs(writer, expressions), GraphWriter(writer, expressions)
-        self.notes = graph.notes
+        self.notes = writer.notes
         nodes = list(enumerate(self._module.graph.find_nodes(op="placeholder")))
         values = {}
         # Tensors go first, since most numbers that PyTorch passes are their sizes.

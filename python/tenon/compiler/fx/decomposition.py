@@ -2,8 +2,10 @@
 
 One op is expanded at a time, so the rest of the graph stays as it was exported. The decomposition
 runs on fake tensors with symbols of their own, and all that it assumes of sizes is then checked.
+Any other function that PyTorch can run on fake tensors, such as a `vmap`, is written the same way.
 """
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,14 +15,16 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import LocalSource
 from torch._prims_common import is_contiguous_or_false
 from torch._subclasses import FakeTensor, FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, statically_known_true
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tenon.compiler.fx import ops
 from tenon.compiler.fx.ops import SYMBOLIC
 from tenon.compiler.fx.scalars import Expressions, python_text
+from tenon.compiler.fx.subclasses import Wrapped, is_wrapper, rewrapped, unwrapped
 from tenon.compiler.fx.text import TENSOR, Value, Writer
+from tenon.errors import CompileError
 
 aten = torch.ops.aten
 
@@ -35,34 +39,81 @@ class _NeedsStrides(BaseException):
     """Not an `Exception`, so that the handlers inside decompositions do not catch it."""
 
 
+@contextlib.contextmanager
+def noting_failure(writer: Writer, op: Any) -> Iterator[None]:
+    """Goes on if `op` has no decomposition, since the compiler reports all such ops at once."""
+    try:
+        yield
+    except NoDecomposition as reason:
+        if str(reason):
+            writer.notes[ops.name_of(op)] = str(reason)
+
+
 def write_decomposed(
     writer: Writer, op: Any, values: Mapping[str, Any], examples: Mapping[str, Any], result: Any
 ) -> Any:
     """`values` and `examples` are the op's arguments by name, and `result` is its fake result."""
-    with torch.inference_mode(), torch.autocast("cpu", enabled=False), enable_python_dispatcher():
-        try:
-            return _write(_Tracer(writer, str(op), False), op, values, examples, result)
-        except _NeedsStrides:
-            return _write(_Tracer(writer, str(op), True), op, values, examples, result)
 
-
-def _write(
-    tracer: "_Tracer", op: Any, values: Mapping[str, Any], examples: Mapping[str, Any], result: Any
-) -> Any:
-    with tracer.writer.attempt(), tracer.fake_mode:
-        stand_ins = {
-            name: tracer.stand_in(name, value, examples[name]) for name, value in values.items()
-        }
-        named = {each.name for each in op._schema.arguments if each.kwarg_only}
-        args = [value for name, value in stand_ins.items() if name not in named]
-        traced = tracer.expand(op, args, {name: stand_ins[name] for name in named})
+    def run(tracer: _Tracer, stand_ins: dict[str, Any]) -> Any:
+        traced = tracer.decompose(op, *ops.split_arguments(op, stand_ins))
         if _types_of(traced) != _types_of(result):
             raise NoDecomposition("its decomposition gives another type than the op")
-        if not op._can_decompose() and not any(each.alias_info for each in op._schema.returns):
-            traced = tracer.apart(traced, stand_ins)
-        tracer.write_checks()
-        tracer.write_back()
-        return pytree.tree_map(tracer.value_of, traced)
+        return traced
+
+    return _trace(writer, str(op), run, values, examples)
+
+
+def write_traced(
+    writer: Writer,
+    title: str,
+    function: Callable[..., Any],
+    values: Mapping[str, Any],
+    examples: Mapping[str, Any],
+) -> Any:
+    """Writes the ops that `function` runs. It gets a fake tensor for each of `values`, by name."""
+
+    def run(tracer: _Tracer, stand_ins: dict[str, Any]) -> Any:
+        # The export has already applied `__torch_function__`.
+        with tracer, torch._C.DisableTorchFunctionSubclass(), explaining_failures():
+            return function(**stand_ins)
+
+    return _trace(writer, title, run, values, examples)
+
+
+@contextlib.contextmanager
+def explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except CompileError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise CompileError(f"PyTorch cannot trace it: {reason}") from error
+
+
+def _trace(
+    writer: Writer,
+    title: str,
+    run: Callable[["_Tracer", dict[str, Any]], Any],
+    values: Mapping[str, Any],
+    examples: Mapping[str, Any],
+) -> Any:
+    def attempt(has_strides: bool) -> Any:
+        tracer = _Tracer(writer, title, has_strides)
+        with writer.attempt(), tracer.fake_mode:
+            traced = run(
+                tracer,
+                {name: tracer.stand_in(name, values[name], examples[name]) for name in values},
+            )
+            tracer.write_checks()
+            tracer.write_back()
+            return pytree.tree_map(tracer.value_of, traced)
+
+    with torch.inference_mode(), torch.autocast("cpu", enabled=False), enable_python_dispatcher():
+        try:
+            return attempt(has_strides=False)
+        except _NeedsStrides:
+            return attempt(has_strides=True)
 
 
 def _storage_of(example: Any) -> int | None:
@@ -116,20 +167,34 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         if isinstance(value, (list, tuple)):
             pairs = enumerate(zip(value, example, strict=True))
             return [self.stand_in(f"{name}[{position}]", *pair) for position, pair in pairs]
+        if isinstance(value, Wrapped):
+            return self._wrapped_stand_in(name, value, example)
         if not isinstance(value, Value):
             return value
         if isinstance(example, torch.Tensor):
-            shape = [
-                self._symbol(f"{name}.shape[{axis}]", size, is_size=True)
-                for axis, size in enumerate(example.shape)
-            ]
-            example = torch.empty(shape, dtype=example.dtype)
+            example = torch.empty(self._shape_like(name, example), dtype=example.dtype)
             if self._has_strides:
                 self._copied.append((example, value))
                 value = self._laid_out(value)
         else:
-            example = self._symbol(name, example, is_size=False)
+            # A size may come as a number, as the batch size of a vmap does.
+            is_size = isinstance(example, torch.SymInt) and statically_known_true(example >= 2)
+            example = self._symbol(name, example, is_size)
         return self._bind(example, value)
+
+    def _wrapped_stand_in(self, name: str, value: Wrapped, example: Any) -> Any:
+        like = example if is_wrapper(example) else value.example
+        parts = {
+            part: self.stand_in(f"{name}.{part}", inner, getattr(like, part))
+            for part, inner in value.parts.items()
+        }
+        return rewrapped(like, parts, torch.Size(self._shape_like(name, like)))
+
+    def _shape_like(self, name: str, example: Any) -> list[Any]:
+        return [
+            self._symbol(f"{name}.shape[{axis}]", size, is_size=True)
+            for axis, size in enumerate(example.shape)
+        ]
 
     def _symbol(self, label: str, number: Any, is_size: bool) -> Any:
         if not isinstance(number, SYMBOLIC):
@@ -171,6 +236,8 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
             return self._expressions.evaluate(python_text(example.node.expr))
         if not isinstance(example, torch.Tensor):
             return example
+        if is_wrapper(example):
+            return unwrapped(example, lambda _, inner: self.value_of(inner))
         if id(example) in self._values:
             return self._values[id(example)][1]
         real = example.constant if isinstance(example, FakeTensor) else example
@@ -198,8 +265,15 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if QUERIES.match(str(op)):
             return op(*args, **kwargs)
+        if any(map(is_wrapper, pytree.tree_leaves((args, kwargs)))):
+            # As in eager PyTorch, the subclass gets a composite op's parts.
+            with self:
+                return op.decompose(*args, **kwargs) if op._can_decompose() else NotImplemented
+        if not ops.has_rule(op) and self._open:
+            return self._expand(op, args, kwargs)
         if not ops.has_rule(op):
-            return self.expand(op, args, kwargs)
+            with noting_failure(self.writer, op):
+                return self.decompose(op, args, kwargs)
         if "as_strided" in str(op) and not self._has_strides:
             raise _NeedsStrides
         if "as_strided" in str(op) and _storage_of(args[0]) in self._unlike:
@@ -222,7 +296,12 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
     def _laid_out(self, value: Value) -> Value:
         return self.writer.apply("aten.clone", [value, torch.contiguous_format], TENSOR)
 
-    def apart(self, results: Any, arguments: Any) -> Any:
+    def decompose(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        results = self._expand(op, args, kwargs)
+        may_alias = op._can_decompose() or any(each.alias_info for each in op._schema.returns)
+        return results if may_alias else self._apart(results, (args, kwargs))
+
+    def _apart(self, results: Any, arguments: Any) -> Any:
         """Clones results that alias an argument or each other, for ops that return new memory."""
         taken = set(map(_storage_of, pytree.tree_leaves(arguments)))
 
@@ -243,7 +322,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
                 )
             self._values[id(example)] = example, value
 
-    def expand(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def _expand(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         is_inner = bool(self._open)
         reason = f"its decomposition needs {ops.name_of(op)}" if is_inner else ""
         if op in self._open:

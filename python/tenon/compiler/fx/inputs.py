@@ -51,7 +51,7 @@ class Inputs:
         if example.layout != torch.strided:
             raise CompileError(f"{example.layout} is not supported")
         dims = [self._dim(size, f"{name}.{axis}") for axis, size in enumerate(example.shape)]
-        value = self._writer.argument(name, example.dtype, dims, _is_row_major(example))
+        value = self._writer.argument(name, example.dtype, dims, is_row_major(example))
         for axis, size in enumerate(map(expression_of, example.shape)):
             key = f"input{len(self.names)}_{axis}"
             for text in (key, *(f"{source}.size()[{axis}]" for source in sources)):
@@ -152,9 +152,16 @@ def number_in(size: Any) -> int:
     return int((size.node.hint or 0) if isinstance(size, torch.SymInt) else size)
 
 
-def _is_row_major(example: Any) -> bool:
+def memory_order(example: Any) -> list[int]:
+    """The example's axes, from the outermost in memory."""
+    return sorted(range(example.ndim), key=lambda axis: -number_in(example.stride(axis)))
+
+
+def is_row_major(example: Any, order: Sequence[int] | None = None) -> bool:
+    """Whether it has no gaps and no offset, with its axes in `order` or else as they are."""
     expected = 1
-    for size, step in reversed(list(zip(example.shape, example.stride(), strict=True))):
+    for axis in reversed(order or range(example.ndim)):
+        size, step = example.shape[axis], example.stride(axis)
         if number_in(size) > 1 and number_in(step) != expected:
             return False
         expected *= max(number_in(size), 1)

@@ -75,6 +75,13 @@ def bind_arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> d
     }
 
 
+def split_arguments(op: Any, given: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The inverse of `bind_arguments`."""
+    named = {each.name for each in op._schema.arguments if each.kwarg_only}
+    args = [value for name, value in given.items() if name not in named]
+    return args, {name: given[name] for name in named}
+
+
 def write_op(
     writer: Writer, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], example: Any
 ) -> Any:

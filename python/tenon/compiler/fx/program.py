@@ -14,7 +14,9 @@ from tenon.compiler.fx.autocast import with_casts
 from tenon.compiler.fx.branches import Variant
 from tenon.compiler.fx.graph import GraphWriter, example_of
 from tenon.compiler.fx.inputs import Inputs
+from tenon.compiler.fx.retracing import without_transforms
 from tenon.compiler.fx.signature import describe_call
+from tenon.compiler.fx.subclasses import Wrapped, weight_of
 from tenon.compiler.fx.text import TENSOR, Value, Writer
 from tenon.compiler.written import WrittenSource
 from tenon.errors import CompileError
@@ -31,7 +33,10 @@ class ProgramSource(WrittenSource):
         keeps_outputs: bool,
         demands: Node | None = None,
     ) -> None:
-        self._variants = [Variant(with_casts(each.program), each.conditions) for each in variants]
+        self._variants = [
+            Variant(without_transforms(with_casts(each.program)), each.conditions)
+            for each in variants
+        ]
         self._program = self._variants[0].program
         self._signature = signature
         self._keeps_outputs = keeps_outputs
@@ -43,7 +48,7 @@ class ProgramSource(WrittenSource):
         self._arguments: list[Any] = []
         self._ports: list[tuple[Value, Node]] = []
         self._outputs: dict[str, Value] = {}
-        self.notes = self._graph.notes
+        self.notes = self._writer.notes
         self._writer.generation = self._program.graph_module.meta.get("custom", {}).get(
             "generation"
         )
@@ -121,13 +126,13 @@ class ProgramSource(WrittenSource):
         for spec, node in zip(signature.input_specs, nodes, strict=True):
             if spec.kind == InputKind.USER_INPUT:
                 values[node.name] = next(arguments)
-            elif spec.kind not in WEIGHTS:
+            elif spec.kind not in (*WEIGHTS, InputKind.TOKEN):
                 kind = spec.kind.name.lower().replace("_", " ")
                 raise CompileError(
                     f"the program takes the {kind} '{node.name}', which is not supported"
                 )
-            elif node.users or spec.target in written:
-                values[node.name] = self._writer.weight(spec.target, tensors[spec.target])
+            elif spec.kind in WEIGHTS and (node.users or spec.target in written):
+                values[node.name] = weight_of(self._writer, spec.target, tensors[spec.target])
         returned = self._graph.write(program.graph_module, [values.get(n.name) for n in nodes])
         return self._write_back(signature, values, returned)
 
@@ -135,6 +140,8 @@ class ProgramSource(WrittenSource):
         """Stores the mutations that a functionalised program returns. Returns its other results."""
         targets = {spec.target: values.get(spec.arg.name) for spec in signature.input_specs}
         pairs = list(zip(signature.output_specs, returned, strict=True))
+        # A token only orders the ops that have effects, and they are written in order anyway.
+        pairs = [(spec, value) for spec, value in pairs if spec.kind != OutputKind.TOKEN]
         if any(spec.kind != OutputKind.USER_OUTPUT for spec, _ in pairs):
             # A result may be a view of the value that a write is about to replace.
             pairs = [(spec, self._detached(value)) for spec, value in pairs]
@@ -152,6 +159,8 @@ class ProgramSource(WrittenSource):
         return self._writer.apply("aten.clone", [value, None], TENSOR) if is_view else value
 
     def _add_output(self, path: nesting.Path, value: Any) -> Node:
+        if isinstance(value, Wrapped):
+            raise CompileError(f"the model returns a tensor {value}; return plain tensors")
         if not isinstance(value, Value):
             return nesting.constant(value)
         if not path or isinstance(path[0], int):

@@ -149,6 +149,15 @@ class Expressions:
     def define_size(self, text: str, tensor: Value, axis: int) -> None:
         self.define(text, lambda: self._writer.apply("aten.size.int", [tensor, axis], "int"))
 
+    def define_like(self, example: Any, value: Value) -> None:
+        """Defines a symbolic number, or the symbolic sizes of a tensor, by its fake `example`."""
+        if value.kind == TENSOR:
+            for axis, size in enumerate(example.shape):
+                if not isinstance(size, int):
+                    self.define_size(python_text(size.node.expr), value, axis)
+        elif hasattr(example, "node"):
+            self.define(python_text(example.node.expr), lambda: value)
+
     def copy(self) -> "Expressions":
         other = Expressions(self._writer)
         other._known = dict(self._known)

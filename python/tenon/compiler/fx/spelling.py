@@ -21,9 +21,20 @@ DTYPES = {
     torch.float64: ("f64", 7),
     torch.bool: ("i1", 11),
     torch.bfloat16: ("bf16", 15),
+    torch.float8_e5m2: ("f8E5M2", 23),
+    torch.float8_e4m3fn: ("f8E4M3FN", 24),
+    torch.float8_e5m2fnuz: ("f8E5M2FNUZ", 25),
+    torch.float8_e4m3fnuz: ("f8E4M3FNUZ", 26),
     torch.uint16: ("ui16", 27),
     torch.uint32: ("ui32", 28),
     torch.uint64: ("ui64", 29),
+    torch.float8_e8m0fnu: ("f8E8M0FNU", 44),
+}
+# No tensor has these dtypes, but torchao names them to give the range of its codes.
+SUB_BYTE_DTYPES = {
+    getattr(torch, f"{kind}{bits}"): before + bits
+    for kind, before in (("uint", 29), ("int", 36))
+    for bits in range(1, 8)
 }
 ENUMS = {
     torch.strided: 0,
@@ -31,6 +42,7 @@ ENUMS = {
     torch.preserve_format: 1,
     torch.channels_last: 2,
     torch.channels_last_3d: 3,
+    **SUB_BYTE_DTYPES,
 } | {dtype: number for dtype, (_, number) in DTYPES.items()}
 
 

@@ -50,6 +50,8 @@ class Writer:
     def __init__(self) -> None:
         self.location = "loc(unknown)"
         self.has_writes = False
+        self.notes: dict[str, str] = {}
+        """Why each op that has no rule could not be decomposed either."""
         self.default_dtype = torch.get_default_dtype()
         # A list of values within a line stands for their types.
         self._lines: list[Sequence[str | Sequence[Value]]] = []
