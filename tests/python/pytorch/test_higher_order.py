@@ -27,7 +27,7 @@ def test_a_check_on_a_tensor_fails_when_the_model_runs():
         model(torch.tensor([1.0, -1.0]))
 
 
-def test_vmap_nests_over_any_axes():
+def test_vmap_nests_and_takes_any_input_axis():
     def pair(a, b):
         weights = torch.arange(12.0).view(3, 4).sin()
         hidden = (a @ weights).softmax(0) * (b @ weights)
@@ -104,7 +104,7 @@ def test_associative_scan_and_map():
 
 
 @pytest.mark.filterwarnings("ignore:flex_attention called without")
-def test_flex_attention_is_one_kernel():
+def test_flex_attention_with_a_block_mask_and_shared_heads():
     slopes = torch.rand(4)
 
     def attend(q, k, v, documents):
@@ -130,9 +130,20 @@ def test_flex_attention_is_one_kernel():
         for n in (6, 37, 1)
     ]
     program = exported(attend, calls[0], ({2: AUTO}, {2: AUTO}, {2: AUTO}, {0: AUTO}))
-    model = tenon.compile(program)
-    assert_agrees(model, by_hand, *calls)
-    print(model.summary["program"])
+    assert_agrees(tenon.compile(program), by_hand, *calls)
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_flex_attention_is_one_kernel():
+    def attend(q, k, v):
+        def causal(score, _batch, head, i, j):
+            return torch.where(j <= i, score + head * (j - i), -torch.inf)
+
+        return flex_attention(q, k, v, causal, enable_gqa=True)
+
+    inputs = tuple(torch.randn(2, heads, 9, 16) for heads in (4, 2, 2))
+    model = tenon.compile(exported(attend, inputs, ({2: AUTO},) * 3))
+    assert [each["family"] for each in model.summary["program"]] == ["attention"]
 
 
 def accumulate(total: torch.Tensor, part: torch.Tensor) -> torch.Tensor:
