@@ -158,3 +158,23 @@ def test_bytes_that_are_scaled_after_the_product_stay_bytes(tmp_path):
     )
     model.save(tmp_path / "model.tenon")
     assert (tmp_path / "model.tenon").stat().st_size < 2 * weights.numel()
+
+
+@pytest.mark.parametrize(
+    ("name", "bits", "shifts"), [("byte", 8, [0]), ("4bit", 4, [4, 0]), ("2bit", 2, [0, 2, 4, 6])]
+)
+def test_the_embeddings_of_executorch(name, bits, shifts):
+    def look_up(table, scales, zeros, _least, _greatest, indices):
+        fields = torch.stack([(table >> shift) & (2**bits - 1) for shift in shifts], -1).flatten(1)
+        values = fields.float() - (0 if bits == 8 else 2 ** (bits - 1))
+        groups = values.unflatten(1, (2, -1))
+        return ((groups - zeros[..., None]) * scales[..., None]).flatten(1)[indices]
+
+    parameters = torch.randint(256, (9, 4), dtype=torch.uint8), torch.rand(9, 2), torch.rand(9, 2)
+    with torch.library._scoped_library("quantized_decomposed", "FRAGMENT") as library:
+        schema = "(Tensor w, Tensor s, Tensor? z, int least, int greatest, Tensor i) -> Tensor"
+        library.define(f"embedding_{name}{schema}")
+        library.impl(f"embedding_{name}", look_up, "CompositeExplicitAutograd")
+        op = getattr(ops, f"embedding_{name}")
+        calls = [(torch.randint(9, size),) for size in [(2, 3), (1, 5)]]
+        check(lambda indices: op(*parameters, 0, 0, indices), *calls)
