@@ -24,6 +24,12 @@ int64_t elementNamed(StringRef name) {
   return found == std::end(elementNames) ? 0 : found - std::begin(elementNames);
 }
 
+std::optional<DType> partOfElement(int64_t element) {
+  StringRef name = nameOfElement(element);
+  return name.consume_front("complex<") ? dtypeNumbered(elementNamed(name.drop_back()))
+                                        : std::nullopt;
+}
+
 DType dtypeOfElement(int64_t element) {
   if (std::optional<DType> dtype = dtypeNumbered(element))
     return *dtype;

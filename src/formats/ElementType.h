@@ -12,6 +12,9 @@ StringRef nameOfElement(int64_t element);
 /// The inverse of `nameOfElement`, with 0 for a spelling that it never gives.
 int64_t elementNamed(StringRef name);
 
+/// The type of the real and imaginary parts, if the element is complex.
+std::optional<DType> partOfElement(int64_t element);
+
 /// Throws an `Error` that names the type if Tenon lacks it.
 DType dtypeOfElement(int64_t element);
 

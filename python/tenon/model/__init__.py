@@ -12,6 +12,7 @@ import numpy as np
 
 from tenon import _runtime
 from tenon.errors import InputError
+from tenon.model.complex import as_complex, holds_pairs, run_on_pairs
 from tenon.model.containers import (
     group,
     run_and_reshape,
@@ -54,6 +55,9 @@ class _Runner:
         self, run: Run, inputs: Sequence[Port], outputs: Sequence[Port], nesting: Nesting | None
     ) -> None:
         self._nesting = nesting
+        if any(map(holds_pairs, (*inputs, *outputs))):
+            inputs, outputs = as_complex(inputs), as_complex(outputs)
+            run = partial(run_on_pairs, run, inputs, outputs)
         if any(port.is_written for port in inputs):
             run = partial(run_and_write_back, run, inputs)
         if positions := shape_positions(outputs):
@@ -156,8 +160,8 @@ class Entry(_Runner):
         self._state_uses = described.state_uses
         self._convention = described.convention
         self.name = described.name
-        self.inputs = described.inputs
-        self.outputs = without_shapes(described.outputs)
+        self.inputs = as_complex(described.inputs)
+        self.outputs = as_complex(without_shapes(described.outputs))
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -48,7 +48,9 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
             scalar: type[np.generic] = getattr(ml_dtypes, extended)
             return np.dtype(scalar)
-    return np.dtype(name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+    return np.dtype(
+        name if name.startswith(("bool", "complex")) else f"{name[0]}{int(name[1:]) // 8}"
+    )
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -67,6 +69,8 @@ def to_array(value: Any, name: str, dtype: np.dtype[Any]) -> Array:
     converted to `dtype`.
     """
     try:
+        if dtype.kind == "c" and isinstance(value, (int, float, complex, list, tuple, np.number)):
+            return np.asarray(value, dtype)
         if isinstance(value, (int, float, list, tuple, range, np.number, np.bool_)):
             return _with_type(value, name, dtype)
         array = view_as_array(value)
@@ -108,7 +112,7 @@ def to_torch(array: Array) -> Any:
 
 
 def _from_torch(tensor: Any) -> Array:
-    tensor = tensor.detach().resolve_neg()
+    tensor = tensor.detach().resolve_conj().resolve_neg()
     name = str(tensor.dtype).removeprefix("torch.")
     if name not in TORCH_EXTENDED:
         return np.asarray(tensor.numpy())

@@ -54,17 +54,17 @@ Array decodeHex(StringRef digits, DType dtype, ArrayRef<int64_t> shape) {
   return array;
 }
 
-Array loadInline(mlir::DenseElementsAttr elements, DType dtype) {
-  ArrayRef<int64_t> shape = elements.getType().getShape();
+Array loadInline(mlir::DenseElementsAttr elements, DType dtype, ArrayRef<int64_t> shape) {
+  ArrayRef<char> bytes = elements.getRawData();
   if (!elements.isSplat() && dtype != DType::Bool)
-    return Array::borrow(dtype, shape, elements.getRawData().data(), nullptr);
+    return Array::borrow(dtype, shape, bytes.data(), nullptr);
   Array array = allocate(dtype, shape);
   for (int64_t index : llvm::seq(array.count())) {
     if (dtype == DType::Bool)
       array.setInteger(index, elements.getValues<bool>()[index]);
     else
-      std::memcpy(array.mutableData() + index * bytesOf(dtype), elements.getRawData().data(),
-                  bytesOf(dtype));
+      std::memcpy(array.mutableData() + index * bytesOf(dtype),
+                  bytes.data() + index * bytesOf(dtype) % std::ssize(bytes), bytesOf(dtype));
   }
   return array;
 }
@@ -84,11 +84,15 @@ WeightAttr WeightLoader::load(mlir::ElementsAttr elements) {
   Declaration declared{elementOf(type.getElementType()), Sizes(type.getShape())};
   auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(elements);
   int64_t position = -1;
-  if (std::optional<DType> dtype = dtypeNumbered(declared.element)) {
+  Sizes shape(type.getShape());
+  std::optional<DType> part = partOfElement(declared.element);
+  if (part)
+    shape.push_back(2);
+  if (std::optional<DType> dtype = part ? part : dtypeNumbered(declared.element)) {
     auto dense = dyn_cast<mlir::DenseElementsAttr>(elements);
     check(dense || resource, "a constant must be written as dense or dense_resource");
-    position = source.weights.add(dense ? loadInline(dense, *dtype)
-                                        : withCleanBooleans(loadResource(resource, *dtype)));
+    position = source.weights.add(dense ? loadInline(dense, *dtype, shape)
+                                        : withCleanBooleans(loadResource(resource, *dtype, shape)));
   }
   auto weight = WeightAttr::get(position, ValueTensorType::get(type.getContext(), declared));
   // Weights that have lost their names look alike, but are not the same.
@@ -97,8 +101,8 @@ WeightAttr WeightLoader::load(mlir::ElementsAttr elements) {
   return weight;
 }
 
-Array WeightLoader::loadResource(mlir::DenseResourceElementsAttr elements, DType dtype) {
-  ArrayRef<int64_t> shape = elements.getType().getShape();
+Array WeightLoader::loadResource(mlir::DenseResourceElementsAttr elements, DType dtype,
+                                 ArrayRef<int64_t> shape) {
   StringRef name = elements.getRawHandle().getKey();
   if (const mlir::AsmResourceBlob *blob = elements.getRawHandle().getBlob()) {
     checkSize(blob->getData().size(), dtype, shape);

@@ -15,10 +15,12 @@ public:
   WeightLoader(Source &source, StringRef path, const ReadOptions &options,
                const llvm::StringMap<StringRef> &resources);
 
+  /// The array of a complex constant has the parts on a last axis.
   WeightAttr load(mlir::ElementsAttr elements);
 
 private:
-  Array loadResource(mlir::DenseResourceElementsAttr elements, DType dtype);
+  Array loadResource(mlir::DenseResourceElementsAttr elements, DType dtype,
+                     ArrayRef<int64_t> shape);
   Array loadExternal(mlir::Attribute entry, DType dtype, ArrayRef<int64_t> shape);
   Array invent(DType dtype, ArrayRef<int64_t> shape);
 

@@ -120,7 +120,8 @@ DType Call::dtype(size_t position, std::optional<DType> otherwise) const {
   for (auto [known, dtype] : scalarTypes)
     if (known == number)
       return dtype;
-  check(number < 8 || number > 10, "complex numbers are not supported");
+  check(number != 8, "complex32 is not supported");
+  check(number != 9 && number != 10, "a complex dtype is not supported here");
   fail("the dtype with the number {0} in torch.ScalarType is not supported", number);
 }
 

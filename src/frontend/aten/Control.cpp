@@ -25,10 +25,12 @@ void zipLeaves(ArrayRef<Value> a, ArrayRef<Value> b,
                function_ref<void(const Value &, const Value &)> visit) {
   check(a.size() == b.size(), "one path gives {0} values, and another {1}", a.size(), b.size());
   for (auto [x, y] : llvm::zip(a, b)) {
-    check(x.kind() == y.kind() && (isCarried(x) || x.isList() || x == y),
+    check(x.kind() == y.kind() && (isCarried(x) || x.isList() || x.isComplex() || x == y),
           "one path gives {0}, and another {1}", x, y);
     if (x.isList())
       zipLeaves(x.list().items, y.list().items, visit);
+    else if (x.isComplex())
+      zipLeaves(x.parts(), y.parts(), visit);
     else if (isCarried(x))
       visit(x, y);
   }
@@ -43,10 +45,16 @@ Values leavesOf(ArrayRef<Value> values) {
 /// `like` with the next of `leaves` in place of each of its own.
 Values withLeaves(ArrayRef<Value> like, ArrayRef<Value> &leaves) {
   Values values;
-  for (const Value &value : like)
-    values.push_back(value.isList()     ? Value::ofList(withLeaves(value.list().items, leaves))
-                     : isCarried(value) ? leaves.consume_front()
-                                        : value);
+  for (const Value &value : like) {
+    if (value.isComplex()) {
+      Values parts = withLeaves(value.parts(), leaves);
+      values.push_back(Value::ofComplex(parts[0], parts[1]));
+    } else {
+      values.push_back(value.isList()     ? Value::ofList(withLeaves(value.list().items, leaves))
+                       : isCarried(value) ? leaves.consume_front()
+                                          : value);
+    }
+  }
   return values;
 }
 

@@ -58,38 +58,51 @@ void requireNoOverlap(const Alias &target) {
 }
 
 Value copyOf(const Value &value) {
+  if (value.isComplex())
+    return valueOf(complexAt({value}, 0));
   if (!value.isList())
     return value.tensor();
   return Value::ofList(llvm::map_to_vector<4>(value.list().items, copyOf));
 }
 
 Rule copying(const Rule &view) {
-  return {[=](const Call &call) -> Values { return copyOf(view.build(call).front()); },
-          Strides::Contiguous, view.needsLayouts};
+  auto build = [=](const Call &call) -> Values { return copyOf(apply(view, call).front()); };
+  return {build, Strides::Contiguous, view.needsLayouts, build};
+}
+
+/// The real and imaginary parts of a complex tensor, or else the value alone.
+Values partsOf(const Value &value) {
+  return value.isComplex() ? Values(value.parts()) : Values(value);
 }
 
 } // namespace
 
 Rule inPlace(const Rule &rule, bool isUniform) {
   auto build = [=](const Call &call) -> Values {
-    const Alias &target = call.alias(0);
+    Values targets = partsOf(call.value(0));
     Values results = apply(rule, call);
     check(!results.empty(), "it has no in-place form");
+    Values parts = partsOf(results.front());
+    check(parts.size() == targets.size(), "its result is {0}, and cannot be written to {1}",
+          results.front(), call.value(0));
     if (rule.strides == Strides::View) {
-      check(!Memory::current().isOuter(target.birth),
+      check(!Memory::current().isOuter(targets.front().alias().birth),
             "it changes the shape of a tensor inside a branch or a loop");
-      call.value(0).alias() = Alias(results.front().alias());
+      for (auto [target, part] : llvm::zip(targets, parts))
+        target.alias() = Alias(part.alias());
       return call.value(0);
     }
-    Tensor value = results.front().tensor();
-    check(canCast(value.dtype(), target.dtype()), "its result is {0}, and cannot be written to {1}",
-          value.dtype(), target.dtype());
-    if (!isUniform)
-      requireNoOverlap(target);
-    target.write(convert(value, target.dtype()));
+    auto values = llvm::map_to_vector<2>(parts, [](const Value &part) { return part.tensor(); });
+    for (auto [target, value] : llvm::zip(targets, values)) {
+      check(canCast(value.dtype(), target.dtype()),
+            "its result is {0}, and cannot be written to {1}", value.dtype(), target.dtype());
+      if (!isUniform)
+        requireNoOverlap(target.alias());
+      target.alias().write(convert(value, target.dtype()));
+    }
     return call.value(0);
   };
-  return {build, Strides::Given, true};
+  return {build, Strides::Given, true, build};
 }
 
 const Rules &Rules::all() {
@@ -135,15 +148,19 @@ void Rules::add(StringRef ops, const Rule &rule) {
       fail<InternalError>("{0} has two rules", op);
 }
 
-void Rules::addOnComplex(StringRef ops, const Build &build) {
-  for (StringRef op : llvm::split(ops, ' '))
-    rules.try_emplace(wholeName(op), Rule{build}).first->second.buildOnComplex = build;
+void Rules::addOnComplex(StringRef ops, const Build &build, std::optional<size_t> dtypePosition) {
+  for (StringRef op : llvm::split(ops, ' ')) {
+    Rule &rule = rules.try_emplace(wholeName(op), Rule{build}).first->second;
+    rule.buildOnComplex = build;
+    rule.dtypePosition = dtypePosition;
+  }
 }
 
 Values apply(const Rule &rule, const Call &call) {
-  if (hasComplex(call.arguments)) {
+  if (hasComplex(call.arguments) ||
+      (rule.dtypePosition && complexTypeAt(call, *rule.dtypePosition))) {
     if (rule.strides == Strides::View && !rule.needsLayouts)
-      return partwise(rule)(call);
+      return applyPartwise(rule, call, {size_t{0}});
     check(bool(rule.buildOnComplex), "it is not supported on complex tensors");
     return rule.buildOnComplex(call);
   }

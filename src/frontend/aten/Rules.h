@@ -25,8 +25,10 @@ struct Rule {
   Strides strides = Strides::Usual;
   /// Whether it writes to a tensor or looks at strides.
   bool needsLayouts = false;
-  /// Stands in for `build` where an argument is complex. Few ops have one.
+  /// Stands in for `build` where an argument is complex.
   std::function<Values(const Call &)> buildOnComplex;
+  /// The argument that can ask for a complex result, which also selects `buildOnComplex`.
+  std::optional<size_t> dtypePosition;
 };
 
 /// The table of supported ops, by names such as `aten.add.Tensor` and `aten.relu`. The in-place
@@ -47,7 +49,7 @@ public:
   void add(StringRef ops, Strides strides, Build build) { add(ops, {std::move(build), strides}); }
   void add(StringRef ops, const Rule &rule);
   /// Lets ops take complex tensors. For one that has no rule yet, `build` takes real ones too.
-  void addOnComplex(StringRef ops, const Build &build);
+  void addOnComplex(StringRef ops, const Build &build, std::optional<size_t> dtypePosition = {});
 
 private:
   llvm::StringMap<Rule> rules;

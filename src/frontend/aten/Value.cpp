@@ -133,6 +133,8 @@ raw_ostream &operator<<(raw_ostream &stream, const Value &value) {
   case Value::Kind::Tensor:
     return stream << value.dtype() << bracketed(value.alias().shape());
   case Value::Kind::Complex:
+    if (value.parts().front().isNumber())
+      return stream << "complex(" << value.parts().front() << ", " << value.parts().back() << ')';
     return stream << "complex " << value.parts().front();
   case Value::Kind::List:
     break;

@@ -24,7 +24,7 @@ public:
   static Value ofText(StringRef text);
   /// The number in a tensor of one element. Its dtype decides the kind.
   static Value ofElement(Tensor tensor);
-  /// The parts are tensors of one dtype and shape.
+  /// The parts are tensors of one dtype and shape, or both numbers.
   static Value ofComplex(Value real, Value imaginary);
   static Value ofList(ArrayRef<Value> items);
   static Value ofDims(ArrayRef<Dim> dims);
@@ -49,7 +49,7 @@ public:
   Condition truth() const;
   StringRef text() const;
   List &list() const;
-  /// Of a complex tensor.
+  /// Of a complex tensor or number.
   ArrayRef<Value> parts() const;
 
 private:

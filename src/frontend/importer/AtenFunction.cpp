@@ -3,7 +3,9 @@
 #include "frontend/importer/AtenFunction.h"
 
 #include "core/ir/State.h"
+#include "formats/ElementType.h"
 #include "formats/torch/Dialect.h"
+#include "frontend/aten/Complex.h"
 #include "frontend/importer/AtenImporter.h"
 #include "frontend/importer/Signature.h"
 #include "frontend/ops/Random.h"
@@ -25,9 +27,12 @@ struct Results {
 
   /// The items of a list are results of their own. `None` and strings are left out.
   void add(const aten::Value &value, StringRef name) {
-    check(!value.isComplex(),
-          "the model returns a complex tensor; return torch.view_as_real of it");
-    if (value.isList()) {
+    if (value.isComplex()) {
+      Complex x = aten::complexAt({value}, 0);
+      check(!isHalf(x.real.dtype()), "the model returns complex32, which is not supported");
+      add(stack({x.real, x.imaginary}, -1), name);
+      names.back() += complexPart;
+    } else if (value.isList()) {
       for (auto [position, item] : llvm::enumerate(value.list().items))
         add(item, name.empty() ? "" : tenon::format("{0}.{1}", name, position));
     } else if (value.isTensor() || value.isNumber()) {
@@ -37,13 +42,16 @@ struct Results {
   }
 
   Results chosen(ArrayRef<std::string> wanted) const {
-    Results kept{{}, wanted};
+    Results kept;
     for (const std::string &name : wanted) {
-      auto found = llvm::find(names, name);
+      auto found = llvm::find_if(names, [&](const std::string &each) {
+        return each == name || each == name + complexPart.str();
+      });
       if (found == names.end())
         fail<UsageError>("--outputs: the model has no output '{0}'; its outputs are {1}", name,
                          bracketed(names));
       kept.tensors.push_back(tensors[found - names.begin()]);
+      kept.names.push_back(*found);
     }
     return kept;
   }
@@ -52,17 +60,18 @@ struct Results {
 /// A value, and whether the function has changed it since.
 struct Watched {
   explicit Watched(const aten::Value &value)
-      : value(value), version(value.isTensor() ? value.alias().storage->version : 0),
-        start(value.isTensor() || value.isNumber() ? value.tensor() : Tensor()) {
-    if (value.isTensor())
-      memory = value.alias();
+      : value(value), start(value.isTensor() || value.isNumber() ? value.tensor() : Tensor()) {
+    if (const aten::Value &first = value.isComplex() ? value.parts()[0] : value; first.isTensor()) {
+      memory = first.alias();
+      version = memory->storage->version;
+    }
   }
   bool isWritten() const { return memory && memory->storage->version != version; }
 
   aten::Value value;
   /// Stays as it is if an op such as `t_` changes `value`.
   std::optional<aten::Alias> memory;
-  int64_t version;
+  int64_t version = 0;
   Tensor start;
 };
 
@@ -109,6 +118,9 @@ mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const S
   for (auto [type, port] : llvm::zip(function.getArgumentTypes(), ports))
     arguments.push_back(entered(port, isa<torch::SpelledType>(type)));
   std::vector<Watched> watchedArguments(arguments.begin(), arguments.end());
+  for (auto [type, argument] : llvm::zip(function.getArgumentTypes(), arguments))
+    if (auto declared = torch::declarationOf(type); declared && partOfElement(declared->element))
+      argument = aten::viewAsComplex(argument.alias());
   std::vector<Watched> watchedSlots;
   for (const auto &[name, value] : importer.slots)
     watchedSlots.emplace_back(value);

@@ -3,6 +3,7 @@
 #include "core/builder/Builder.h"
 #include "formats/ElementType.h"
 #include "formats/torch/Dialect.h"
+#include "frontend/aten/Complex.h"
 #include "frontend/aten/Control.h"
 #include "frontend/importer/AtenImporter.h"
 #include "frontend/importer/SourceNode.h"
@@ -75,6 +76,13 @@ aten::Values AtenImporter::importConstant(mlir::Operation *op, aten::Values &) {
     return aten::Value::ofText(text);
   auto weight = dyn_cast<torch::WeightAttr>(value);
   check(weight != nullptr, "{0} is no constant of the torch dialect", value);
+  const torch::Declaration &stored = weight.getTensorType().getDeclaration();
+  if (std::optional<DType> part = partOfElement(stored.element)) {
+    Sizes shape = stored.sizes.value_or(Sizes());
+    shape.push_back(2);
+    aten::Value pairs = constant(source.weights[weight.getPosition()].viewed(*part, shape));
+    return aten::viewAsComplex(pairs.alias());
+  }
   Array array = arrayOf(weight, source.weights);
   // Builtin tensors may be signless, and then the op's own type says which they are.
   if (std::optional<torch::Declaration> declared =

@@ -3,6 +3,7 @@
 
 #include "core/builder/Builder.h"
 #include "formats/torch/Dialect.h"
+#include "frontend/aten/Complex.h"
 #include "frontend/importer/AtenImporter.h"
 #include "frontend/ops/Shapes.h"
 
@@ -66,7 +67,7 @@ void AtenImporter::bindShape(mlir::Operation *op) {
   if (op->getNumResults() > 0)
     return;
   mlir::AffineMap map = mapOf(op);
-  aten::Value tensor = lookUp(op->getOperand(0)).front();
+  aten::Value tensor = aten::partOf(lookUp(op->getOperand(0)).front(), aten::Part::Real);
   if (!tensor.isTensor())
     return;
   for (auto [size, expression] : llvm::zip(tensor.alias().shape(), map.getResults()))
@@ -98,7 +99,7 @@ void AtenImporter::requireInputShapes() {
       Dims symbols;
       for (mlir::Value name : op.getOperands().drop_front())
         symbols.push_back(placeholders.try_emplace(name, Dim::fresh("s")).first->second);
-      Dims shape = values[argument].alias().shape();
+      Dims shape = aten::partOf(values[argument], aten::Part::Real).alias().shape();
       check(shape.size() == map.getNumResults(), "it has {0} sizes for rank {1}",
             map.getNumResults(), shape.size());
       for (auto [size, expression] : llvm::zip(shape, map.getResults()))

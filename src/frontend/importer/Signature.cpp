@@ -87,6 +87,11 @@ Signature::Signature(mlir::func::FuncOp function, const ImportOptions &options)
           "the model does not give the rank of its input '{0}'; give its shape, as in "
           "--shape '{0}=batch,3'",
           port.name);
+  for (size_t position : complexPorts) {
+    ports[position].name += complexPart;
+    ports[position].shape.push_back(2);
+    checkRank(ports[position].shape.size());
+  }
   for (const std::string &text : options.assumptions) {
     std::string origin = tenon::format("--assume '{0}'", text);
     blameOption(origin, [&] {
@@ -116,7 +121,12 @@ void Signature::addInput(mlir::func::FuncOp function, unsigned position) {
   if (!given)
     fail("only tensors, numbers and sequences of tensors are supported");
   const torch::Declaration &declared = *given;
-  Input input{nameOfInput(function, position), dtypeOfElement(declared.element), {}};
+  std::optional<DType> real = partOfElement(declared.element);
+  if (real && isAtenFunction(function))
+    complexPorts.push_back(ports.size());
+  else
+    real.reset();
+  Input input{nameOfInput(function, position), real ? *real : dtypeOfElement(declared.element), {}};
   auto names = function.getArgAttrOfType<mlir::ArrayAttr>(position, torch::dimNamesAttribute);
   for (auto [axis, size] : llvm::enumerate(declared.sizes.value_or(Sizes()))) {
     auto text = names && axis < names.size() ? dyn_cast<mlir::StringAttr>(names[axis]) : nullptr;

@@ -7,6 +7,10 @@
 
 namespace tenon {
 
+/// Ends the name of the port for a complex tensor, which has the real and imaginary parts on a last
+/// axis of size 2.
+inline constexpr llvm::StringLiteral complexPart = "#complex";
+
 /// Adds the tensors that stand for the output `value`. A sequence has the ports `name#elements`,
 /// `name#counts`, `name#shapes` and `name#ranks`, and an optional has `name#present` too, as inputs
 /// do. A tensor whose rank varies has `name#elements` and `name#shape`.
@@ -52,6 +56,8 @@ private:
   std::vector<Input> ports;
   /// For each port, whether neither the file nor the user has given its rank.
   std::vector<bool> lacksRank;
+  /// The positions of the ports for complex tensors.
+  std::vector<size_t> complexPorts;
   std::vector<Statement> statements;
 };
 

@@ -17,7 +17,28 @@ SAMPLES = 5
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
 # From the best to the worst. An op has the outcome of its worst sample.
 OUTCOMES = ("passes", "random", "not exported", "refused", "wrong", "crashes")
+# In f32, PyTorch's own rounding errors exceed the tolerance.
+NEEDS_DOUBLES = {"matrix_exp"}
 UNINITIALISED = re.compile(r"aten\.(new_)?empty|aten\.resize")
+
+
+def _without_signs(left: Any, values: Any, right: Any) -> list[Any]:
+    """What a decomposition determines: its values, its product and that it is orthogonal."""
+    count = values.shape[-1]
+    product = (left[..., :count] * values.unsqueeze(-2)) @ right[..., :count].mT
+    return [values, product, left.mT @ left, right.mT @ right]
+
+
+# The signs of eigenvectors and singular vectors are arbitrary.
+DETERMINED = {
+    "linalg.eigh": lambda values, vectors: _without_signs(vectors, values, vectors),
+    "linalg.svd": lambda left, values, right: _without_signs(left, values, right.mT),
+    "svd": _without_signs,
+}
+
+
+def determined(op: Any, results: Any) -> Any:
+    return DETERMINED[op.full_name](*results) if op.full_name in DETERMINED else results
 
 
 class Verdict(NamedTuple):
@@ -50,12 +71,17 @@ class Calls(torch.nn.Module):
             if torch.is_tensor(leaf)
         ]
 
+    def expected(self, tensors: list[Any]) -> list[Any]:
+        if self._op.full_name not in NEEDS_DOUBLES:
+            return self.forward(tensors)
+        return [result.float() for result in self.forward([x.double() for x in tensors])]
+
     def forward(self, tensors: list[Any]) -> list[Any]:
         given, results = iter(tensors), []
         for leaves, spec in self._calls:
             filled = [next(given) if torch.is_tensor(leaf) else leaf for leaf in leaves]
             args, kwargs = pytree.tree_unflatten(filled, spec)
-            results += pytree.tree_leaves(self._op(*args, **kwargs))
+            results += pytree.tree_leaves(determined(self._op, self._op(*args, **kwargs)))
         return results
 
 
@@ -93,7 +119,7 @@ def judge(name: str, is_dynamic: bool) -> Verdict:
 def _compare(module: Calls, is_dynamic: bool) -> Verdict:
     try:
         theirs, ours = module.inputs(), module.inputs()
-        expected = module(theirs)
+        expected = module.expected(theirs)
         program = export(module, is_dynamic)
     except Exception as error:
         return Verdict("not exported", _summary(error))

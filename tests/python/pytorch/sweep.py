@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from pytorch import latitude
 from pytorch.latitude import is_among
+from pytorch.op_db import determined
 from pytorch.recording import Program, Recording, culprit_of, tensors_in
 from torch.utils import _pytree as pytree
 
@@ -83,7 +84,7 @@ class Sample:
         given = iter(tensors)
         leaves = [next(given) if torch.is_tensor(leaf) else leaf for leaf in self._leaves]
         args, kwargs = pytree.tree_unflatten(leaves, self._spec)
-        results = tensors_in(self._function(*args, **kwargs))
+        results = tensors_in(determined(self.op, self._function(*args, **kwargs)))
         return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in results]
 
     def eager(self, inputs: Sequence[Any]) -> list[Any]:

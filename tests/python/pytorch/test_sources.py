@@ -125,7 +125,7 @@ def test_names_stay_text():
         ((Net(),), "needs example inputs"),
         ((b"module {}", CALLS[0]), "for PyTorch modules"),
         ((torch.nn.Linear(4, 3, device="meta"), torch.ones(2, 4, device="meta")), "has no data"),
-        ((lambda x: -x, torch.ones(2, dtype=torch.complex64)), "input 'x': torch.complex64"),
+        ((lambda x: -x, torch.ones(2, dtype=torch.complex32)), "input 'x': torch.complex32"),
         ((lambda x: x if x.sum() > 0 else -x, CALLS[0]), r"export fails at .*test_sources.py:\d+"),
     ],
 )

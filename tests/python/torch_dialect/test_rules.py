@@ -477,11 +477,6 @@ def test_fourier_transforms_and_complex_tensors():
     assert_agrees(program, (random(2, 6),), (random(5, 6),))
 
 
-def test_a_complex_result_is_refused():
-    with pytest.raises(tenon.CompileError, match="view_as_real"):
-        compile_program(lambda aten, x: aten("fft_fft", x), (random(4),))
-
-
 def test_resizing_and_writing_to_an_argument():
     def program(aten, x, y):
         aten("fill_.Scalar", aten("resize_", aten("alias", x), [2]), 7)

@@ -19,6 +19,8 @@ DTYPES = {
     torch.float16: ("f16", 5),
     torch.float32: ("f32", 6),
     torch.float64: ("f64", 7),
+    torch.complex64: ("complex<f32>", 9),
+    torch.complex128: ("complex<f64>", 10),
     torch.bool: ("i1", 11),
     torch.bfloat16: ("bf16", 15),
     torch.float8_e5m2: ("f8E5M2", 23),

@@ -102,6 +102,8 @@ class Writer:
             return given
         if isinstance(given, (list, tuple)):
             return self._list([self.operand(each) for each in given])
+        if isinstance(given, complex):
+            return self.apply("aten.Complex.float_float", [given.real, given.imag], "number")
         kind, text = spelling.constant(given)
         if (kind, text) not in self._constants:
             self._constants[kind, text] = self.value("Device" if kind == "device" else kind)
@@ -137,7 +139,9 @@ class Writer:
         weights.check_has_data(tensor, name)
         if tensor.is_complex():
             parts = self.weight(name, torch.view_as_real(tensor.detach().resolve_conj()))
-            return self.apply("aten.view_as_complex", [parts], TENSOR)
+            value = self.apply("aten.view_as_complex", [parts], TENSOR)
+            value.aliases = parts.aliases
+            return value
         identity = weights.identity_of(tensor)
         if identity not in self._weights:
             declaration = spelling.declaration(tensor.shape, tensor.dtype)

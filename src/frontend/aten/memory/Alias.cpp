@@ -82,6 +82,33 @@ Alias Alias::viewed(View view, function_ref<void(Layout &)> rearrange) const {
   return result;
 }
 
+Alias Alias::pairedWith(const Alias &second) const {
+  std::array chains{views, second.views};
+  auto read = [=](Tensor base) {
+    return stack({readThrough(chains[0], base), readThrough(chains[1], base)}, -1);
+  };
+  auto source = [=](Index index) {
+    SmallVector<Dims, 2> places(2, Dims(index.drop_back()));
+    for (auto [place, chain] : llvm::zip(places, chains))
+      for (const auto &view : llvm::reverse(chain)) {
+        check(bool(view->source), "it writes to a complex view of elements of another width");
+        place = view->source(place);
+      }
+    for (auto [first, other] : llvm::zip(places[0], places[1]))
+      first = first + index.back() * (other - first);
+    return places[0];
+  };
+  bool mayOverlap = llvm::any_of(views, [](const auto &view) { return view->mayOverlap; });
+  Alias result = whole().viewed({read, source, nullptr, mayOverlap}, [](Layout &) {});
+  result.layout = second.layout ? layout : std::nullopt;
+  if (result.layout) {
+    result.layout->strides.push_back(second.layout->offset - layout->offset);
+    if (result.layout->depths)
+      result.layout->depths->push_back(std::numeric_limits<int32_t>::max());
+  }
+  return result;
+}
+
 Alias Alias::whole() const {
   Alias result(storage->read(), storage->order);
   result.storage = storage;

@@ -39,6 +39,8 @@ public:
 
   /// `rearrange` changes a layout from this one's to the view's.
   Alias viewed(View view, function_ref<void(Layout &)> rearrange) const;
+  /// The view that has this and `second` on a new last axis. Both have one storage and shape.
+  Alias pairedWith(const Alias &second) const;
   /// The storage as it was made, and not any view of it.
   Alias whole() const;
   /// The same view of a copy of the storage.

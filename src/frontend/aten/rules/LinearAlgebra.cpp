@@ -1,8 +1,8 @@
-/// Determinants, inverses and linear systems. All are computed in f64.
+/// Determinants, inverses, linear systems, and the matrix exponential.
 
 #include "frontend/ops/LinearAlgebra.h"
 
-#include "frontend/aten/Rules.h"
+#include "frontend/aten/Matrices.h"
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Products.h"
 #include "frontend/ops/Reductions.h"
@@ -11,52 +11,10 @@
 namespace tenon::aten {
 namespace {
 
-Tensor realAt(const Call &call, size_t position) {
-  check(isFloat(call[position].dtype()), "it needs floats");
-  return convert(call[position], DType::F64);
-}
-
-/// The rule that gives the results of `compute` the dtype of the first argument.
-Rule rounded(std::function<Tensors(const Call &)> compute) {
-  auto build = [=](const Call &call) -> Values {
-    return llvm::map_to_vector<4>(compute(call), [&](Tensor result) {
-      return isFloat(result.dtype()) ? convert(result, call[0].dtype()) : result;
-    });
-  };
-  return {build, Strides::Unknown};
-}
-
-/// The number of the first true flag on the last axis, from 1, or else 0: LAPACK's `info`.
-Tensor firstFault(Tensor flags) {
-  Tensor first = reduce(Function::Min, where(flags, iota(flags.dim(-1)) + 1, largestSize), -1);
-  return squeeze(convert(where(first < largestSize, first, 0), DType::I32), -1);
-}
-
-void requireNoFault(Tensor faults, StringRef fault) {
-  require(le(bind(reduce(Function::Max, flatten(faults), 0)), 0), "a matrix is {}", fault);
-}
-
-/// Adds `name`, and `name_ex`, which returns the faults and checks them if the flag at
-/// `checkPosition` asks for that. `compute` gives the result and the faults.
-void addChecked(Rules &rules, StringRef name, size_t checkPosition, StringRef fault,
-                Tensors (*compute)(const Call &)) {
-  rules.add(name, rounded([=](const Call &call) -> Tensors {
-              Tensors results = compute(call);
-              requireNoFault(results[1], fault);
-              return {results[0]};
-            }));
-  rules.add(format("{0}_ex", name), rounded([=](const Call &call) {
-              Tensors results = compute(call);
-              if (call.flag(checkPosition))
-                requireNoFault(results[1], fault);
-              return results;
-            }));
-}
-
 Tensor identityLike(Tensor x) { return identityMatrix(x.dim(-1), x.dim(-1), x.dtype()); }
 
 Tensors invert(const Call &call) {
-  Elimination result = eliminate(realAt(call, 0), identityLike(realAt(call, 0)));
+  Elimination result = eliminate(doublesAt(call, 0), identityLike(doublesAt(call, 0)));
   return {result.solution, firstFault(equal(result.pivots, 0))};
 }
 
@@ -67,8 +25,8 @@ Tensor solveFrom(bool isLeft, Tensor a, Tensor b) {
 }
 
 Tensors solve(const Call &call) {
-  Tensor a = realAt(call, 0);
-  Tensor b = realAt(call, 1);
+  Tensor a = doublesAt(call, 0);
+  Tensor b = doublesAt(call, 1);
   bool isLeft = call.flag(2, true);
   bool isVector = b.rank() == 1;
   if (!isVector && b.rank() + 1 == a.rank()) {
@@ -85,28 +43,38 @@ Tensors solve(const Call &call) {
   return {x, firstFault(equal(pivotsOf(a), 0))};
 }
 
-Tensor triangleOf(Tensor x, bool isUpper, bool hasUnitDiagonal = false) {
-  Value offset = Value::ofInteger(!hasUnitDiagonal ? 0 : isUpper ? 1 : -1);
-  Tensor part = apply(isUpper ? "aten.triu" : "aten.tril", {x, offset}).tensor();
-  return hasUnitDiagonal ? part + identityLike(x) : part;
+Tensors solveWithTriangle(const Call &call) {
+  bool isUpper = call.flag(2);
+  Tensor a = triangleOf(doublesAt(call, 0), isUpper, call.flag(4));
+  Tensor b = doublesAt(call, 1);
+  return {call.flag(3, true) ? solveTriangular(a, b, isUpper)
+                             : transposed(solveTriangular(transposed(a), transposed(b), !isUpper))};
+}
+
+/// `torch.triangular_solve` takes the right side first, and returns the matrices too.
+Tensors solveWithTriangleAsOfOld(const Call &call) {
+  bool isUpper = call.flag(2, true);
+  Tensor a = triangleOf(doublesAt(call, 1), isUpper, call.flag(4));
+  Tensor x = solveTriangular(call.flag(3) ? transposed(a) : a, doublesAt(call, 0),
+                             isUpper != call.flag(3));
+  return {x, withBatchOf(call[1], x)};
 }
 
 Tensors factorize(const Call &call) {
   bool isUpper = call.flag(1);
-  Tensor lower = cholesky(isUpper ? transposed(realAt(call, 0)) : realAt(call, 0));
-  Tensor diagonal = squeeze(sum(where(identityLike(lower) > 0, lower, 0), -1), -1);
-  return {isUpper ? transposed(lower) : lower, firstFault(~(diagonal > 0))};
+  Tensor lower = cholesky(isUpper ? transposed(doublesAt(call, 0)) : doublesAt(call, 0));
+  return {isUpper ? transposed(lower) : lower, firstFault(~(diagonalOf(lower) > 0))};
 }
 
 /// Solves with the matrix whose Cholesky factor is `factor`.
 Tensor solveWithFactor(Tensor factor, bool isUpper, Tensor b) {
-  factor = triangleOf(isUpper ? transposed(factor) : factor, /*isUpper=*/false);
-  return eliminate(transposed(factor), eliminate(factor, b).solution).solution;
+  Tensor lower = isUpper ? transposed(factor) : factor;
+  return solveTriangular(transposed(lower), solveTriangular(lower, b, false), /*isUpper=*/true);
 }
 
 /// The sign of the determinant, and the logarithm of its magnitude.
 Tensors splitDeterminant(const Call &call) {
-  Tensor pivots = pivotsOf(realAt(call, 0));
+  Tensor pivots = pivotsOf(doublesAt(call, 0));
   return {squeeze(reduce(Function::Mul, sign(pivots), -1), -1),
           squeeze(sum(log(abs(pivots)), -1), -1)};
 }
@@ -117,15 +85,16 @@ void addLinearAlgebraRules(Rules &rules) {
   addChecked(rules, "linalg_inv", 1, "singular", invert);
   addChecked(rules, "linalg_solve", 3, "singular", solve);
   addChecked(rules, "linalg_cholesky", 2, "not positive definite", factorize);
-  rules.add("linalg_solve_triangular", rounded([](const Call &call) -> Tensors {
-              Tensor a = triangleOf(realAt(call, 0), call.flag(2), call.flag(4));
-              return {solveFrom(call.flag(3, true), a, realAt(call, 1))};
+  rules.add("linalg_solve_triangular", rounded(solveWithTriangle));
+  rules.add("triangular_solve", rounded(solveWithTriangleAsOfOld));
+  rules.add("linalg_matrix_exp matrix_exp", rounded([](const Call &call) -> Tensors {
+              return {matrixExponential(doublesAt(call, 0))};
             }));
   rules.add("cholesky_solve", rounded([](const Call &call) -> Tensors {
-              return {solveWithFactor(realAt(call, 1), call.flag(2), realAt(call, 0))};
+              return {solveWithFactor(doublesAt(call, 1), call.flag(2), doublesAt(call, 0))};
             }));
   rules.add("cholesky_inverse", rounded([](const Call &call) -> Tensors {
-              Tensor factor = realAt(call, 0);
+              Tensor factor = doublesAt(call, 0);
               return {solveWithFactor(factor, call.flag(1), identityLike(factor))};
             }));
   rules.add("_linalg_check_errors", [](const Call &call) -> Values {
@@ -133,7 +102,7 @@ void addLinearAlgebraRules(Rules &rules) {
     return {};
   });
   rules.add("linalg_det",
-            rounded([](const Call &call) -> Tensors { return {determinant(realAt(call, 0))}; }));
+            rounded([](const Call &call) -> Tensors { return {determinant(doublesAt(call, 0))}; }));
   rules.add("linalg_slogdet", rounded(splitDeterminant));
   // These also return the factors, which only PyTorch's backward pass reads.
   for (auto [name, count] : {std::pair("det", 3), {"slogdet", 4}})

@@ -3,6 +3,7 @@
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Reductions.h"
 #include "frontend/ops/Shapes.h"
+#include "frontend/ops/Spectral.h"
 
 namespace tenon::aten {
 namespace {
@@ -102,19 +103,36 @@ Tensor vectorNorm(const Call &call, const Over &over, size_t dtypePosition) {
   return over.finish(widened(given, [&](Tensor x) { return norm(x, over.axes, order); }));
 }
 
+/// The norm of that `order` of a matrix's singular values.
+Tensor spectralNorm(const Call &call, const Over &over, double order) {
+  check(over.axes.size() == 2, "it needs the two axes of a matrix");
+  Tensor x = convert(call[0], call.dtype(4, call[0].dtype()));
+  check(isFloat(x.dtype()), "a norm needs floats");
+  Axes axes = axisRange(0, x.rank());
+  llvm::erase_if(axes, [&](int64_t axis) { return llvm::is_contained(over.axes, axis); });
+  axes.append(over.axes);
+  Tensor values = singularValues(transpose(convert(x, DType::F64), axes));
+  // The largest singular value of an empty matrix counts as 0.
+  Tensor result = convert(squeeze(maximum(norm(values, -1, order), 0), -1), x.dtype());
+  return over.keeps ? unsqueeze(result, over.axes) : result;
+}
+
 /// For the arguments `x, order, axes, keeps, dtype`. Two axes are those of a matrix.
 Tensor vectorOrMatrixNorm(const Call &call) {
   Over over(call, 2, 3);
   Call plain = call;
   if (call.value(1).kind() == Value::Kind::Text) {
-    check(call.text(1) == "fro", "the norm '{0}' is not supported", call.text(1));
+    if (call.text(1) == "nuc")
+      return spectralNorm(call, over, 1);
+    check(call.text(1) == "fro", "there is no norm '{0}'", call.text(1));
     plain.arguments[1] = Value();
   }
   if (!plain.has(1) || over.axes.size() != 2)
     return vectorNorm(plain, over, 4);
   double order = call.real(1);
-  check(std::abs(order) == 1 || std::isinf(order), "the norm {0} of a matrix is not supported",
-        order);
+  if (std::abs(order) == 2)
+    return spectralNorm(call, over, std::copysign(infinity, order));
+  check(std::abs(order) == 1 || std::isinf(order), "a matrix has no norm {0}", order);
   int64_t summed = std::isinf(order) ? 1 : 0;
   Tensor sums = norm(convert(call[0], call.dtype(4, call[0].dtype())), over.axes[summed], 1);
   return over.finish(norm(sums, over.axes[1 - summed], std::copysign(infinity, order)));
