@@ -34,7 +34,8 @@ DType dtypeOfElement(int64_t element) {
   if (std::optional<DType> dtype = dtypeNumbered(element))
     return *dtype;
   check(element != 0, "the element type is not given");
-  check(element != stringElement, "tensors of strings are not supported");
+  check(element != stringElement,
+        "tensors of strings are not supported; encode them as integers outside the model");
   check(nameOfElement(element) != "unk", "there is no element type {0}", element);
   fail("the element type {0} is not supported", nameOfElement(element));
 }

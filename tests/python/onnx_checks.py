@@ -7,6 +7,8 @@ from onnx.reference import ReferenceEvaluator
 
 import tenon
 
+ML_VERSIONS = {"LabelEncoder": 4, "TreeEnsemble": 5}
+
 _random = np.random.default_rng(0)
 
 
@@ -50,6 +52,8 @@ def node_model(op, arguments, outputs=1, opset=21, **attributes):
     graph.node.append(onnx.helper.make_node(kind, names, results, "n", domain=domain, **attributes))
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in results)
     opsets = [onnx.helper.make_opsetid("", opset), onnx.helper.make_opsetid("com.microsoft", 1)]
+    if domain == "ai.onnx.ml":
+        opsets.append(onnx.helper.make_opsetid(domain, ML_VERSIONS.get(kind, 3)))
     return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 

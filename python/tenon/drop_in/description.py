@@ -56,6 +56,8 @@ class Description:
     outputs: list[Declared]
     metadata: ModelMetadata
     external_files: list[str]
+    map_keys: dict[int, list[int | str]] = field(default_factory=dict)
+    """For the position of each output that `ZipMap` gives, the labels of its columns."""
 
 
 class _Message:
@@ -86,10 +88,11 @@ def describe(data: memoryview) -> Description:
     stored = {_name_of_initializer(each) for part in graph.fields.values() for each in part}
     inputs = [_declared(value) for value in graph.children(11)]
     may_override = model.integer(1) >= FIRST_WITH_OVERRIDES
+    outputs = [_declared(value) for value in graph.children(12)]
     return Description(
         [each for each in inputs if each.name not in stored],
         [each for each in inputs if each.name in stored and may_override],
-        [_declared(value) for value in graph.children(12)],
+        outputs,
         ModelMetadata(
             producer_name=model.text(2),
             graph_name=graph.text(2),
@@ -100,7 +103,25 @@ def describe(data: memoryview) -> Description:
             custom_metadata_map={entry.text(1): entry.text(2) for entry in model.children(14)},
         ),
         sorted(set(_external_files(data))),
+        {at: _labels_of(graph, each.name) for at, each in enumerate(outputs) if "map" in each.type},
     )
+
+
+def _labels_of(graph: _Message, name: str) -> list[int | str]:
+    """The labels of the `ZipMap` that gives the value `name`, perhaps through `Identity`."""
+    sources = {node.text(2): node for node in graph.children(1)}
+    while (node := sources.pop(name, None)) and node.text(4) == "Identity":
+        name = node.text(1)
+    if not node or node.text(4) != "ZipMap":
+        return []
+    return [
+        label
+        for attribute in node.children(5)
+        for label in (
+            *(each.text for each in attribute.fields[9]),
+            *(number for each in attribute.fields[8] for number in each.integers()),
+        )
+    ]
 
 
 def without_initializers(data: memoryview, names: Collection[str]) -> bytes:
@@ -126,6 +147,9 @@ def _declared(value: _Message) -> Declared:
     for number, wrapper in ((9, "optional"), (4, "seq")):
         if kind.fields[number]:
             kind, spelling = kind.child(number).child(1), spelling.format(wrapper + "({})")
+    if kind.fields[5]:
+        key = element_name(kind.child(5).integer(1))
+        kind, spelling = kind.child(5).child(2), spelling.format(f"map({key},{{}})")
     tensor = kind.child(1)
     is_sequence = "seq" in spelling
     dims = [] if is_sequence else tensor.child(2).children(1)

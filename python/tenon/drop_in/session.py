@@ -107,6 +107,9 @@ class InferenceSession:
         else:
             with (run_options or RunOptions())._limits, self._timing("model_run"):
                 results = self._run(feed)
+        for at, keys in self._description.map_keys.items():
+            if keys and (not output_names or self._description.outputs[at].name in output_names):
+                results[at] = [dict(zip(keys, row, strict=True)) for row in results[at].tolist()]
         return (
             [results[self._positions[name]] for name in output_names] if output_names else results
         )
@@ -271,6 +274,8 @@ def _fix_dims(inputs: list[Declared], sizes: Mapping[str, int]) -> list[tuple[st
 
 def _merged(declared: NodeArg, inferred: NodeArg, input_dims: set[int | str | None]) -> NodeArg:
     """A known size wins over a name, and the file's name for a dim over the compiler's."""
+    if "map" in declared.type:
+        return declared
     is_same_rank = len(declared.shape) == len(inferred.shape)
     given = declared.shape if is_same_rank else [None] * len(inferred.shape)
     shape = [
