@@ -4,6 +4,7 @@ include(CMakePackageConfigHelpers)
 
 set(headers ${PROJECT_SOURCE_DIR}/runtime/include/tenon.h
             ${PROJECT_SOURCE_DIR}/runtime/include/tenon.hpp)
+set(op_header ${PROJECT_SOURCE_DIR}/runtime/include/tenon/op.h)
 set(package_files ${CMAKE_CURRENT_SOURCE_DIR}/TenonConfig.cmake
                   ${CMAKE_CURRENT_BINARY_DIR}/TenonConfigVersion.cmake)
 write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMajorVersion)
@@ -13,6 +14,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS TenonRuntimeStatic TenonRuntimeShared EXPORT TenonTargets DESTINATION lib
         INCLUDES DESTINATION include)
 install(FILES ${headers} DESTINATION include)
+install(FILES ${op_header} DESTINATION include/tenon)
 install(EXPORT TenonTargets NAMESPACE Tenon:: DESTINATION lib/cmake/Tenon)
 install(FILES ${package_files} DESTINATION lib/cmake/Tenon)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tenon.pc DESTINATION lib/pkgconfig)
@@ -40,6 +42,7 @@ if(TENON_BUILD_PYTHON AND NOT SKBUILD)
   add_custom_command(OUTPUT staged COMMENT "Putting the C library into python/tenon"
     COMMAND ${CMAKE_COMMAND} -E env --unset=DESTDIR ${CMAKE_COMMAND} --install . --component runtime
             --prefix ${PROJECT_SOURCE_DIR}/python/tenon > staged
-    DEPENDS TenonRuntimeStatic TenonRuntimeShared ${headers} ${package_files} tenon.pc.in)
+    DEPENDS TenonRuntimeStatic TenonRuntimeShared ${headers} ${op_header} ${package_files}
+            tenon.pc.in)
   add_custom_target(stage-runtime ALL DEPENDS staged)
 endif()

@@ -1,4 +1,4 @@
-"""Writes docs/dialect.md from Ops.td and Functions.def, or checks that it is current."""
+"""Writes docs/dialect.md from Ops.td, Call.td and Functions.def, or checks that it is current."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-OPS = ROOT / "src/core/ir/Ops.td"
+OPS = [ROOT / "src/core/ir/Ops.td", ROOT / "src/core/ir/Call.td"]
 FUNCTIONS = ROOT / "src/core/Functions.def"
 PAGE = ROOT / "docs/dialect.md"
 
@@ -29,9 +29,9 @@ DOMAINS = {
 RESULTS = {"Same": "the same", "Bool": "bool", "Given": "the op's"}
 
 
-def read_records(llvm_bin: Path) -> dict[str, Record]:
+def read_records(llvm_bin: Path, file: Path) -> dict[str, Record]:
     includes = [f"-I{ROOT / 'src'}", f"-I{llvm_bin.parent / 'include'}"]
-    command = [str(llvm_bin / "llvm-tblgen"), "--dump-json", *includes, str(OPS)]
+    command = [str(llvm_bin / "llvm-tblgen"), "--dump-json", *includes, str(file)]
     records: dict[str, Record] = json.loads(subprocess.check_output(command))
     return records
 
@@ -75,13 +75,16 @@ def describe_functions() -> Iterator[str]:
     yield "\n".join(rows)
 
 
-def paragraphs(records: dict[str, Record]) -> Iterator[str]:
-    yield "<!-- Generated from src/core/ir/Ops.td and src/core/Functions.def by `make docs`. -->"
+def paragraphs(llvm_bin: Path) -> Iterator[str]:
+    yield "<!-- Generated from src/core/ir/*.td and src/core/Functions.def by `make docs`. -->"
     yield "# The core dialect"
-    yield records["Tenon_Dialect"]["summary"] + "."
-    yield description_of(records["Tenon_Dialect"])
-    for section, op in SECTION.findall(OPS.read_text()):
-        yield from [f"## {section}"] if section else describe_op(records[op], records)
+    files = {file: read_records(llvm_bin, file) for file in OPS}
+    dialect = files[OPS[0]]["Tenon_Dialect"]
+    yield dialect["summary"] + "."
+    yield description_of(dialect)
+    for file, records in files.items():
+        for section, op in SECTION.findall(file.read_text()):
+            yield from [f"## {section}"] if section else describe_op(records[op], records)
     yield from describe_functions()
 
 
@@ -91,7 +94,7 @@ def main() -> int:
     parser.add_argument("--check", action="store_true")
     arguments = parser.parse_args()
 
-    page = "\n\n".join(filter(None, paragraphs(read_records(arguments.llvm_bin)))) + "\n"
+    page = "\n\n".join(filter(None, paragraphs(arguments.llvm_bin))) + "\n"
     if not arguments.check:
         PAGE.write_text(page)
     elif not PAGE.exists() or PAGE.read_text() != page:

@@ -65,7 +65,7 @@ void writeTenonFile(const OutputJob &job) {
   Backend backend(job);
   backend.emitOptimized();
   job.begin("generate-code");
-  cpu::addSharedObjects(backend.programs, backend.artifact);
+  cpu::addSharedObjects(backend.programs, job.options.reading.customOps, backend.artifact);
   writeArtifact(backend.artifact, job.path, job.reporter);
 }
 

@@ -1,5 +1,6 @@
 #include "formats/Source.h"
 
+#include "formats/CustomOps.h"
 #include "formats/ElementType.h"
 #include "formats/FileKind.h"
 #include "formats/onnx/Reader.h"
@@ -24,13 +25,19 @@ Array arrayOf(torch::WeightAttr weight, const WeightTable &weights) {
 Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext &context) {
   try {
     noteInput(path, "the model");
+    for (const std::string &custom : options.customOps)
+      noteInput(custom, "a file of custom ops");
     MappedFile file = MappedFile::open(path);
     switch (kindOfFile(file.bytes)) {
     case FileKind::Onnx: {
       if (!options.function.empty())
         fail<UsageError>("--function picks a function of an MLIR file, and this model is ONNX");
+      onnx::ModelProto model = onnx::decodeModel(file.bytes);
+      addFunctions(options.customOps, model, file);
       onnx::TensorLoader loader(file, path, options.dataDirectory);
-      return onnx::buildSource(onnx::decodeModel(file.bytes), loader, context);
+      Source source = onnx::buildSource(model, loader, context);
+      source.cFunctions = signaturesIn(options.cOps);
+      return source;
     }
     case FileKind::Mlir:
       return torch::readModule(file, path, options, context);

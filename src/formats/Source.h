@@ -23,6 +23,10 @@ struct ReadOptions {
   std::string function;
   /// Whether weights that were stripped from the file get seeded stand-ins.
   bool fakesWeights = false;
+  /// Files that define custom ops: ONNX files of functions, and object files.
+  std::vector<std::string> customOps;
+  /// Such as `acme.RowSums=row_sums(f32[n, d]) -> f32[n]`.
+  std::vector<std::string> cOps;
 };
 
 enum class Format : uint8_t { Onnx, Torch };
@@ -34,6 +38,8 @@ struct Source {
   /// What each `torch::WeightAttr` refers to.
   WeightTable weights;
   Format format = Format::Onnx;
+  /// The signature of the C function of each custom ONNX op that has one.
+  llvm::StringMap<std::string> cFunctions;
 };
 
 mlir::func::FuncOp modelOf(const Source &source);

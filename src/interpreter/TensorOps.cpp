@@ -1,6 +1,7 @@
 // The ops that give one tensor, each as a function of arrays.
 
 #include "core/Quantization.h"
+#include "core/ir/Call.h"
 #include "interpreter/Frame.h"
 #include "interpreter/arrays/Arrays.h"
 #include "interpreter/arrays/Elements.h"
@@ -64,6 +65,9 @@ Array Frame::evaluateTensorOp(mlir::Operation *operation, ArrayRef<Array> operan
       .Case([&](GenerateOp op) { return generate(op); })
       .Case([&](UpdateOp op) { return update(op, operands[0]); })
       .Case([&](DotOp op) { return dot(op); })
+      .Case([](CallOp op) -> Array {
+        fail("only compiled code can call the C function '{0}'", op.getCallee());
+      })
       .Default([](mlir::Operation *op) -> Array {
         fail<InternalError>("{0} has no meaning here", op->getName().getStringRef());
       });

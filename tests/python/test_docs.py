@@ -36,6 +36,7 @@ PAGES = [
     "docs/c.md",
     "docs/onnx.md",
     "docs/pytorch.md",
+    "docs/custom-ops.md",
     "docs/from-onnxruntime.md",
     "docs/from-torch-mlir.md",
     "docs/shapes.md",

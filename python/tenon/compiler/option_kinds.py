@@ -1,5 +1,6 @@
 """The kinds of value that a compiler option can take, and how each becomes flags."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -100,4 +101,4 @@ class Shapes(Repeated):
 
 
 def as_list(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str) else list(values)
+    return [values] if isinstance(values, (str, os.PathLike)) else list(values)

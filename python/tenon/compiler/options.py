@@ -21,11 +21,28 @@ from tenon.compiler.option_kinds import (
     Shapes,
     Switch,
 )
+from tenon.support.files import StrPath
 
 Strings = str | Iterable[str]
 
 
-class ReadOptions(TypedDict, total=False):
+class CustomOpOptions(TypedDict, total=False):
+    """What the user's own ops mean."""
+
+    custom_ops: Annotated[
+        StrPath | Iterable[StrPath],
+        Repeated("a file that defines custom ops: ONNX functions, or an object file", "FILE"),
+    ]
+    c_op: Annotated[
+        Strings | Mapping[str, str],
+        Pairs(
+            "compute an op by a C function, as in 'acme.RowSums=row_sums(f32[n, d]) -> f32[n]'",
+            "OP=FUNCTION",
+        ),
+    ]
+
+
+class ReadOptions(CustomOpOptions, total=False):
     """How the model's file is read."""
 
     function: Annotated[
@@ -95,7 +112,7 @@ class RoundingOptions(TypedDict, total=False):
     ]
 
 
-class CodegenOptions(RoundingOptions, total=False):
+class CodegenOptions(RoundingOptions, CustomOpOptions, total=False):
     """Options that leave the model's inputs and outputs as they are.
 
     `torch.compile` and `InferenceSession` take these. `tenon verify` and `tenon reduce` give them

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NoReturn
 
-from tenon.compiler.option_kinds import Repeated, Switch, as_list
+from tenon.compiler.option_kinds import Repeated, Switch
 from tenon.compiler.options import CodegenOptions, flags_for, options_in
 from tenon.errors import OptionError
 from tenon.model.limits import Limits
@@ -82,7 +82,7 @@ class SessionOptions:
         self._sizes_by_denotation[denotation.lower()] = int(size)
 
     def register_custom_ops_library(self, path: str) -> NoReturn:
-        raise OptionError(f"Tenon cannot run the custom ops of '{path}'")
+        raise OptionError(f"Tenon cannot run the custom ops of '{path}'; see docs/custom-ops.md")
 
     def add_initializer(self, name: str, value: object) -> NoReturn:
         raise OptionError(f"Tenon compiles weights in, so '{name}' must be in the model's files")
@@ -141,7 +141,8 @@ def add_compiler_options(options: SessionOptions, keywords: Mapping[str, Any]) -
         if (value := keywords.get(name)) is None:
             continue
         if isinstance(option, Repeated):
-            csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(as_list(value))
+            items = [flag.partition("=")[2] for flag in option.flags(name, value)]
+            csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(items)
             value = line.getvalue().removesuffix("\r\n")
         elif isinstance(option, Switch):
             value = int(bool(value))

@@ -11,6 +11,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -125,8 +126,10 @@ class Variants:
 
         if (files := self._source.external_files) is None:
             return build()
-        key = astuple(variant), flags_for(self._compiler_options(variant), CompileOptions)
-        return load_or_compile([content, *files], key, build, threads)
+        options = self._compiler_options(variant)
+        key = astuple(variant), flags_for(options, CompileOptions)
+        custom = map(Path, options.get("custom_ops", ()))
+        return load_or_compile([content, *files, *custom], key, build, threads)
 
     def _compiler_options(self, variant: Variant) -> dict[str, Any]:
         return {"shape": self._shapes(variant), **compiler_options_of(self._options)}

@@ -1,4 +1,4 @@
-#include "core/ir/Ops.h"
+#include "core/ir/Call.h"
 #include "dim/Parser.h"
 
 #include "mlir/IR/DialectImplementation.h"
@@ -47,6 +47,7 @@ TenonDialect::TenonDialect(mlir::MLIRContext *context)
 #define GET_OP_LIST
 #include "core/ir/Ops.cpp.inc"
       >();
+  addOperations<CallOp>();
 }
 
 mlir::Type TenonDialect::parseType(mlir::DialectAsmParser &parser) const {

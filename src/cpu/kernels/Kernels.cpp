@@ -12,7 +12,7 @@ Launch emitKernel(Kernel kernel, EmitContext &context) {
   static constexpr std::pair<StringRef, Emitter> emitters[] = {
       {"pointwise", emitLoopNest}, {"reduction", emitReduction}, {"update", emitLoopNest},
       {"contraction", emitGemm},   {"depthwise", emitDepthwise}, {"winograd", emitWinograd},
-      {"attention", emitGroup},
+      {"attention", emitGroup},    {"call", emitCall},
   };
   for (auto [family, emit] : emitters)
     if (family == kernel.getFamily())

@@ -21,4 +21,7 @@ Launch emitWinograd(Kernel kernel, EmitContext &context);
 /// A `tn.group`: attention and softmax.
 Launch emitGroup(Kernel kernel, EmitContext &context);
 
+/// A `tn.call`: the C function of a custom op.
+Launch emitCall(Kernel kernel, EmitContext &context);
+
 } // namespace tenon::cpu

@@ -18,6 +18,7 @@ static void checkFile(std::error_code problem) {
   check(!problem, "cannot write the code to memory for the linker: {0}", problem.message());
 }
 
+template <typename Failure = InternalError>
 static std::string link(ArrayRef<std::string> objects, ArrayRef<const char *> options) {
   // lld reads and writes only files. These are in memory, since code holds a model's small weights.
   SmallVector<int> descriptors;
@@ -58,7 +59,7 @@ static std::string link(ArrayRef<std::string> objects, ArrayRef<const char *> op
   auto pointers =
       llvm::map_to_vector(arguments, [](const std::string &text) { return text.c_str(); });
   if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
-    fail<InternalError>("linking failed: {0}", messages);
+    fail<Failure>("linking failed: {0}", messages);
   llvm::outs().flush();
   checkStream(llvm::outs());
   auto linked = llvm::MemoryBuffer::getFile(pathOf(output));
@@ -66,11 +67,17 @@ static std::string link(ArrayRef<std::string> objects, ArrayRef<const char *> op
   return (*linked)->getBuffer().str();
 }
 
-std::string linkSharedObject(ArrayRef<std::string> objects, const Target &target) {
+std::string linkSharedObject(ArrayRef<std::string> objects, ArrayRef<std::string> customCode,
+                             const Target &target) {
   SmallVector<const char *> options = {"-shared", "-z", "defs", "-z", "noexecstack"};
   if (!target.isX86())
     options.push_back("--fix-cortex-a53-843419");
-  return link(objects, options);
+  if (customCode.empty())
+    return link(objects, options);
+  // An object file can ask for libraries by name, and a program can have symbols of the same names.
+  options.append({"-z", "undefs", "--no-dependent-libraries", "-Bsymbolic"});
+  return link<Error>(llvm::to_vector(llvm::concat<const std::string>(objects, customCode)),
+                     options);
 }
 
 std::string linkRelocatable(ArrayRef<std::string> objects) { return link(objects, {"-r"}); }

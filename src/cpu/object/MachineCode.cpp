@@ -1,6 +1,7 @@
 #include "cpu/object/MachineCode.h"
 
 #include "cpu/codegen/Instructions.h"
+#include "cpu/object/CustomCode.h"
 #include "cpu/object/Link.h"
 #include "support/Error.h"
 #include "tenon/abi.h"
@@ -185,9 +186,11 @@ SmallVector<std::string> buildObjects(const Program &program) {
   return parts;
 }
 
-void addSharedObjects(ArrayRef<Program> programs, Artifact &artifact) {
-  auto link = [](const Program &program) {
-    return linkSharedObject(buildObjects(program), program.target);
+void addSharedObjects(ArrayRef<Program> programs, ArrayRef<std::string> customOps,
+                      Artifact &artifact) {
+  auto link = [&](const Program &program) {
+    SmallVector<std::string> custom = readCustomCode(customOps, program);
+    return linkSharedObject(buildObjects(program), custom, program.target);
   };
   artifact.object = link(programs.front());
   for (auto [variant, program] : llvm::zip_equal(artifact.variants, programs.drop_front()))

@@ -27,7 +27,9 @@ std::string printAssembly(const Program &program);
 /// Compiles parts of `program` side by side, each to an ELF object.
 SmallVector<std::string> buildObjects(const Program &program);
 
-/// Links each program to a shared object with no undefined symbols.
-void addSharedObjects(ArrayRef<Program> programs, Artifact &artifact);
+/// Links each program to a shared object that names no library. The functions of custom ops come
+/// from the object files among `customOps`. Only these may leave symbols undefined, for libc.
+void addSharedObjects(ArrayRef<Program> programs, ArrayRef<std::string> customOps,
+                      Artifact &artifact);
 
 } // namespace tenon::cpu

@@ -113,7 +113,8 @@ void Lowering::lowerOp(mlir::Operation *op) {
             ReduceOp, ArgsortOp, MatmulOp, ConvolutionOp, IfOp, WhileOp, GenerateOp, UpdateOp,
             FoldOp>([&](auto op) { lower(op); })
       .Default([](mlir::Operation *op) {
-        fail("{0} belongs to Tenon's CPU back end, and cannot be exported", op->getName());
+        fail("{0}: {1} belongs to Tenon's CPU back end, and cannot be exported",
+             describe(op->getLoc()), op->getName());
       });
 }
 

@@ -7,7 +7,7 @@
 #include "formats/Values.h"
 #include "formats/torch/Dialect.h"
 #include "frontend/importer/SourceNode.h"
-#include "frontend/onnx/Rules.h"
+#include "frontend/onnx/CFunction.h"
 #include "support/Limits.h"
 
 #include "mlir/IR/Iterators.h"
@@ -199,7 +199,10 @@ void GraphImporter::importNode(mlir::Operation *op) {
                                llvm::any_of(op->getResults(), [&](mlir::Value result) {
                                  return sizes.contains(result) || conditions.contains(result);
                                }));
-    Values results = ruleOf(op)->apply(node);
+    auto custom = source.cFunctions.find(kindOf(op));
+    Values results = custom == source.cFunctions.end()
+                         ? ruleOf(op)->apply(node)
+                         : onnx::ruleOfCFunction(custom->second).apply(node);
     node.refuseUnreadAttributes();
     define(op, results);
   } catch (const NodeError &) {

@@ -9,7 +9,7 @@
 #include "frontend/importer/GraphImporter.h"
 #include "frontend/importer/Signature.h"
 #include "frontend/importer/SourceNode.h"
-#include "frontend/onnx/Rules.h"
+#include "frontend/onnx/CFunction.h"
 #include "frontend/ops/Random.h"
 #include "frontend/ops/Shapes.h"
 #include "interpreter/Interpreter.h"
@@ -17,16 +17,17 @@
 namespace tenon {
 namespace {
 
-Census countOps(mlir::func::FuncOp function, function_ref<bool(mlir::Operation *)> counts) {
+Census countOps(const Source &source, function_ref<bool(mlir::Operation *)> counts) {
   Census census;
   std::map<std::string, std::string> firstNodes;
-  walkReachable(function, [&](mlir::Operation *op) {
+  walkReachable(modelOf(source), [&](mlir::Operation *op) {
     bool isOnnx = isOnnxNode(op);
     if ((!isOnnx && isAtenScaffolding(op)) || !counts(op))
       return;
     std::string kind = isOnnx ? kindOf(op) : op->getName().stripDialect().str();
     if (census.ops[kind]++ == 0 &&
-        !(isOnnx ? onnx::Rules::all().find(kind) != nullptr : isSupportedInAten(op)))
+        !(isOnnx ? onnx::Rules::all().find(kind) || source.cFunctions.contains(kind)
+                 : isSupportedInAten(op)))
       firstNodes[kind] = describe(op->getLoc());
   });
   for (const auto &[kind, node] : firstNodes)
@@ -43,8 +44,9 @@ void refuseUnsupported(const Census &census) {
     if (entry.count > 1)
       list += tenon::format(" and {0} more", entry.count - 1);
   }
-  fail("the model has {0} unsupported {1}:{2}", census.unsupported.size(),
-       census.unsupported.size() == 1 ? "op" : "ops", list);
+  fail("the model has {0} unsupported {1}:{2}\nan op can be defined by other ops or by a C "
+       "function: see --custom-ops, --c-op and docs/custom-ops.md",
+       census.unsupported.size(), census.unsupported.size() == 1 ? "op" : "ops", list);
 }
 
 struct Outputs {
@@ -94,7 +96,7 @@ void finishWithDraws(Builder &builder, Tensor draws, Tensors outputs,
 
 Census takeCensus(const Source &source) {
   // Constants are data, however a file writes them.
-  return countOps(modelOf(source),
+  return countOps(source,
                   [](mlir::Operation *op) { return !isOnnxNode(op) || kindOf(op) != "Constant"; });
 }
 
@@ -111,9 +113,12 @@ mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const Impor
     return importAtenFunction(source, function, options, reporter, inferences);
   }
 
+  // A mistake in a signature is the option's, not a node's.
+  for (const auto &[op, signature] : source.cFunctions)
+    onnx::ruleOfCFunction(signature);
   Outputs outputs = chooseOutputs(function, options.outputs);
   GraphImporter importer(source, function, outputs.values, reporter, inferences);
-  refuseUnsupported(countOps(function, [&](mlir::Operation *op) { return importer.needs(op); }));
+  refuseUnsupported(countOps(source, [&](mlir::Operation *op) { return importer.needs(op); }));
   Signature signature(function, options);
 
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context));

@@ -20,6 +20,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tenon.compiler.fx import ops
+from tenon.compiler.fx.c_functions import write_call
 from tenon.compiler.fx.ops import SYMBOLIC
 from tenon.compiler.fx.scalars import Expressions, python_text
 from tenon.compiler.fx.subclasses import Wrapped, is_wrapper, rewrapped, unwrapped
@@ -322,7 +323,18 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
                 )
             self._values[id(example)] = example, value
 
+    def _call_c_function(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        result = op(*args, **kwargs)
+        self.write_checks()
+        leaves = pytree.tree_leaves(result)
+        values = write_call(self.writer, op, args, kwargs, leaves, self.value_of)
+        for example, value in zip(leaves, values, strict=True):
+            self._bind(example, value)
+        return result
+
     def _expand(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if ops.name_of(op) in self.writer.c_functions:
+            return self._call_c_function(op, args, kwargs)
         is_inner = bool(self._open)
         reason = f"its decomposition needs {ops.name_of(op)}" if is_inner else ""
         if op in self._open:

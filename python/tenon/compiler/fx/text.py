@@ -52,6 +52,8 @@ class Writer:
         self.has_writes = False
         self.notes: dict[str, str] = {}
         """Why each op that has no rule could not be decomposed either."""
+        # The C function of each custom op that has one.
+        self.c_functions: dict[str, str] = {}
         self.default_dtype = torch.get_default_dtype()
         # A list of values within a line stands for their types.
         self._lines: list[Sequence[str | Sequence[Value]]] = []
