@@ -157,12 +157,28 @@ public:
           Dim row = index[hasRowsInLanes ? 1 : 0], tree = index[hasRowsInLanes ? 0 : 1];
           return {Dims(index), leaves.at(walker.walk(first + row, roots.at(tree)))};
         });
-    if (vectors)
-      return combineVectors(hasRowsInLanes ? transpose(reached, {1, 0}) : reached);
-    int64_t axis = hasRowsInLanes ? 0 : 1;
-    Tensor groups = splitAxis(reached, axis, {targets, floorDiv(trees, targets)});
-    Tensor totals = squeeze(reduce(combine, groups, axis + 1), axis + 1);
-    return hasRowsInLanes ? transpose(totals, {1, 0}) : totals;
+    return combineTrees(hasRowsInLanes ? transpose(reached, {1, 0}) : reached);
+  }
+
+  /// The scores of all rows, a block at a time.
+  Tensor scoresInBlocks(Dim rows, DType dtype) const {
+    int64_t blockRows =
+        fewestRowsInBlock * (1 + walksInBlock / fewestRowsInBlock / roots.dim(0).offset());
+    auto turn = [&](ArrayRef<Tensor> state) -> Tensors {
+      Dim first = bind(state[1]), count = bindSize(minimum(fromDim(rows) - state[1], blockRows));
+      Tensor part = scores(first, count, /*hasRowsInLanes=*/true), next = state[1] + blockRows;
+      // The lanes of the sum take what lies side by side: a leaf's targets, or else the rows.
+      Dims steps = vectors ? Dims{count, targets} : Dims{targets, count};
+      return {next < fromDim(rows), next,
+              update(
+                  state[2], steps, {0, 1},
+                  [&](Tensor, Index index) -> Write {
+                    Dim row = index[vectors ? 0 : 1], target = index[vectors ? 1 : 0];
+                    return {{first + row, target}, part.at({row, target})};
+                  })};
+    };
+    return whileLoop({holds(gt(rows, 0)), exactInteger(0), full({rows, targets}, 0, dtype)},
+                     turn)[2];
   }
 
 private:
@@ -199,12 +215,15 @@ private:
     vectors = constant(matrix);
   }
 
-  /// `numbers` is `[rows, trees]`.
-  Tensor combineVectors(Tensor numbers) const {
-    return generate({numbers.dim(0), targets}, [&](Index index) {
-      Tensor neutral = scalar(neutralOf(combine), vectors.dtype());
-      return foldOver(combine, numbers.dim(1), neutral, [&](Index tree) {
-        return vectors.at({bind(numbers.at({index[0], tree[0]})), index[1]});
+  /// `reached` is `[rows, trees]`, and holds elements of `leaves`.
+  Tensor combineTrees(Tensor reached) const {
+    Dim trees = vectors ? reached.dim(1) : floorDiv(reached.dim(1), targets);
+    return generate({reached.dim(0), targets}, [&](Index index) {
+      Dim row = index[0], target = index[1];
+      Tensor neutral = scalar(neutralOf(combine), (vectors ? vectors : leaves).dtype());
+      return foldOver(combine, trees, neutral, [&](Index tree) {
+        return vectors ? vectors.at({bind(reached.at({row, tree[0]})), target})
+                       : reached.at({row, target * trees + tree[0]});
       });
     });
   }
@@ -218,22 +237,6 @@ private:
   Tensor vectors;
 };
 
-/// The tensor `[rows, columns]` of which `block(first, count)` gives `count` rows at a time.
-Tensor inBlocks(Tensor result, int64_t blockRows, function_ref<Tensor(Dim, Dim)> block) {
-  Dim rows = result.dim(0);
-  auto turn = [&](ArrayRef<Tensor> state) -> Tensors {
-    Dim first = bind(state[1]), count = bindSize(minimum(fromDim(rows) - state[1], blockRows));
-    Tensor part = block(first, count), next = state[1] + blockRows;
-    return {next < fromDim(rows), next,
-            update(
-                state[2], part.shape(), {0, 1},
-                [&](Tensor, Index index) -> Write {
-                  return {{first + index[0], index[1]}, part.at(index)};
-                })};
-  };
-  return whileLoop({holds(gt(rows, 0)), exactInteger(0), result}, turn)[2];
-}
-
 } // namespace
 
 Tensor evaluateForest(const Forest &forest, Function combine, Tensor x) {
@@ -245,17 +248,10 @@ Tensor evaluateForest(const Forest &forest, Function combine, Tensor x) {
             forest.targets);
   Ensemble ensemble(TreeTable(forest, x.dtype()), forest.targets, combine, x);
   Dim rows = x.dim(0);
-  int64_t blockRows =
-      fewestRowsInBlock * (1 + walksInBlock / fewestRowsInBlock / std::ssize(forest.roots));
   Tensor scores = ifElse(
       holds(lt(rows, fewestRowsInLanes)),
       [&] { return Tensors{ensemble.scores(0, rows, /*hasRowsInLanes=*/false)}; },
-      [&] {
-        return Tensors{inBlocks(full({rows, forest.targets}, 0, x.dtype()), blockRows,
-                                [&](Dim first, Dim count) {
-                                  return ensemble.scores(first, count, /*hasRowsInLanes=*/true);
-                                })};
-      })[0];
+      [&] { return Tensors{ensemble.scoresInBlocks(rows, x.dtype())}; })[0];
   scores = withShape(scores, {rows, forest.targets});
   return combine == Function::Add ? scores : where(equal(scores, neutralOf(combine)), 0, scores);
 }
