@@ -18,6 +18,7 @@ from benchmarks import (
     simulation,
     speed,
     startup,
+    trees,
 )
 from benchmarks.catalog import HEADLINE_ROWS, ROWS
 from benchmarks.engines import ENGINES
@@ -29,6 +30,7 @@ STUDIES = {
     "simulation": simulation.report,
     "attention": attention.report,
     "experts": experts.report,
+    "trees": trees.report,
     "startup": startup.report,
     "precision": precision.report,
     "tokens": tokens.report,
