@@ -114,14 +114,11 @@ def _labels_of(graph: _Message, name: str) -> list[int | str]:
         name = node.text(1)
     if not node or node.text(4) != "ZipMap":
         return []
-    return [
-        label
-        for attribute in node.children(5)
-        for label in (
-            *(each.text for each in attribute.fields[9]),
-            *(number for each in attribute.fields[8] for number in each.integers()),
-        )
-    ]
+    labels: list[int | str] = []
+    for attribute in node.children(5):
+        labels += [each.text for each in attribute.fields[9]]
+        labels += [number for each in attribute.fields[8] for number in each.integers()]
+    return labels
 
 
 def without_initializers(data: memoryview, names: Collection[str]) -> bytes:
