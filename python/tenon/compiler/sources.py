@@ -53,13 +53,12 @@ def prepared(
         from tenon.compiler.fx.export import source_of
 
         source = source_of(source, example_inputs, dynamic_shapes, options)
-        flags = (flag.partition("=") for flag in options)
-        source.declare_c_ops([value for option, _, value in flags if option == "--c-op"])
     elif example_inputs is not None or dynamic_shapes is not None:
         raise OptionError("example_inputs and dynamic_shapes are for PyTorch modules; use shape")
 
     data = [] if data_dir is None else [f"--data-dir={os.fsdecode(data_dir)}"]
     if isinstance(source, WrittenSource):
+        source.declare_c_ops(options)
         with _written(source, title, is_bytes) as written:
             yield Prepared(written.flags, written.files, inputs)
     elif isinstance(source, (str, os.PathLike)):

@@ -1,6 +1,7 @@
 """The base class of models that Python writes out as MLIR text for the compiler."""
 
 import abc
+from collections.abc import Sequence
 from typing import BinaryIO
 
 WEIGHTS_FILE = "weights.bin"
@@ -12,6 +13,17 @@ class WrittenSource(abc.ABC):
 
     notes: dict[str, str]
     """Why each op without a rule could not be decomposed."""
+    c_functions: dict[str, str]
+    """The C function of each custom op that has one. `declare_c_ops` sets it before `write`."""
+
+    def declare_c_ops(self, flags: Sequence[str]) -> None:
+        """Reads each `--c-op=OP=FUNCTION`. The op may be `library::name` or `library.name`."""
+        self.c_functions = {}
+        for flag in flags:
+            if flag.startswith("--c-op="):
+                op, _, function = flag.removeprefix("--c-op=").partition("=")
+                name = op.strip().replace("::", ".").removesuffix(".default")
+                self.c_functions[name] = function.strip()
 
     @abc.abstractmethod
     def write(self, file: BinaryIO) -> str:

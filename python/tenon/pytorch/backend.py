@@ -119,6 +119,7 @@ class _GraphSource(WrittenSource):
 
     def write(self, file: BinaryIO) -> str:
         writer = Writer()
+        writer.c_functions = self.c_functions
         expressions = scalars.Expressions(writer)
         inputs, graph = Inputs(writer, expressions), GraphWriter(writer, expressions)
         self.notes = writer.notes

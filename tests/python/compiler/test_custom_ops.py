@@ -174,3 +174,9 @@ def test_a_pytorch_op_gets_its_shapes_from_its_fake_function(code):
         x = floats(*shape)
         for got, want in zip(compiled.run([x]), Module()(torch.from_numpy(x)), strict=True):
             np.testing.assert_allclose(got, want.numpy(), strict=True)
+
+
+def test_torch_compile_takes_c_functions(code):
+    options = {"custom_ops": code, "c_op": "tenon_custom::step=step"}
+    compiled = torch.compile(lambda x: step(x, 2.0, 1)[0] + 1, backend="tenon", options=options)
+    assert compiled(torch.ones(2, 4)).tolist() == [5, 5]

@@ -53,14 +53,9 @@ class ProgramSource(WrittenSource):
             "generation"
         )
 
-    def declare_c_ops(self, declarations: Sequence[str]) -> None:
-        """Each is `OP=FUNCTION`, where the op may be spelt `library::name` or `library.name`."""
-        for op, _, function in (each.partition("=") for each in declarations):
-            name = op.strip().replace("::", ".").removesuffix(".default")
-            self._writer.c_functions[name] = function.strip()
-
     def write(self, file: BinaryIO) -> str:
         program = self._program
+        self._writer.c_functions = self.c_functions
         self._writer.default_dtype = defaults.default_dtype_of(program)
         call = self._add_inputs() | self._demands
         self._inputs.check(program.range_constraints, getattr(program, "_guards_code", ()))
