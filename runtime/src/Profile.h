@@ -7,6 +7,7 @@
 #include <atomic>
 #include <chrono>
 #include <new>
+#include <utility>
 #include <vector>
 
 namespace tenon::runtime {
@@ -20,10 +21,18 @@ public:
     origin = Clock::now();
   }
 
-  void time(int64_t kernel, auto run) noexcept {
+  /// Times a task of `kernel`, which compiled code sets once for all its tasks. Those make one
+  /// event if it `joinsTasks`.
+  void time(int64_t &kernel, bool joinsTasks, auto run) noexcept {
+    constexpr int64_t sameKernel = -1;
+    int64_t number = std::exchange(kernel, sameKernel);
+    bool continues = number == sameKernel && !events.empty();
     int64_t start = now();
     run();
-    record(events, {kernel, start, now()});
+    if (continues && joinsTasks)
+      events.back().end = now();
+    else
+      record(events, {continues ? events.back().kernel : number, start, now()});
   }
 
   /// `TenonContext::parallelFor` on the calling thread alone, inside `time`. Every piece gets the

@@ -71,7 +71,7 @@ Session::Session(std::shared_ptr<const Model> loaded)
     auto run = [&] { session.model->pool->run(context, task, captures, count, grain); };
     if (!session.isProfiling)
       return run();
-    session.profile.time(context->kernel, [&] {
+    session.profile.time(context->kernel, /*joinsTasks=*/!session.isSimulating(), [&] {
       if (session.isSimulating())
         return session.profile.timePieces(context, task, captures, count, grain);
       run();
