@@ -49,11 +49,13 @@ public:
     keys = row;
     if (count <= mostInserted)
       return insertSmallest(positions);
-    Words words(memory.get(), capacity == length ? length : count);
+    Words words(memory.get(), capacity);
     if (capacity == length)
       std::iota(words.begin(), words.end(), 0);
+    else if (size_t found = collectCandidates(words); found < capacity)
+      words = words.first(found);
     else
-      collectSmallest(words);
+      collectSmallest(words = words.first(count));
     sortByKey(words);
     std::ranges::copy(words.first(count), positions);
   }
@@ -83,6 +85,29 @@ private:
       best[rank] = key;
       positions[rank] = static_cast<int64_t>(position);
     });
+  }
+
+  /// Deals the keys to `capacity` groups, whose least keys bound the `count` smallest. Writes the
+  /// positions within that bound, about 1.4 for each that is wanted. Gives their number. They
+  /// are all there only if a word is left over.
+  size_t collectCandidates(Words words) const {
+    std::span least(reinterpret_cast<int64_t *>(memory.get() + capacity), capacity);
+    std::copy_n(keys, capacity, least.begin());
+    forEach(length / capacity - 1, [&](size_t round) {
+      const int64_t *hand = keys + (round + 1) * capacity;
+      for (size_t group = 0; group < least.size(); ++group) {
+        // Choosing by an index takes no branch, which would often be mispredicted.
+        int64_t both[] = {least[group], hand[group]};
+        least[group] = both[both[1] < both[0]];
+      }
+    });
+    std::ranges::nth_element(least, least.begin() + static_cast<ptrdiff_t>(count) - 1);
+    size_t found = 0;
+    forEach(length, [&, row = keys, bound = least[count - 1]](size_t position) {
+      words[std::min(found, words.size() - 1)] = position;
+      found += row[position] <= bound;
+    });
+    return found;
   }
 
   /// The largest of the `count` smallest keys, and how many of those equal it. Keys under the

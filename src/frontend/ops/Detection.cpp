@@ -46,11 +46,15 @@ constexpr int64_t lookAhead = 8;
 
 /// The intersection over the union of two boxes, each given by its low and then its high sides.
 Tensor overlapOf(function_ref<Tensor(int64_t)> a, function_ref<Tensor(int64_t)> b) {
-  auto areaOf = [](function_ref<Tensor(int64_t)> side) {
-    return maximum(side(2) - side(0), 0) * maximum(side(3) - side(1), 0);
+  // Each choice is one instruction. A side that is NaN reaches the result through its own box's
+  // area.
+  auto larger = [](Operand x, Operand y) { return where(x < y, y, x); };
+  auto areaOf = [&](function_ref<Tensor(int64_t)> side) {
+    return larger(side(2) - side(0), 0) * larger(side(3) - side(1), 0);
   };
   Tensor shared = areaOf([&](int64_t side) {
-    return map(side < 2 ? Function::Max : Function::Min, {a(side), b(side)});
+    Tensor x = a(side), y = b(side);
+    return side < 2 ? larger(x, y) : where(y < x, y, x);
   });
   return shared / (areaOf(a) + areaOf(b) - shared);
 }

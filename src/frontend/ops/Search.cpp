@@ -11,9 +11,9 @@ namespace {
 
 /// The lengths of the blocks that a top-k first chooses among. A long block leaves fewer keys to
 /// choose by, and a short one fewer elements after the choice.
-constexpr int64_t shortBlock = 32, longBlock = 128;
+constexpr int64_t shortBlock = 16, usualBlock = 32, longBlock = 128;
 /// In a shorter row, the steps of choosing blocks take longer than they save.
-constexpr int64_t shortestBlockedRow = 1024;
+constexpr int64_t shortestBlockedRow = 512;
 
 /// Integers of 32 or 64 bits in the order of the elements. Both zeros get one key, and so do all
 /// NaNs.
@@ -85,7 +85,9 @@ Tensor sortedPositions(Tensor x, int64_t axis, Dim count, bool largestFirst) {
   auto paysFor = [&](int64_t block) {
     return ge(floorDiv(length - shortestBlockedRow, 4 * block), count);
   };
-  int64_t block = proves(paysFor(4 * longBlock)) ? longBlock : shortBlock;
+  int64_t block = proves(paysFor(4 * longBlock)) ? longBlock
+                  : proves(paysFor(usualBlock))  ? usualBlock
+                                                 : shortBlock;
   Tensors positions = ifElse(
       holds(paysFor(block)), [&] { return Tensors{selectByBlocks(x, count, block, keys)}; },
       [&] { return Tensors{argsort(convert(keys(x), DType::I64), count)}; });
