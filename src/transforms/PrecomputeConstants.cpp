@@ -14,8 +14,8 @@ constexpr int64_t largestExpansion = int64_t{1} << 26;
 
 /// Each stored value is computed from the start, so a long chain of them would take quadratic time.
 constexpr int mostSteps = 32;
-/// Some tens of milliseconds.
-constexpr double mostProducts = 1 << 26;
+/// Some tenths of a second.
+constexpr double mostProducts = 1 << 30;
 
 struct Known {
   int64_t count;

@@ -20,6 +20,21 @@ public:
     for (int64_t column = 0; column < count; ++column)
       row[column] += factor * readElement<T>(right, firstRight + column);
   }
+  /// Sets `count` sums to the products of `depth` elements of the left operand with as many rows of
+  /// the right one. The sums stay in registers.
+  template <int64_t count>
+  void sumColumns(int64_t firstSum, int64_t firstLeft, int64_t firstRight, int64_t depth,
+                  int64_t rowLength) {
+    std::array<T, count> own{};
+    const char *factors = a.data(), *right = b.data();
+    for (int64_t k = 0; k < depth; ++k) {
+      T factor = readElement<T>(factors, firstLeft + k);
+#pragma GCC unroll 8
+      for (int64_t column = 0; column < count; ++column)
+        own[column] += factor * readElement<T>(right, firstRight + k * rowLength + column);
+    }
+    llvm::copy(own, reinterpret_cast<T *>(sums.mutableData()) + firstSum);
+  }
   Array result() const { return convert(sums, dtype); }
 
 private:
@@ -31,12 +46,16 @@ private:
 template <typename T> Array matmulIn(const Array &left, const Array &right, Numbers shape) {
   int64_t rows = shape.end()[-2], columns = shape.back(), depth = left.shape().back();
   Products<T> products(left, right, shape);
-  for (int64_t row : llvm::seq(countOf(shape.drop_back()))) {
-    int64_t matrix = right.rank() == 2 ? 0 : row / rows;
-    for (int64_t k : llvm::seq(depth))
-      products.addRow(row * columns, products.left(row * depth + k), (matrix * depth + k) * columns,
-                      columns);
-  }
+  // A cache line of each row of the right operand serves all the rows of the left.
+  constexpr int64_t line = 8;
+  for (int64_t column = 0; column < columns; column += columns - column < line ? 1 : line)
+    for (int64_t row : llvm::seq(countOf(shape.drop_back()))) {
+      int64_t first = (right.rank() == 2 ? 0 : row / rows) * depth * columns + column;
+      if (columns - column < line)
+        products.template sumColumns<1>(row * columns + column, row * depth, first, depth, columns);
+      else
+        products.template sumColumns<line>(row * columns + column, row * depth, first, depth, columns);
+    }
   return products.result();
 }
 
