@@ -23,7 +23,8 @@ void markCarried(ArrayRef<mlir::func::FuncOp> entries, const PassContext &contex
 /// function again with what they tell. Later passes rely on this order, so it comes first.
 void applyRequirements(mlir::func::FuncOp function);
 
-/// Removes views that change nothing, repeated ops and dead ones.
+/// Removes views that change nothing, repeated ops and dead ones, and flattens long chains of
+/// concatenations.
 void simplifyOps(mlir::func::FuncOp function);
 
 /// Gives each carried input that the model only concatenates to a buffer with room to spare. The
@@ -70,8 +71,8 @@ void quantizeWeights(mlir::func::FuncOp function, const PassContext &context);
 /// Keeps the weights of matrix products and lookups in f16 or bf16, where that is exact.
 void narrowWeights(mlir::func::FuncOp function);
 
-/// Moves reshapes and transposes from before pointwise ops to after them, so that such ops follow
-/// the kernel that feeds them directly, and the transposes between convolutions cancel.
+/// Moves reshapes and transposes from before other ops to after them. So pointwise ops follow the
+/// kernel that feeds them directly, and the transposes between convolutions cancel.
 void sinkViews(mlir::func::FuncOp function);
 
 /// Wraps what depends on constants alone in `tn.precompute`, unless storing it would take much

@@ -163,8 +163,16 @@ Tensor resize(Tensor x, ArrayRef<ResizedAxis> axes, const Sampling &sampling) {
       changed.push_back(axis);
   if (changed.empty())
     return x;
-  // Images stay channels-last, as the convolutions around them are.
-  bool isImage = x.rank() > 2 && llvm::all_of(changed, [](auto &axis) { return axis.axis >= 2; });
+  // A step along the last axis is the slowest, so it should be the one on the fewest elements.
+  auto placeOf = [&](const ResizedAxis &axis) {
+    return proves(le(axis.size, x.dim(axis.axis))) ? axis.axis : 2 * x.rank() - axis.axis;
+  };
+  llvm::sort(changed, [&](auto &a, auto &b) { return placeOf(a) < placeOf(b); });
+
+  // Images stay channels-last, as the convolutions around them are, if they fill some lanes.
+  constexpr int64_t fewestChannels = 4;
+  bool isImage = x.rank() > 2 && !proves(lt(x.dim(1), fewestChannels)) &&
+                 llvm::all_of(changed, [](auto &axis) { return axis.axis >= 2; });
   bool isNearest = sampling.filter == Filter::Nearest;
   Tensor result = isImage ? channelsLast(x) : x;
   if (!isNearest)
