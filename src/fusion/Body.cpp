@@ -11,26 +11,38 @@ mlir::Operation *kernelOf(mlir::Operation *op) {
   return op->getParentWithTrait<traits::ScalarBody>();
 }
 
-bool fitsWinograd(DotOp dot) {
+std::optional<Sizes> winogradDilationsOf(DotOp dot) {
+  // With more, most taps lie in the padding, and the direct algorithm skips those.
+  constexpr int64_t largestDilation = 8;
   auto kernel = cast<GenerateOp>(kernelOf(dot));
   ArrayRef<Dim> extents = dot.getExtents();
-  if (dot.getLayout() != OperandLayout::Packed || !isFloat(dtypeOf(dot)) ||
-      shapeOf(kernel).size() != 4 || extents.size() != 3 || extents[0] != 3 || extents[1] != 3 ||
-      !Matrices(kernel).batch.indices.empty() || !storedConstantOf(dot.getRight().getInput()))
-    return false;
+  if (dot.getLayout() != OperandLayout::Packed || !isFloat(dtypeOf(dot)) || extents.size() < 3 ||
+      shapeOf(kernel).size() != extents.size() + 1 || extents.end()[-3] != 3 ||
+      extents.end()[-2] != 3 || !Matrices(kernel).batch.indices.empty() ||
+      !storedConstantOf(dot.getRight().getInput()))
+    return std::nullopt;
   auto [load, guard, fill] = dot.getLeft();
-  if (!load || !extents[2].constant() || !shapeOf(kernel)[3].constant() ||
-      extents[2].offset() % panelWidth != 0)
-    return false;
-
-  // Then a step of the window is the same as a step of its tap.
+  if (!load || !product(extents).constant() || !shapeOf(kernel).back().constant() ||
+      extents.back().offset() % panelWidth != 0)
+    return std::nullopt;
   Dims indices = symbolsIn(kernel.getBody().getArguments());
   Dims taps = symbolsIn(dot.getBody().getArguments());
-  return llvm::all_of(llvm::seq(2), [&](int axis) {
-    Substitution step = {{indices[axis + 1], indices[axis + 1] + 1}, {taps[axis], taps[axis] - 1}};
-    return substitute(load.getAddress(), step) == load.getAddress() &&
-           substitute(guard, step) == guard;
-  });
+  Sizes dilations;
+  for (int axis : {-3, -2}) {
+    // A step of the tap is the same as that many steps of the window.
+    Dim index = indices.end()[axis], tap = taps.end()[axis];
+    auto isDilation = [&](int64_t steps) {
+      Substitution step = {{index, index + steps}, {tap, tap - 1}};
+      return substitute(load.getAddress(), step) == load.getAddress() &&
+             substitute(guard, step) == guard;
+    };
+    auto candidates = llvm::seq_inclusive<int64_t>(1, largestDilation);
+    auto found = llvm::find_if(candidates, isDilation);
+    if (found == candidates.end())
+      return std::nullopt;
+    dilations.push_back(*found);
+  }
+  return dilations;
 }
 
 Matrices::Matrices(GenerateOp kernel, bool followsLeft) : columns(shapeOf(kernel).back()) {
@@ -77,6 +89,20 @@ SmallVector<mlir::Value> inputsOf(mlir::Operation *op) {
   llvm::SetVector<mlir::Value> inputs(llvm::from_range, op->getOperands());
   mlir::getUsedValuesDefinedAbove(op->getRegions(), inputs);
   return SmallVector<mlir::Value>(inputs.getArrayRef());
+}
+
+SmallVector<mlir::Operation *> sliceOf(mlir::Operation *kernel, ArrayRef<mlir::Value> values,
+                                       function_ref<bool(mlir::Value)> isGiven) {
+  DenseSet<mlir::Value> needed(values.begin(), values.end());
+  auto isNeeded = [&](mlir::Value x) { return needed.contains(x) && !(isGiven && isGiven(x)); };
+  SmallVector<mlir::Operation *> ops;
+  for (mlir::Operation &op : llvm::reverse(kernel->getRegion(0).front()))
+    if (llvm::any_of(op.getResults(), isNeeded)) {
+      ops.push_back(&op);
+      needed.insert_range(inputsOf(&op));
+    }
+  std::ranges::reverse(ops);
+  return ops;
 }
 
 DenseMap<mlir::Operation *, size_t> loopDepthsIn(mlir::Operation *kernel) {

@@ -15,9 +15,10 @@ inline bool isStridedGemm(DotOp dot) {
   return dot.getAlgorithm() == Algorithm::Gemm && dot.getLayout() == OperandLayout::Strided;
 }
 
-/// Whether `dot` is a 3 x 3 convolution that Winograd's kernel can compute: it has constant float
-/// weights, whole vectors of channels, and strides and dilations of 1.
-bool fitsWinograd(DotOp dot);
+/// The dilations of the last two spatial axes, if `dot` is a convolution that Winograd's kernel can
+/// compute. It has constant float weights and whole vectors of channels. Along those axes, its
+/// window is 3 x 3 and its strides are 1.
+std::optional<Sizes> winogradDilationsOf(DotOp dot);
 
 /// Some of the indices of a kernel.
 struct AxisGroup {
@@ -46,6 +47,11 @@ void enclose(StringRef name, ArrayRef<mlir::Operation *> ops);
 
 /// The values from outside `op` that it or its regions use.
 SmallVector<mlir::Value> inputsOf(mlir::Operation *op);
+
+/// The ops at the top of the body of `kernel` that it takes to compute `values`, in their order. A
+/// value that `isGiven` takes none.
+SmallVector<mlir::Operation *> sliceOf(mlir::Operation *kernel, ArrayRef<mlir::Value> values,
+                                       function_ref<bool(mlir::Value)> isGiven = nullptr);
 
 /// For each op at the top of a kernel's body, how many of the kernel's loops must be around it.
 DenseMap<mlir::Operation *, size_t> loopDepthsIn(mlir::Operation *kernel);

@@ -1,5 +1,9 @@
 #include "fusion/Bounds.h"
 
+#include "interpreter/Interpreter.h"
+
+#include <cmath>
+
 namespace tenon {
 
 static Interval boundsOf(const Array &bytes) {
@@ -11,8 +15,8 @@ static Interval boundsOf(const Array &bytes) {
   return {least, greatest};
 }
 
-Interval boundsOfBytes(mlir::Value value) {
-  Interval bounds = Interval::of(0);
+/// Visits the constants whose elements `value` has, and returns false if it may have any others.
+static bool forEachSource(mlir::Value value, function_ref<void(const Array &)> visit) {
   SmallVector<mlir::Value> pending = {value};
   DenseSet<mlir::Value> seen;
   while (!pending.empty()) {
@@ -20,17 +24,37 @@ Interval boundsOfBytes(mlir::Value value) {
     if (!seen.insert(next).second)
       continue;
     mlir::Operation *op = next.getDefiningOp();
-    if (std::optional<Array> bytes = constantOf(next))
-      bounds = bounds.join(boundsOf(*bytes));
+    if (std::optional<Array> elements = constantOf(next))
+      visit(*elements);
     else if (has<traits::MovesData>(op) || isa_and_nonnull<LoadOp>(op))
       llvm::append_range(pending, tensorsIn(op->getOperands()));
     else if (isa_and_nonnull<PrecomputeOp, GenerateOp, AssembleOp, IfOp>(op))
       for (mlir::Region &region : op->getRegions())
         pending.push_back(yieldedBy(region)[cast<mlir::OpResult>(next).getResultNumber()]);
     else
-      return {INT8_MIN, INT8_MAX};
+      return false;
   }
-  return bounds;
+  return true;
+}
+
+Interval boundsOfBytes(mlir::Value value) {
+  Interval bounds = Interval::of(0);
+  auto join = [&](const Array &bytes) { bounds = bounds.join(boundsOf(bytes)); };
+  return forEachSource(value, join) ? bounds : Interval{INT8_MIN, INT8_MAX};
+}
+
+bool isFiniteConstant(mlir::Value value) {
+  mlir::Operation *stored = storedConstantOf(value);
+  if (!stored)
+    return false;
+  bool isFinite = true;
+  auto check = [&](const Array &floats) {
+    for (int64_t index : llvm::seq(floats.count()))
+      isFinite &= std::isfinite(floats.get<float>(index));
+  };
+  if (!forEachSource(value, check))
+    check(evaluateOp(stored, {}));
+  return isFinite;
 }
 
 } // namespace tenon

@@ -8,4 +8,7 @@ namespace tenon {
 /// constants.
 Interval boundsOfBytes(mlir::Value value);
 
+/// Whether the f32 tensor `value` is stored with the program, and has no NaN or infinity.
+bool isFiniteConstant(mlir::Value value);
+
 } // namespace tenon

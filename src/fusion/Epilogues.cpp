@@ -4,6 +4,22 @@
 
 namespace tenon {
 
+/// A kernel has one result. So an epilogue ends at the last op by which all the ops before it have
+/// been used up; `ops` are those that could be in it, in order.
+static size_t lengthOfEpilogue(ArrayRef<mlir::Operation *> ops) {
+  DenseMap<mlir::Operation *, size_t> positions;
+  for (auto [position, op] : llvm::enumerate(ops))
+    positions[op] = position;
+  size_t length = 0, lastUse = 0;
+  for (auto [position, op] : llvm::enumerate(ops)) {
+    if (lastUse <= position)
+      length = position + 1;
+    for (mlir::Operation *user : op->getUsers())
+      lastUse = std::max(lastUse, positions.lookup_or(user, ops.size()));
+  }
+  return length;
+}
+
 DenseMap<mlir::Operation *, int> findEpilogues(ArrayRef<mlir::Operation *> ops) {
   DenseMap<mlir::Operation *, int> epilogues;
   // The last contraction that each op waits for.
@@ -28,9 +44,26 @@ DenseMap<mlir::Operation *, int> findEpilogues(ArrayRef<mlir::Operation *> ops) 
              (epilogues.lookup(producer) == last && producer->getBlock() == op->getBlock() &&
               llvm::all_of(producer->getUsers(), llvm::IsaPred<MapOp>));
     };
-    if (isa<MapOp>(op) && last > 0 && llvm::all_of(producers, isReady))
+    // Failing that, an earlier contraction can wait for the other operands if nothing else reads
+    // it.
+    auto canWait = [&](mlir::Operation *producer) {
+      return epilogues.lookup(producer) && producer->getBlock() == op->getBlock() &&
+             producer->hasOneUse();
+    };
+    if (!isa<MapOp>(op) || last == 0)
+      continue;
+    if (llvm::all_of(producers, isReady))
       epilogues[op] = last;
+    else if (auto *waiting = llvm::find_if(producers, canWait); waiting != producers.end())
+      epilogues[op] = epilogues.lookup(*waiting);
   }
+  std::vector<SmallVector<mlir::Operation *>> candidates(contractions);
+  for (mlir::Operation *op : ops)
+    if (int number = epilogues.lookup(op))
+      candidates[number - 1].push_back(op);
+  for (ArrayRef<mlir::Operation *> own : candidates)
+    for (mlir::Operation *op : own.drop_front(lengthOfEpilogue(own)))
+      epilogues.erase(op);
   return epilogues;
 }
 

@@ -23,6 +23,11 @@ constexpr size_t mostFusedParts = 16;
 /// Chains of reshapes and transposes can multiply the size of an index with each link.
 constexpr int64_t largestIndexComplexity = 120;
 
+/// From so many passes on, a transposed copy is faster than gathering each time.
+constexpr double fewestRereads = 3;
+/// Loops whose lengths are rounded up may seem to compute a little more than all the elements.
+constexpr double mostRunsOfElement = 1.1;
+
 /// Whether an element of `op` is only a load or a dim.
 bool isFree(mlir::Operation *op) { return has<traits::View>(op) || isMadeOfDims(op); }
 
@@ -151,6 +156,8 @@ public:
     mlir::Value result = op->getResult(0);
     SmallVector<LoadOp> loads = distinctLoadsOf(result);
     if (isFree(op)) {
+      if (auto transposition = dyn_cast<TransposeOp>(op))
+        keepForRereaders(transposition, loads);
       for (LoadOp load : loads)
         inlineView(source, load);
     } else if (result.hasNUses(loads.size()) && !loads.empty() && shouldInline(op, loads)) {
@@ -207,6 +214,28 @@ private:
       }
   }
 
+  /// Takes from `loads` those that run along the last axis, if together they would gather its
+  /// elements several times, as the layers do that share a position bias.
+  void keepForRereaders(TransposeOp op, SmallVector<LoadOp> &loads) const {
+    Tensor result = tensorOf(op);
+    mlir::Value source = lookThrough<traits::View>(op);
+    if (fusesOnlyViews || tensorOf(source).count() != result.count() || storedConstantOf(source) ||
+        proves(le(result.dim(-1), 1)) ||
+        product(shapeOf(op.getInput()).drop_front(op.getPermutation().back() + 1)) == 1)
+      return;
+    auto runsAlong = [](LoadOp load) {
+      mlir::Operation *loop = load->getParentOfType<FoldOp>();
+      mlir::ValueRange indices = (loop ? loop : kernelOf(load))->getRegion(0).getArguments();
+      return !load->getParentOfType<DotOp>() && !symbolsIn(indices).empty() &&
+             strideIn(simplify(load.getAddress()), symbolsIn(indices).back()) == Dim(1);
+    };
+    double runs = 0;
+    for (LoadOp load : llvm::make_filter_range(loads, runsAlong))
+      runs += countRuns(load, kernelOf(load), /*isHoisted=*/false, cost);
+    if (runs >= fewestRereads * cost.typicalCount(result.shape()))
+      llvm::erase_if(loads, runsAlong);
+  }
+
   /// A view is free, unless it leaves an index that is too large, or a contraction without the
   /// layout that its kernel reads.
   void inlineView(ElementSource view, LoadOp load) {
@@ -228,15 +257,18 @@ private:
       return false;
     if (auto map = dyn_cast<MapOp>(op); map && (dequantizes(op) || cost.isCheapToRecompute(map)))
       return llvm::none_of(loads, [](LoadOp load) { return load->getParentOfType<DotOp>(); });
-    mlir::Operation *kernel = kernelOf(loads.front());
+    // In another block, a kernel may run many times.
     auto fits = [&](LoadOp load) {
-      return kernelOf(load) == kernel && !load->getParentOfType<DotOp>();
+      mlir::Operation *reader = kernelOf(load);
+      return !load->getParentOfType<DotOp>() && reader->getBlock() == op->getBlock() &&
+             sizes.lookup(reader) <= mostOpsInKernel;
     };
-    // In another block, the kernel may run many times.
-    if (!llvm::all_of(loads, fits) || kernel->getBlock() != op->getBlock() ||
-        loads.size() > mostPasses || sizes.lookup(kernel) > mostOpsInKernel)
+    if (!llvm::all_of(loads, fits) || loads.size() > mostPasses)
       return false;
-
+    mlir::Operation *kernel = kernelOf(loads.front());
+    if (llvm::any_of(loads, [&](LoadOp load) { return kernelOf(load) != kernel; }))
+      return isa<MapOp>(op) && !epilogues.lookup(op) && cost.isCheapToDerive(cast<MapOp>(op)) &&
+             repeatsNothing(op, loads);
     int consumer = epilogues.lookup(kernel);
     if (int producer = epilogues.lookup(op))
       return producer == consumer && loads.size() == 1 && loads.front()->getParentOp() == kernel;
@@ -250,11 +282,17 @@ private:
     ArrayRef<Dim> results = shapeOf(kernel->getResult(0));
     if (isReduction(op) && !cost.feedsThreads(own) && cost.needsThreads(results))
       return false;
-    if (isa<ReduceOp>(op) && cost.feedsThreads(own) && !cost.feedsThreads(results) &&
-        cost.needsThreads(shapeOf(op->getOperand(0))))
+    if (isReduction(op) && loads.front()->getParentOfType<FoldOp>() && cost.isCheapToStore(op))
       return false;
+    return repeatsNothing(op, loads);
+  }
+
+  /// Whether each of `loads` reads an element of `op` once.
+  bool repeatsNothing(mlir::Operation *op, ArrayRef<LoadOp> loads) const {
     return llvm::all_of(loads, [&](LoadOp load) {
-      return countRuns(load, kernel, !consumer, cost) <= cost.typicalCount(own);
+      mlir::Operation *kernel = kernelOf(load);
+      return countRuns(load, kernel, !epilogues.lookup(kernel), cost) <=
+             cost.typicalCount(shapeOf(op->getResult(0))) * mostRunsOfElement;
     });
   }
 

@@ -1,4 +1,5 @@
 #include "core/builder/Builder.h"
+#include "fusion/Attention.h"
 #include "fusion/Body.h"
 #include "fusion/Ownership.h"
 #include "fusion/Passes.h"
@@ -13,29 +14,37 @@ namespace {
 /// LLVM's time grows faster than a kernel does.
 constexpr size_t mostKernels = 8;
 
-bool shouldJoin(GenerateOp kernel, const CostModel &cost) {
-  if (!kernel || !isRowwise(kernel))
-    return false;
+bool canJoin(GenerateOp kernel) {
+  return kernel && isRowwise(kernel) && (dotOf(kernel) || hasLoop(kernel));
+}
+
+bool paysToJoin(GenerateOp kernel, const CostModel &cost) {
   DotOp dot = dotOf(kernel);
-  return dot ? cost.prefersGroup(Matrices(kernel).lines(), dot.getExtents().back(),
-                                 shapeOf(kernel).back())
-             : hasLoop(kernel);
+  return !dot ||
+         cost.prefersGroup(Matrices(kernel).lines(), dot.getExtents().back(), shapeOf(kernel).back());
 }
 
 /// The kernels that lead up to one, from last to first.
 class Chain {
 public:
-  Chain(GenerateOp last, const CostModel &cost) {
+  /// `isWanted` is asked about a kernel and its reader.
+  Chain(GenerateOp last, function_ref<bool(GenerateOp, mlir::Operation *)> isWanted) {
     add(last);
     for (size_t next = 0; next < kernels.size(); ++next)
       kernels[next]->walk([&](LoadOp load) {
         auto source = storageOf(load.getInput()).getDefiningOp<GenerateOp>();
         SmallVector<mlir::Operation *> reshapes;
-        if (fits(source, cost) && isReadByRows(source, source, reshapes)) {
+        if (fits(source) && isWanted(source, kernels[next]) && isReadByRows(source, source, reshapes)) {
           add(source);
           llvm::append_range(views, reshapes);
         }
       });
+  }
+
+  bool isAttention() const {
+    auto ordered = llvm::map_to_vector(kernels, llvm::CastTo<GenerateOp>);
+    llvm::sort(ordered, [](GenerateOp a, GenerateOp b) { return a->isBeforeInBlock(b); });
+    return matchAttention(ordered).has_value();
   }
 
   /// Returns the ops that have moved.
@@ -56,9 +65,9 @@ private:
       rows = rowsInBatchOf(kernel);
   }
 
-  bool fits(GenerateOp source, const CostModel &cost) const {
+  bool fits(GenerateOp source) const {
     return source && !kernels.contains(source) && kernels.size() < mostKernels &&
-           source->getBlock() == kernels.front()->getBlock() && shouldJoin(source, cost) &&
+           source->getBlock() == kernels.front()->getBlock() && canJoin(source) &&
            writesRowsInOrder(source) &&
            (!rows || !dotOf(source) || proves(eq(*rows, rowsInBatchOf(source))));
   }
@@ -87,10 +96,22 @@ void groupRows(mlir::func::FuncOp function, const PassContext &context) {
   Builder builder(function, nullptr);
   DenseSet<mlir::Operation *> moved;
   SmallVector<mlir::Operation *> ops = tensorOpsOf(function);
-  for (mlir::Operation *op : llvm::reverse(ops))
-    if (auto kernel = dyn_cast<GenerateOp>(op);
-        !moved.contains(op) && shouldJoin(kernel, context.cost))
-      moved.insert_range(Chain(kernel, context.cost).wrap());
+  for (mlir::Operation *op : llvm::reverse(ops)) {
+    auto kernel = dyn_cast<GenerateOp>(op);
+    if (moved.contains(op) || !canJoin(kernel))
+      continue;
+    // Attention pays at any size. It starts at the product before this one.
+    Chain attention(kernel, [&](GenerateOp, mlir::Operation *reader) {
+      return dotOf(kernel) && (reader == op || !dotOf(reader));
+    });
+    auto pays = [&](GenerateOp source, mlir::Operation *) {
+      return paysToJoin(source, context.cost);
+    };
+    if (attention.isAttention())
+      moved.insert_range(attention.wrap());
+    else if (paysToJoin(kernel, context.cost))
+      moved.insert_range(Chain(kernel, pays).wrap());
+  }
 }
 
 } // namespace tenon

@@ -8,7 +8,8 @@
 
 namespace tenon {
 
-/// Does a large reduction to a few values in two steps, so that threads can share the first.
+/// Does a large reduction in two steps if it has few results or runs down columns, so that threads
+/// can share the first.
 void splitReductions(mlir::func::FuncOp function, const PassContext &context);
 
 /// Composes ops into kernels. Afterwards each op that computes is a `Kernel`, and the only views
@@ -24,6 +25,9 @@ void shapeLoops(mlir::func::FuncOp function);
 /// Puts kernels of which each row needs only the same row of those before, as in attention and
 /// softmax, into a `tn.group`.
 void groupRows(mlir::func::FuncOp function, const PassContext &context);
+
+/// Stores the constant biases and masks of flash attention in panels of queries, as it reads them.
+void transposeBiases(mlir::func::FuncOp function);
 
 /// Adds copies so that whatever is returned, yielded, carried or updated in place has memory of its
 /// own: see `Ownership.h`.

@@ -51,8 +51,8 @@ mlir::LogicalResult verify(DotOp dot) {
                      "contiguous factors along the axis that it vectorises"},
                     {dot.getLayout() != OperandLayout::Packed || hasPackedIndices(dot),
                      "to read a packed operand at the index that its attributes give"},
-                    {isDepthwise || dot.getAlgorithm() == Algorithm::Gemm || fitsWinograd(dot),
-                     "constant weights, and strides and dilations of 1, for Winograd's algorithm"},
+                    {isDepthwise || dot.getAlgorithm() == Algorithm::Gemm || winogradDilationsOf(dot),
+                     "constant weights, and strides of 1, for Winograd's algorithm"},
                     {isInRange(dot), "a right operand that is known to be within `range`"}});
 }
 

@@ -12,6 +12,8 @@ constexpr double typicalSize = 64;
 /// other.
 constexpr double typicalSideTimesChannels = 4096;
 
+/// Of a dynamic volume or clip.
+constexpr double typicalDepth = 8;
 /// Threads share out the rows of a kernel. With fewer rows, some of them would be idle.
 constexpr double fewestRows = 8;
 /// In elements: some tens of microseconds.
@@ -19,6 +21,10 @@ constexpr double largestSerialKernel = 1 << 16;
 constexpr double shortestReducedRow = 128;
 /// In instructions. It does not admit `exp`.
 constexpr double largestRepeatedCost = 12;
+/// A tensor is much smaller than one with this many times its elements.
+constexpr double leastExpansion = 8;
+/// A sum of this many terms is stored at little cost.
+constexpr double fewestStoredTerms = 16;
 /// In instructions, where a lookup takes one lane at a time.
 constexpr double costOfLookup = 24;
 
@@ -31,7 +37,7 @@ constexpr int64_t int16RunUnit = 2 * panelWidth;
 constexpr int64_t fewestInt16Columns = 32;
 
 /// With fewer channels or filters, Winograd's transforms take more time than they save.
-constexpr int64_t fewestWinogradChannels = 32;
+constexpr int64_t fewestWinogradChannels = 16;
 /// The multiplications that take as long as reading a weight from memory, on two cores: between 14
 /// on Zen 5 and 26 on Ice Lake.
 constexpr double costOfWeight = 20;
@@ -66,7 +72,7 @@ double CostModel::typicalCount(ArrayRef<Dim> shape) const {
 double CostModel::instructions(mlir::Operation *op) const {
   if (auto map = dyn_cast<MapOp>(op))
     return infoOf(map.getFunction()).cost;
-  double cost = isa<ConstantOp, YieldOp>(op) ? 0 : 1;
+  double cost = isa<ConstantOp, YieldOp>(op) ? 0 : isa<BindOp>(op) ? costOfLookup : 1;
   for (mlir::Region &region : op->getRegions())
     for (mlir::Operation &inner : region.front())
       cost += instructions(&inner);
@@ -84,6 +90,24 @@ bool CostModel::needsThreads(ArrayRef<Dim> shape) const {
 
 bool CostModel::fillsLanes(ArrayRef<Dim> row) const {
   return typicalCount(row) >= shortestReducedRow;
+}
+
+std::optional<int64_t> CostModel::rowsInReducedBlock(ArrayRef<Dim> row) const {
+  // A block stays in L1, and its result is small beside it.
+  constexpr double blockElements = 1 << 13;
+  constexpr double fewestColumns = 4;
+  double columns = typicalCount(row);
+  if (columns < fewestColumns)
+    return std::nullopt;
+  return static_cast<int64_t>(std::max(blockElements / columns, 2 * fewestStoredTerms));
+}
+
+bool CostModel::isCheapToStore(mlir::Operation *reduction) const {
+  double results = typicalCount(shapeOf(reduction->getResult(0)));
+  double terms = isa<ReduceOp>(reduction)
+                     ? typicalCount(shapeOf(reduction->getOperand(0))) / results
+                     : instructions(reduction);
+  return terms >= fewestStoredTerms && terms * results > largestSerialKernel;
 }
 
 bool CostModel::isCheapToRepeat(mlir::Operation *op) const {
@@ -105,9 +129,18 @@ double CostModel::costOfElement(mlir::Value value, double small, double budget) 
 }
 
 bool CostModel::isCheapToRecompute(MapOp op) const {
-  constexpr double leastExpansion = 8;
   return costOfElement(op, typicalCount(shapeOf(op)) / leastExpansion, largestRepeatedCost) <=
          largestRepeatedCost;
+}
+
+bool CostModel::isCheapToDerive(MapOp op) const {
+  double small = typicalCount(shapeOf(op)) / leastExpansion;
+  auto large = llvm::filter_to_vector(op.getInputs(), [&](mlir::Value x) {
+    return typicalCount(shapeOf(lookThrough<traits::View>(x))) > small;
+  });
+  return instructions(op) <= 1 && !large.empty() && llvm::all_equal(large) &&
+         bytesOf(dtypeOf(large.front())) <= bytesOf(dtypeOf(op)) &&
+         !has<traits::MovesData>(lookThrough<traits::Aliases>(large.front()).getDefiningOp());
 }
 
 bool CostModel::prefersLookup(double instructions) { return instructions > costOfLookup; }
@@ -127,17 +160,28 @@ bool CostModel::prefersInt16(Dim run, Dim columns, bool isAttention) {
          columns.constant().value_or(fewestInt16Columns) >= fewestInt16Columns;
 }
 
-int64_t CostModel::winogradTile(ArrayRef<Dim> images, int64_t channels, int64_t filters,
-                                bool isInt16) const {
-  if (std::min(channels, filters) < fewestWinogradChannels)
+int64_t CostModel::winogradTile(const Convolution &convolution, bool isInt16) const {
+  ArrayRef<Dim> shape = convolution.shape;
+  if (std::min(convolution.channels, shape.back().offset()) < fewestWinogradChannels)
     return 1;
-  auto inputs = static_cast<double>(channels), outputs = static_cast<double>(filters);
+  auto channels = static_cast<double>(convolution.channels);
+  auto planes = static_cast<double>(convolution.planes);
+  auto inputs = channels * planes, outputs = static_cast<double>(shape.back().offset());
+  double depth = 1;
+  for (Dim extent : shape.drop_front().drop_back(3))
+    depth *= std::max(clamped(typicalDepth, extent), 1.0);
   auto multiplications = [&](int64_t tile) {
-    double tiles = std::max(clamped(1, images.front()), 1.0);
-    for (Dim side : images.drop_front())
-      tiles *= std::ceil(std::max(clamped(typicalSideTimesChannels / inputs, side), 1.0) /
-                         static_cast<double>(tile));
-    auto points = static_cast<double>((tile + 2) * (tile + 2));
+    double tiles = std::max(clamped(1, shape.front()), 1.0) * depth;
+    // A dilated network keeps a side that others would halve.
+    for (auto [side, step] :
+         llvm::zip_equal(shape.drop_back().take_back(2), convolution.dilations)) {
+      auto phases = static_cast<double>(step);
+      double length = std::max(clamped(typicalSideTimesChannels / channels * phases, side), 1.0);
+      tiles *= phases * std::ceil(length / phases / static_cast<double>(tile));
+    }
+    // The direct algorithm skips the planes that lie in the padding.
+    auto points = tile == 1 ? 9 * std::min(depth / planes, 1.0)
+                            : static_cast<double>((tile + 2) * (tile + 2));
     double transforms = tile == 1 ? 0 : tiles * (inputs + outputs) * costOfTransform;
     double fewestTiles = isInt16 ? costOfInt16Weight : costOfWeight;
     return points * (inputs * outputs * std::max(tiles, fewestTiles) + transforms);

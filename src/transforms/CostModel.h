@@ -23,11 +23,18 @@ public:
   bool needsThreads(ArrayRef<Dim> shape) const;
   /// Whether a reduction over `row` is long enough to pay for combining its lanes.
   bool fillsLanes(ArrayRef<Dim> row) const;
+  /// How many rows of the shape `row` to reduce at a time, if the lanes should run along that.
+  std::optional<int64_t> rowsInReducedBlock(ArrayRef<Dim> row) const;
+  /// Whether the elements of a reduction take so long that storing them costs next to nothing.
+  bool isCheapToStore(mlir::Operation *reduction) const;
   /// Whether computing `op` in each pass over a row costs less than storing it.
   bool isCheapToRepeat(mlir::Operation *op) const;
   /// Whether the tensor of `op` is a cheap function of its index and of much smaller tensors, as an
   /// attention mask is. Each reader then computes it, which saves memory of quadratic size.
   bool isCheapToRecompute(MapOp op) const;
+  /// Whether `op` is a cheap function of one stored tensor and of much smaller ones, as the
+  /// difference from a mean is. Several readers then read that tensor instead.
+  bool isCheapToDerive(MapOp op) const;
   /// Whether a table lookup is faster than so many `instructions`.
   static bool prefersLookup(double instructions);
 
@@ -35,9 +42,18 @@ public:
   bool prefersGroup(Dim rows, Dim depth, Dim columns) const;
   /// Whether 16-bit operands make a GEMM faster. A row is rounded in runs of `run` values.
   static bool prefersInt16(Dim run, Dim columns, bool isAttention);
-  /// The side of the fastest Winograd tile for a 3 x 3 convolution, or 1 for the direct algorithm.
-  /// `images` is the batch, which is taken to be as small as it can, and the two sides.
-  int64_t winogradTile(ArrayRef<Dim> images, int64_t channels, int64_t filters, bool isInt16) const;
+
+  struct Convolution {
+    /// Of the result. The batch is taken to be as small as it can.
+    ArrayRef<Dim> shape;
+    /// Along the last two spatial axes, where the window is 3 x 3.
+    ArrayRef<int64_t> dilations;
+    /// The taps along all other axes.
+    int64_t planes;
+    int64_t channels;
+  };
+  /// The side of the fastest Winograd tile, or 1 for the direct algorithm.
+  int64_t winogradTile(const Convolution &convolution, bool isInt16) const;
 
 private:
   /// The instructions for an element of `value`, which may load only from tensors of up to `small`

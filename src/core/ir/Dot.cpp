@@ -66,12 +66,24 @@ LoadOp DotOp::getRight() { return yieldedLoad(*this, 1); }
 LoadOp DotOp::getScale() { return yieldedLoad(*this, 2); }
 LoadOp DotOp::getZero() { return yieldedLoad(*this, 3); }
 
+/// Whether `address` moves on by a few channels after each few values of `filter`.
+static bool stepsByGroups(Dim address, Dim filter) {
+  Dim along = address - substitute(address, {{filter, 0}});
+  for (int64_t filters = 1; filters <= panelWidth; filters *= 2)
+    for (int64_t channels = 1; channels <= panelWidth; ++channels)
+      if (along == floorDiv(filter, filters) * channels)
+        return true;
+  return false;
+}
+
 bool DotOp::isContiguous(LoadOp load) {
   mlir::Region &loops =
       getAlgorithm() == Algorithm::Depthwise ? *(*this)->getParentRegion() : getBody();
   mlir::Value index = loops.getArguments().back();
+  Dim address = simplify(load.getAddress());
   return proves(le(extentOf(index).value_or(1), 1)) ||
-         strideIn(simplify(load.getAddress()), symbolOf(index)) == Dim(1);
+         strideIn(address, symbolOf(index)) == Dim(1) ||
+         (getAlgorithm() == Algorithm::Depthwise && stepsByGroups(address, symbolOf(index)));
 }
 
 bool DotOp::accepts(LoadOp load, LoadOp replacement) {
@@ -155,8 +167,8 @@ static mlir::LogicalResult verifyLayout(DotOp dot) {
     break;
   case Algorithm::Winograd2:
   case Algorithm::Winograd4:
-    fitsAlgorithm = {isPacked && spec.arithmetic != Arithmetic::Int8 && extents.size() == 3 &&
-                         extents[0] == 3 && extents[1] == 3,
+    fitsAlgorithm = {isPacked && spec.arithmetic != Arithmetic::Int8 && extents.size() >= 3 &&
+                         extents.end()[-3] == 3 && extents.end()[-2] == 3,
                      "packed floats and a 3 x 3 window for Winograd's algorithm"};
   }
   return need(dot, {fitsAlgorithm,

@@ -3,6 +3,7 @@
 
 #include "cpu/codegen/Approximations.h"
 
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IntrinsicsX86.h"
 
 #include <cmath>
@@ -35,6 +36,25 @@ Val saturatingRatio(Val x, double limit, ArrayRef<double> above, ArrayRef<double
 /// Whether AVX-512's instruction for `x * 2^n` takes `x`.
 bool hasScaling(Val x) {
   return x.lanes() == 16 && x.code().target().level == Target::Level::X86V4;
+}
+
+/// AVX-512's instructions take this to round as usual.
+constexpr int currentRounding = 4;
+
+/// One of those on floats, for each register of `a`, and of `b` if that is a vector.
+Val inRegisters(llvm::Intrinsic::ID instruction, Val a, Val b) {
+  Code &code = a.code();
+  SmallVector<llvm::Value *> results;
+  for (unsigned first = 0; first < a.lanes(); first += 16) {
+    auto part = [&](Val x) -> llvm::Value * {
+      return x.isVector() ? code.CreateShuffleVector(x, llvm::createSequentialMask(first, 16, 0))
+                          : x;
+    };
+    results.push_back(
+        code.CreateIntrinsic(instruction, {part(a), part(b), code.zeros(16), code.getInt16(0xffff),
+                                           code.getInt32(currentRounding)}));
+  }
+  return code.val(results.size() == 1 ? results.front() : llvm::concatenateVectors(code, results));
 }
 
 /// `factor * e^(x - n ln 2)`, where that power is within ln 2 / 2 of 0.
@@ -82,7 +102,6 @@ Val approximateExp(Val x) {
   // An outright 0 spares masked attention scores an underflow, which some CPUs take a hundred
   // cycles for.
   if (Code &code = x.code(); hasScaling(x)) {
-    constexpr int currentRounding = 4;
     return code.val(code.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
                                          {power, n, x.like(0),
                                           code.CreateBitCast(~(x < lowest), code.getInt16Ty()),
@@ -92,6 +111,26 @@ Val approximateExp(Val x) {
   Val exponent = shifted.bitcast(integer) - x.like(shifter).bitcast(integer);
   Val half = exponent >> 1;
   return power * powerOfTwo(half) * select(x < lowest, x.like(0), powerOfTwo(exponent - half));
+}
+
+Val approximateExpOfNegative(Val x) {
+  // 2^r for r from 0 to 1.
+  static constexpr double coefficients[] = {0.00186713021, 0.00901703002, 0.0557999133,
+                                            0.24016445,    0.693151312,   1};
+  Code &code = x.code();
+  Val exponent = x * std::numbers::log2e;
+  if (x.lanes() % 16 == 0 && code.target().level == Target::Level::X86V4) {
+    constexpr int roundDown = 9;
+    Val fraction = inRegisters(llvm::Intrinsic::x86_avx512_mask_reduce_ps_512, exponent,
+                               code.val(code.getInt32(roundDown)));
+    return inRegisters(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
+                       polynomial(fraction, coefficients), exponent);
+  }
+  // At this bound, the bits of the power of two are those of 0.
+  exponent = atLeast(exponent, -exponentBias);
+  Val whole = intrinsic(llvm::Intrinsic::floor, exponent);
+  Val bits = (whole + (shifter + exponentBias)).bitcast(code.getInt32Ty()) << fractionBits;
+  return polynomial(exponent - whole, coefficients) * bits.bitcast(code.getFloatTy());
 }
 
 Val approximateLog(Val x) {

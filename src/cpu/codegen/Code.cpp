@@ -15,7 +15,7 @@ unsigned mostLanes(ArrayRef<Val> values) {
 } // namespace
 
 llvm::Align alignmentOf(llvm::Type *type) {
-  return llvm::Align(type->isPointerTy() ? 8 : type->getScalarSizeInBits() / 8);
+  return llvm::Align(type->isPtrOrPtrVectorTy() ? 8 : type->getScalarSizeInBits() / 8);
 }
 
 unsigned Val::lanes() const {
@@ -116,7 +116,7 @@ Val Code::stackArray(llvm::Type *element, int64_t count) {
   InsertPointGuard place(*this);
   SetInsertPoint(&function()->getEntryBlock(), function()->getEntryBlock().begin());
   llvm::AllocaInst *memory = CreateAlloca(llvm::ArrayType::get(element, count));
-  if (element->isFloatTy())
+  if (element->isFloatTy() || element->isVectorTy() || count >= 16)
     memory->setAlignment(llvm::Align(64));
   return val(memory);
 }
@@ -136,8 +136,7 @@ Val Code::load(llvm::Type *type, Val pointer) {
   return val(CreateAlignedLoad(type, pointer, alignmentOf(type)));
 }
 
-/// The lanes that are set, if `mask` is a constant and they are its first.
-static std::optional<unsigned> leadingLanesOf(Val mask) {
+std::optional<unsigned> leadingLanesOf(Val mask) {
   auto *known = llvm::dyn_cast<llvm::Constant>(static_cast<llvm::Value *>(mask));
   if (!known)
     return std::nullopt;

@@ -115,6 +115,8 @@ Val intrinsic(llvm::Intrinsic::ID id, ArrayRef<Val> operands);
 Val select(Val condition, Val a, Val b);
 /// Whether any lane of a boolean is set.
 Val any(Val mask);
+/// The number of lanes that are set, if `mask` is a constant and they are its first.
+std::optional<unsigned> leadingLanesOf(Val mask);
 /// The sum of the lanes of floats, by halves.
 Val sumLanes(Val floats);
 /// Lane `i` of the result combines the lanes of `vectors[i]`, in the same order for each `i`. Their

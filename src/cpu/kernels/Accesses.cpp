@@ -3,6 +3,7 @@
 #include "core/builder/Builder.h"
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Instructions.h"
+#include "cpu/codegen/Shuffles.h"
 #include "cpu/kernels/BodyEmitter.h"
 #include "cpu/lowering/Passes.h"
 #include "fusion/AssembleConcats.h"
@@ -14,11 +15,17 @@
 
 namespace tenon::cpu {
 
+/// Beyond this many loads, one for each lane is as fast.
+static constexpr size_t mostWindows = 4;
+
+bool isDense(Dim address, Dim index, const Facts &facts) {
+  std::optional<Dim> stride = strideIn(facts.simplify(address), index);
+  return stride && facts.proves(ge(*stride, 0)) && facts.proves(le(*stride, 1));
+}
+
 bool hasStridedLoad(mlir::Operation *op, Dim index, const Facts &facts) {
   auto visit = [&](LoadOp load) {
-    std::optional<Dim> stride = strideIn(facts.simplify(load.getAddress()), index);
-    bool isDense = stride && facts.proves(ge(*stride, 0)) && facts.proves(le(*stride, 1));
-    return isDense ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
+    return mlir::WalkResult(mlir::success(isDense(load.getAddress(), index, facts)));
   };
   return op->walk(visit).wasInterrupted();
 }
@@ -36,6 +43,26 @@ std::optional<Dim> BodyEmitter::strideAcrossLanes(Dim address) {
   task.context.facts.declareIndex(lane, lanes.count);
   return strideIn(facts.simplify(substitute(address, {{lanes.index, turn * lanes.count + lane}})),
                   lane);
+}
+
+std::optional<Sizes> BodyEmitter::offsetsAcrossLanes(Dim address) {
+  std::optional<unsigned> count = lanes.mask ? leadingLanesOf(lanes.mask) : lanes.count;
+  if (!count || llvm::any_of(address.symbols(),
+                             [&](Dim symbol) { return symbol != lanes.index && varies(symbol); }))
+    return std::nullopt;
+  Dim turn = Dim::fresh("t");
+  task.context.facts.declareSize(turn);
+  auto addressIn = [&](int64_t lane) {
+    return facts.simplify(substitute(address, {{lanes.index, turn * lanes.count + lane}}));
+  };
+  Sizes offsets;
+  for (int64_t lane : llvm::seq(*count)) {
+    std::optional<int64_t> offset = (addressIn(lane) - addressIn(0)).constant();
+    if (!offset)
+      return std::nullopt;
+    offsets.push_back(*offset);
+  }
+  return offsets;
 }
 
 Dim BodyEmitter::addressInWhole(mlir::Value part, Dim address) {
@@ -106,6 +133,15 @@ Val BodyEmitter::pointerTo(const GuardedLoad &factor, int64_t length) {
   return guard == 1 ? inside : select(isEqual(emit(guard), 0), filled(length, factor.fill), inside);
 }
 
+Val BodyEmitter::pointersTo(const GuardedLoad &factor, int64_t length) {
+  Dim guard = resolve(factor.guard);
+  if (guard == 0)
+    return filled(length, factor.fill).spread(lanes.count);
+  LoadOp load = factor.load;
+  Val inside = pointerTo(load.getInput(), load.getAddress()).spread(lanes.count);
+  return guard == 1 ? inside : select(isEqual(emit(guard), 0), filled(length, factor.fill), inside);
+}
+
 Val BodyEmitter::loadLanes(llvm::Type *element, Val pointer) {
   auto *type = llvm::FixedVectorType::get(element, lanes.count);
   if (!lanes.mask)
@@ -115,7 +151,16 @@ Val BodyEmitter::loadLanes(llvm::Type *element, Val pointer) {
 }
 
 Val BodyEmitter::loadRun(const GuardedLoad &factor, DType dtype) {
-  return loadLanes(storageType(code, dtype), pointerTo(factor, lanes.count));
+  llvm::Type *element = storageType(code, dtype);
+  LoadOp load = factor.load;
+  Dim address = load ? resolve(load.getAddress()) : lanes.index;
+  if (strideAcrossLanes(address) == Dim(1))
+    return loadLanes(element, pointerTo(factor, lanes.count));
+  std::optional<Sizes> offsets = offsetsAcrossLanes(address);
+  if (!offsets)
+    fail<InternalError>("the lanes of {0} lie at no fixed distances", address);
+  return loadShuffled(llvm::FixedVectorType::get(element, lanes.count),
+                      pointerTo(factor, offsets->back() + 1), *offsets);
 }
 
 Val BodyEmitter::emitLoad(LoadOp op) {
@@ -131,17 +176,23 @@ Val BodyEmitter::emitLoad(LoadOp op) {
   auto *type = llvm::FixedVectorType::get(place.element, lanes.count);
   std::optional<Dim> stride = strideAcrossLanes(place.address);
   Val stored;
-  if (stride == Dim(0) || stride == Dim(1))
-    stored = (stride == Dim(1) ? loadAll() : loadOne()).front();
+  // A scalar keeps whatever it indexes from becoming a gather.
+  if (stride == Dim(0))
+    stored = code.load(place.element, pointerInFirstLane(place));
+  else if (stride == Dim(1))
+    stored = loadAll().front();
   else if (stride && facts.proves(ge(*stride, 0)) && facts.proves(le(*stride, 1)))
     stored = code.choose(isEqual(emit(*stride), 1), loadAll, loadOne).front();
   else if (bytesOf(dtype) == 1 && product(shapeOf(op.getInput())) == tableSize &&
            looksUpInRegisters(code.target(), lanes.count) && storedConstantOf(op.getInput()))
     stored = lookUpBytes(place.memory, emit(place.address));
+  else if (std::optional<Sizes> offsets = offsetsAcrossLanes(place.address);
+           offsets && windowsOver(*offsets, lanes.count).size() <= mostWindows)
+    stored = loadShuffled(type, pointerInFirstLane(place), *offsets);
+  else if (stride && !lanes.mask)
+    stored = loadStrided(type, pointerInFirstLane(place), emit(*stride));
   else
-    stored =
-        code.val(code.CreateMaskedGather(type, pointersInLanes(place, stride), alignmentOf(type),
-                                         lanes.mask, llvm::Constant::getNullValue(type)));
+    stored = loadScattered(type, pointersInLanes(place, stride), lanes.mask);
   return fromStorage(stored, dtype);
 }
 

@@ -57,7 +57,9 @@ Dim BodyEmitter::merge(const AxisGroup &axes) {
 }
 
 Val BodyEmitter::scratch(Dim bytes) {
-  Val offset = task.thread * task.capture(task.scratchStride) + index(task.scratchBytes);
+  Val offset = index(task.scratchBytes);
+  if (!task.sharesScratch)
+    offset = offset + task.thread * task.capture(task.scratchStride);
   task.scratchBytes = task.scratchBytes + ceilDiv(bytes, TENON_ALIGNMENT) * TENON_ALIGNMENT;
   return code.at(task.capture(Scratch()), code.getInt8Ty(), offset);
 }
@@ -78,20 +80,21 @@ bool BodyEmitter::varies(mlir::Operation *op) const {
   });
 }
 
+static Val firstLanes(Val set, unsigned count) {
+  auto narrow = [](Val x) { return emitConvert(x, DType::I64, DType::I32); };
+  return narrow(set.code().laneNumbers(count)) < narrow(set);
+}
+
 Vals BodyEmitter::vectorLoop(Dim index, Val begin, Val end, Dim extent, unsigned count,
                              ArrayRef<Val> carried, function_ref<Vals(Val, ArrayRef<Val>)> body) {
   auto turn = [&](Val start, ArrayRef<Val> before, bool isMasked) {
-    Val numbers = code.laneNumbers(count);
     Val mask;
     if (isMasked) {
-      auto narrow = [&](Val x) {
-        return code.val(code.CreateTrunc(x, x.typeWith(code.getInt32Ty())));
-      };
       std::optional<int64_t> known = facts.simplify(mod(extent, count)).constant();
-      mask = narrow(numbers) < narrow(known ? code.word(*known) : end - start);
+      mask = firstLanes(known ? code.word(*known) : end - start, count);
     }
     llvm::SaveAndRestore outer(lanes, Lanes{count, index, start, mask});
-    symbols[index] = start + numbers;
+    symbols[index] = start + code.laneNumbers(count);
     Vals after = body(start, before);
     if (isMasked)
       for (auto [next, previous] : llvm::zip_equal(after, before))
@@ -114,6 +117,13 @@ void BodyEmitter::inLanesOf(const BodyEmitter &other, Dim index, function_ref<vo
   llvm::SaveAndRestore outer(lanes, other.lanes);
   lanes.index = index;
   symbols[index] = other.symbols.at(other.lanes.index);
+  body();
+}
+
+void BodyEmitter::inTurn(Dim index, Val start, Val end, unsigned count, function_ref<void()> body) {
+  Val mask = firstLanes(atMost(end - start, count), count);
+  llvm::SaveAndRestore outer(lanes, Lanes{count, index, start, mask});
+  symbols[index] = start + code.laneNumbers(count);
   body();
 }
 
@@ -145,10 +155,14 @@ void BodyEmitter::emitOp(mlir::Operation *op) {
     setValue(result, value);
 }
 
-void BodyEmitter::emitEpilogue(GenerateOp kernel, Val sum) {
+Val BodyEmitter::emitElement(GenerateOp kernel, Val sum) {
   for (mlir::Operation &op : kernel.getBody().front().without_terminator())
     isa<DotOp>(op) ? setValue(op.getResult(0), sum) : emitOp(&op);
-  store(valueOf(yieldedBy(kernel.getBody())[0]), kernel,
+  return valueOf(yieldedBy(kernel.getBody())[0]);
+}
+
+void BodyEmitter::emitEpilogue(GenerateOp kernel, Val sum) {
+  store(emitElement(kernel, sum), kernel,
         linearize(symbolsIn(kernel.getBody().getArguments()), shapeOf(kernel)));
 }
 

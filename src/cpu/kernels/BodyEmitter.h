@@ -26,7 +26,7 @@ public:
   Dim merge(const AxisGroup &axes);
   /// From now on `tensor` lies at `memory`, with `shift` added to each address.
   void relocate(mlir::Value tensor, Val memory, Dim shift) { relocated[tensor] = {memory, shift}; }
-  /// Memory of this thread's own.
+  /// Memory of this thread's own, unless the task shares it.
   Val scratch(Dim bytes);
   void setValue(mlir::Value scalar, Val value) { values[scalar] = value; }
   Val valueOf(mlir::Value scalar) const { return values.at(scalar); }
@@ -44,7 +44,9 @@ public:
   Val pointerTo(mlir::Value tensor, Dim address);
   /// Where the run of up to `length` words that starts with `factor` lies.
   Val pointerTo(const GuardedLoad &factor, int64_t length);
-  /// The lanes of `factor`, which lie side by side and share their guard.
+  /// The same for each lane.
+  Val pointersTo(const GuardedLoad &factor, int64_t length);
+  /// The lanes of `factor`, which lie at fixed distances and share their guard.
   Val loadRun(const GuardedLoad &factor, DType dtype);
   /// `length` words of which each byte is `fill`.
   Val filled(int64_t length, uint8_t fill);
@@ -52,7 +54,9 @@ public:
   /// In each lane, the values lie side by side from `address` on, and the next lane's follow.
   void storeInterleaved(ArrayRef<Val> parts, mlir::Value tensor, Dim address);
 
-  /// Stores the element of a contraction whose `tn.dot` has the value `sum`.
+  /// The element of a contraction whose `tn.dot` has the value `sum`.
+  Val emitElement(GenerateOp kernel, Val sum);
+  /// Stores that element.
   void emitEpilogue(GenerateOp kernel, Val sum);
   /// The same for the current lanes, in a row whose sums lie at `sums` from the column `begin` on.
   void emitEpilogueInLanes(GenerateOp kernel, Val begin, Val sums);
@@ -70,6 +74,8 @@ public:
   Val emitVectorReduction(FoldOp op, function_ref<void()> beforeTurn = nullptr);
   /// Runs `body` in the current turn of the vector loop of `other`, with `index` as its index.
   void inLanesOf(const BodyEmitter &other, Dim index, function_ref<void()> body);
+  /// Runs `body` as a masked turn of a vector loop, which has `index` from `start` to before `end`.
+  void inTurn(Dim index, Val start, Val end, unsigned count, function_ref<void()> body);
 
 private:
   /// The innermost vector loop.
@@ -110,6 +116,9 @@ private:
 
   // Accesses.cpp
   std::optional<Dim> strideAcrossLanes(Dim address);
+  /// The distance from the first lane's element to that of each lane that counts, if those are the
+  /// same in every turn.
+  std::optional<Sizes> offsetsAcrossLanes(Dim address);
   /// Where an element of `part` lies in the concatenation that it goes into, from the part's start.
   Dim addressInWhole(mlir::Value part, Dim address);
   Place locate(mlir::Value tensor, Dim address);
@@ -130,7 +139,9 @@ private:
 /// The function by which `op` combines its terms, if it may be regrouped and has no inner loop.
 std::optional<Function> reductionOf(FoldOp op);
 
-/// Whether a load in `op` steps through memory by anything but 0 or 1 as `index` counts up.
+/// Whether `address` steps by 0 or 1 as `index` counts up.
+bool isDense(Dim address, Dim index, const Facts &facts);
+/// Whether that is not so for some load in `op`.
 bool hasStridedLoad(mlir::Operation *op, Dim index, const Facts &facts);
 
 } // namespace tenon::cpu

@@ -81,6 +81,29 @@ static Val combineLanes(Val lanes, function_ref<Val(Val, Val)> combine) {
   return code.val(code.CreateExtractElement(lanes, uint64_t{0}));
 }
 
+static bool mayFail(FoldOp op) {
+  auto visit = [](mlir::Operation *inner) {
+    auto map = dyn_cast<MapOp>(inner);
+    bool divides = map && isInteger(dtypeOf(map)) &&
+                   (map.getFunction() == Function::Div || map.getFunction() == Function::Rem);
+    return mlir::WalkResult(mlir::failure(divides || isa<RequireOp>(inner)));
+  };
+  return op->walk(visit).wasInterrupted();
+}
+
+/// For "any" and "all": has `turns` go through `terms` until some lane differs from `identity`.
+static Vals untilDecided(Range<Val> terms, Val lanes, Val identity,
+                         function_ref<Vals(Val, Val, ArrayRef<Val>)> turns) {
+  constexpr int64_t termsBetweenTests = int64_t{4} * standardLanes;
+  auto isOpen = [&](ArrayRef<Val> state) {
+    return (state[0] < terms.end) & ~any(state[1] ^ identity);
+  };
+  return {lanes.code().repeat({terms.begin, lanes}, isOpen, [&](ArrayRef<Val> state) {
+    Val end = atMost(state[0] + termsBetweenTests, terms.end);
+    return Vals{end, turns(state[0], end, state[1])[0]};
+  })[1]};
+}
+
 std::optional<Function> reductionOf(FoldOp op) {
   auto step = dyn_cast_or_null<MapOp>(stepOf(op));
   if (!step || !isReduction(step.getFunction()) ||
@@ -137,15 +160,20 @@ Val BodyEmitter::emitVectorReduction(FoldOp op, function_ref<void()> beforeTurn)
   Val initial = valueOf(op.getInitial()[0]);
   Val identity = emitConstant(code, identityOf(reduction, dtype)).spread(standardLanes);
   Dim extent = resolve(op.getExtents().front());
+  bool stopsEarly = dtype == DType::Bool && !beforeTurn && !mayFail(op);
   auto loop = [&](ArrayRef<Val> start, function_ref<Vals(ArrayRef<Val>)> step) {
+    auto turns = [&](Val begin, Val end, ArrayRef<Val> before) {
+      return vectorLoop(indexOf(op), begin, end, extent, standardLanes, before,
+                        [&](Val, ArrayRef<Val> carried) {
+                          if (beforeTurn)
+                            beforeTurn();
+                          return step(carried);
+                        });
+    };
     return emitTurns(op, emit(extent), standardLanes, start,
                      [&](Val begin, Val end, ArrayRef<Val> before) {
-                       return vectorLoop(indexOf(op), begin, end, extent, standardLanes, before,
-                                         [&](Val, ArrayRef<Val> carried) {
-                                           if (beforeTurn)
-                                             beforeTurn();
-                                           return step(carried);
-                                         });
+                       return stopsEarly ? untilDecided({begin, end}, before[0], identity, turns)
+                                         : turns(begin, end, before);
                      });
   };
   if (!isFloat(dtype) || (reduction != Function::Min && reduction != Function::Max)) {

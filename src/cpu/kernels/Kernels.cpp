@@ -7,12 +7,22 @@ static Launch emitReduction(Kernel kernel, EmitContext &context) {
   return isa<GroupOp>(*kernel) ? emitGroup(kernel, context) : emitLoopNest(kernel, context);
 }
 
-Launch emitKernel(Kernel kernel, EmitContext &context) {
-  using Emitter = Launch (*)(Kernel, EmitContext &);
+template <Launch (*emit)(Kernel, EmitContext &)>
+static Launches asOneTask(Kernel kernel, EmitContext &context) {
+  return {emit(kernel, context)};
+}
+
+Launches emitKernel(Kernel kernel, EmitContext &context) {
+  using Emitter = Launches (*)(Kernel, EmitContext &);
   static constexpr std::pair<StringRef, Emitter> emitters[] = {
-      {"pointwise", emitLoopNest}, {"reduction", emitReduction}, {"update", emitLoopNest},
-      {"contraction", emitGemm},   {"depthwise", emitDepthwise}, {"winograd", emitWinograd},
-      {"attention", emitGroup},    {"call", emitCall},
+      {"pointwise", asOneTask<emitLoopNest>},
+      {"reduction", asOneTask<emitReduction>},
+      {"update", asOneTask<emitLoopNest>},
+      {"contraction", asOneTask<emitGemm>},
+      {"depthwise", asOneTask<emitDepthwise>},
+      {"winograd", emitWinograd},
+      {"attention", emitAttention},
+      {"call", asOneTask<emitCall>},
   };
   for (auto [family, emit] : emitters)
     if (family == kernel.getFamily())

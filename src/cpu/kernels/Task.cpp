@@ -85,8 +85,10 @@ Launch Task::finish(Dim items, Dim grain) {
   constexpr int64_t gap = 4096;
   Dim stride = context.facts.simplify(scratchBytes + gap);
   llvm::replace(captures, Capture(scratchStride), Capture(stride));
-  return {code.function(), captures, context.facts.simplify(items), context.facts.simplify(grain),
-          context.facts.simplify((context.threads * stride - gap) * clamp(items, 0, 1))};
+  Dim bytes = sharesScratch ? scratchBytes : context.threads * stride - gap;
+  return {code.function(), captures, context.facts.simplify(items),
+          context.facts.simplify(grainOn(context.threads, items, grain)),
+          context.facts.simplify(bytes * clamp(items, 0, 1))};
 }
 
 } // namespace tenon::cpu

@@ -29,7 +29,7 @@ struct Scratch {
 using Capture =
     std::variant<Dim, llvm::Constant *, mlir::Value, std::shared_ptr<DerivedWeight>, Scratch>;
 
-/// How to run a kernel.
+/// How to run a task.
 struct Launch {
   llvm::Function *task;
   SmallVector<Capture> captures;
@@ -37,7 +37,15 @@ struct Launch {
   Dim items;
   Dim grain;
   Dim scratchBytes;
+
+  /// The same where `test` is not negative, and elsewhere a launch that does nothing.
+  Launch onlyIf(Dim test) const {
+    return {task, captures, select(test, items, 0), grain, select(test, scratchBytes, 0)};
+  }
 };
+
+/// They run in order, and have the same scratch memory.
+using Launches = SmallVector<Launch, 1>;
 
 /// What all the kernels of a program are emitted with.
 struct EmitContext {
@@ -80,6 +88,9 @@ public:
   Val begin;
   Val end;
   Val thread;
+  /// Whether all threads have the same scratch memory. The kernel's next task then finds it as it
+  /// was left.
+  bool sharesScratch = false;
   /// What each thread has taken so far.
   Dim scratchBytes;
   /// Stands for the distance between the scratch memory of two threads, which `finish` works out.

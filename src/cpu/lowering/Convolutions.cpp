@@ -10,6 +10,8 @@ namespace tenon::cpu {
 static constexpr int64_t fewestGroupFilters = 4;
 /// With fewer words, a tap is too short a run of multiplications to pay for its addresses.
 static constexpr int64_t fewestTapWords = 16;
+/// From a whole panel of filters in a group on, GEMM is faster than the depthwise kernel.
+static constexpr int64_t mostDepthwiseFilters = panelWidth / 2;
 /// The taps of a row are unrolled. Speech models have up to 87.
 static constexpr int64_t longestDepthwiseRow = 96;
 
@@ -25,6 +27,15 @@ ConvolutionKind kindOf(ConvolutionOp op, DType dtype) {
   if (groups >= fewestGroupFilters && filters == groups && channels == 1 && !sizes->empty() &&
       sizes->back() <= longestDepthwiseRow)
     return ConvolutionKind::Depthwise;
+  // Bytes get block diagonal weights instead. A float's NaN would spread through those zeros.
+  if (isFloat(dtype) && groups > 1 && filters >= fewestGroupFilters && !sizes->empty() &&
+      sizes->back() <= longestDepthwiseRow && channels <= panelWidth &&
+      mostDepthwiseFilters % (filters / groups) == 0)
+    return ConvolutionKind::Depthwise;
+  // A single plane is filtered with the lanes along its rows.
+  if (isFloat(dtype) && filters == 1 && channels == 1 && !sizes->empty() &&
+      op.getStrides().back() == 1)
+    return ConvolutionKind::Loops;
   if (groups > 1)
     return isFloat(dtype) && filters / groups < fewestGroupFilters ? ConvolutionKind::Loops
                                                                    : ConvolutionKind::Taps;
@@ -100,12 +111,18 @@ Tensor ConvolutionLowering::inputAt(Index position, Index tap, Dim channel) cons
 
 Tensor ConvolutionLowering::multiplyDepthwise(Tensor weights) const {
   ArrayRef<Dim> window = ArrayRef(extents).drop_back();
-  Tensor filters = reshape(weights, joined(window, weights.dim(-1)));
+  Dim channels = extents.back();
+  Dim groupFilters = floorDiv(weights.dim(-1), op.getGroups());
   DotSpec spec{Algorithm::Depthwise, OperandLayout::Strided,
                isFloat(input.dtype()) ? Arithmetic::F32 : Arithmetic::Int8};
+  // The kernel unrolls the last axis of the sum, so the channels of a group come before that.
+  Dims steps = channels == 1 ? Dims(window) : joined(window.drop_back(), {channels, window.back()});
   return generateUnchecked(shapeOf(op), [&](Index index) {
-    return dot(spec, window, [&](Index k) -> Tensors {
-      return {inputAt(index, k, index.back()), filters.at(joined(k, index.back()))};
+    return dot(spec, steps, [&](Index k) -> Tensors {
+      Dims tap = joined(k.take_front(window.size() - 1), k.back());
+      Dim channel = channels == 1 ? 0 : k.end()[-2];
+      return {inputAt(index, tap, floorDiv(index.back(), groupFilters) * channels + channel),
+              weights.at(joined(tap, {channel, index.back()}))};
     });
   });
 }

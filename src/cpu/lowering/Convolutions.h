@@ -8,7 +8,7 @@ namespace tenon::cpu {
 enum class ConvolutionKind : uint8_t {
   /// No kernel suits it better than a plain loop nest.
   Loops,
-  /// Each channel has its own filter.
+  /// Each channel has its own filter, or each narrow group has a few.
   Depthwise,
   /// An indirect GEMM: the channels of each tap are one run.
   Taps,

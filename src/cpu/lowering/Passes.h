@@ -16,6 +16,10 @@ void lowerContractions(mlir::func::FuncOp function);
 /// weights are precomputed, which would widen them.
 void lowerByteProducts(mlir::func::FuncOp function);
 
+/// A convolution with few filters would leave most of a panel empty. This gives each tap of a row of
+/// its window columns of their own, and adds those up afterwards, each shifted by its tap.
+void splitWindows(mlir::func::FuncOp function);
+
 /// The entries of a table with one for each byte.
 inline constexpr int64_t tableSize = 256;
 /// Makes a lookup of each costly function from one byte to another, such as a quantised activation.

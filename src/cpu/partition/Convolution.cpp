@@ -12,17 +12,17 @@ int64_t mostWinogradTiles(int64_t weightBytes, int64_t mr, const CacheSizes &cac
   return mr * (weightBytes <= 2 * caches.l2 ? stripsForNearWeights : stripsForFarWeights);
 }
 
-Partition partitionWinograd(Dim tiles, int64_t mostTiles, int64_t filters, int64_t mr, int64_t nc,
-                            const Machine &machine) {
-  // Threads that share a block's filters each transform its inputs, so that is the last resort.
-  Dim threads = machine.threads;
-  Dim strips = ceilDiv(tiles, mr);
-  Dim needed = ceilDiv(tiles, mostTiles);
-  Dim hasManyTiles = min(needed - 2, strips - 2 * threads);
-  Dim shares = select(hasManyTiles, 1, min(ceilDiv(filters, nc), threads));
-  Dim blocks = select(hasManyTiles, ceilDiv(needed, threads) * threads,
-                      clamp(floorDiv(threads, shares), needed, strips));
-  return {{Split::evenly(tiles, mr, blocks), Split::evenly(filters, nc, shares)}};
+Dim hasManyWinogradTiles(Dim tiles, int64_t mostTiles, int64_t mr, const Machine &machine) {
+  // With so many, the threads' shares differ by at most a quarter.
+  constexpr int64_t stripsForThread = 4;
+  // Tiles that fit one block should read the weights once, not once for each thread.
+  return max(1 - machine.threads,
+             min(tiles - mostTiles - 1, ceilDiv(tiles, mr) - stripsForThread * machine.threads));
+}
+
+Partition partitionWinograd(Dim tiles, int64_t mostTiles, int64_t mr, const Machine &machine) {
+  Dim rounds = ceilDiv(tiles, mostTiles * machine.threads);
+  return {{Split::evenly(tiles, mr, min(rounds * machine.threads, ceilDiv(tiles, mr)))}};
 }
 
 Partition partitionDepthwise(const DepthwiseShape &shape) {

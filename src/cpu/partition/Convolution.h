@@ -9,9 +9,10 @@ namespace tenon::cpu {
 /// The most tiles that a thread transforms at a time. `weightBytes` is for all the points.
 int64_t mostWinogradTiles(int64_t weightBytes, int64_t mr, const CacheSizes &caches);
 
-/// The axes are the tiles and the filters, in units of `mr` and `nc`.
-Partition partitionWinograd(Dim tiles, int64_t mostTiles, int64_t filters, int64_t mr, int64_t nc,
-                            const Machine &machine);
+/// Not negative where each thread can have blocks of `tiles` to itself.
+Dim hasManyWinogradTiles(Dim tiles, int64_t mostTiles, int64_t mr, const Machine &machine);
+/// Those blocks, in units of `mr`.
+Partition partitionWinograd(Dim tiles, int64_t mostTiles, int64_t mr, const Machine &machine);
 
 struct DepthwiseShape {
   /// The batch, and the spatial axes but the last.

@@ -7,12 +7,10 @@ namespace {
 
 /// The least work for a thread to take, in multiplications: a few microseconds.
 constexpr int64_t leastProducts = 1 << 17;
-/// With this many items for each thread, one left over hardly matters.
-constexpr int64_t plentyOfItems = 6;
 /// Minimum block height: with fewer rows, loading B dominates.
-constexpr int64_t fewestBlockRows = 18;
-/// A lower block is still better than an idle thread.
-constexpr int64_t fewestRowsIfIdle = 12;
+constexpr int64_t fewestBlockRows = 12;
+/// The same for a block whose rows are rounded first.
+constexpr int64_t fewestRoundedRows = 18;
 /// With this many rows each, threads split the rows and each reads all of B from L3. A thread then
 /// reads only rows that it wrote in the kernel before. On Zen 3, starting from 24 gained nothing.
 constexpr int64_t fewestOwnRows = 72;
@@ -26,20 +24,25 @@ Dim gemvWidth(const GemmShape &shape, Dim threads) {
   return ceilDiv(panels, ceilDiv(panels, threads * mostPanels) * threads) * panelWidth;
 }
 
-/// If the threads cannot share `rowBlocks` by `across` items equally, and those are few, gives more
-/// and lower blocks that nearly fill whole rounds.
+/// More and lower blocks, if the threads then finish `across` columns of them sooner.
 Dim rebalanced(Dim rowBlocks, Dim across, const GemmShape &shape, Dim threads) {
-  // With so many blocks, leaving one out wastes at most a quarter of a round.
-  constexpr int64_t enoughBlocks = 4;
-  across = max(across, 1);
-  Dim items = rowBlocks * across;
-  Dim isUneven = min(mod(items, threads), plentyOfItems * threads - items) - 1;
-  Dim most = floorDiv(
-      shape.m, select(items - threads, fewestBlockRows, std::max(fewestRowsIfIdle, shape.mr)));
-  Dim wanted = min(max(2 * rowBlocks, min(threads, enoughBlocks)), most);
-  Dim rounds = ceilDiv(wanted * across, threads);
-  Dim more = min(floorDiv(rounds * threads, across), most);
-  return select(isUneven, max(more, rowBlocks), rowBlocks);
+  // Each block loads B again, which takes about half as long as a strip does.
+  return balancedParts({.fewest = rowBlocks,
+                        .most = ceilDiv(shape.m, std::max(fewestBlockRows, shape.mr)),
+                        .across = across,
+                        .units = shape.m,
+                        .startCost = shape.mr / 2},
+                       threads);
+}
+
+/// Low blocks are cut at any row, since a strip more or less would be much of their time.
+Split splitRows(const GemmShape &shape, Dim blocks) {
+  constexpr int64_t fewestWholeStrips = 10;
+  return Split::evenly(shape.m,
+                       cutsStrips(shape.m, shape.mr)
+                           ? select(shape.m - blocks * fewestWholeStrips * shape.mr, shape.mr, 1)
+                           : shape.mr,
+                       blocks);
 }
 
 /// Fewer rows than MR take no less time, since they wait for B.
@@ -49,6 +52,12 @@ Dim grainOf(const GemmShape &shape, Dim columns) {
 }
 
 } // namespace
+
+bool cutsStrips(Dim rows, int64_t mr) {
+  // Matrix instructions take as long for part of a strip as for all of it.
+  constexpr int64_t tallestVectorStrip = 8;
+  return mr <= tallestVectorStrip && rows.constant().value_or(INT64_MAX) > fewestBlockRows;
+}
 
 Partition partitionGemm(const GemmShape &shape, const Machine &machine) {
   Dim threads = machine.threads;
@@ -65,7 +74,7 @@ Partition partitionGemm(const GemmShape &shape, const Machine &machine) {
   // Neighbouring items share the larger operand, which a thread then reads once. With one block of
   // columns either order is the same, and a fixed one makes its columns constants.
   Dim columnsLead = min(min(columns.parts - 2, shape.n - shape.m), -1 - ownsRows);
-  return {{Split::byUnit(shape.batches), Split::evenly(shape.m, shape.mr, rowBlocks), columns},
+  return {{Split::byUnit(shape.batches), splitRows(shape, rowBlocks), columns},
           grainOf(shape, columns.unit),
           columnsLead};
 }
@@ -75,7 +84,7 @@ Partition partitionGemmByRows(const GemmShape &shape, const Machine &machine) {
   Dim columnBlocks = ceilDiv(shape.n, shape.nc);
   Dim rowBlocks = ceilDiv(shape.m, mostBlockRows(shape.mr));
   // Split the rows if there are many, or if the threads cannot share the columns equally.
-  Dim isUneven = min(min(mod(columnBlocks, threads) - 1, shape.m - threads * fewestBlockRows),
+  Dim isUneven = min(min(mod(columnBlocks, threads) - 1, shape.m - threads * fewestRoundedRows),
                      plentyOfItems * threads - columnBlocks);
   Dim splitsRows = max(shape.m - threads * fewestOwnRows, isUneven);
   // Otherwise split the columns. With under 1.5 blocks for a thread, split both.
@@ -84,7 +93,7 @@ Partition partitionGemmByRows(const GemmShape &shape, const Machine &machine) {
       select(splitsRows, roundUp(rowBlocks, threads),
              select(splitsBoth, rebalanced(rowBlocks, columnBlocks, shape, threads), rowBlocks));
   Dim shares = min(select(splitsRows, 1, select(splitsBoth, columnBlocks, threads)), columnBlocks);
-  return {{Split::byUnit(shape.batches), Split::evenly(shape.m, shape.mr, rowBlocks),
+  return {{Split::byUnit(shape.batches), splitRows(shape, rowBlocks),
            Split::evenly(shape.n, shape.nc, shares)},
           grainOf(shape, floorDiv(shape.n, shares))};
 }

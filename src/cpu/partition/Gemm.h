@@ -33,6 +33,9 @@ struct GemmShape {
   Dim isGemv = -1;
 };
 
+/// Whether a block of `rows` may end within a strip, and so need a microkernel of any height.
+bool cutsStrips(Dim rows, int64_t mr);
+
 /// The axes are the batch, the rows and the columns. An item is one block.
 Partition partitionGemm(const GemmShape &shape, const Machine &machine);
 

@@ -87,7 +87,26 @@ struct Partition {
   }
 };
 
+/// With this many items for each thread, one left over hardly matters.
+inline constexpr int64_t plentyOfItems = 6;
+
+/// An axis that may be cut into `fewest` to `most` parts, each of which makes `across` items.
+struct Cuts {
+  Dim fewest, most, across;
+  /// What the parts share out.
+  Dim units;
+  /// Starting an item takes as long as this many of them.
+  int64_t startCost;
+};
+
+/// The parts with which `threads` finish soonest. Where items are few, those nearly fill whole
+/// rounds.
+Dim balancedParts(const Cuts &cuts, Dim threads);
+
 /// The grain at which items of `work` each add up to `leastWork`.
 inline Dim grainFor(Dim work, int64_t leastWork) { return ceilDiv(leastWork, max(work, 1)); }
+
+/// Once `items` are worth sharing at all, more threads take fewer at a time, so that all have some.
+Dim grainOn(Dim threads, Dim items, Dim grain);
 
 } // namespace tenon::cpu

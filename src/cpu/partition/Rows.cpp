@@ -22,6 +22,19 @@ Partition partitionLoops(ArrayRef<Dim> extents, size_t shared, bool cutsLast, in
   return partition;
 }
 
+Partition partitionTransposing(ArrayRef<Dim> extents, size_t runAxis, int64_t pieceLength) {
+  // An item reads four cache lines of each column, and writes long runs of each row.
+  constexpr int64_t rows = 64, columns = 256;
+  Partition partition;
+  for (Dim extent : extents)
+    partition.axes.push_back(Split::byUnit(extent));
+  partition.axes[runAxis] = Split::byUnit(extents[runAxis], rows);
+  partition.axes.back() = Split::byUnit(extents.back(), columns);
+  partition.grain =
+      grainFor(min(extents[runAxis], rows) * min(extents.back(), columns), pieceLength);
+  return partition;
+}
+
 Partition partitionGroup(const GroupShape &shape, const Machine &machine) {
   // Each item packs the keys and values of its batch, so batches are cut only to keep threads busy.
   constexpr int64_t itemsForThread = 3;

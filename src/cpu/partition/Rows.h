@@ -14,6 +14,9 @@ int64_t loopPieceLength(double instructions, int64_t lanes);
 /// pieces of `pieceLength`.
 Partition partitionLoops(ArrayRef<Dim> extents, size_t shared, bool cutsLast, int64_t pieceLength);
 
+/// For a kernel that reads along `runAxis` and writes along the last. It has all of `extents`.
+Partition partitionTransposing(ArrayRef<Dim> extents, size_t runAxis, int64_t pieceLength);
+
 /// The rows that go through all the kernels of a group together. Two strips use each panel while it
 /// is in L1. With more, the scores of 1,500 keys push those keys and their values out of 1 MB of
 /// L2.

@@ -222,7 +222,7 @@ private:
     if (!needsCode(op))
       return;
     if (isa<Kernel>(op))
-      runtime.setKernel(launches++);
+      runtime.setKernel(kernelCount++);
     llvm::TypeSwitch<mlir::Operation *>(op)
         .Case([&](AssembleOp op) { assemble(op); })
         .Case([&](ArgsortOp op) {
@@ -272,7 +272,19 @@ private:
       memory[kernel->getRegion(0).getArgument(0)] = memoryOf(kernel->getResult(0));
     if (auto group = dyn_cast<GroupOp>(*kernel))
       memory[yieldedBy(group.getBody())[0]] = memoryOf(group);
-    Launch launch = kernels.emit(kernel);
+    Launches launches = kernels.emit(kernel);
+    Val scratch;
+    auto findScratch = [&] {
+      Dim bytes = launches.front().scratchBytes;
+      for (const Launch &launch : launches)
+        bytes = max(bytes, launch.scratchBytes);
+      return scratch = scratch ? scratch : allocate(chunk(scratchChunk), dims.emit(bytes));
+    };
+    for (const Launch &launch : launches)
+      run(launch, findScratch);
+  }
+
+  void run(const Launch &launch, function_ref<Val()> findScratch) {
     Vals arguments = llvm::map_to_vector<4>(launch.captures, [&](const Capture &capture) {
       if (const Dim *symbol = std::get_if<Dim>(&capture))
         return dims.emit(*symbol);
@@ -281,7 +293,7 @@ private:
       if (const auto *weight = std::get_if<std::shared_ptr<DerivedWeight>>(&capture))
         return code.atByte(weightsStart, weights.offsetOf(**weight));
       if (std::holds_alternative<Scratch>(capture))
-        return allocate(chunk(scratchChunk), dims.emit(launch.scratchBytes));
+        return findScratch();
       return code.val(std::get<llvm::Constant *>(capture));
     });
     Vals counts = dims.emitAll({launch.items, launch.grain});
@@ -378,7 +390,7 @@ private:
   int64_t chunks = 0;
   /// All kernels share it.
   Val scratchChunk = newChunk();
-  int64_t launches = 0;
+  int64_t kernelCount = 0;
 };
 
 } // namespace

@@ -6,17 +6,22 @@
 
 namespace tenon::cpu {
 
-Launch KernelLibrary::emit(Kernel kernel) {
-  Launch launch = emitKernel(kernel, context);
+Launches KernelLibrary::emit(Kernel kernel) {
+  Launches launches = emitKernel(kernel, context);
+  for (Launch &launch : launches)
+    launch.task = share(launch.task);
+  return launches;
+}
+
+llvm::Function *KernelLibrary::share(llvm::Function *task) {
   // The hash includes constants: the steps of an unrolled loop differ in nothing else.
-  auto &similar = tasksByHash[llvm::StructuralHash(*launch.task, /*DetailedHash=*/true) >> 1];
+  auto &similar = tasksByHash[llvm::StructuralHash(*task, /*DetailedHash=*/true) >> 1];
   for (llvm::Function *earlier : similar)
-    if (llvm::FunctionComparator(earlier, launch.task, &numbers).compare() == 0) {
-      std::exchange(launch.task, earlier)->eraseFromParent();
-      return launch;
+    if (llvm::FunctionComparator(earlier, task, &numbers).compare() == 0) {
+      task->eraseFromParent();
+      return earlier;
     }
-  similar.push_back(launch.task);
-  return launch;
+  return similar.emplace_back(task);
 }
 
 } // namespace tenon::cpu

@@ -12,9 +12,12 @@ class KernelLibrary {
 public:
   explicit KernelLibrary(EmitContext &context) : context(context) {}
 
-  Launch emit(Kernel kernel);
+  Launches emit(Kernel kernel);
 
 private:
+  /// `task`, or an earlier one that takes its place.
+  llvm::Function *share(llvm::Function *task);
+
   EmitContext &context;
   llvm::GlobalNumberState numbers;
   DenseMap<uint64_t, SmallVector<llvm::Function *, 1>> tasksByHash;

@@ -54,7 +54,7 @@ Attended attend(Tensor query, Tensor key, Tensor value, const AttentionOptions &
   } else {
     result.weights = softmax(logits, -1);
   }
-  if (options.bias) {
+  if (options.bias && !options.leavesAKey) {
     Tensor bias = options.bias.rank() == 0 ? flatten(options.bias) : options.bias;
     result.weights = where(equal(reduce(Function::Max, bias, -1), -infinity), 0, result.weights);
   }

@@ -24,6 +24,8 @@ struct AttentionOptions {
   double softcap = 0;
   /// Is added to the scores. A query whose keys all get minus infinity gives zeros.
   Tensor bias;
+  /// Whether that is known to happen to no query.
+  bool leavesAKey = false;
   /// A further score, whose share of the attention goes nowhere.
   Tensor sink;
   /// Whether the softmax is computed in f64.

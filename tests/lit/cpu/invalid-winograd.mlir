@@ -4,7 +4,7 @@
 !image = !tn.tensor<[1, 17, 17, 32], f32>
 !result = !tn.tensor<[1, 8, 8, 32], f32>
 
-// CHECK: needs constant weights, and strides and dilations of 1
+// CHECK: needs constant weights, and strides of 1
 func.func @strided(%x: !image) -> !result {
   %w = tn.weight 0 -> !tn.tensor<[3, 3, 32, 32], f32>
   %y = tn.convolution %x, %w {strides = array<i64: 2, 2>, dilations = array<i64: 1, 1>, low = #tn.dims<[0, 0]>, groups = 1} : (!image, !tn.tensor<[3, 3, 32, 32], f32>) -> !result

@@ -17,6 +17,12 @@ MIDDLES = {
     "written out": """masked = Add(scores, mask) top = ReduceMax(masked, last)
         less = Sub(masked, top) powers = Exp(less) total = ReduceSum(powers, last)
         weights = Div(powers, total)""",
+    "empty rows cleared": """masked = Add(scores, mask) shares = Softmax(masked)
+        hidden = Equal(masked, never) empty = ReduceMin(hidden, last)
+        weights = Where(empty, zero, shares)""",
+    "masked rows cleared": """masked = Add(scores, mask) shares = Softmax(masked)
+        best = ReduceMax(mask, last) empty = Equal(best, never)
+        weights = Where(empty, zero, shares)""",
     "scores read again": """masked = Add(scores, mask) shares = Softmax(masked)
         hidden = Less(masked, lowest) empty = ReduceMin(hidden, last)
         weights = Where(empty, zero, shares)""",
@@ -42,6 +48,7 @@ def attention(middle, size=24, key_heads=4):
         scale=float32(size**-0.25),
         zero=float32(0),
         lowest=float32(-1e9),
+        never=float32(-np.inf),
         last=int64([-1]),
     )
 
@@ -60,10 +67,14 @@ def test_attention_is_one_kernel_however_it_is_written(tmp_path, target, middle)
     runs = [inputs(*sizes) for sizes in SIZES]
     kernels = check_kernels(attention(MIDDLES[middle]), runs, tmp_path, target, specification)
     assert kernels["attention"] == 1
-    assert kernels.keys() <= {"attention", "pointwise"}
+    assert kernels.keys() <= {
+        "attention",
+        "pointwise",
+        *["reduction"] * ("best" in MIDDLES[middle]),
+    }
 
 
-@pytest.mark.parametrize(("size", "key_heads"), [(8, 1), (128, 2)])
+@pytest.mark.parametrize(("size", "key_heads"), [(8, 1), (128, 2), (7, 4), (300, 2)])
 def test_queries_may_share_keys(tmp_path, target, size, key_heads):
     runs = [inputs(*sizes, size, key_heads) for sizes in SIZES]
     model = attention(MIDDLES["plain"], size, key_heads)
@@ -71,14 +82,92 @@ def test_queries_may_share_keys(tmp_path, target, size, key_heads):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("middle", ["plain", "NaNs cleared", "scores read again"])
+@pytest.mark.parametrize("middle", [name for name in MIDDLES if "Softmax" in MIDDLES[name]])
 def test_masked_rows_and_nans_go_as_the_source_says(tmp_path, target, middle):
-    q, k, v, mask = inputs(1, 9, 35)
-    mask[..., 2, :] = -np.inf
-    mask[..., 4, 20:] = -np.inf
-    mask[..., 6, 33] = np.nan
-    mask[..., 7, 1] = np.inf
-    check_kernels(attention(MIDDLES[middle]), [[q, k, v, mask]], tmp_path, target, specification)
+    runs = [inputs(1, 9, 35), inputs(1, 9, 300), inputs(1, 40, 300)]
+    for *_, mask in runs:
+        mask[..., 2, :] = -np.inf
+        mask[..., 4, 20:] = -np.inf
+        mask[..., 5, :-3] = -np.inf
+        mask[..., 6, 33] = np.nan
+        mask[..., 7, 1] = np.inf
+    check_kernels(attention(MIDDLES[middle]), runs, tmp_path, target, specification)
+
+
+# Ways from the booleans `seen` to masked scores.
+MASKS = {
+    "minus infinity": "masked = Where(seen, scores, never)",
+    "lowest float": "bias = Where(seen, zero, least) masked = Add(scores, bias)",
+    "ten thousand": "bias = Where(seen, zero, penalty) masked = Add(bias, scores)",
+    "capped": "capped = Tanh(scores) bias = Where(seen, zero, never) masked = Add(capped, bias)",
+}
+
+
+def windowed(mask):
+    """Each query sees up to `reach` keys that end with its own, if those are `real`."""
+    constants = {
+        "zero": float32(0),
+        "never": float32(-np.inf),
+        "least": np.finfo("f").min,
+        "penalty": float32(-1e4),
+    }
+    return model_of(
+        f"""(float[b, 2, s, 16] q, float[b, 2, s, 16] k, float[b, 2, s, 16] v,
+             bool[b, 1, 1, s] real, int64 reach) => (y) {{
+          lengths = Shape<start = 2, end = 3>(q) length = Squeeze(lengths)
+          key = Range(first, length, step) query = Unsqueeze(key, last) age = Sub(query, key)
+          past = GreaterOrEqual(age, first) near = Less(age, reach)
+          window = And(past, near) seen = And(window, real)
+          turned = Transpose<perm = [0, 1, 3, 2]>(k) scores = MatMul(q, turned)
+          {mask}
+          weights = Softmax(masked) y = MatMul(weights, v)
+        }}""",
+        first=int64(0),
+        step=int64(1),
+        last=int64([-1]),
+        **{name: np.asarray(value) for name, value in constants.items() if name in mask},
+    )
+
+
+@pytest.mark.filterwarnings("ignore:(invalid value|overflow)")
+@pytest.mark.parametrize("mask", MASKS)
+def test_skipped_keys_change_no_result(tmp_path, target, mask):
+    def run(length, reach, hidden=slice(0)):
+        real = np.ones((2, 1, 1, length), bool)
+        real[1, ..., hidden] = False
+        return [*floats(3, 2, 2, length, 16), real, int64(reach)]
+
+    runs = [run(5, 2), run(300, 1000), run(700, 50), run(300, 1000, slice(140, None))]
+    # Where a row is wholly masked, a sum with -10,000 keeps too few bits of the scores to compare.
+    if mask != "ten thousand":
+        runs.append(run(300, 1000, slice(150)))
+    for operand, value in [(1, np.nan), (2, np.inf), (1, 1e6)]:
+        runs.append(run(300, 1000))
+        runs[-1][operand][0, 1, 290, 3] = value
+    check_kernels(windowed(MASKS[mask]), runs, tmp_path, target, specification)
+
+
+def test_a_bias_is_gathered_and_its_indices_are_checked(tmp_path, target):
+    model = model_of("""(float[b, s, 8] q, float[b, 8, t] k, float[b, t, 8] v, float[9] table,
+                         int64[s, t] buckets) => (y) {
+      bias = Gather(table, buckets) scores = MatMul(q, k) biased = Add(scores, bias)
+      weights = Softmax(biased) y = MatMul(weights, v)
+    }""")
+    buckets = np.random.default_rng(0).integers(-9, 9, (30, 150))
+    run = [floats(1, 30, 8), floats(1, 8, 150), floats(1, 150, 8), floats(9), buckets]
+    check_kernels(model, [run], tmp_path, target)
+    buckets[29, 149] = 9
+    with pytest.raises(tenon.Error, match="index 9 is out of range"):
+        tenon.load(tmp_path / "model.tenon").run(run)
+
+
+def test_heads_of_any_size_take_memory_in_proportion_to_the_length(tmp_path, target):
+    model = model_of("""(float[b, s, d] q, float[b, d, t] k, float[b, t, e] v) => (y) {
+      scores = MatMul(q, k) weights = Softmax(scores) y = MatMul(weights, v)
+    }""")
+    sizes = [(1, 1, 1, 1), (20, 0, 5, 3), (20, 4, 0, 3), (20, 4, 5, 0), (70, 400, 200, 270)]
+    runs = [[floats(2, s, d) / 4, floats(2, d, t), floats(2, t, e)] for s, d, t, e in sizes]
+    assert check_kernels(model, runs, tmp_path, target) == {"attention": 1}
 
 
 def test_the_caller_keeps_its_subnormal_numbers(target):

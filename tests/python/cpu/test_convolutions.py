@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 from cpu_checks import TARGETS, check_kernels
-from onnx_checks import floats, model_of
+from onnx_checks import floats, model_of, specification
 
 pytestmark = pytest.mark.parametrize("target", TARGETS)
 
@@ -32,10 +33,101 @@ def test_winograd_at_any_size(tmp_path, target, channels, filters, pads):
     assert check_kernels(model, runs, tmp_path, target)["winograd"] == 1
 
 
-@pytest.mark.parametrize("attributes", ["strides = [2, 1]", "dilations = [1, 2]"])
-def test_strides_and_dilations_stay_direct(tmp_path, target, attributes):
+@pytest.mark.parametrize("attributes", ["strides = [2, 1]", "dilations = [1, 9]"])
+def test_strides_and_wide_dilations_stay_direct(tmp_path, target, attributes):
     model = block(32, 32, [20, 20], [3, 3], attributes)
     assert "winograd" not in check_kernels(model, [[floats(1, 4, 20, 20)]], tmp_path, target)
+
+
+@pytest.mark.parametrize("dilations", [[2, 2], [1, 5]])
+def test_winograd_with_dilations(tmp_path, target, dilations):
+    attributes = f"dilations = {dilations}, pads = {dilations * 2}"
+    model = block(32, 40, ["h", "w"], [3, 3], attributes)
+    runs = [[floats(2, 4, h, w)] for h, w in [(1, 1), (2, 3), (9, 11), (17, 41)]]
+    assert check_kernels(model, runs, tmp_path, target)["winograd"] == 1
+
+
+@pytest.mark.parametrize(
+    ("planes", "attributes"),
+    [
+        (3, "pads = [1, 1, 1, 1, 1, 1]"),
+        (1, "pads = [0, 1, 0, 0, 1, 2]"),
+        (2, "pads = [2, 1, 1, 1, 1, 1], strides = [2, 1, 1], dilations = [3, 1, 1]"),
+    ],
+)
+def test_winograd_on_volumes(tmp_path, target, planes, attributes):
+    model = block(32, 48, ["d", "h", "w"], [planes, 3, 3], attributes)
+    runs = [[floats(2, 4, *size)] for size in [(1, 1, 1), (2, 5, 4), (5, 13, 10)]]
+    runs[-1][0][0, 1, 2, 6, 3] = np.nan
+    assert check_kernels(model, runs, tmp_path, target, specification)["winograd"] == 1
+
+
+@pytest.mark.parametrize(("channels", "dilation"), [(16, 3), (40, 12), (600, 12)])
+def test_taps_may_lie_wholly_in_the_padding(tmp_path, target, channels, dilation):
+    attributes = f"dilations = {[dilation] * 2}, pads = {[dilation] * 4}"
+    model = block(channels, 24, ["h", "w"], [3, 3], attributes)
+    runs = [[floats(2, 4, h, w)] for h, w in [(1, 1), (4, 13), (14, 30)]]
+    check_kernels(model, runs, tmp_path, target)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_padding_times_an_infinite_weight_is_nan(tmp_path, target):
+    weights = floats(24, 20, 3)
+    weights[5, 2, 0] = np.inf
+    model = model_of(
+        "(float[n, 20, t] x) => (y) { y = Conv<dilations = [30], pads = [30, 30]>(x, w) }",
+        w=weights,
+    )
+    check_kernels(model, [[floats(1, 20, 50)]], tmp_path, target, specification)
+
+
+@pytest.mark.parametrize(
+    ("groups", "channels", "filters", "window", "attributes"),
+    [
+        (32, 4, 4, [3, 3], "pads = [1, 1, 1, 1]"),
+        (5, 8, 8, [3, 3], "pads = [1, 1, 1, 1], strides = [2, 2]"),
+        (3, 16, 16, [3, 3], "pads = [2, 2, 2, 2], dilations = [2, 2]"),
+        (11, 1, 2, [5, 5], "pads = [2, 2, 2, 2]"),
+        (21, 3, 1, [1, 3], "pads = [0, 1, 0, 1]"),
+        (7, 6, 4, [1, 1], "pads = [0, 0, 0, 0]"),
+    ],
+)
+def test_narrow_groups(tmp_path, target, groups, channels, filters, window, attributes):
+    model = block(groups * channels, groups * filters, ["h", "w"], window, attributes, groups)
+    runs = [[floats(2, 4, h, w)] for h, w in [(1, 1), (3, 8), (6, 21)]]
+    assert check_kernels(model, runs, tmp_path, target)["depthwise"] == 1
+
+
+def test_a_nan_stays_in_its_group(tmp_path, target):
+    model = model_of(
+        "(float[n, 32, 9] x) => (y) { y = Conv<group = 8, pads = [1, 1]>(x, w) }",
+        w=floats(32, 4, 3),
+    )
+    x = floats(1, 32, 9)
+    x[0, 13, 4] = np.nan
+    check_kernels(model, [[x]], tmp_path, target)
+
+
+@pytest.mark.parametrize(
+    ("filters", "window", "attributes"),
+    [
+        (3, [7, 7], "pads = [3, 3, 3, 3]"),
+        (1, [3, 3], "pads = [1, 2, 1, 3], strides = [2, 1], dilations = [1, 2]"),
+        (8, [1, 4], "pads = [0, 3, 0, 0]"),
+    ],
+)
+def test_few_filters(tmp_path, target, filters, window, attributes):
+    model = block(20, filters, ["h", "w"], window, attributes)
+    runs = [[floats(n, 4, h, w)] for n, h, w in [(1, 1, 1), (2, 5, 9), (1, 12, 40), (0, 2, 2)]]
+    check_kernels(model, runs, tmp_path, target)
+
+
+def test_a_single_plane(tmp_path, target):
+    model = model_of(
+        "(float[n, 1, h, w] x) => (y) { y = Conv<pads = [2, 2, 2, 2]>(x, k) }", k=floats(1, 1, 5, 5)
+    )
+    runs = [[floats(2, 1, h, w)] for h, w in [(1, 1), (6, 50)]]
+    assert check_kernels(model, runs, tmp_path, target) == {"reduction": 1}
 
 
 @pytest.mark.parametrize(

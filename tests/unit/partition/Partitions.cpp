@@ -1,5 +1,6 @@
 // Partitions at constant sizes, with plain numbers in place of emitted code.
 
+#include "cpu/partition/Attention.h"
 #include "cpu/partition/Convolution.h"
 #include "cpu/partition/Gemm.h"
 #include "cpu/partition/Rows.h"
@@ -126,9 +127,7 @@ TEST(Partitions, AGemvCoversItsColumnsInBlocksThatFitTheirBuffer) {
 TEST(Partitions, ConvolutionsCoverTheirResultsOnce) {
   for (int64_t size : {0, 1, 16, 49, 200, 784}) {
     forEachMachine([&](const Machine &machine, int64_t) {
-      for (int64_t filters : {32, 200, 512})
-        expectCover(partitionWinograd(size, 24, filters, 6, 64, machine), {size, filters},
-                    {24, filters});
+      expectCover(partitionWinograd(size, 24, 6, machine), size, 24);
     });
     for (int64_t channels : {8, 300})
       expectCover(partitionDepthwise({{2, 5}, size, channels, channels >= 256, 9, 8}),
@@ -144,8 +143,21 @@ TEST(Partitions, RowKernelsCoverTheirRowsOnce) {
           expectCover(partitionGroup({batches, rows, 128, 6, hasGemm}, machine), {batches, rows});
     });
     expectCover(partitionLoops({3, rows}, 2, true, 64), {3, rows}, {1, 64});
+    expectCover(partitionTransposing({100, 2, rows}, 0, 64), {100, 2, rows});
     expectCover(partitionLoops({rows, 100}, 1, false, 64), {rows});
   }
+}
+
+TEST(Partitions, AttentionCoversItsQueriesAndKeysOnce) {
+  for (int64_t batches : {0, 1, 12})
+    for (int64_t length : {1, 13, 197, 4097}) {
+      AttentionShape shape{batches, length, length, 64, 64};
+      forEachMachine([&](const Machine &machine, int64_t) {
+        expectCover(partitionQueries(shape, machine), {batches, length},
+                    {1, valueOf(mostItemQueries(shape, machine.caches)).value});
+      });
+      expectCover(partitionKeys(shape), {batches, length}, {1, mostBlockKeys});
+    }
 }
 
 TEST(Partitions, LayersOfUsualSizesKeepMostThreadsBusy) {
@@ -160,9 +172,15 @@ TEST(Partitions, LayersOfUsualSizesKeepMostThreadsBusy) {
       EXPECT_GE(balanceOf(partitionGemmByRows({1, m, n, k, 6, 64}, machine), threads), least);
     }
     EXPECT_GE(balanceOf(partitionGemm({1, 1, 4096, 4096, 6, 64, 0}, machine), threads), least);
-    EXPECT_GE(balanceOf(partitionWinograd(784, 24, 64, 6, 64, machine), threads), least);
-    EXPECT_GE(balanceOf(partitionWinograd(196, 54, 256, 6, 64, machine), threads), least);
+    for (int64_t tiles : {16, 49, 196, 784})
+      EXPECT_GE(balanceOf(valueOf(hasManyWinogradTiles(tiles, 24, 6, machine)).value >= 0
+                              ? partitionWinograd(tiles, 24, 6, machine)
+                              : partitionGemm({36, tiles, 256, 256, 6, 64}, machine),
+                          threads),
+                least);
     EXPECT_GE(balanceOf(partitionGroup({12, 512, 512, 6, true}, machine), threads), least);
+    EXPECT_GE(balanceOf(partitionQueries({12, 512, 512, 64, 64}, machine), threads), least);
+    EXPECT_GE(balanceOf(partitionKeys({3, 3, 8192, 64, 64}), threads), least);
   });
 }
 

@@ -1,6 +1,6 @@
 /// A group's kernels take a few rows at a time all the way, through buffers that stay in the cache.
-/// They are the kernels that fusion made, so attention keeps its masks, biases and NaNs whatever
-/// they are. An item is some of the rows of a batch.
+/// This is softmax, and any attention that has more between its products than flash attention
+/// allows. An item is some of the rows of a batch.
 
 #include "cpu/codegen/Conversions.h"
 #include "cpu/kernels/CancellationPoints.h"

@@ -1,180 +1,202 @@
-/// A 3 x 3 convolution as one matrix product for each point of a transformed tile. An item is a
-/// block of tiles and some of the filters; all three steps pass through its thread's cache. A tile
-/// with a NaN, an infinity or an outlier is computed directly, so that this stays in its windows.
+/// A 3 x 3 convolution as one matrix product for each point of a transformed tile. A tile with a
+/// NaN, an infinity or an outlier is computed directly, so that this stays in its windows.
+///
+/// If there are enough tiles, an item is a block of them, and all three steps pass through its
+/// thread's cache. Otherwise each step is a task, and the threads share the products by their
+/// points.
 
-#include "cpu/kernels/BodyEmitter.h"
 #include "cpu/kernels/Kernels.h"
+#include "cpu/kernels/convolution/WinogradTiles.h"
 #include "cpu/kernels/convolution/WinogradTransforms.h"
 #include "cpu/kernels/gemm/Int16Gemm.h"
-#include "cpu/kernels/gemm/Macrokernel.h"
 #include "cpu/partition/Convolution.h"
 #include "interpreter/Interpreter.h"
 
 namespace tenon::cpu {
 namespace {
 
+using Tile = WinogradTiles::Tile;
+
 class Winograd {
 public:
-  Winograd(GenerateOp kernel, EmitContext &context)
+  /// With `isStep`, the block is all the tiles, and there is room for the sums of all the filters.
+  Winograd(GenerateOp kernel, EmitContext &context, bool isStep)
       : task(context, "winograd"), code(task.code), body(task), context(context), kernel(kernel),
-        dot(dotOf(kernel)), indices(symbolsIn(kernel.getBody().getArguments())),
-        inner(symbolsIn(dot.getBody().getArguments())), shape(shapeOf(kernel)),
-        side(dot.getAlgorithm() == Algorithm::Winograd2 ? 2 : 4), points((side + 2) * (side + 2)),
-        channels(dot.getExtents()[2].offset()), filters(shape[3].offset()),
-        grid{shape[0], ceilDiv(shape[1], side), ceilDiv(shape[2], side)},
-        macrokernel(context, product(grid), filters, dot.getSpec()), mr(macrokernel.mr()),
-        pointWeights(ceilDiv(filters, panelWidth).offset() * panelWidth * channels) {}
+        dot(dotOf(kernel)), tiles(kernel, body), points((tiles.side + 2) * (tiles.side + 2)),
+        depth(tiles.planes * tiles.channels), filters(shapeOf(kernel).back().offset()),
+        pointWeights(ceilDiv(filters, panelWidth).offset() * panelWidth * depth),
+        macrokernel(context, tiles.count(), filters, dot.getSpec()), firstTile(code.word(0)) {
+    task.sharesScratch = isStep;
+    prepareMemory(isStep ? tiles.count() : mostTiles());
+  }
 
-  Launch emit() {
-    bool isInt16 = macrokernel.isInt16();
-    int64_t weightBytes = points * pointWeights * bytesOf(isInt16 ? DType::I16 : DType::F32);
-    int64_t mostTiles = mostWinogradTiles(weightBytes, context.target.mr, context.target.caches);
-    mostTiles = ceilDiv(mostTiles, mr).offset() * mr;
-    prepareMemory(mostTiles, isInt16);
-    Partition partition = partitionWinograd(product(grid), mostTiles, filters, mr,
-                                            macrokernel.blockWidth(), context.machine());
-    code.loop(task.begin, task.end, 1, [&](Val item) {
-      auto own = body.rangesOf(partition, item);
+  Dim hasManyTiles() const {
+    return hasManyWinogradTiles(tiles.count(), mostTiles(), macrokernel.mr(), context.machine());
+  }
+
+  Launch emitBlocks() {
+    Partition partition =
+        partitionWinograd(tiles.count(), mostTiles(), macrokernel.mr(), context.machine());
+    return forEachItem(partition, [&](ArrayRef<Range<Val>> own, Val) {
       firstTile = own[0].begin;
-      endTile = own[0].end;
-      auto [begin, end] = own[1];
-      forEachTile([&](Val tile, Val top, Val left) { transformInputs(tile, top, left); });
-      code.loop(begin, end, macrokernel.blockWidth(), [&](Val column) {
-        Val next = atMost(column + macrokernel.blockWidth(), end);
-        multiply(column, next, select(next < end, next, begin));
-        forEachTile(
-            [&](Val tile, Val top, Val left) { finishTile(tile, top, left, column, next); });
+      transformInputs(own[0]);
+      code.loop(code.word(0), code.word(filters), macrokernel.blockWidth(), [&](Val column) {
+        Range<Val> columns{column, atMost(column + macrokernel.blockWidth(), filters)};
+        code.loop(code.word(0), code.word(points), 1, [&](Val point) {
+          multiply(point, own[0], columns,
+                   select(point + 1 < points, panelsAt(point + 1, column),
+                          panelsAt(code.word(0), columns.end % filters)));
+        });
+        finishTiles(own[0], columns);
       });
     });
-    return task.finish(partition);
+  }
+
+  Launch emitInputStep() {
+    return forEachItem({{Split::byUnit(tiles.count())}},
+                       [&](ArrayRef<Range<Val>> own, Val) { transformInputs(own[0]); });
+  }
+
+  Launch emitProductStep() {
+    macrokernel.allowAnyHeight();
+    Partition partition = partitionGemm(
+        {points, tiles.count(), filters, depth, macrokernel.mr(), macrokernel.blockWidth()},
+        context.machine());
+    return forEachItem(partition, [&](ArrayRef<Range<Val>> own, Val item) {
+      auto next = body.rangesOf(partition, item + 1);
+      multiply(own[0].begin, own[1], own[2], panelsAt(next[0].begin, next[2].begin));
+    });
+  }
+
+  Launch emitOutputStep() {
+    return forEachItem(
+        {{Split::byUnit(tiles.count()), Split::byUnit(filters, macrokernel.blockWidth())}},
+        [&](ArrayRef<Range<Val>> own, Val) { finishTiles(own[0], own[1]); });
   }
 
 private:
-  void prepareMemory(int64_t mostTiles, bool isInt16) {
+  Launch forEachItem(const Partition &partition,
+                     function_ref<void(ArrayRef<Range<Val>>, Val item)> visit) {
+    code.loop(task.begin, task.end, 1,
+              [&](Val item) { visit(body.rangesOf(partition, item), item); });
+    return task.finish(partition);
+  }
+
+  int64_t mostTiles() const {
+    int64_t bytes =
+        points * pointWeights * bytesOf(macrokernel.isInt16() ? DType::I16 : DType::F32);
+    return ceilDiv(mostWinogradTiles(bytes, context.target.mr, context.target.caches),
+                   macrokernel.mr())
+               .offset() *
+           macrokernel.mr();
+  }
+
+  /// Where a block has all its rows at once, rounded ones pass through a single tile of floats.
+  bool keepsInputs() const { return !macrokernel.isInt16() || task.sharesScratch; }
+
+  void prepareMemory(Dim blockTiles) {
     // One more line keeps the points of a tile out of each other's cache sets.
-    inputStride = (isInt16 ? 1 : mostTiles) * channels + panelWidth;
-    sumStride = mostTiles * mostBlockColumns + panelWidth;
-    inputs = body.scratch(points * inputStride * int64_t{sizeof(float)});
-    sums = body.scratch(points * sumStride * int64_t{sizeof(float)});
-    pointers = code.stackArray(code.getPtrTy(), isInt16 ? points : mr);
-    patches = code.stackArray(code.getPtrTy(), mostTiles * points);
-    areUsable = code.stackArray(code.getInt8Ty(), mostTiles);
-    results = code.stackArray(code.getFloatTy(), side * side * mostBlockColumns);
+    inputStride = (keepsInputs() ? blockTiles : 1) * depth + panelWidth;
+    sumStride = blockTiles * mostBlockColumns + panelWidth;
+    Dim columnBlocks = task.sharesScratch ? ceilDiv(filters, macrokernel.blockWidth()) : 1;
+    inputs = body.scratch(points * inputStride * sizeof(float));
+    sums = body.scratch(columnBlocks * points * sumStride * sizeof(float));
+    patches = body.scratch(blockTiles * tiles.planes * points * sizeof(void *));
+    areUsable = body.scratch(blockTiles);
     mlir::Operation *panels = storedConstantOf(dot.getRight().getInput());
-    auto transform = [panels, depth = channels, tile = side] {
-      return transformWeights(evaluateOp(panels, {}), depth, tile);
+    auto transform = [panels, channels = tiles.channels, side = tiles.side] {
+      return transformWeights(evaluateOp(panels, {}), channels, side);
     };
-    if (!isInt16) {
+    if (!macrokernel.isInt16()) {
       weights = task.capture(std::make_shared<DerivedWeight>(
-          points * pointWeights * int64_t{sizeof(float)}, transform, panels, side));
+          points * pointWeights * int64_t{sizeof(float)}, transform, panels, tiles.side));
       return;
     }
-    pointRows = mostTiles + 1;
-    int16.emplace(body, context, macrokernel, channels, 1, points * pointRows);
-    weights = task.capture(int16->weightOf(points * pointWeights, transform, panels, side));
+    pointRows = blockTiles + 1;
+    int16.emplace(body, context, macrokernel, depth, 1, points * pointRows);
+    weights = task.capture(int16->weightOf(points * pointWeights, transform, panels, tiles.side));
   }
 
-  /// Sets the image's index, and gives the tile's number in the block and its first row and column.
-  void forEachTile(function_ref<void(Val, Val, Val)> visit) {
-    code.loop(firstTile, endTile, 1, [&](Val tile) {
-      Vals digits = digitsOf(tile, body.emitAll(grid));
-      body.setSymbol(indices[0], digits[0]);
-      visit(tile - firstTile, digits[1] * side, digits[2] * side);
-    });
+  Val inputsOf(Val point, Val tile) {
+    Val first = point * body.index(inputStride);
+    return code.atFloat(inputs, keepsInputs() ? first + (tile - firstTile) * depth : first);
+  }
+  Val sumsOf(Val point, Val tile, Val column) {
+    Val block = task.sharesScratch ? quotient(column, macrokernel.blockWidth()) : code.word(0);
+    return code.atFloat(sums, (block * points + point) * body.index(sumStride) +
+                                  (tile - firstTile) * mostBlockColumns);
+  }
+  Val patchOf(Val tile, Val plane) {
+    return code.at(patches, code.getPtrTy(), ((tile - firstTile) * tiles.planes + plane) * points);
+  }
+  Val usabilityOf(Val tile) { return code.at(areUsable, code.getInt8Ty(), tile - firstTile); }
+  Val panelsAt(Val point, Val column) {
+    int64_t lines = int16 ? int16->panelStride().offset() / panelWidth : depth;
+    return code.atFloat(weights, (point * (pointWeights / depth) + column) * lines);
   }
 
-  /// Picks a window and a tap that reach `position`, and returns whether there are any.
-  Val reach(size_t axis, Val position) {
-    Val window = atMost(position, body.index(shape[axis + 1] - 1));
-    body.setSymbol(indices[axis + 1], window);
-    body.setSymbol(inner[axis], position - window);
-    return position - window < 3;
-  }
-
-  void transformInputs(Val tile, Val top, Val left) {
-    body.setSymbol(inner[2], code.word(0));
-    code.loop(code.word(0), code.word(side + 2), 1, [&](Val y) {
-      Val hasRow = reach(0, top + y);
-      for (int64_t x : llvm::seq(side + 2)) {
-        Val isUsed = hasRow & reach(1, left + x);
-        code.store(
-            select(isUsed, body.pointerTo(dot.getLeft(), channels), body.filled(channels, 0)),
-            code.at(patchOf(tile), code.getPtrTy(), y * (side + 2) + x));
-      }
-    });
-    Vals witnesses;
-    for (Val y : witnessesAlong(0, top))
-      for (Val x : witnessesAlong(1, left))
-        witnesses.push_back(y * (side + 2) + x);
-    callInputTransform(context, side, patchOf(tile), witnesses, code.word(channels),
-                       int16 ? inputs : code.atFloat(inputs, tile * channels),
-                       code.word(inputStride), code.at(areUsable, code.getInt8Ty(), tile));
-    if (!int16)
-      return;
-    code.loop(code.word(0), code.word(points), 1, [&](Val point) {
-      code.store(code.atFloat(inputs, point * inputStride),
-                 code.at(pointers, code.getPtrTy(), point));
-    });
-    int16->roundRows(pointers, code.word(0), tile, code.word(points), pointRows);
-  }
-
-  Val patchOf(Val tile) { return code.at(patches, code.getPtrTy(), tile * points); }
-
-  /// The centres of the first window and of the last. Each reaches into the window beside it.
-  Vals witnessesAlong(size_t axis, Val start) {
-    if (side == 2)
-      return {code.word(1)};
-    return {code.word(1), atMost(body.index(shape[axis + 1]) - start, side)};
-  }
-
-  void multiply(Val firstColumn, Val endColumn, Val upcomingColumn) {
-    auto panelsAt = [&](Val point, Val column) {
-      int64_t lines = int16 ? int16->panelStride().offset() / panelWidth : channels;
-      return code.atFloat(weights, (point * (pointWeights / channels) + column) * lines);
-    };
-    Val strips = ceilQuotient(endTile - firstTile, mr);
-    code.loop(code.word(0), code.word(points), 1, [&](Val point) {
-      Val next = select(point + 1 < points, panelsAt(point + 1, firstColumn),
-                        panelsAt(code.word(0), upcomingColumn));
-      auto sumsOf = [&](Val tile) {
-        return code.atFloat(sums, point * sumStride + tile * mostBlockColumns);
+  void transformInputs(Range<Val> range) {
+    tiles.forEach(range, [&](Val number, const Tile &tile) {
+      auto transformPlane = [&](Val plane, ArrayRef<Val> usable) {
+        tiles.locatePatch(tile, plane, patchOf(number, plane));
+        callInputTransform(context, tiles.side, patchOf(number, plane), tiles.witnessesOf(tile),
+                           code.word(tiles.channels),
+                           code.atFloat(inputsOf(code.word(0), number), plane * tiles.channels),
+                           body.index(inputStride), usabilityOf(number));
+        return Vals{usable[0] & code.load(code.getInt8Ty(), usabilityOf(number))};
       };
-      if (int16)
-        return int16->multiply({point * pointRows, endTile - firstTile, endColumn - firstColumn,
-                                panelsAt(point, firstColumn), next, code.word(mostBlockColumns)},
-                               sumsOf, nullptr);
-      Prefetch prefetch =
-          macrokernel.share(next, panelRowBytes, code.word(channels * panelRowBytes), strips);
-      code.loop(code.word(0), strips, 1, [&](Val strip) {
-        auto [first, end] = macrokernel.locateStrip(strip, endTile - firstTile);
-        for (int64_t row : llvm::seq(mr))
-          code.store(code.atFloat(inputs, point * inputStride + (first + row) * channels),
-                     code.at(pointers, code.getPtrTy(), code.word(row)));
-        macrokernel.emit({pointers, code.word(1), code.word(channels), panelsAt(point, firstColumn),
-                          code.word(channels * panelWidth), sumsOf(first),
-                          code.word(mostBlockColumns), code.val(code.getFalse()), end - first,
-                          endColumn - firstColumn},
-                         strip, prefetch);
+      code.store(code.loop(code.word(0), code.word(tiles.planes), 1, code.val(code.getInt8(1)),
+                           transformPlane)[0],
+                 usabilityOf(number));
+      if (!int16)
+        return;
+      Val pointers = code.stackArray(code.getPtrTy(), points);
+      code.loop(code.word(0), code.word(points), 1, [&](Val point) {
+        code.store(inputsOf(point, number), code.at(pointers, code.getPtrTy(), point));
       });
+      int16->roundRows(pointers, code.word(0), number - firstTile, code.word(points), pointRows);
     });
   }
 
-  void finishTile(Val tile, Val top, Val left, Val firstColumn, Val endColumn) {
-    callOutputTransform(context, side, code.atFloat(sums, tile * mostBlockColumns),
-                        code.word(sumStride), endColumn - firstColumn, results);
-    Val isUsable = code.load(code.getInt8Ty(), code.at(areUsable, code.getInt8Ty(), tile));
-    code.when(isEqual(isUsable, 0), [&] {
-      Val panels = body.pointerTo(dot.getRight().getInput(), 0);
-      callDirectTile(context, side, patchOf(tile), code.word(channels),
-                     code.atFloat(panels, firstColumn * (9 * channels)), endColumn - firstColumn,
-                     results);
+  void multiply(Val point, Range<Val> rows, Range<Val> columns, Val upcoming) {
+    Val height = rows.end - rows.begin, width = columns.end - columns.begin;
+    Val panels = panelsAt(point, columns.begin);
+    auto sumsFrom = [&](Val top) { return sumsOf(point, rows.begin + top, columns.begin); };
+    if (int16)
+      return int16->multiply({point * body.index(pointRows) + (rows.begin - firstTile), height,
+                              width, panels, upcoming, code.word(mostBlockColumns)},
+                             sumsFrom, nullptr);
+    Val pointers = code.stackArray(code.getPtrTy(), macrokernel.mr());
+    Val strips = ceilQuotient(height, macrokernel.mr());
+    Prefetch prefetch =
+        macrokernel.share(upcoming, panelRowBytes, code.word(depth * panelRowBytes), strips);
+    code.loop(code.word(0), strips, 1, [&](Val strip) {
+      auto [top, bottom] = macrokernel.locateStrip(strip, height);
+      for (int64_t row : llvm::seq(macrokernel.mr()))
+        code.store(inputsOf(point, rows.begin + top + row),
+                   code.at(pointers, code.getPtrTy(), code.word(row)));
+      macrokernel.emit({pointers, code.word(1), code.word(depth), panels,
+                        code.word(depth * panelWidth), sumsFrom(top), code.word(mostBlockColumns),
+                        code.val(code.getFalse()), bottom - top, width},
+                       strip, prefetch);
     });
-    code.loop(top, atMost(top + side, body.index(shape[1])), 1, [&](Val y) {
-      body.setSymbol(indices[1], y);
-      code.loop(left, atMost(left + side, body.index(shape[2])), 1, [&](Val x) {
-        body.setSymbol(indices[2], x);
-        body.emitEpilogues(kernel, firstColumn, endColumn,
-                           code.atFloat(results, ((y - top) * side + x - left) * mostBlockColumns));
+  }
+
+  void finishTiles(Range<Val> range, Range<Val> columns) {
+    Val width = columns.end - columns.begin;
+    Val results = code.stackArray(code.getFloatTy(), tiles.side * tiles.side * mostBlockColumns);
+    tiles.forEach(range, [&](Val number, const Tile &tile) {
+      callOutputTransform(context, tiles.side, sumsOf(code.word(0), number, columns.begin),
+                          body.index(sumStride), width, results);
+      code.when(isEqual(code.load(code.getInt8Ty(), usabilityOf(number)), 0), [&] {
+        Val panels = body.pointerTo(dot.getRight().getInput(), 0);
+        callDirectTile(context, tiles.side, patchOf(number, code.word(0)), code.word(tiles.planes),
+                       code.word(tiles.channels), code.atFloat(panels, columns.begin * (9 * depth)),
+                       width, results);
+      });
+      tiles.forEachResult(tile, [&](Val place) {
+        body.emitEpilogues(kernel, columns.begin, columns.end,
+                           code.atFloat(results, place * mostBlockColumns));
       });
     });
   }
@@ -185,37 +207,38 @@ private:
   EmitContext &context;
   GenerateOp kernel;
   DotOp dot;
-  Dims indices;
-  /// The two taps and the channel.
-  Dims inner;
-  Dims shape;
-  int64_t side;
+  WinogradTiles tiles;
   int64_t points;
-  int64_t channels;
+  /// Of each product: the channels of all the planes.
+  int64_t depth;
   int64_t filters;
-  /// The images, and the tiles down and across each.
-  Dims grid;
-  Macrokernel macrokernel;
-  int64_t mr;
-
-  // Each is `[point, ...]`, with this many floats for a point.
+  // These three are `[point, ...]`, with so many floats for a point.
   Val weights, inputs, sums;
-  int64_t pointWeights, inputStride = 0, sumStride = 0;
-  Val pointers;
-  /// With this, `inputs` holds one tile on its way to rows of integers, `pointRows` for a point.
+  int64_t pointWeights;
+  Dim inputStride, sumStride;
+  Macrokernel macrokernel;
+  /// It has `pointRows` rows of integers for each point.
   std::optional<Int16Gemm> int16;
-  int64_t pointRows = 0;
+  Dim pointRows;
   /// For each tile of the block: where its inputs lie, and whether its points may be used.
   Val patches, areUsable;
-  Val results;
+  /// Of the block.
   Val firstTile;
-  Val endTile;
 };
 
 } // namespace
 
-Launch emitWinograd(Kernel kernel, EmitContext &context) {
-  return Winograd(cast<GenerateOp>(kernel), context).emit();
+Launches emitWinograd(Kernel kernel, EmitContext &context) {
+  auto convolution = cast<GenerateOp>(kernel);
+  Winograd whole(convolution, context, /*isStep=*/false);
+  Dim hasManyTiles = whole.hasManyTiles();
+  Launches launches = {whole.emitBlocks().onlyIf(hasManyTiles)};
+  for (auto emit :
+       {&Winograd::emitInputStep, &Winograd::emitProductStep, &Winograd::emitOutputStep}) {
+    Winograd step(convolution, context, /*isStep=*/true);
+    launches.push_back(std::invoke(emit, step).onlyIf(-1 - hasManyTiles));
+  }
+  return launches;
 }
 
 } // namespace tenon::cpu

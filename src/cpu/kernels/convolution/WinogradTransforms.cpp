@@ -174,18 +174,19 @@ void callOutputTransform(EmitContext &context, int64_t tile, Val points, Val str
                      emitBody);
 }
 
-void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val channels, Val panels,
+void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val planes, Val channels, Val panels,
                     Val columns, Val results) {
   auto emitBody = [&](Code &code, ArrayRef<Val> own) {
     Val patch = own[0], channels = own[1], panels = own[2], columns = own[3], results = own[4];
+    Val taps = own[5] * 9;
     Val zero = code.zeros(panelWidth);
     // One row of the tile, for one panel of filters.
     auto addTap = [&](Val column, Val y, Val tap, ArrayRef<Val> start) {
-      Vals digits = digitsOf(tap, {code.word(3), code.word(3)});
+      Vals digits = digitsOf(tap, {own[5], code.word(3), code.word(3)});
       Vals runs = llvm::map_to_vector<4>(llvm::seq(tile), [&](int64_t x) {
-        return inputOf(patch, (y + digits[0]) * (tile + 2) + digits[1] + x);
+        return inputOf(patch, (digits[0] * (tile + 2) + y + digits[1]) * (tile + 2) + digits[2] + x);
       });
-      Val lines = code.atFloat(panels, (column * 9 + tap * panelWidth) * channels);
+      Val lines = code.atFloat(panels, (column * taps + tap * panelWidth) * channels);
       return code.loop(code.word(0), channels, 1, start, [&](Val channel, ArrayRef<Val> before) {
         Val line = code.load(zero.type(), code.atFloat(lines, channel * panelWidth));
         Vals after(before);
@@ -197,7 +198,7 @@ void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val channels,
     code.loop(code.word(0), columns, panelWidth, [&](Val column) {
       code.loop(code.word(0), code.word(tile), 1, [&](Val y) {
         Vals sums =
-            code.loop(code.word(0), code.word(9), 1, Vals(tile, zero),
+            code.loop(code.word(0), taps, 1, Vals(tile, zero),
                       [&](Val tap, ArrayRef<Val> start) { return addTap(column, y, tap, start); });
         for (auto [x, sum] : llvm::enumerate(sums))
           code.store(sum, code.atFloat(results, (y * tile + x) * mostBlockColumns + column));
@@ -205,7 +206,7 @@ void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val channels,
     });
   };
   context.callShared(format("winograd.{0}.direct", tile),
-                     {patch, channels, panels, columns, results}, emitBody);
+                     {patch, channels, panels, columns, results, planes}, emitBody);
 }
 
 } // namespace tenon::cpu

@@ -23,7 +23,8 @@ void callOutputTransform(EmitContext &context, int64_t tile, Val points, Val str
                          Val results);
 
 /// Gives the same `results` by the direct algorithm, from the filters' untransformed `panels`.
-void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val channels, Val panels,
+/// `patch` has the pointers of each of the `planes` in turn.
+void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val planes, Val channels, Val panels,
                     Val columns, Val results);
 
 } // namespace tenon::cpu

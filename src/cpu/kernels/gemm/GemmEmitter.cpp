@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/gemm/PackPanels.h"
 #include "cpu/partition/Rows.h"
+#include "fusion/Bounds.h"
 #include "interpreter/Interpreter.h"
 
 namespace tenon::cpu {
@@ -26,6 +27,8 @@ GemmEmitter::GemmEmitter(GenerateOp kernel, Task &task)
       right(dot, matrices, body, task.context),
       packsKBlocks(isStridedGemm(dot) && !isa<GroupOp>(kernel->getParentOp())),
       wordElements(dot.getArithmetic() == Arithmetic::Int8 ? bytesInWord : 1) {
+  if (!isa<GroupOp>(kernel->getParentOp()))
+    macrokernel.allowAnyHeight();
   AxisGroup inner{symbolsIn(dot.getBody().getArguments()), Dims(dot.getExtents())};
   k = inner.indices.pop_back_val();
   depth = floorDiv(inner.extents.pop_back_val(), wordElements);
@@ -35,6 +38,10 @@ GemmEmitter::GemmEmitter(GenerateOp kernel, Task &task)
     if (taps % count == 0 && body.known().proves(le(depth * count, mostBlockDepth(caches))))
       blockTaps = count;
 
+  // Zero times a weight that is not finite is NaN.
+  skipsPadding = taps > 1 && dot.getLeft().guard != 1 && !macrokernel.isInt16() &&
+                 dtypeOf(dot.getRight()) == DType::F32 &&
+                 isFiniteConstant(dot.getRight().getInput());
   pointers = code.stackArray(code.getPtrTy(), blockTaps * mr());
   if (right.isNarrow()) {
     // An odd number of lines apart, so that the panels fall into different sets of the cache.
@@ -182,9 +189,11 @@ void GemmEmitter::multiply(const Block &block) {
       auto [begin, end] = macrokernel.locateStrip(position, height);
       Range<Val> strip{block.rows.begin + begin, block.rows.begin + end};
       Val sums = block.sumsOf(strip.begin);
-      emitPointers(strip, kBlock);
+      Range<Val> live = emitPointers(strip, kBlock);
       whenGemm([&] {
-        macrokernel.emit({pointers, code.word(blockTaps), kBlock.depth, panels,
+        macrokernel.emit({code.at(pointers, code.getPtrTy(), live.begin * mr()),
+                          live.end - live.begin, kBlock.depth,
+                          code.atFloat(panels, live.begin * kBlock.depth * panelWidth),
                           body.index(panelStride), sums, block.sumStride,
                           (earlierParts ? number % kBlocksInPart : number) > 0, end - begin,
                           block.columns.end - block.columns.begin},
@@ -278,16 +287,23 @@ void GemmEmitter::sumRows(Range<Val> blockRows, Val sums, Val sumStride) {
   });
 }
 
-void GemmEmitter::emitPointers(Range<Val> strip, const KBlock &kBlock) {
+Range<Val> GemmEmitter::emitPointers(Range<Val> strip, const KBlock &kBlock) {
   body.setSymbol(k, kBlock.start * wordElements);
-  code.loop(strip.begin, strip.end, 1, [&](Val position) {
-    body.setSymbol(row, position);
-    code.loop(code.word(0), code.word(blockTaps), 1, [&](Val offset) {
+  Val zero = code.word(0), all = code.word(blockTaps);
+  Vals live;
+  // The lanes are the rows.
+  body.inTurn(row, strip.begin, strip.end, mr(), [&] {
+    Val isRow = code.laneNumbers(mr()) < strip.end - strip.begin;
+    live = code.loop(zero, all, 1, {all, zero}, [&](Val offset, ArrayRef<Val> before) {
       body.setSymbol(tap, kBlock.firstTap + offset);
-      code.store(body.pointerTo(dot.getLeft(), mostBlockDepth(caches)),
-                 code.at(pointers, code.getPtrTy(), offset * mr() + (position - strip.begin)));
+      code.store(body.pointersTo(dot.getLeft(), mostBlockDepth(caches)),
+                 code.at(pointers, code.getPtrTy(), offset * mr()));
+      Val isInside = any(isRow & (body.index(dot.getLeft().guard) > 0));
+      return Vals{select(isInside, atMost(before[0], offset), before[0]),
+                  select(isInside, offset + 1, before[1])};
     });
   });
+  return skipsPadding ? Range<Val>{atMost(live[0], live[1]), live[1]} : Range<Val>{zero, all};
 }
 
 } // namespace tenon::cpu

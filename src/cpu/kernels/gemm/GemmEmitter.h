@@ -76,7 +76,8 @@ private:
   void addEarlierParts(Range<Val> strip, Val sums, Val sumStride, Val hasEarlier);
   void emitGemv(const Block &block, Range<Val> strip);
   void emitEpilogues(Range<Val> strip, Range<Val> columns, Val sums, Val sumStride);
-  void emitPointers(Range<Val> strip, const KBlock &kBlock);
+  /// Returns the taps of the K block without the first and last ones that it can skip.
+  Range<Val> emitPointers(Range<Val> strip, const KBlock &kBlock);
 
   Code &code;
   const CacheSizes &caches;
@@ -91,6 +92,8 @@ private:
   int64_t taps;
   /// The taps of a K block.
   int64_t blockTaps = 1;
+  /// Whether a strip leaves out the taps at which all its rows read padding.
+  bool skipsPadding = false;
   int64_t wordElements;
   Dim panelStride;
 

@@ -119,6 +119,21 @@ void roundRowBlocks(const RowBlocks &blocks) {
     code.store(scale, code.atFloat(target, blocks.words));
 }
 
+void storeColumnBlock(function_ref<Val(Val)> line, Val scale, Val words, Int16Layout layout,
+                      Val target) {
+  Code &code = words.code();
+  Val factor = scale.like(1) / scale;
+  code.loop(code.word(0), words, linesInGroup(layout), [&](Val word) {
+    Vals lines;
+    for (int64_t offset : llvm::seq(linesInGroup(layout))) {
+      Val k = word + (word & -panelWidth) + offset;
+      lines.push_back(pairOf(line(k), line(k + panelWidth), factor));
+    }
+    storePairs(lines, layout, target, word * panelWidth, words * panelWidth);
+  });
+  code.store(scale, code.atFloat(target, words * panelWidth));
+}
+
 /// The lanes are columns. `length` lines of floats become `words` lines of codes.
 void roundColumnBlock(Val floats, Val length, Val words, Int16Layout layout, Val target) {
   Code &code = words.code();
@@ -137,16 +152,7 @@ void roundColumnBlock(Val floats, Val length, Val words, Int16Layout layout, Val
   });
   Val norm = intrinsic(llvm::Intrinsic::sqrt, squares[0] + squares[1]);
   Val scale = largest * atLeast(norm * (1 / largestColumnNorm), 1 / largestCode);
-  Val factor = zero.like(1) / scale;
-  code.loop(code.word(0), words, linesInGroup(layout), [&](Val word) {
-    Vals lines;
-    for (int64_t offset : llvm::seq(linesInGroup(layout))) {
-      Val k = word + (word & -panelWidth) + offset;
-      lines.push_back(pairOf(lineOrZero(k), lineOrZero(k + panelWidth), factor));
-    }
-    storePairs(lines, layout, target, word * panelWidth, words * panelWidth);
-  });
-  code.store(scale, code.atFloat(target, words * panelWidth));
+  storeColumnBlock(lineOrZero, scale, words, layout, target);
 }
 
 /// As `roundColumnBlock`, for floats that have been filled up to whole words.
@@ -277,6 +283,14 @@ void roundPanels(EmitContext &context, const Int16Sizes &sizes, Val floats, Val 
   context.callShared(nameWith("int16.panels", sizes.layout),
                      {sizes.run, sizes.count, sizes.words, floats, floatStride, count, panels},
                      emitBody);
+}
+
+void roundPanel(const Int16Sizes &sizes, Val floats, Val largest, Val norm, Val panel) {
+  Code &code = floats.code();
+  auto line = [&](Val k) { return code.load(norm.type(), code.atFloat(floats, k * panelWidth)); };
+  Val scale = atLeast(norm * (1 / largestColumnNorm),
+                      atLeast(largest, smallestMagnitude) * (1 / largestCode));
+  storeColumnBlock(line, scale, sizes.words, sizes.layout, panel);
 }
 
 Val addBlockSums(Val sums, Val rowScale, Val columnScales, Val earlier) {

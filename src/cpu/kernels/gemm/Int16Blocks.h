@@ -48,6 +48,10 @@ void roundRows(EmitContext &context, const Int16Sizes &sizes, Val runs, Val heig
 void roundPanels(EmitContext &context, const Int16Sizes &sizes, Val floats, Val floatStride,
                  Val count, Val panels);
 
+/// Writes a panel of one block, whose floats are filled up to whole words. `largest` and `norm` are
+/// bounds for each column.
+void roundPanel(const Int16Sizes &sizes, Val floats, Val largest, Val norm, Val panel);
+
 /// Scales the integer sums of a block, and adds them to `earlier`, which may be null.
 Val addBlockSums(Val sums, Val rowScale, Val columnScales, Val earlier);
 

@@ -31,10 +31,14 @@ void Int16Gemm::roundPanels(Val floats, Val floatStride, Val count, Val panels) 
   cpu::roundPanels(context, sizes(), floats, floatStride, count, panels);
 }
 
-void Int16Gemm::roundRows(Val runs, Val tap, Val firstRow, Val height, int64_t step) {
+void Int16Gemm::roundPanel(Val floats, Val largest, Val norm, Val panel) {
+  cpu::roundPanel(sizes(), floats, largest, norm, panel);
+}
+
+void Int16Gemm::roundRows(Val runs, Val tap, Val firstRow, Val height, Dim step) {
   Val stride = body.index(rowStride());
   Val first = rows.code().atFloat(rows, firstRow * stride + tap * body.index(blocks.rowWords()));
-  cpu::roundRows(context, sizes(), runs, height, first, stride * step);
+  cpu::roundRows(context, sizes(), runs, height, first, stride * body.index(step));
 }
 
 void Int16Gemm::multiply(const Block &block, function_ref<Val(Val)> sumsOf,
@@ -63,7 +67,8 @@ void Int16Gemm::multiply(const Block &block, function_ref<Val(Val)> sumsOf,
                                           first * (words + panelWidth)),
                    code.at(pointers, code.getPtrTy(), code.word(row)));
       macrokernel.emit({pointers, atMost(each, all - first), words, panelsFrom(first), stride,
-                        sumsOf(top), block.sumStride, number > 0, bottom - top, block.width},
+                        sumsOf(top), block.sumStride, number > (block.continues ? -1 : 0),
+                        bottom - top, block.width},
                        strip, prefetch);
       if (finish)
         code.when(isLast, [&] { finish(top, bottom); });

@@ -22,8 +22,11 @@ public:
                                           const void *source, int64_t form) const;
   /// Rounds `count` panels of one tap.
   void roundPanels(Val floats, Val floatStride, Val count, Val panels);
+  /// Rounds a panel that is one block, filled up to whole words. The lanes have bounds on the
+  /// largest value and on the norm of each column.
+  void roundPanel(Val floats, Val largest, Val norm, Val panel);
   /// Rounds one tap of `height` rows, which are `step` apart. `runs` points to its floats in each.
-  void roundRows(Val runs, Val tap, Val firstRow, Val height, int64_t step = 1);
+  void roundRows(Val runs, Val tap, Val firstRow, Val height, Dim step = 1);
 
   struct Block {
     Val firstRow;
@@ -33,6 +36,8 @@ public:
     /// The panels of the next block, or null.
     Val upcoming;
     Val sumStride;
+    /// Whether the sums hold earlier products.
+    bool continues = false;
   };
   /// `sumsOf` places the strip that starts at a row of the block, and `finish` follows each strip.
   void multiply(const Block &block, function_ref<Val(Val)> sumsOf,

@@ -46,7 +46,7 @@ std::pair<Val, Val> Macrokernel::locateStrip(Val number, Val count) const {
 
 Sizes Macrokernel::heights() const {
   int64_t whole = mr();
-  Sizes sizes = partSizes(rows, whole);
+  Sizes sizes = partSizes(isCutAnywhere ? Dim::fresh("rows") : rows, whole);
   if (sizes.size() == 2 && sizes.back() < lowestStrip()) {
     int64_t both = whole + sizes.back();
     llvm::append_values(sizes, both / 2, both - both / 2);
@@ -55,15 +55,25 @@ Sizes Macrokernel::heights() const {
 }
 
 Val Macrokernel::choose(Val height, Val count, int64_t fetchedPanels) {
-  Val chosen;
-  for (int64_t down : heights())
-    for (int64_t across : partSizes(panels, tilePanels)) {
-      Val function = height.code().val(microkernelFunction(
-          context, chooseMicrokernel(spec, context.target, down), {down, across, fetchedPanels}));
-      chosen = chosen ? select(isEqual(height, down) & isEqual(count, across), function, chosen)
-                      : function;
-    }
-  return chosen;
+  Code &code = height.code();
+  auto functionOf = [&](int64_t down, int64_t across) {
+    return code.val(microkernelFunction(context, chooseMicrokernel(spec, context.target, down),
+                                        {down, across, fetchedPanels}));
+  };
+  Sizes downs = heights(), acrosses = partSizes(panels, tilePanels);
+  auto search = [&] {
+    Val chosen;
+    for (int64_t down : downs)
+      for (int64_t across : acrosses)
+        chosen = chosen ? select(isEqual(height, down) & isEqual(count, across),
+                                 functionOf(down, across), chosen)
+                        : functionOf(down, across);
+    return Vals{chosen};
+  };
+  // Most tiles are whole.
+  return code.choose(
+      isEqual(height, downs.front()) & isEqual(count, acrosses.front()),
+      [&] { return Vals{functionOf(downs.front(), acrosses.front())}; }, search)[0];
 }
 
 Val Macrokernel::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels) {

@@ -25,6 +25,9 @@ public:
   Macrokernel(EmitContext &context, Dim rows, Dim columns, const DotSpec &spec,
               int64_t mostRows = anyRows);
 
+  /// Lets a block have any number of rows, where the whole has a constant number.
+  void allowAnyHeight() { isCutAnywhere = cutsStrips(rows, mr()); }
+
   int64_t mr() const { return microkernel.stripRows ? microkernel.stripRows : context.target.mr; }
   Int16Layout int16Layout() const { return microkernel.int16Layout; }
   bool isInt16() const { return microkernel.arithmetic == Arithmetic::Int16; }
@@ -50,6 +53,7 @@ private:
   int64_t blockPanels;
   int64_t tilePanels;
   DotSpec spec;
+  bool isCutAnywhere = false;
   const Microkernel &microkernel;
 };
 

@@ -1,37 +1,18 @@
 #include "cpu/kernels/gemm/PackPanels.h"
 
+#include "cpu/codegen/Transposes.h"
+
 namespace tenon::cpu {
 
-/// Transposes a square of vectors. Each round swaps the corners of blocks twice as large as before,
-/// so that only the last rounds cross a register's 128-bit parts, which is slow.
-static Vals transposed(Vals rows) {
-  Code &code = rows.front().code();
-  int size = static_cast<int>(rows.size());
-  for (int block = 1; block < size; block *= 2) {
-    Vals next;
-    for (int row : llvm::seq(size)) {
-      auto lanes = llvm::map_to_vector(llvm::seq(size), [&](int lane) {
-        return (lane & block ? size : 0) + (lane & ~block) + (row & block);
-      });
-      next.push_back(
-          code.val(code.CreateShuffleVector(rows[row & ~block], rows[row | block], lanes)));
-    }
-    rows = next;
-  }
-  return rows;
-}
-
-void packPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
-                const IndexRange &columns, Val panels, Val panelStride) {
-  Code &code = panels.code();
+void copyMatrix(BodyEmitter &body, LoadOp element, const IndexRange &rows,
+                const IndexRange &columns, function_ref<Val(Val, Val)> placeOf) {
+  Code &code = rows.begin.code();
   auto read = [&] {
     body.emitOp(element);
     return body.valueOf(element).spread(panelWidth);
   };
-  auto write = [&](Val values, Val k, Val column) {
-    Val offset =
-        quotient(column - columns.begin, panelWidth) * panelStride + (k - depth.begin) * panelWidth;
-    code.store(values, code.atFloat(panels, offset));
+  auto write = [&](Val values, Val row, Val column) {
+    code.store(values, placeOf(row - rows.begin, column - columns.begin));
   };
   auto forEachVector = [&](const IndexRange &range, function_ref<void(Val)> visit) {
     body.vectorLoop(range.index, range.begin, range.end, range.extent, panelWidth, {},
@@ -40,25 +21,43 @@ void packPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
                       return Vals();
                     });
   };
-
-  if (!hasStridedLoad(element, columns.index, body.known()) ||
-      hasStridedLoad(element, depth.index, body.known()))
-    return code.loop(depth.begin, depth.end, 1, [&](Val k) {
-      body.setSymbol(depth.index, k);
-      forEachVector(columns, [&](Val column) { write(read(), k, column); });
+  auto isRun = [&](const IndexRange &range) {
+    return isDense(body.resolve(element.getAddress()), range.index, body.known());
+  };
+  if (isRun(columns) || !isRun(rows))
+    return code.loop(rows.begin, rows.end, 1, [&](Val row) {
+      body.setSymbol(rows.index, row);
+      forEachVector(columns, [&](Val column) { write(read(), row, column); });
     });
 
-  // Each column is a run, as in the keys of attention: read along it, and transpose in registers.
+  // Each column is a run: read along it, and transpose in registers.
   code.loop(columns.begin, columns.end, panelWidth, [&](Val column) {
-    forEachVector(depth, [&](Val k) {
-      Vals runs;
-      for (int64_t offset : llvm::seq(panelWidth)) {
-        body.setSymbol(columns.index, atMost(column + offset, columns.end - 1));
-        runs.push_back(read());
-      }
-      for (auto [offset, values] : llvm::enumerate(transposed(runs)))
-        write(values, k + offset, column);
+    forEachVector(rows, [&](Val row) {
+      auto readColumn = [&](Val number) {
+        body.setSymbol(columns.index, number);
+        return read();
+      };
+      auto readAll = [&] {
+        return llvm::map_to_vector<4>(llvm::seq(panelWidth),
+                                      [&](int64_t offset) { return readColumn(column + offset); });
+      };
+      // Past the last column, that one is repeated.
+      auto readSome = [&] {
+        return collectRows(column, column + panelWidth, code.zeros(panelWidth).type(),
+                           [&](Val number) { return readColumn(atMost(number, columns.end - 1)); });
+      };
+      Vals runs = code.choose(column + panelWidth <= columns.end, readAll, readSome);
+      for (auto [offset, values] : llvm::enumerate(transposeSquare(runs)))
+        write(values, row + offset, column);
     });
+  });
+}
+
+void packPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
+                const IndexRange &columns, Val panels, Val panelStride) {
+  copyMatrix(body, element, depth, columns, [&](Val k, Val column) {
+    return panels.code().atFloat(panels,
+                                 quotient(column, panelWidth) * panelStride + k * panelWidth);
   });
 }
 

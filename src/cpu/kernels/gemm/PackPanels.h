@@ -13,6 +13,11 @@ struct IndexRange {
   Val end;
 };
 
+/// Copies the floats that `element` loads, 16 columns at a time, to `placeOf(row, column)`. Both
+/// count from their `begin`, and both may go on to the next multiple of 16.
+void copyMatrix(BodyEmitter &body, LoadOp element, const IndexRange &rows,
+                const IndexRange &columns, function_ref<Val(Val, Val)> placeOf);
+
 /// Packs the elements that `element` loads into `panels`, which lie `panelStride` floats apart.
 /// What fills up the last panel is never used.
 void packPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,

@@ -3,6 +3,7 @@
 #include "core/builder/Builder.h"
 #include "cpu/kernels/CancellationPoints.h"
 #include "cpu/kernels/Kernels.h"
+#include "cpu/kernels/loops/Transposing.h"
 #include "cpu/partition/Rows.h"
 
 namespace tenon::cpu {
@@ -184,6 +185,9 @@ void LoopNest::emitStore() {
 
 Launch emitLoopNest(Kernel kernel, EmitContext &context) {
   Task task(context, "loops");
+  if (auto generate = dyn_cast<GenerateOp>(*kernel))
+    if (std::optional<size_t> runAxis = findRunAxis(generate, context.facts))
+      return emitTransposing(generate, *runAxis, task);
   return LoopNest(kernel, task).emit();
 }
 

@@ -16,14 +16,7 @@ Tensor alongAxis(Softmax function, const Call &call, DType dtype) {
 
 /// Gives zeros where every element is minus infinity.
 Tensor safeSoftmax(Tensor x, ArrayRef<int64_t> axes) {
-  // The second test is of the sum. A maximum that two kernels read would be stored, and would keep
-  // attention from becoming one kernel.
-  return widened(x, [&](Tensor wide) {
-    Tensor largest = reduce(Function::Max, wide, axes);
-    Tensor weights = exp(wide - where(equal(largest, -infinity), 0, largest));
-    Tensor total = reduce(Function::Add, weights, axes);
-    return weights * where(equal(total, 0), 0, 1 / total);
-  });
+  return where(reduce(Function::Min, equal(x, -infinity), axes), 0, softmax(x, axes));
 }
 
 /// The last axes, whose sizes are the argument at 1.

@@ -67,6 +67,9 @@ Values attention(const Node &node) {
   if (Tensor allowed = visibleKeys(node, query.dim(2), key.dim(2)))
     options.bias = where(allowed, options.bias ? options.bias : scalar(0, dtype), -infinity);
 
+  options.leavesAKey =
+      !node.optional(3) && !node.optional(6) && node.integer("left_window_size", -1) < 0;
+
   Attended result = attend(query, key, value, options);
   Tensors stages{result.scores, result.capped, result.biased, result.weights};
   int64_t stage = node.integer("qk_matmul_output_mode", 0);

@@ -1,0 +1,199 @@
+/// Attention for few queries, as in a step of decoding. It takes as long as reading the keys and
+/// values, so those are read where they lie, and the threads share them out in blocks. Each block
+/// leaves a record for each query, and a second task merges the records in order.
+
+#include "cpu/kernels/attention/AttentionEmitter.h"
+#include "cpu/kernels/gemm/Gemv.h"
+#include "cpu/partition/Gemm.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// The run of a key is unrolled, and a row's sums are kept in registers.
+constexpr int64_t longestRun = 256;
+
+/// The distance between the runs of the right operand, if those go along `run`.
+std::optional<Dim> strideOfRuns(GenerateOp kernel, bool runsAlongSum, const Facts &facts) {
+  DotOp dot = dotOf(kernel);
+  Dim run = symbolOf(dot.getBody().getArguments().back());
+  Dim across = Matrices(kernel).column;
+  if (!runsAlongSum)
+    std::swap(run, across);
+  Dim address = facts.simplify(dot.getRight().getAddress());
+  return strideIn(address, run) == Dim(1) ? strideIn(address, across) : std::nullopt;
+}
+
+class FlashDecoding : AttentionEmitter {
+public:
+  FlashDecoding(const Attention &attention, EmitContext &context, StringRef name)
+      : AttentionEmitter(attention, context, name), width(shape.width.offset()),
+        sumsInRecord(llvm::alignTo(width, panelWidth)), blocks(splitKeys(shape.keys).parts) {
+    task.sharesScratch = true;
+    records =
+        scores.body.scratch(shape.batches * shape.rows * blocks * recordFloats() * sizeof(float));
+  }
+
+  Launch emitBlocks() {
+    Partition partition = partitionKeys(shape);
+    powers = code.stackArray(code.getFloatTy(), task.context.target.mr * mostBlockKeys);
+    pointers = code.stackArray(code.getPtrTy(), task.context.target.mr);
+    Val rows = index(shape.rows);
+    code.loop(task.begin, task.end, 1, [&](Val item) {
+      auto own = scores.body.rangesOf(partition, item);
+      startBatch(own[0].begin);
+      Val block = item - own[0].begin * index(blocks);
+      code.loop(code.word(0), rows, task.context.target.mr, [&](Val top) {
+        emitStrip({top, atMost(top + task.context.target.mr, rows)}, own[1],
+                  recordOf(own[0].begin, top, block));
+      });
+    });
+    return task.finish(partition);
+  }
+
+  Launch emitMerge() {
+    Partition partition = partitionMerge(shape);
+    Val sums = code.stackArray(code.getFloatTy(), sumsInRecord);
+    code.loop(task.begin, task.end, 1, [&](Val item) {
+      auto own = scores.body.rangesOf(partition, item);
+      startBatch(own[0].begin);
+      auto field = [&](Val block, int64_t offset, Val like) {
+        Val record = recordOf(own[0].begin, own[1].begin, block);
+        return code.load(like.type(), code.atFloat(record, code.word(offset)));
+      };
+      auto overBlocks = [&](ArrayRef<Val> start, function_ref<Vals(Val, ArrayRef<Val>)> step) {
+        return code.loop(code.word(0), index(blocks), 1, start, step);
+      };
+      Val largest = overBlocks(lowestScores(1), [&](Val block, ArrayRef<Val> before) {
+        return Vals{atLeast(before[0], field(block, largestField(), before[0]))};
+      })[0];
+      Vals merged =
+          overBlocks({code.zeros(width), code.zeros(1)}, [&](Val block, ArrayRef<Val> before) {
+            Val factor = powersOf(field(block, largestField(), largest), largest);
+            return Vals{fma(field(block, 0, before[0]), factor, before[0]),
+                        fma(field(block, totalField(), before[1]), factor, before[1])};
+          });
+      code.store(merged[0], sums);
+      finishRow(own[1].begin, sums, merged[1]);
+    });
+    return task.finish(partition);
+  }
+
+private:
+  // A record has the weighted sums of the values. A cache line of its own follows, with the largest
+  // score and the total of the powers.
+  int64_t largestField() const { return sumsInRecord; }
+  int64_t totalField() const { return sumsInRecord + 1; }
+  int64_t recordFloats() const { return sumsInRecord + panelWidth; }
+
+  Val index(Dim dim) { return scores.body.index(dim); }
+
+  Val recordOf(Val batch, Val row, Val block) {
+    return code.atFloat(records, ((batch * index(shape.rows) + row) * index(blocks) + block) *
+                                     recordFloats());
+  }
+
+  void pointTo(Range<Val> strip, function_ref<Val(Val)> runOf) {
+    code.loop(strip.begin, strip.end, 1, [&](Val row) {
+      code.store(runOf(row), code.at(pointers, code.getPtrTy(), row - strip.begin));
+    });
+  }
+
+  static Val rightOperandAt(AttentionProduct &product, Val k, Val column) {
+    product.body.setSymbol(product.k, k);
+    product.body.setSymbol(product.matrices.column, column);
+    LoadOp right = product.dot.getRight();
+    return product.body.pointerTo(right.getInput(), right.getAddress());
+  }
+
+  Val runStrideOf(AttentionProduct &product) {
+    return product.body.index(
+        strideOfRuns(product.kernel, &product == &scores, task.context.facts).value_or(0));
+  }
+
+  void emitStrip(Range<Val> strip, Range<Val> keys, Val firstRecord) {
+    Val height = strip.end - strip.begin;
+    Val count = keys.end - keys.begin;
+    Val rowStride = index(blocks) * recordFloats();
+    auto powersIn = [&](Val row) {
+      return code.atFloat(powers, (row - strip.begin) * mostBlockKeys);
+    };
+
+    Val firstKey = rightOperandAt(scores, code.word(0), keys.begin);
+    pointTo(strip, [&](Val row) {
+      scores.body.setSymbol(scores.row, row);
+      return scores.body.pointerTo(scores.dot.getLeft(), 0);
+    });
+    code.when(count > 0, [&] {
+      emitColumnGemv(
+          task.context,
+          {pointers, height, index(shape.depth), count, powers, code.word(mostBlockKeys)},
+          shape.depth.offset(), firstKey, runStrideOf(scores));
+    });
+    code.loop(strip.begin, strip.end, 1, [&](Val row) {
+      emitSoftmax(row, keys, powersIn(row),
+                  code.atFloat(firstRecord, (row - strip.begin) * rowStride));
+    });
+    pointTo(strip, powersIn);
+    for (int64_t column = 0; column < width; column += mostBlockColumns) {
+      int64_t columns = std::min(mostBlockColumns, width - column);
+      emitRowGemv(task.context,
+                  {pointers, height, count, code.word(columns),
+                   code.atFloat(firstRecord, code.word(column)), rowStride},
+                  columns, rightOperandAt(output, keys.begin, code.word(column)),
+                  runStrideOf(output));
+    }
+  }
+
+  /// Replaces the products in `line` by their powers.
+  void emitSoftmax(Val row, Range<Val> keys, Val line, Val record) {
+    BodyEmitter &body = scores.body;
+    body.setSymbol(scores.row, row);
+    auto rewrite = [&](Val start, function_ref<Val(Val)> change, Val (*combine)(Val, Val)) {
+      Vals lanes = body.vectorLoop(scores.matrices.column, keys.begin, keys.end, shape.keys,
+                                   standardLanes, start, [&](Val key, ArrayRef<Val> before) {
+                                     Val place = code.atFloat(line, key - keys.begin);
+                                     Val value = change(code.load(start.type(), place));
+                                     code.store(value, place);
+                                     return Vals{combine(before[0], value)};
+                                   });
+      return code.val(code.CreateExtractElement(reduceEach(lanes, combine), uint64_t{0}));
+    };
+    Val largest = rewrite(
+        lowestScores(standardLanes),
+        [&](Val sum) { return body.emitElement(scores.kernel, sum).spread(standardLanes); },
+        atLeast<Val>);
+    Val total = rewrite(
+        code.zeros(standardLanes), [&](Val score) { return powersOf(score, largest); },
+        [](Val a, Val b) { return a + b; });
+    code.store(largest, code.atFloat(record, code.word(largestField())));
+    code.store(total, code.atFloat(record, code.word(totalField())));
+  }
+
+  int64_t width;
+  int64_t sumsInRecord;
+  Dim blocks;
+  /// `[batch, row, block]`.
+  Val records;
+  /// For each row of a strip.
+  Val powers, pointers;
+};
+
+} // namespace
+
+bool suitsFlashDecoding(const Attention &attention, const Facts &facts) {
+  AttentionShape shape = shapeOf(attention);
+  // Runs come in whole vectors, of the narrowest kind.
+  auto isRun = [](Dim length) {
+    return length.constant() && length.offset() > 0 && length.offset() <= longestRun &&
+           length.offset() % 4 == 0;
+  };
+  return isRun(shape.depth) && isRun(shape.width) && strideOfRuns(attention.scores, true, facts) &&
+         strideOfRuns(attention.output, false, facts);
+}
+
+Launches emitFlashDecoding(const Attention &attention, EmitContext &context) {
+  return {FlashDecoding(attention, context, "attention.blocks").emitBlocks(),
+          FlashDecoding(attention, context, "attention.merge").emitMerge()};
+}
+
+} // namespace tenon::cpu

@@ -1,0 +1,57 @@
+#include "cpu/partition/Attention.h"
+
+#include "core/ir/Dot.h"
+
+namespace tenon::cpu {
+
+/// The least work for a thread to take, in multiplications: a few microseconds.
+static constexpr int64_t leastProducts = 1 << 17;
+
+Split splitKeys(Dim keys) { return Split::ofReduction(keys, mostBlockKeys, 2 * panelWidth); }
+
+Dim mostItemQueries(const AttentionShape &shape, const CacheSizes &caches) {
+  // With this many, packing the keys and values costs little, even where most are masked.
+  constexpr int64_t plentyOfPanels = 128;
+  constexpr int64_t fewestPanels = 4;
+  // The queries and their sums pass through the cache once for each block, so they may exceed it.
+  Dim panels =
+      floorDiv(2 * caches.l2 / bytesInWord / panelWidth, max(shape.depth + shape.width, 1));
+  return min(clamp(panels, fewestPanels, plentyOfPanels), ceilDiv(shape.rows, panelWidth)) *
+         panelWidth;
+}
+
+Partition partitionQueries(const AttentionShape &shape, const Machine &machine) {
+  // Under a causal mask items differ, so each thread should have a few, if they are long ones.
+  constexpr int64_t itemsForThread = 4;
+  constexpr int64_t longItem = 16;
+  Dim panels = ceilDiv(shape.rows, panelWidth);
+  Dim needed = ceilDiv(shape.rows, max(mostItemQueries(shape, machine.caches), 1));
+  Dim wanted = ceilDiv(itemsForThread * (machine.threads - 1) + 1, max(shape.batches, 1));
+  // Each item packs all the keys and values, which takes about as long as a panel does.
+  Dim parts = balancedParts({.fewest = max(needed, min(wanted, floorDiv(panels, longItem))),
+                             .most = panels,
+                             .across = shape.batches,
+                             .units = panels,
+                             .startCost = 1},
+                            machine.threads);
+  Dim rows = floorDiv(panels, max(parts, 1)) * panelWidth;
+  return {{Split::byUnit(shape.batches), Split::evenly(shape.rows, panelWidth, parts)},
+          grainFor(rows * shape.keys * (shape.depth + shape.width), leastProducts)};
+}
+
+Partition partitionKeys(const AttentionShape &shape) {
+  // Reading a key or a value takes as long as multiplying it by this many queries.
+  constexpr int64_t fewestRowsOfWork = 8;
+  Split keys = splitKeys(shape.keys);
+  Dim work = max(shape.rows, fewestRowsOfWork) * keys.unit * (shape.depth + shape.width);
+  return {{Split::byUnit(shape.batches), keys}, grainFor(work, leastProducts)};
+}
+
+Partition partitionMerge(const AttentionShape &shape) {
+  // The sums come from the caches of other threads, so few of them take a microsecond.
+  constexpr int64_t leastSums = 1 << 11;
+  return {{Split::byUnit(shape.batches), Split::byUnit(shape.rows)},
+          grainFor(splitKeys(shape.keys).parts * shape.width, leastSums)};
+}
+
+} // namespace tenon::cpu
