@@ -3,10 +3,12 @@
 #include "driver/Pipeline.h"
 
 #include "core/ir/Blame.h"
+#include "core/ir/Call.h"
 #include "driver/Convention.h"
 #include "driver/Outputs.h"
 #include "driver/Resumption.h"
 #include "driver/Snapshot.h"
+#include "formats/CustomOps.h"
 #include "fusion/Verify.h"
 
 #include "mlir/IR/Verifier.h"
@@ -26,6 +28,21 @@ std::optional<std::string> faultIn(mlir::func::FuncOp function) {
   bool isValid = succeeded(mlir::verify(function)) && succeeded(verifySymbols(function)) &&
                  succeeded(verifyKernels(function));
   return isValid ? std::nullopt : std::optional(problem);
+}
+
+/// Only the user may say which C functions a model calls. One with a signature relies on its
+/// checks, so it is allowed only in code that `wasChecked`.
+void refuseUnlistedCalls(mlir::ModuleOp core, const ReadOptions &options, bool wasChecked) {
+  llvm::StringMap<std::string> listed = signaturesIn(options.cOps);
+  core.walk([&](CallOp call) {
+    auto allows = [&](const auto &entry) {
+      StringRef function = entry.second;
+      return (wasChecked ? function.split('(').first.trim() : function) == call.getCallee();
+    };
+    check(llvm::any_of(listed, allows),
+          "{0}: it calls the C function '{1}', which needs --c-op 'OP={1}'",
+          describe(call.getLoc()), call.getCallee());
+  });
 }
 
 /// What an entry point owns while it is compiled.
@@ -72,6 +89,7 @@ public:
 
     begin("import");
     model.core = importSource(model.source, own.importing, reporter);
+    refuseUnlistedCalls(*model.core, own.reading, model.source.format == Format::Onnx);
     noteConvention(model.source, census, /*carriesState=*/!own.passes.carries.empty(), *model.core);
     add(own.entryName, *model.core, model);
     // An export takes the source's name, and may start from a snapshot.
@@ -93,6 +111,7 @@ public:
     add(options.entryName, *model.core, model);
     if (std::optional<std::string> fault = faultIn(entries.back().function()))
       fail("{0}: {1}", path, *fault);
+    refuseUnlistedCalls(*model.core, options.reading, /*wasChecked=*/true);
   }
 
   void addCore(mlir::ModuleOp module) { add(options.entryName, module, models.emplace_back()); }

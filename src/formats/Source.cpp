@@ -27,6 +27,7 @@ Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext 
     noteInput(path, "the model");
     for (const std::string &custom : options.customOps)
       noteInput(custom, "a file of custom ops");
+    llvm::StringMap<std::string> signatures = signaturesIn(options.cOps);
     MappedFile file = MappedFile::open(path);
     switch (kindOfFile(file.bytes)) {
     case FileKind::Onnx: {
@@ -34,9 +35,10 @@ Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext 
         fail<UsageError>("--function picks a function of an MLIR file, and this model is ONNX");
       onnx::ModelProto model = onnx::decodeModel(file.bytes);
       addFunctions(options.customOps, model, file);
+      dropFunctions(signatures, model);
       onnx::TensorLoader loader(file, path, options.dataDirectory);
       Source source = onnx::buildSource(model, loader, context);
-      source.cFunctions = signaturesIn(options.cOps);
+      source.cFunctions = std::move(signatures);
       return source;
     }
     case FileKind::Mlir:

@@ -4,6 +4,8 @@ import abc
 from collections.abc import Sequence
 from typing import BinaryIO
 
+from tenon.errors import OptionError
+
 WEIGHTS_FILE = "weights.bin"
 """The name by which the text refers to its weights file."""
 
@@ -17,13 +19,17 @@ class WrittenSource(abc.ABC):
     """The C function of each custom op that has one. `declare_c_ops` sets it before `write`."""
 
     def declare_c_ops(self, flags: Sequence[str]) -> None:
-        """Reads each `--c-op=OP=FUNCTION`. The op may be `library::name` or `library.name`."""
+        """Reads each `--c-op=OP=FUNCTION`. The op may be `library::name` or `library.name`.
+
+        The compiler gets the same flags, and refuses a malformed one.
+        """
         self.c_functions = {}
         for flag in flags:
             if flag.startswith("--c-op="):
                 op, _, function = flag.removeprefix("--c-op=").partition("=")
                 name = op.strip().replace("::", ".").removesuffix(".default")
-                self.c_functions[name] = function.strip()
+                if self.c_functions.setdefault(name, function.strip()) != function.strip():
+                    raise OptionError(f"--c-op: '{name}' has two functions")
 
     @abc.abstractmethod
     def write(self, file: BinaryIO) -> str:

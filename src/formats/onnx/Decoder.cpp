@@ -182,6 +182,7 @@ Opset decodeOpset(StringRef bytes) {
 
 FunctionProto decodeFunction(StringRef bytes) {
   FunctionProto function;
+  function.message = bytes;
   for (Fields fields(bytes); fields.next();) {
     switch (fields.number()) {
       // clang-format off

@@ -105,6 +105,8 @@ struct FunctionProto {
   std::vector<StringRef> attributes;
   std::vector<AttributeProto> defaults;
   std::vector<Opset> opsets;
+  /// The whole message, by which two definitions are compared.
+  StringRef message;
 };
 
 struct ModelProto {

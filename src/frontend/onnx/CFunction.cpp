@@ -3,6 +3,7 @@
 #include "core/Call.h"
 #include "dim/Parser.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/NarrowTypes.h"
 #include "frontend/ops/Shapes.h"
 
 namespace tenon::onnx {
@@ -77,6 +78,15 @@ Signature parse(StringRef text) {
   return signature;
 }
 
+int64_t checkedInteger(int64_t value, const Parameter &parameter) {
+  auto [low, high] =
+      parameter.dtype == DType::Bool ? std::pair(0., 1.) : integerRange(parameter.dtype);
+  check(static_cast<double>(value) >= low && static_cast<double>(value) <= high,
+        "the attribute '{0}' holds {1}, and its C function takes {2}", parameter.attribute, value,
+        parameter.dtype);
+  return value;
+}
+
 Tensor attributeOf(const Node &node, const Parameter &parameter) {
   StringRef name = parameter.attribute;
   check(node.has(name), "the attribute '{0}' is missing", name);
@@ -88,10 +98,15 @@ Tensor attributeOf(const Node &node, const Parameter &parameter) {
     return constant(Array::ofIntegers(DType::U8, std::ssize(bytes), bytes));
   }
   if (parameter.shape.empty())
-    return isFloat(parameter.dtype) ? scalar(node.real(name), parameter.dtype)
-                                    : exactInteger(node.integer(name), parameter.dtype);
-  if (!isFloat(parameter.dtype))
-    return convert(integerVector(node.integers(name)), parameter.dtype);
+    return isFloat(parameter.dtype)
+               ? scalar(node.real(name), parameter.dtype)
+               : exactInteger(checkedInteger(node.integer(name), parameter), parameter.dtype);
+  if (!isFloat(parameter.dtype)) {
+    Sizes integers = node.integers(name);
+    for (int64_t each : integers)
+      checkedInteger(each, parameter);
+    return convert(integerVector(integers), parameter.dtype);
+  }
   Reals reals = node.reals(name);
   return constant(Array::ofReals(parameter.dtype, std::ssize(reals), reals));
 }
