@@ -56,8 +56,11 @@ class Description:
     outputs: list[Declared]
     metadata: ModelMetadata
     external_files: list[str]
-    map_keys: dict[int, list[int | str]] = field(default_factory=dict)
-    """For the position of each output that `ZipMap` gives, the labels of its columns."""
+    map_keys: tuple[tuple[int, list[int | str]], ...] = ()
+    """The position of each output that `ZipMap` gives, with the labels of its columns.
+
+    Sessions that 0.1.0 pickled lack this field, and find the default on the class.
+    """
 
 
 class _Message:
@@ -103,17 +106,34 @@ def describe(data: memoryview) -> Description:
             custom_metadata_map={entry.text(1): entry.text(2) for entry in model.children(14)},
         ),
         sorted(set(_external_files(data))),
-        {at: _labels_of(graph, each.name) for at, each in enumerate(outputs) if "map" in each.type},
+        tuple(
+            (at, _labels_of(model, each.name))
+            for at, each in enumerate(outputs)
+            if "map" in each.type
+        ),
     )
 
 
-def _labels_of(graph: _Message, name: str) -> list[int | str]:
-    """The labels of the `ZipMap` that gives the value `name`, perhaps through `Identity`."""
-    sources = {node.text(2): node for node in graph.children(1)}
+def _labels_of(model: _Message, name: str) -> list[int | str]:
+    """The labels of the `ZipMap` that gives the output `name`, or none if they are not certain."""
+    nodes = model.child(GRAPH).children(1)
+    sources = {node.text(2): node for node in nodes}
     while (node := sources.pop(name, None)) and node.text(4) == "Identity":
         name = node.text(1)
-    if not node or node.text(4) != "ZipMap":
-        return []
+    if node and node.text(4) == "ZipMap":
+        return _labels_in(node)
+    # It is in a function or a subgraph, so any of them may be the one.
+    nodes += [node for function in model.children(25) for node in function.children(7)]
+    found = set()
+    while nodes:
+        node = nodes.pop()
+        if node.text(4) == "ZipMap":
+            found.add(tuple(_labels_in(node)))
+        nodes += [inner for each in node.children(5) for inner in each.child(6).children(1)]
+    return list(found.pop()) if len(found) == 1 else []
+
+
+def _labels_in(node: _Message) -> list[int | str]:
     labels: list[int | str] = []
     for attribute in node.children(5):
         labels += [each.text for each in attribute.fields[9]]

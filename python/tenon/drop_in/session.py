@@ -68,6 +68,9 @@ class InferenceSession:
         self._options = options = copy.deepcopy(sess_options) or SessionOptions()
         add_compiler_options(options, keywords)
         check_options(options)
+        # Variants are compiled later, perhaps in another working directory.
+        if files := compiler_options_of(options).get("custom_ops"):
+            add_compiler_options(options, {"custom_ops": [Path(each).absolute() for each in files]})
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
 
@@ -107,8 +110,14 @@ class InferenceSession:
         else:
             with (run_options or RunOptions())._limits, self._timing("model_run"):
                 results = self._run(feed)
-        for at, keys in self._description.map_keys.items():
-            if keys and (not output_names or self._description.outputs[at].name in output_names):
+        for at, keys in self._description.map_keys:
+            name = self._description.outputs[at].name
+            if not output_names or name in output_names:
+                if not keys:
+                    raise CompileError(
+                        f"cannot tell which ZipMap gives the keys of the output '{name}'; "
+                        "tenon.compile gives its values as a matrix"
+                    )
                 results[at] = [dict(zip(keys, row, strict=True)) for row in results[at].tolist()]
         return (
             [results[self._positions[name]] for name in output_names] if output_names else results

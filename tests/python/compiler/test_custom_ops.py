@@ -1,6 +1,7 @@
 """Ops of the user's own, defined by other ops or by C functions."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -42,6 +43,7 @@ int repeat(const TenonOpTensor *in, const TenonOpTensor *out) {
 """
 STEP = "local.Step=step(f32[..., d], factor: f64, bound: i64) -> f64[...], bool[..., d]"
 REPEAT = {"local.Repeat": "repeat(f32[n], times: i64) -> f32[n * times]"}
+SHIFTING = "(float[n, 2] x) => (float[n, 2] y) { y = local.Shift<factor = 3.0>(x) }"
 REPEATING = """(float[n] x) => (float[m] y) {
   twice = local.Repeat<times = 2>(x)
   both = Concat<axis = 0>(x, x)
@@ -76,8 +78,7 @@ def save_function(path, bias):
 def test_a_file_of_functions_defines_an_op_and_enters_the_cache_key(tmp_path, monkeypatch):
     monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
     model, library = tmp_path / "model.onnx", tmp_path / "ops.onnx"
-    text = "(float[n, 2] x) => (float[n, 2] y) { y = local.Shift<factor = 3.0>(x) }"
-    onnx.save(model_of(text), model)
+    onnx.save(model_of(SHIFTING), model)
     with pytest.raises(tenon.CompileError, match=r"(?s)local\.Shift.*--custom-ops"):
         tenon.compile(model)
     x = floats(4, 2)
@@ -85,6 +86,43 @@ def test_a_file_of_functions_defines_an_op_and_enters_the_cache_key(tmp_path, mo
         save_function(library, bias)
         [y] = tenon.InferenceSession(model, custom_ops=library).run(None, {"x": x})
         np.testing.assert_allclose(y, 3 * x + np.float32([bias, 1]), rtol=1e-6)
+
+
+def test_a_function_may_be_defined_twice_only_in_the_same_way(tmp_path):
+    five, again, six = (tmp_path / f"{name}.onnx" for name in ("five", "again", "six"))
+    for path, bias in (five, 5), (again, 5), (six, 6):
+        save_function(path, bias)
+    model = model_of(SHIFTING)
+    assert tenon.compile(model, custom_ops=[five, again])(np.float32([[1, 1]])).tolist() == [[8, 4]]
+    with pytest.raises(tenon.OptionError, match=r"five.onnx and .*six.onnx .*'local\.Shift'"):
+        tenon.compile(model, custom_ops=[five, six])
+    model.functions.extend(onnx.load(five).functions)
+    with pytest.raises(tenon.OptionError, match=r"the model and .*six.onnx .*'local\.Shift'"):
+        tenon.compile(model, custom_ops=six)
+
+
+def test_a_file_of_functions_cannot_have_external_data(tmp_path):
+    save_function(path := tmp_path / "ops.onnx", 5)
+    library = onnx.load(path)
+    bias = library.functions[0].node[1].attribute[0].t
+    bias.data_location = onnx.TensorProto.EXTERNAL
+    bias.external_data.add(key="location", value="weights.bin")
+    path.write_bytes(library.SerializeToString())
+    with pytest.raises(tenon.OptionError, match=r"'local\.Shift' of .*ops.onnx has external data"):
+        tenon.compile(model_of(SHIFTING), custom_ops=path)
+
+
+def test_a_session_keeps_its_files_when_the_working_directory_changes(tmp_path, monkeypatch):
+    for bias in 5, 6:
+        (tmp_path / str(bias)).mkdir()
+        save_function(tmp_path / str(bias) / "ops.onnx", bias)
+    model = model_of(SHIFTING)
+    # Without a rank, the model is compiled at its first call.
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    monkeypatch.chdir(tmp_path / "5")
+    session = tenon.InferenceSession(model.SerializeToString(), custom_ops="ops.onnx")
+    monkeypatch.chdir(tmp_path / "6")
+    assert session.run(None, {"x": np.float32([[1, 1]])})[0].tolist() == [[8, 4]]
 
 
 def test_a_c_function_takes_attributes_gives_several_outputs_and_may_fail(code):
@@ -144,6 +182,58 @@ def test_code_that_would_need_another_library_is_refused(tmp_path, kind, more, m
     code = built(tmp_path / "ops", CODE + more, kind)
     with pytest.raises(tenon.CompileError, match=message):
         tenon.compile(model_of(REPEATING), custom_ops=code, c_op=REPEAT)
+
+
+def test_a_c_function_replaces_the_models_own_function(code):
+    model = model_of(f"""{REPEATING}
+        <domain: "local", opset_import: ["": 18]> Repeat<times>(x) => (y) {{ y = Neg(x) }}""")
+    assert tenon.compile(model, custom_ops=code, c_op=REPEAT)(np.float32([1])).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"), [("300", "i8"), ("-1", "u64"), ("2", "bool"), ("[1, 300]", "u8[m]")]
+)
+def test_an_attribute_that_its_type_cannot_hold_is_refused(code, value, kind):
+    model = model_of(f"(float[n] x) => (float[n] y) {{ y = local.Repeat<k = {value}>(x) }}")
+    with pytest.raises(tenon.CompileError, match=r"Repeat node.*'k' holds (300|-1|2), and"):
+        tenon.compile(
+            model, custom_ops=code, c_op=f"local.Repeat=repeat(f32[n], k: {kind}) -> f32[n]"
+        )
+
+
+CALLING = """
+func.func @main(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[4],f32> {
+  %name = torch.constant.str "repeat"
+  %f32 = torch.constant.int 6
+  %four = torch.constant.int 4
+  %inputs = torch.prim.ListConstruct %x : (!torch.vtensor<[2],f32>) -> !torch.list<vtensor>
+  %shape = torch.prim.ListConstruct %four : (!torch.int) -> !torch.list<int>
+  %y = torch.operator "torch.tenon.call"(%name, %inputs, %f32, %shape)
+      : (!torch.str, !torch.list<vtensor>, !torch.int, !torch.list<int>) -> !torch.vtensor<[4],f32>
+  return %y : !torch.vtensor<[4],f32>
+}"""
+UNLISTED = "calls the C function 'repeat', which needs --c-op"
+
+
+def test_a_model_calls_only_the_c_functions_that_the_user_lists(code, tmp_path):
+    (model := tmp_path / "model.mlir").write_text(CALLING)
+    # The text would get round the checks of a signature.
+    for listed in (), "local.Step=step", REPEAT:
+        with pytest.raises(tenon.CompileError, match=UNLISTED):
+            tenon.compile(model, custom_ops=code, c_op=listed)
+    with pytest.raises(tenon.OptionError, match="expected OP=FUNCTION"):
+        tenon.compile(model, custom_ops=code, c_op="repeat")
+    compiled = tenon.compile(model, custom_ops=code, c_op="any=repeat")
+    assert compiled(np.float32([1, 2])).tolist() == [1, 2, 1, 2]
+
+
+def test_a_snapshot_calls_only_the_c_functions_that_the_user_lists(code, command):
+    Path("model.mlir").write_text(CALLING)
+    command("compile", "model.mlir", "--c-op=any=repeat", "--compile-to=core", "-o", "half.mlir")
+    resume = "compile", "half.mlir", "--compile-from=core", "--custom-ops", code
+    assert UNLISTED in command(*resume, status=1).stderr
+    command(*resume, "--c-op=any=repeat")
+    assert tenon.load("half.tenon")(np.float32([1, 2])).tolist() == [1, 2, 1, 2]
 
 
 def test_an_export_refuses_a_c_function():
