@@ -1,5 +1,7 @@
 """The ops of `ai.onnx.ml`."""
 
+import itertools
+
 import numpy as np
 import onnx
 import pytest
@@ -108,6 +110,8 @@ def test_trees_with_too_many_features_for_one_word_are_right():
         ([4, 9], lambda _: [0], 0, {}),
         ([4, 9], lambda _: [0], -1, {"post_transform": "LOGISTIC", "base_values": [0.3]}),
         ([4, 9], lambda _: [1], -1, {}),
+        ([4, 9], lambda _: [0], -1, {"base_values": [0.5, 0.2]}),
+        ([4, 9], lambda _: [1], -1, {"base_values": [0.5], "post_transform": "LOGISTIC"}),
         ([4, 9, 2], lambda tree: [tree % 3], -1, {"post_transform": "SOFTMAX"}),
         ([4, 9, 2, 7, 1], lambda _: range(5), 0, {"base_values": [0.1, 0.2, 0.3, 0.4, 0.5]}),
     ],
@@ -119,6 +123,15 @@ def test_tree_classifiers_follow_onnx_runtime(labels, targets_of, least_weight, 
         "TreeEnsembleClassifier", ROWS, outputs=2, classlabels_int64s=labels, **attributes | more
     )
     check(model, *samples(1, 50))
+
+
+@pytest.mark.parametrize("more", [{}, {"base_values": [0.0] * 4}])
+def test_a_class_that_no_leaf_scores_wins_only_by_a_base_value(more):
+    turns = itertools.cycle([[1], [2, 3], [3], [2]])
+    attributes = trees("class", 2, 4, lambda _: next(turns))
+    attributes["class_weights"] = [-abs(weight) for weight in attributes["class_weights"]]
+    attributes["classlabels_int64s"] = [4, 9, 2, 7]
+    check(ml("TreeEnsembleClassifier", ROWS, outputs=2, **attributes | more), *samples(1, 50))
 
 
 def test_a_tree_tests_membership_of_sets_and_may_share_a_child():
@@ -279,3 +292,21 @@ def test_zip_map_gives_a_matrix_and_in_a_session_dicts(key, labels):
     theirs = onnx_runtime(model)
     assert ours.run(None, {"x": x}) == theirs.run(None, {"x": x})
     assert ours.get_outputs()[0].type == theirs.get_outputs()[0].type
+
+
+def test_a_session_finds_the_keys_of_a_zip_map_in_a_function_unless_they_are_in_doubt():
+    def run(other):
+        model = onnx.parser.parse_model(f"""
+            <ir_version: 9, opset_import: ["": 18, "ai.onnx.ml": 1, "local": 1]>
+            main (float[n, 2] x) => (seq(map(int64, float[])) y) {{ y = local.Zip(x) }}
+            <domain: "local", opset_import: ["ai.onnx.ml": 1]>
+            Zip(x) => (y) {{
+              y = ai.onnx.ml.ZipMap<classlabels_int64s = [7, 2]>(x)
+              z = ai.onnx.ml.ZipMap<classlabels_int64s = {other}>(x)
+            }}""")
+        session = tenon.InferenceSession(model.SerializeToString())
+        return session.run(None, {"x": np.float32([[0.25, 0.75]])})
+
+    assert run([7, 2]) == [[{7: 0.25, 2: 0.75}]]
+    with pytest.raises(tenon.CompileError, match="which ZipMap gives the keys of the output 'y'"):
+        run([1, 2])

@@ -2,11 +2,13 @@
 
 #include "frontend/onnx/Rules.h"
 #include "frontend/onnx/Scores.h"
+#include "frontend/ops/Arithmetic.h"
 #include "frontend/ops/Shapes.h"
 #include "frontend/ops/Trees.h"
 
 #include <cmath>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 namespace tenon::onnx {
@@ -213,15 +215,49 @@ Values classifyByOneScore(const Node &node, Tensor labels, Forest forest, int64_
   Reals base = realsOf(node, "base_values");
   check(base.size() <= 2, "it has two classes, and {0} 'base_values'", base.size());
   bool fillsBoth = named == 0 && base.size() < 2;
+  // ONNX Runtime gives 0 to a class without weights. With two base values and weights for the
+  // second class it ignores the trees, which is no guide.
+  double other = named == 1 && base.size() == 2 ? base[0] : 0;
   base.resize(2);
   Tensor score = aggregateTrees(node, forest, Aggregate::Sum) + base[named];
-  Tensors columns(2, full(score.shape(), base[1 - named], score.dtype()));
+  Tensors columns(2, full(score.shape(), other, score.dtype()));
   columns[named] = score;
   PostTransform transform = postTransformOf(node);
   return {binaryLabels(labels, score > (isProbability ? 0.5 : 0)),
           convert(fillsBoth ? scoresOfBoth(score, isProbability, transform)
                             : transformScores(concat(columns, 1), transform),
                   DType::F32)};
+}
+
+/// Whether each class has a weight in all the leaves of some tree. `trees` gives each node's tree.
+bool scoresEveryClass(const Forest &forest, ArrayRef<int64_t> trees) {
+  std::map<int64_t, std::set<int64_t>> common;
+  for (auto [each, tree] : llvm::zip_equal(forest.nodes, trees)) {
+    if (each.test != Test::Leaf)
+      continue;
+    bool isFirst = !common.contains(tree);
+    std::set<int64_t> kept;
+    for (const TreeNode::Weight &weight : each.weights)
+      if (isFirst || common[tree].contains(weight.target))
+        kept.insert(weight.target);
+    common[tree] = std::move(kept);
+  }
+  std::set<int64_t> scored;
+  for (auto &[tree, classes] : common)
+    scored.merge(classes);
+  return std::ssize(scored) == forest.targets;
+}
+
+/// A class cannot win if no leaf that the row reaches has a weight for it. That takes a second
+/// walk, which the usual forests do without: their weights are positive, or reach every class.
+Tensor withoutUnscored(const Node &node, Forest forest, Tensor scores) {
+  bool arePositive = true;
+  for (TreeNode &each : forest.nodes)
+    for (TreeNode::Weight &weight : each.weights)
+      arePositive &= std::exchange(weight.value, 1) > 0;
+  if (arePositive || scoresEveryClass(forest, node.integers("nodes_treeids")))
+    return scores;
+  return where(aggregateTrees(node, forest, Aggregate::Sum) > 0, scores, -infinity);
 }
 
 Values treeEnsembleClassifier(const Node &node) {
@@ -235,8 +271,10 @@ Values treeEnsembleClassifier(const Node &node) {
   if (forest.targets == 2 && base.size() == 1)
     base.push_back(0);
   Tensor scores = addBase(aggregateTrees(node, forest, Aggregate::Sum), base);
-  return {bestLabels(labels, scores),
-          convert(transformScores(scores, postTransformOf(node)), DType::F32)};
+  bool skipsUnscored = forest.targets > 2 && base.empty();
+  return {
+      bestLabels(labels, skipsUnscored ? withoutUnscored(node, std::move(forest), scores) : scores),
+      convert(transformScores(scores, postTransformOf(node)), DType::F32)};
 }
 
 template <typename Enum> Enum numbered(const Node &node, StringRef name, Enum usual, Enum last) {
