@@ -59,10 +59,15 @@ DType resultType(ArrayRef<Value> operands) {
 bool canCast(DType from, DType to) { return kindOf(from) <= kindOf(to); }
 
 Tensor castTo(Tensor x, DType dtype) {
-  if (isNarrow(dtype) && x.dtype() != dtype)
+  if (isNarrow(dtype) && x.dtype() != dtype) {
+    x = convertAny(x, DType::F32);
+    // This type has no zero, and PyTorch takes its smallest value instead.
+    if (constexpr double smallest = 0x1p-127; dtype == DType::F8E8M0)
+      x = where(abs(x) < smallest, smallest, x);
     return convertAny(
-        convertAny(x, DType::F32), dtype,
+        x, dtype,
         {.saturates = dtype == DType::F8E4M3FN, .rounding = Narrowing::Rounding::Nearest});
+  }
   x = isNarrow(dtype) ? x : decodeNarrow(x);
   if (!isFloat(x.dtype()) || !isInteger(dtype) || bytesOf(dtype) > 2)
     return convert(x, dtype);

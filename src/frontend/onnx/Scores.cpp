@@ -4,17 +4,15 @@
 #include "frontend/ops/Normalization.h"
 #include "frontend/ops/Reductions.h"
 #include "frontend/ops/Shapes.h"
+#include "frontend/ops/Special.h"
 
 namespace tenon::onnx {
 namespace {
 
 /// Winitzki's approximation, which both ONNX's reference and ONNX Runtime use.
 Tensor probit(Tensor p) {
-  constexpr double a = 0.147;
   Tensor x = 2 * p - 1;
-  Tensor logarithm = log((1 - x) * (1 + x));
-  Tensor middle = 2 / (std::numbers::pi * a) + logarithm * 0.5;
-  Tensor size = sqrt(sqrt(square(middle) - logarithm / a) - middle) * std::numbers::sqrt2;
+  Tensor size = sqrt(roughSquareOfInverseErf(log((1 - x) * (1 + x)))) * std::numbers::sqrt2;
   return where(x < 0, -size, size);
 }
 

@@ -42,4 +42,9 @@ Tensor reinterpretBits(Tensor x, DType dtype) {
                  dtype);
 }
 
+Tensor hasSignBit(Tensor x) {
+  return (x.dtype() == DType::F64 ? bitcast(x, DType::I64)
+                                  : bitcast(convert(x, DType::F32), DType::I32)) < 0;
+}
+
 } // namespace tenon

@@ -8,4 +8,7 @@ namespace tenon {
 /// byte that is not 0 is true.
 Tensor reinterpretBits(Tensor x, DType dtype);
 
+/// Unlike `x < 0`, it is true of a negative zero.
+Tensor hasSignBit(Tensor x);
+
 } // namespace tenon

@@ -16,11 +16,9 @@ Tensor erfc(Tensor x) { return map(Function::Erfc, {x}); }
 /// the digits that the other has lost.
 Tensor solveErf(Tensor y, Tensor rest) {
   // Winitzki's approximation has nearly three digits, which each step of Newton's method doubles.
-  constexpr double shape = 0.147;
   constexpr int steps = 3;
   Tensor logarithm = minimum(log(rest * (1 + y)), 0);
-  Tensor middle = 2 / (pi * shape) + logarithm / 2;
-  Tensor guess = sqrt(maximum(sqrt(square(middle) - logarithm / shape) - middle, 0));
+  Tensor guess = sqrt(maximum(roughSquareOfInverseErf(logarithm), 0));
   auto refine = [&](function_ref<Tensor(Tensor)> change) {
     return fold(steps, guess, [&](Dim, ArrayRef<Tensor> x) -> Tensors {
       return {x[0] + change(x[0]) / (2 * inv_sqrtpi)};
@@ -41,6 +39,12 @@ Tensor scaledErfc(Tensor x) {
   // From 12 on, twelve terms of the asymptotic series are exact in f64.
   Tensor far = powerSeries(-1 / square(x), 12, [](int k) { return std::tgamma(k + 0.5) / pi; });
   return where(x < 12, exp(square(x)) * erfc(x), far / x);
+}
+
+Tensor roughSquareOfInverseErf(Tensor logarithm) {
+  constexpr double shape = 0.147;
+  Tensor middle = 2 / (pi * shape) + logarithm / 2;
+  return sqrt(square(middle) - logarithm / shape) - middle;
 }
 
 Tensor inverseErf(Tensor y) {

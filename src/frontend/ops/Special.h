@@ -43,6 +43,8 @@ Tensor incompleteGamma(Tensor a, Tensor x, bool isUpper);
 /// `exp(x^2) * erfc(x)`
 Tensor scaledErfc(Tensor x);
 Tensor inverseErf(Tensor y);
+/// Winitzki's approximation of `inverseErf(y)^2`, from `log(1 - y^2)`. It takes any float tensor.
+Tensor roughSquareOfInverseErf(Tensor logarithm);
 /// The logarithm and the inverse of the standard normal distribution function.
 Tensor logNormalCdf(Tensor x);
 Tensor inverseNormalCdf(Tensor p);

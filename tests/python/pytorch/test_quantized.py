@@ -87,6 +87,11 @@ def test_float8_conversions(dtype):
     check(lambda y: y.to(dtype).float(), (x,))
 
 
+def test_an_exponent_only_float_takes_its_smallest_value_for_zero():
+    x = torch.tensor([0, -0.0, 1e-45, 4e-39, 9e-39, 0.75, -3, 3e38, torch.inf, torch.nan])
+    check(lambda y: y.to(torch.float8_e8m0fnu).float().double().log2(), (x,))
+
+
 def test_float8_products():
     weights, columns = torch.randn(16, 32).to(torch.float8_e4m3fn), torch.rand(1, 16)
     bias, scale = torch.randn(16), torch.tensor(0.5)

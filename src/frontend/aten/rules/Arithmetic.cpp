@@ -1,6 +1,7 @@
 #include "frontend/ops/Arithmetic.h"
 #include "frontend/aten/Pointwise.h"
 #include "frontend/aten/Promotion.h"
+#include "frontend/ops/Bits.h"
 
 #include <numbers>
 
@@ -74,11 +75,6 @@ Tensor interpolate(Tensor start, Tensor end, Tensor weight) {
 
 Tensor extremeOfNumbers(Function extreme, Tensor a, Tensor b) {
   return where(isNaN(a), b, where(isNaN(b), a, map(extreme, {a, b})));
-}
-
-Tensor hasSignBit(Tensor x) {
-  return (x.dtype() == DType::F64 ? bitcast(x, DType::I64)
-                                  : bitcast(convert(x, DType::F32), DType::I32)) < 0;
 }
 
 Rule ternary(Yields yields, std::function<Tensor(Tensor, Tensor, Tensor, const Call &)> body) {

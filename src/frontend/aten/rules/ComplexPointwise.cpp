@@ -4,9 +4,11 @@
 #include "frontend/aten/Complex.h"
 #include "frontend/aten/Promotion.h"
 #include "frontend/ops/Arithmetic.h"
+#include "frontend/ops/Bits.h"
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <cmath>
 #include <numbers>
 
 namespace tenon::aten {
@@ -32,8 +34,6 @@ Tensor areEqual(Operands x) {
   return equal(x[0].real, x[1].real) & equal(x[0].imaginary, x[1].imaginary);
 }
 Tensor log1p(Tensor x) { return map(Function::Log1p, {x}); }
-/// The sign of a zero says on which side of a branch cut a number lies.
-Tensor withSignOf(Tensor x, Tensor other) { return where((other < 0) | (1 / other < 0), -x, x); }
 
 /// Scales the divisor first, so that its square neither overflows nor vanishes.
 Complex operator/(Complex a, Complex b) {
@@ -47,9 +47,13 @@ Complex operator/(Complex a, Complex b) {
 Complex reciprocal(Complex x) { return oneLike(x) / x; }
 
 Complex exponential(Complex x) {
-  Tensor size = exp(x.real);
-  return {size * cos(x.imaginary),
-          where(equal(x.imaginary, 0), x.imaginary, size * sin(x.imaginary))};
+  // A part may be finite where the magnitude is not, so a large one is applied in two factors.
+  constexpr double split = 64;
+  Tensor isLarge = x.real > split;
+  Tensor size = exp(where(isLarge, x.real - split, x.real));
+  Tensor rest = where(isLarge, std::exp(split), scalar(1, size.dtype()));
+  return {size * cos(x.imaginary) * rest,
+          where(equal(x.imaginary, 0), x.imaginary, size * sin(x.imaginary) * rest)};
 }
 
 Complex exponentialLessOne(Complex x) {
@@ -68,8 +72,9 @@ Complex logarithmOfOneMore(Complex x) {
 Complex root(Complex x) {
   Tensor larger = sqrt(magnitude(x) / 2 + abs(x.real) / 2);
   Tensor smaller = where(equal(larger, 0), 0, abs(x.imaginary) / (larger * 2));
-  return {where(x.real >= 0, larger, smaller),
-          withSignOf(where(x.real >= 0, smaller, larger), x.imaginary)};
+  Tensor height = where(x.real >= 0, smaller, larger);
+  // The sign of a zero says on which side of the branch cut a number lies.
+  return {where(x.real >= 0, larger, smaller), where(hasSignBit(x.imaginary), -height, height)};
 }
 
 Complex hyperbolicSine(Complex x) {
