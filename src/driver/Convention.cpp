@@ -1,6 +1,8 @@
 #include "driver/Convention.h"
 
 #include "core/ir/State.h"
+#include "frontend/importer/AtenImporter.h"
+#include "frontend/importer/Signature.h"
 #include "support/Error.h"
 
 #include "llvm/Support/JSON.h"
@@ -17,16 +19,40 @@ static std::string textOf(mlir::Operation *module, StringRef attribute) {
   return text ? text.str() : "";
 }
 
+/// An ONNX model may give a port of floats the name that a complex one would have.
+static bool hasComplexPorts(const Source &source, mlir::func::FuncOp core) {
+  auto isComplex = [](mlir::DictionaryAttr port) {
+    auto name = port.getAs<mlir::StringAttr>(nameAttribute);
+    return name && name.getValue().ends_with(complexPart);
+  };
+  SmallVector<mlir::DictionaryAttr> ports;
+  core.getAllArgAttrs(ports);
+  core.getAllResultAttrs(ports);
+  return llvm::any_of(ports, isComplex) && isAtenFunction(modelOf(source));
+}
+
+static llvm::json::Object parseNesting(StringRef text) {
+  llvm::Expected<llvm::json::Value> nesting = llvm::json::parse(text.empty() ? "{}" : text);
+  if (!nesting)
+    fail("the module's attribute '{0}' is not valid JSON: {1}", nestingAttribute,
+         toString(nesting.takeError()));
+  llvm::json::Object *object = nesting->getAsObject();
+  if (!object)
+    fail("the module's attribute '{0}' is not a JSON object", nestingAttribute);
+  return std::move(*object);
+}
+
 void noteConvention(const Source &source, const Census &census, bool carriesState,
                     mlir::ModuleOp core) {
   mlir::Builder builder(core);
-  if (std::string nesting = textOf(*source.module, nestingAttribute);
-      !nesting.empty() && !carriesState) {
-    if (llvm::Error fault = llvm::json::parse(nesting).takeError())
-      fail("the module's attribute '{0}' is not valid JSON: {1}", nestingAttribute,
-           toString(std::move(fault)));
-    core->setAttr(nestingAttribute, builder.getStringAttr(nesting));
+  std::string nesting = carriesState ? "" : textOf(*source.module, nestingAttribute);
+  llvm::json::Object parsed = parseNesting(nesting);
+  if (hasComplexPorts(source, *core.getOps<mlir::func::FuncOp>().begin())) {
+    parsed["complex"] = true;
+    nesting = tenon::format("{0}", llvm::json::Value(std::move(parsed)));
   }
+  if (!nesting.empty())
+    core->setAttr(nestingAttribute, builder.getStringAttr(nesting));
   if (std::string generation = textOf(*source.module, generationAttribute); !generation.empty())
     core->setAttr(generationAttribute, builder.getStringAttr(generation));
   // This op takes each row's length in place of a mask.

@@ -12,7 +12,7 @@ import numpy as np
 
 from tenon import _runtime
 from tenon.errors import InputError
-from tenon.model.complex import as_complex, holds_pairs, run_on_pairs
+from tenon.model.complex import as_complex, run_on_pairs
 from tenon.model.containers import (
     group,
     run_and_reshape,
@@ -51,17 +51,17 @@ def _in_order(values: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
 class _Runner:
     """The ways to call a model or a session."""
 
-    def __init__(
-        self, run: Run, inputs: Sequence[Port], outputs: Sequence[Port], nesting: Nesting | None
-    ) -> None:
-        self._nesting = nesting
-        if any(map(holds_pairs, (*inputs, *outputs))):
+    def __init__(self, run: Run, described: "_Description") -> None:
+        self._nesting = described.nesting
+        inputs, outputs = described.inputs, described.outputs
+        if described.convention.has_complex_ports:
             inputs, outputs = as_complex(inputs), as_complex(outputs)
             run = partial(run_on_pairs, run, inputs, outputs)
         if any(port.is_written for port in inputs):
             run = partial(run_and_write_back, run, inputs)
         if positions := shape_positions(outputs):
             run, outputs = partial(run_and_reshape, run, positions), without_shapes(outputs)
+        self.inputs, self.outputs = list(inputs), list(outputs)
         self._run_tensors = run
         self._port_names = [port.name for port in inputs]
         arguments, results = group(inputs), group(outputs)
@@ -155,13 +155,11 @@ class Entry(_Runner):
     def __init__(self, run: Callable[..., list[Array]], described: _Description) -> None:
         if described.position:
             run = partial(run, entry=described.position)
-        super().__init__(run, described.inputs, described.outputs, described.nesting)
+        super().__init__(run, described)
         self._summary = described.summary
         self._state_uses = described.state_uses
         self._convention = described.convention
         self.name = described.name
-        self.inputs = as_complex(described.inputs)
-        self.outputs = as_complex(without_shapes(described.outputs))
 
     @property
     def summary(self) -> dict[str, Any]:

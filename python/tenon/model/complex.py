@@ -14,7 +14,7 @@ from tenon.support.arrays import Array, to_array, type_name
 SUFFIX = "#complex"
 
 
-def holds_pairs(port: Port) -> bool:
+def _holds_pairs(port: Port) -> bool:
     return port.name.endswith(SUFFIX) and port.shape[-1:] == (2,) and port.dtype.char in "fd"
 
 
@@ -27,7 +27,7 @@ def as_complex(ports: Sequence[Port]) -> list[Port]:
             dtype=np.result_type(port.dtype, np.complex64),
             shape=port.shape[:-1],
         )
-        if holds_pairs(port)
+        if _holds_pairs(port)
         else port
         for port in ports
     ]

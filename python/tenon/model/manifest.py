@@ -42,6 +42,8 @@ class Convention:
     pads_on_right: bool
     """Whether the model reads only the number of ones in a row of its mask."""
     follows_torch_seed: bool
+    has_complex_ports: bool = False
+    """Whether a port named `z#complex` stands for a complex tensor."""
 
 
 def state_uses(native: _runtime.Model, entry: int) -> list[StateUse]:
@@ -54,8 +56,16 @@ def state_uses(native: _runtime.Model, entry: int) -> list[StateUse]:
 def convention_of(native: _runtime.Model, entry: int) -> Convention:
     if (stored := native.convention(entry)) is None:
         return _migrate(json.loads(native.summary(entry)))
-    nesting, generation, *flags = stored
-    return Convention(json.loads(nesting or "null"), json.loads(generation or "{}"), *flags)
+    text, generation, pads_on_right, follows_torch_seed = stored
+    nesting = json.loads(text or "{}")
+    has_complex_ports = nesting.pop("complex", False)
+    return Convention(
+        nesting or None,
+        json.loads(generation or "{}"),
+        pads_on_right,
+        follows_torch_seed,
+        has_complex_ports,
+    )
 
 
 def _migrate(summary: dict[str, Any]) -> Convention:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from onnx_checks import model_of
 from pytorch.eager import assert_agrees, check
 
 import tenon
@@ -35,6 +36,10 @@ def test_elementary_functions_on_both_sides_of_their_branch_cuts():
         return {name: getattr(torch, name)(z) for name in names.split()}
 
     check(program, (grid[grid != 0],))
+
+
+def test_a_part_of_an_exponential_may_be_finite_where_its_magnitude_is_not():
+    check(lambda z: z.exp().real, (torch.tensor([89 + 1.5j, 70 - 2j, 1 + 0j]),))
 
 
 def test_creation_and_casts():
@@ -135,3 +140,11 @@ def test_dialect_text_takes_and_gives_complex_arrays(tmp_path):
         np.testing.assert_allclose(model(given), given * np.array([1 + 2j, -1j]) / (3 + 4j))
     with pytest.raises(tenon.InputError, match="must have type complex128, but has f64"):
         model(z.T.real)
+
+
+def test_an_onnx_port_stays_real_whatever_its_name():
+    model = model_of("(float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }")
+    model.graph.output[0].name = model.graph.node[0].output[0] = "y#complex"
+    compiled = tenon.compile(model)
+    assert [str(port) for port in compiled.outputs] == ["y#complex: f32 [1, 2]"]
+    assert compiled(np.float32([[1, 2]])).tolist() == [[-1, -2]]
