@@ -18,7 +18,7 @@ Launches emitKernel(Kernel kernel, EmitContext &context) {
       {"pointwise", asOneTask<emitLoopNest>},
       {"reduction", asOneTask<emitReduction>},
       {"update", asOneTask<emitLoopNest>},
-      {"contraction", asOneTask<emitGemm>},
+      {"contraction", emitGemm},
       {"depthwise", asOneTask<emitDepthwise>},
       {"winograd", emitWinograd},
       {"attention", emitAttention},

@@ -14,7 +14,7 @@ Launches emitKernel(Kernel kernel, EmitContext &context);
 Launch emitLoopNest(Kernel kernel, EmitContext &context);
 
 /// A `tn.generate` around a `tn.dot`, with its epilogue. There is one for each algorithm.
-Launch emitGemm(Kernel kernel, EmitContext &context);
+Launches emitGemm(Kernel kernel, EmitContext &context);
 Launch emitDepthwise(Kernel kernel, EmitContext &context);
 Launches emitWinograd(Kernel kernel, EmitContext &context);
 

@@ -98,4 +98,30 @@ Partition partitionGemmByRows(const GemmShape &shape, const Machine &machine) {
           grainOf(shape, floorDiv(shape.n, shares))};
 }
 
+Split splitGemvDepth(Dim columns, Dim depth) {
+  // More would give each of 64 threads a panel.
+  constexpr int64_t mostColumns = 63 * panelWidth;
+  constexpr int64_t mostParts = 8, shortestPart = 160;
+  // The kernel's loop takes up to this many steps at a time.
+  constexpr int64_t unit = 32;
+  if (!columns.constant() || columns.offset() > mostColumns ||
+      columns.offset() * depth.offset() < leastProducts)
+    return {depth, depth, 1};
+  Split split = Split::ofReduction(
+      depth, std::max(shortestPart, llvm::divideCeilSigned(depth.offset(), mostParts)), unit);
+  return Split::byUnit(depth, split.unit);
+}
+
+Dim sharesGemvDepth(const GemmShape &shape, const Machine &machine) {
+  Dim panels = ceilDiv(shape.n, panelWidth);
+  // At least a quarter of the threads' time would be lost.
+  return min(min(shape.isGemv, shape.m - 1), 3 * roundUp(panels, machine.threads) - 4 * panels - 1);
+}
+
+Partition partitionGemvParts(const GemmShape &shape, const Split &depth, const Machine &machine) {
+  Partition partition{{Split::byUnit(shape.n, panelWidth), depth}};
+  partition.grain = ceilDiv(partition.items(), machine.threads);
+  return partition;
+}
+
 } // namespace tenon::cpu

@@ -43,4 +43,11 @@ Partition partitionGemm(const GemmShape &shape, const Machine &machine);
 /// as many blocks of columns as the threads allow.
 Partition partitionGemmByRows(const GemmShape &shape, const Machine &machine);
 
+/// The parts of the `depth` of a GEMV. There are several if it has few `columns` and much work.
+Split splitGemvDepth(Dim columns, Dim depth);
+/// Not negative where such a GEMV runs, and its panels alone would leave many threads idle.
+Dim sharesGemvDepth(const GemmShape &shape, const Machine &machine);
+/// The axes are then the columns and the `depth`.
+Partition partitionGemvParts(const GemmShape &shape, const Split &depth, const Machine &machine);
+
 } // namespace tenon::cpu

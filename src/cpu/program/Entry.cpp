@@ -280,8 +280,15 @@ private:
         bytes = max(bytes, launch.scratchBytes);
       return scratch = scratch ? scratch : allocate(chunk(scratchChunk), dims.emit(bytes));
     };
+    if (launches.size() == 1)
+      return run(launches.front(), findScratch);
+    // Most tasks of such a kernel do nothing in any one call.
+    findScratch();
     for (const Launch &launch : launches)
-      run(launch, findScratch);
+      code.when(dims.emit(launch.items) > 0, [&] {
+        auto scope = dims.enterScope();
+        run(launch, findScratch);
+      });
   }
 
   void run(const Launch &launch, function_ref<Val()> findScratch) {

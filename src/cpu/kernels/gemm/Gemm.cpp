@@ -36,10 +36,76 @@ static Launch emitRoundedRows(Task &task, GemmEmitter &gemm) {
   return task.finish(partition);
 }
 
-Launch emitGemm(Kernel kernel, EmitContext &context) {
+namespace {
+
+/// A task of a GEMV whose threads share its depth. The first leaves the sums of each part, and the
+/// second adds them up.
+class GemvStep {
+public:
+  GemvStep(GenerateOp kernel, EmitContext &context)
+      : task(context, "gemv"), code(task.code), gemm(kernel, sharingScratch(task)),
+        parts(gemm.gemvParts()), stride(ceilDiv(gemm.matrices.columns, panelWidth) * panelWidth),
+        sums(gemm.body.scratch(parts.parts * gemm.shape().mr * stride * sizeof(float))) {
+    gemm.startBatch(code.word(0));
+  }
+
+  Launch emitParts() {
+    Partition partition = partitionGemvParts(gemm.shape(), parts, task.context.machine());
+    code.loop(task.begin, task.end, 1, [&](Val item) {
+      auto own = gemm.body.rangesOf(partition, item);
+      Val part = quotient(own[1].begin, gemm.body.index(parts.unit));
+      gemm.sumGemvPart(own[0].begin, own[1], sumsOf(part, own[0].begin), gemm.body.index(stride));
+    });
+    return task.finish(partition);
+  }
+
+  /// It is too short for other threads to help.
+  Launch emitTotals() {
+    Val zero = code.word(0), zeros = code.zeros(panelWidth), rows = gemm.body.index(gemm.rows);
+    code.loop(zero, rows * gemm.body.index(stride), panelWidth, [&](Val offset) {
+      Vals total = code.loop(
+          zero, gemm.body.index(parts.parts), 1, zeros, [&](Val part, ArrayRef<Val> before) {
+            return Vals{before[0] + code.load(zeros.type(), sumsOf(part, offset))};
+          });
+      code.store(total[0], sumsOf(zero, offset));
+    });
+    gemm.emitEpilogues({zero, rows}, {zero, gemm.body.index(gemm.matrices.columns)}, sums,
+                       gemm.body.index(stride));
+    return task.finish(1, 1);
+  }
+
+private:
+  static Task &sharingScratch(Task &task) {
+    task.sharesScratch = true;
+    return task;
+  }
+
+  Val sumsOf(Val part, Val offset) {
+    return code.atFloat(sums, part * gemm.body.index(gemm.shape().mr * stride) + offset);
+  }
+
+  Task task;
+  Code &code;
+  GemmEmitter gemm;
+  Split parts;
+  Dim stride;
+  /// `[part, row, column]`.
+  Val sums;
+};
+
+} // namespace
+
+Launches emitGemm(Kernel kernel, EmitContext &context) {
+  auto product = cast<GenerateOp>(kernel);
   Task task(context, "contraction");
-  GemmEmitter gemm(cast<GenerateOp>(kernel), task);
-  return gemm.roundsRows() ? emitRoundedRows(task, gemm) : emitBlocks(task, gemm);
+  GemmEmitter gemm(product, task);
+  Launch whole = gemm.roundsRows() ? emitRoundedRows(task, gemm) : emitBlocks(task, gemm);
+  if (gemm.gemvParts().parts == 1 || gemm.batches != 1)
+    return {whole};
+  Dim sharesDepth = sharesGemvDepth(gemm.shape(), context.machine());
+  return {whole.onlyIf(-1 - sharesDepth),
+          GemvStep(product, context).emitParts().onlyIf(sharesDepth),
+          GemvStep(product, context).emitTotals().onlyIf(sharesDepth)};
 }
 
 } // namespace tenon::cpu

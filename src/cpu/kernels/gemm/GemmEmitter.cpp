@@ -253,6 +253,13 @@ void GemmEmitter::emitGemv(const Block &block, Range<Val> strip) {
                  block.columns.begin, macrokernel.blockWidth());
 }
 
+void GemmEmitter::sumGemvPart(Val column, Range<Val> steps, Val sums, Val sumStride) {
+  Val zero = code.word(0), height = body.index(rows);
+  emitPointers({zero, height}, {zero, zero});
+  right.emitGemvParts({pointers, height, body.index(depth), code.word(panelWidth), sums, sumStride},
+                      column, steps);
+}
+
 void GemmEmitter::emitEpilogues(Range<Val> strip, Range<Val> columns, Val sums, Val sumStride) {
   code.loop(strip.begin, strip.end, 1, [&](Val position) {
     body.setSymbol(row, position);

@@ -31,6 +31,12 @@ public:
   /// has room for whole panels.
   void sumRows(Range<Val> blockRows, Val sums, Val sumStride);
 
+  /// Where GEMV has too few columns for the threads, they share these parts of its depth too.
+  Split gemvParts() const { return right.gemvParts(); }
+  /// Sums one of them for all the rows, and for the panel that starts at `column`.
+  void sumGemvPart(Val column, Range<Val> steps, Val sums, Val sumStride);
+  void emitEpilogues(Range<Val> strip, Range<Val> columns, Val sums, Val sumStride);
+
   BodyEmitter body;
   const Matrices matrices;
   // Each index, and its extent.
@@ -75,7 +81,6 @@ private:
   /// Leaves the total of all K blocks so far in both `sums` and `earlierParts`.
   void addEarlierParts(Range<Val> strip, Val sums, Val sumStride, Val hasEarlier);
   void emitGemv(const Block &block, Range<Val> strip);
-  void emitEpilogues(Range<Val> strip, Range<Val> columns, Val sums, Val sumStride);
   /// Returns the taps of the K block without the first and last ones that it can skip.
   Range<Val> emitPointers(Range<Val> strip, const KBlock &kBlock);
 

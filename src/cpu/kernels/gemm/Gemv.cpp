@@ -53,8 +53,9 @@ void forEachChunk(const GemvStrip &strip, Val first, Val stride, Val count, int6
 }
 
 /// The sums of one panel. Each row has `ways` partial sums, which take the lines in turn.
-Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Val depth, int64_t ways, int64_t lines) {
-  Code &code = depth.code();
+Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Range<Val> steps, int64_t ways,
+              int64_t lines) {
+  Code &code = steps.begin.code();
   Val zero = code.zeros(panelWidth);
   auto step = [&](Val k, ArrayRef<Val> before) {
     Vals sums(before);
@@ -69,24 +70,27 @@ Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Val depth, int64_t ways, 
       }
     return sums;
   };
-  return reader.forEachGroup(
-      code.word(0), depth, Vals(runs.size(), zero), [&](Val begin, Val end, ArrayRef<Val> before) {
-        Vals partial = code.loop(begin, end, lines, Vals(runs.size() * ways, zero), step);
-        Vals totals(before);
-        for (auto [row, total] : llvm::enumerate(totals)) {
-          Val sum = partial[row * ways];
-          for (int64_t way : llvm::seq<int64_t>(1, ways))
-            sum = sum + partial[row * ways + way];
-          total = reader.scale() ? fma(sum, reader.scale(), total) : sum;
-        }
-        return totals;
-      });
+  return reader.forEachGroup(steps.begin, steps.end, Vals(runs.size(), zero),
+                             [&](Val begin, Val end, ArrayRef<Val> before) {
+                               Vals partial = code.loop(begin, end, lines,
+                                                        Vals(runs.size() * ways, zero), step);
+                               Vals totals(before);
+                               for (auto [row, total] : llvm::enumerate(totals)) {
+                                 Val sum = partial[row * ways];
+                                 for (int64_t way : llvm::seq<int64_t>(1, ways))
+                                   sum = sum + partial[row * ways + way];
+                                 total = reader.scale() ? fma(sum, reader.scale(), total) : sum;
+                               }
+                               return totals;
+                             });
 }
 
 } // namespace
 
 void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64_t> heights,
-                    int64_t depth, const PanelFormat &format, const PanelPointers &first) {
+                    const Split &parts, Range<Val> steps, const PanelFormat &format,
+                    const PanelPointers &first) {
+  int64_t depth = parts.extent.offset(), part = parts.unit.offset();
   for (int64_t height : heights) {
     int64_t registers = height * panelWidth / context.target.floatsInRegister;
     auto ways = static_cast<int64_t>(
@@ -95,18 +99,32 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
     int64_t lines = height == 1 && format.scales
                         ? std::gcd(std::gcd(depth, format.groupSize), 4 * gemvUnroll)
                         : gemvUnroll;
-    auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> pointers) {
+    auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
+      Range<Val> steps{given[3], given[4]};
+      Val count = ceilQuotient(steps.end - steps.begin, atLeast(given[5], 1));
       Vals runs = llvm::map_to_vector<4>(llvm::seq(height),
                                          [&](int64_t row) { return runOf(strip, code.word(row)); });
       auto sum = [&](PanelReader &reader, Val column) {
-        for (auto [row, sums] : llvm::enumerate(sumPanel(reader, runs, strip.depth, ways, lines)))
+        auto addPart = [&](Val number, ArrayRef<Val> before) {
+          Val begin = steps.begin + number * given[5];
+          Vals sums =
+              sumPanel(reader, runs, {begin, atMost(begin + given[5], steps.end)}, ways, lines);
+          for (auto [sum, earlier] : llvm::zip_equal(sums, before))
+            sum = earlier + sum;
+          return sums;
+        };
+        Vals totals =
+            code.loop(code.word(0), count, 1, Vals(height, code.zeros(panelWidth)), addPart);
+        for (auto [row, sums] : llvm::enumerate(totals))
           code.store(sums, code.atFloat(strip.sums, strip.sumStride * row + column));
       };
-      forEachPanel(format, {pointers[0], pointers[1], pointers[2]}, strip.depth, strip.width, sum);
+      forEachPanel(format, {given[0], given[1], given[2]}, strip.depth, strip.width, sum);
     };
     auto inFloats = [&] {
-      callWith(context, tenon::format("gemv.{0}.{1}x{2}", format.name(), height, lines), strip,
-               {first.values, first.zeros, first.scales}, emitBody);
+      callWith(
+          context, tenon::format("gemv.{0}.{1}x{2}", format.name(), height, lines), strip,
+          {first.values, first.zeros, first.scales, steps.begin, steps.end, strip.depth.like(part)},
+          emitBody);
     };
     Code &code = strip.height.code();
     code.when(isEqual(strip.height, height), [&] {

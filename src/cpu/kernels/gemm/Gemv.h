@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cpu/kernels/gemm/PanelReader.h"
+#include "cpu/partition/Partition.h"
 
 namespace tenon::cpu {
 
@@ -22,9 +23,12 @@ struct GemvStrip {
 /// For GEMV, the depth of a weight and its groups are multiples of this.
 inline constexpr int64_t gemvUnroll = 8;
 
-/// For a weight in panels. `heights` are those that the strip can have.
+/// For a weight in panels. `heights` are those that the strip can have. It takes the `steps` of
+/// depth, which are whole parts of `depth`. Each part is summed from 0, and then added to those
+/// before.
 void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64_t> heights,
-                    int64_t depth, const PanelFormat &format, const PanelPointers &first);
+                    const Split &depth, Range<Val> steps, const PanelFormat &format,
+                    const PanelPointers &first);
 
 /// For columns that are runs of `depth` floats and lie `stride` apart, as attention's keys do.
 void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth, Val first,

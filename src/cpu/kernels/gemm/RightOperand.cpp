@@ -2,6 +2,7 @@
 
 #include "core/builder/Builder.h"
 #include "cpu/kernels/gemm/MicrokernelEmitter.h"
+#include "cpu/partition/Gemm.h"
 
 namespace tenon::cpu {
 
@@ -99,14 +100,24 @@ Dim RightOperand::isGemvOfWeight() const {
   return kind == Gemv::Panels ? mostGemvRows() - rows : -1;
 }
 
+Split RightOperand::gemvParts() const {
+  // The 4-bit kernel rounds a whole row at once.
+  return kind == Gemv::Panels && panelFormat && !panelFormat->isInt4
+             ? splitGemvDepth(columns, depth)
+             : Split{depth, depth, 1};
+}
+
+void RightOperand::emitGemvParts(const GemvStrip &strip, Val first, Range<Val> steps) {
+  Sizes heights;
+  for (int64_t height = 1; height <= mostGemvRows(); ++height)
+    if (height % constantFactorOf(rows) == 0 && body.known().prove(eq(rows, height)) != Proof::No)
+      heights.push_back(height);
+  emitPackedGemv(context, strip, heights, gemvParts(), steps, PanelFormat(dot), panelAt(first));
+}
+
 void RightOperand::emitGemv(const GemvStrip &strip, Val first, int64_t blockWidth) {
-  if (panelFormat) {
-    Sizes heights;
-    for (int64_t height = 1; height <= mostGemvRows(); ++height)
-      if (height % constantFactorOf(rows) == 0 && body.known().prove(eq(rows, height)) != Proof::No)
-        heights.push_back(height);
-    return emitPackedGemv(context, strip, heights, depth.offset(), *panelFormat, panelAt(first));
-  }
+  if (panelFormat)
+    return emitGemvParts(strip, first, {strip.depth.like(0), strip.depth});
   Val start = pointerAt(dot.getRight(), first);
   Val stride = body.index(runStride);
   if (kind == Gemv::Columns)

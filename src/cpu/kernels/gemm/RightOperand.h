@@ -27,6 +27,10 @@ public:
   Dim isGemvOfWeight() const;
   /// Sums a strip whose columns start at `column`. Blocks but the last have `blockWidth` of them.
   void emitGemv(const GemvStrip &strip, Val column, int64_t blockWidth);
+  /// The parts in which GEMV sums the depth of a packed weight. There is one for any other operand.
+  Split gemvParts() const;
+  /// Sums the `steps` of some of those alone.
+  void emitGemvParts(const GemvStrip &strip, Val column, Range<Val> steps);
 
 private:
   enum class Gemv : uint8_t { None, Panels, Columns, Rows };
