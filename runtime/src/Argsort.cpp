@@ -87,9 +87,9 @@ private:
     });
   }
 
-  /// Deals the keys to `capacity` groups, whose least keys bound the `count` smallest. Writes the
-  /// positions within that bound, about 1.4 for each that is wanted. Gives their number. They
-  /// are all there only if a word is left over.
+  /// Deals the keys to `capacity` groups, whose least keys give a bound on the `count` smallest.
+  /// Writes the positions within that bound, about 1.4 for each that is wanted, and gives their
+  /// number. If that is `capacity` or more, some were not written.
   size_t collectCandidates(Words words) const {
     std::span least(reinterpret_cast<int64_t *>(memory.get() + capacity), capacity);
     std::copy_n(keys, capacity, least.begin());

@@ -81,10 +81,7 @@ public:
 
   std::optional<Attention> match() {
     LoadOp weights = dotOf(attention.output).getLeft().load;
-    auto readsSoftmax = [&](LoadOp load) {
-      return mlir::WalkResult(mlir::failure(load != weights && sourceOf(load)));
-    };
-    if (attention.output.walk(readsSoftmax).wasInterrupted() ||
+    if (readsKernels(attention.output, weights) ||
         !proves(eq(dotOf(attention.output).getExtents().back(), keys)) || !areWeights(weights))
       return std::nullopt;
     return attention;
@@ -134,13 +131,16 @@ private:
 
   bool isOfRowAlone(mlir::Value value) const {
     mlir::Operation *kernel = kernelOf(value.getDefiningOp());
-    auto readsSoftmax = [&](LoadOp load) {
-      return mlir::WalkResult(mlir::failure(bool(sourceOf(load))));
-    };
     return loopDepthsIn(kernel)[value.getDefiningOp()] < shapeOf(kernel->getResult(0)).size() &&
-           llvm::none_of(sliceOf(kernel, value), [&](mlir::Operation *op) {
-             return op->walk(readsSoftmax).wasInterrupted();
-           });
+           llvm::none_of(
+               sliceOf(kernel, value), [&](mlir::Operation *op) { return readsKernels(op); });
+  }
+
+  bool readsKernels(mlir::Operation *op, LoadOp except = {}) const {
+    auto visit = [&](LoadOp load) {
+      return mlir::WalkResult(mlir::failure(load != except && sourceOf(load)));
+    };
+    return op->walk(visit).wasInterrupted();
   }
 
   Role roleOf(mlir::Value value) {

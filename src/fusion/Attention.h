@@ -4,8 +4,8 @@
 
 namespace tenon {
 
-/// Kernels that together compute `softmax(scores) x values`. That can be done for a block of keys at
-/// a time, as flash attention does.
+/// Kernels that together compute `softmax(scores) x values`. That can be done for a block of keys
+/// at a time, as flash attention does.
 struct Attention {
   /// Queries times keys. Its epilogue has the scale, and any mask or bias.
   GenerateOp scores;

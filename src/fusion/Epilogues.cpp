@@ -4,8 +4,8 @@
 
 namespace tenon {
 
-/// A kernel has one result. So an epilogue ends at the last op by which all the ops before it have
-/// been used up; `ops` are those that could be in it, in order.
+/// How many of `ops`, which are in program order, make one kernel. A kernel has one result, so only
+/// the last of them may have users outside it.
 static size_t lengthOfEpilogue(ArrayRef<mlir::Operation *> ops) {
   DenseMap<mlir::Operation *, size_t> positions;
   for (auto [position, op] : llvm::enumerate(ops))

@@ -20,8 +20,8 @@ bool canJoin(GenerateOp kernel) {
 
 bool paysToJoin(GenerateOp kernel, const CostModel &cost) {
   DotOp dot = dotOf(kernel);
-  return !dot ||
-         cost.prefersGroup(Matrices(kernel).lines(), dot.getExtents().back(), shapeOf(kernel).back());
+  return !dot || cost.prefersGroup(Matrices(kernel).lines(), dot.getExtents().back(),
+                                   shapeOf(kernel).back());
 }
 
 /// The kernels that lead up to one, from last to first.
@@ -34,7 +34,8 @@ public:
       kernels[next]->walk([&](LoadOp load) {
         auto source = storageOf(load.getInput()).getDefiningOp<GenerateOp>();
         SmallVector<mlir::Operation *> reshapes;
-        if (fits(source) && isWanted(source, kernels[next]) && isReadByRows(source, source, reshapes)) {
+        if (fits(source) && isWanted(source, kernels[next]) &&
+            isReadByRows(source, source, reshapes)) {
           add(source);
           llvm::append_range(views, reshapes);
         }

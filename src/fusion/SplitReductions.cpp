@@ -45,7 +45,8 @@ Tensor splitColumns(ReduceOp op, ArrayRef<int64_t> axes, const CostModel &cost) 
                     constant(identityOf(function, input.dtype())),
                     [&](Index row) { return matrices.at({index[0], first + row[0], index[2]}); });
   });
-  Tensor columns = reshape(reduce(function, partial, 1), joined(outer, Dims(end - outer.size(), 1), inner));
+  Tensor columns =
+      reshape(reduce(function, partial, 1), joined(outer, Dims(end - outer.size(), 1), inner));
   return reduce(function, columns, axes.drop_while([&](int64_t axis) { return axis < end; }));
 }
 

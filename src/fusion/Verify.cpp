@@ -46,14 +46,15 @@ bool isInRange(DotOp dot) {
 mlir::LogicalResult verify(DotOp dot) {
   LoadOp left = dot.getLeft().load;
   bool isDepthwise = dot.getAlgorithm() == Algorithm::Depthwise;
-  return need(dot, {{(!left || dot.isContiguous(left)) &&
-                         (!isDepthwise || dot.isContiguous(dot.getRight())),
-                     "contiguous factors along the axis that it vectorises"},
-                    {dot.getLayout() != OperandLayout::Packed || hasPackedIndices(dot),
-                     "to read a packed operand at the index that its attributes give"},
-                    {isDepthwise || dot.getAlgorithm() == Algorithm::Gemm || winogradDilationsOf(dot),
-                     "constant weights, and strides of 1, for Winograd's algorithm"},
-                    {isInRange(dot), "a right operand that is known to be within `range`"}});
+  return need(
+      dot,
+      {{(!left || dot.isContiguous(left)) && (!isDepthwise || dot.isContiguous(dot.getRight())),
+        "contiguous factors along the axis that it vectorises"},
+       {dot.getLayout() != OperandLayout::Packed || hasPackedIndices(dot),
+        "to read a packed operand at the index that its attributes give"},
+       {isDepthwise || dot.getAlgorithm() == Algorithm::Gemm || winogradDilationsOf(dot),
+        "constant weights, and strides of 1, for Winograd's algorithm"},
+       {isInRange(dot), "a right operand that is known to be within `range`"}});
 }
 
 mlir::LogicalResult verify(GroupOp group) {

@@ -172,7 +172,7 @@ int64_t CostModel::winogradTile(const Convolution &convolution, bool isInt16) co
     depth *= std::max(clamped(typicalDepth, extent), 1.0);
   auto multiplications = [&](int64_t tile) {
     double tiles = std::max(clamped(1, shape.front()), 1.0) * depth;
-    // A dilated network keeps a side that others would halve.
+    // Networks dilate in place of a stride, so their images are that much larger.
     for (auto [side, step] :
          llvm::zip_equal(shape.drop_back().take_back(2), convolution.dilations)) {
       auto phases = static_cast<double>(step);

@@ -113,24 +113,30 @@ Val approximateExp(Val x) {
   return power * powerOfTwo(half) * select(x < lowest, x.like(0), powerOfTwo(exponent - half));
 }
 
-Val approximateExpOfNegative(Val x) {
+Val approximateExpOfNegative(Val x, Val scale) {
   // 2^r for r from 0 to 1.
   static constexpr double coefficients[] = {0.00186713021, 0.00901703002, 0.0557999133,
                                             0.24016445,    0.693151312,   1};
   Code &code = x.code();
+  // In the coefficients, the scale costs nothing.
+  auto powerOf = [&](Val fraction) {
+    Val sum = scale * coefficients[0];
+    for (double coefficient : ArrayRef(coefficients).drop_front())
+      sum = fma(sum, fraction, scale * coefficient);
+    return sum;
+  };
   Val exponent = x * std::numbers::log2e;
   if (x.lanes() % 16 == 0 && code.target().level == Target::Level::X86V4) {
     constexpr int roundDown = 9;
     Val fraction = inRegisters(llvm::Intrinsic::x86_avx512_mask_reduce_ps_512, exponent,
                                code.val(code.getInt32(roundDown)));
-    return inRegisters(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
-                       polynomial(fraction, coefficients), exponent);
+    return inRegisters(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512, powerOf(fraction), exponent);
   }
   // At this bound, the bits of the power of two are those of 0.
   exponent = atLeast(exponent, -exponentBias);
   Val whole = intrinsic(llvm::Intrinsic::floor, exponent);
   Val bits = (whole + (shifter + exponentBias)).bitcast(code.getInt32Ty()) << fractionBits;
-  return polynomial(exponent - whole, coefficients) * bits.bitcast(code.getFloatTy());
+  return powerOf(exponent - whole) * bits.bitcast(code.getFloatTy());
 }
 
 Val approximateLog(Val x) {

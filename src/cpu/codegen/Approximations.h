@@ -12,8 +12,9 @@ Val polynomial(Val x, ArrayRef<double> coefficients);
 
 /// Within 1.5 units in the last place. Where subnormals are flushed, it may be 0 below 2^-125.
 Val approximateExp(Val x);
-/// For softmax, where `x` is not above 0. Its error is below 2^-22, and it may be 0 below 2^-125.
-Val approximateExpOfNegative(Val x);
+/// `scale * exp(x)` for softmax, where `x` is not above 0, and `scale` is a scalar power of two.
+/// The error is below 2^-22 of `scale`, and the result may be 0 below 2^-125.
+Val approximateExpOfNegative(Val x, Val scale);
 /// Within 2 units.
 Val approximateLog(Val x);
 /// Within 7 units.

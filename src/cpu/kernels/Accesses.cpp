@@ -123,22 +123,13 @@ Val BodyEmitter::filled(int64_t length, uint8_t fill) {
   }));
 }
 
-Val BodyEmitter::pointerTo(const GuardedLoad &factor, int64_t length) {
+Val BodyEmitter::pointerTo(const GuardedLoad &factor, int64_t length, bool isOfFirstLane) {
   Dim guard = resolve(factor.guard);
   if (guard == 0)
     return filled(length, factor.fill);
   LoadOp load = factor.load;
   Place place = locate(load.getInput(), load.getAddress());
-  Val inside = lanes.count == 1 ? pointerAt(place) : pointerInFirstLane(place);
-  return guard == 1 ? inside : select(isEqual(emit(guard), 0), filled(length, factor.fill), inside);
-}
-
-Val BodyEmitter::pointersTo(const GuardedLoad &factor, int64_t length) {
-  Dim guard = resolve(factor.guard);
-  if (guard == 0)
-    return filled(length, factor.fill).spread(lanes.count);
-  LoadOp load = factor.load;
-  Val inside = pointerTo(load.getInput(), load.getAddress()).spread(lanes.count);
+  Val inside = isOfFirstLane ? pointerInFirstLane(place) : pointerAt(place);
   return guard == 1 ? inside : select(isEqual(emit(guard), 0), filled(length, factor.fill), inside);
 }
 
@@ -155,12 +146,12 @@ Val BodyEmitter::loadRun(const GuardedLoad &factor, DType dtype) {
   LoadOp load = factor.load;
   Dim address = load ? resolve(load.getAddress()) : lanes.index;
   if (strideAcrossLanes(address) == Dim(1))
-    return loadLanes(element, pointerTo(factor, lanes.count));
+    return loadLanes(element, pointerTo(factor, lanes.count, /*isOfFirstLane=*/true));
   std::optional<Sizes> offsets = offsetsAcrossLanes(address);
   if (!offsets)
     fail<InternalError>("the lanes of {0} lie at no fixed distances", address);
   return loadShuffled(llvm::FixedVectorType::get(element, lanes.count),
-                      pointerTo(factor, offsets->back() + 1), *offsets);
+                      pointerTo(factor, offsets->back() + 1, /*isOfFirstLane=*/true), *offsets);
 }
 
 Val BodyEmitter::emitLoad(LoadOp op) {

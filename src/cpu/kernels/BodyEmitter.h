@@ -43,9 +43,8 @@ public:
   /// The address of an element, where `address` is the same for all lanes.
   Val pointerTo(mlir::Value tensor, Dim address);
   /// Where the run of up to `length` words that starts with `factor` lies.
-  Val pointerTo(const GuardedLoad &factor, int64_t length);
-  /// The same for each lane.
-  Val pointersTo(const GuardedLoad &factor, int64_t length);
+  /// In a vector loop, there is one for each lane unless it `isOfFirstLane`.
+  Val pointerTo(const GuardedLoad &factor, int64_t length, bool isOfFirstLane = false);
   /// The lanes of `factor`, which lie at fixed distances and share their guard.
   Val loadRun(const GuardedLoad &factor, DType dtype);
   /// `length` words of which each byte is `fill`.
@@ -75,6 +74,7 @@ public:
   /// Runs `body` in the current turn of the vector loop of `other`, with `index` as its index.
   void inLanesOf(const BodyEmitter &other, Dim index, function_ref<void()> body);
   /// Runs `body` as a masked turn of a vector loop, which has `index` from `start` to before `end`.
+  /// Loads in it need `start` to be a multiple of `count`.
   void inTurn(Dim index, Val start, Val end, unsigned count, function_ref<void()> body);
 
 private:
@@ -138,6 +138,9 @@ private:
 
 /// The function by which `op` combines its terms, if it may be regrouped and has no inner loop.
 std::optional<Function> reductionOf(FoldOp op);
+
+/// Whether `op` has a check, which could stop the call.
+bool mayFail(mlir::Operation *op);
 
 /// Whether `address` steps by 0 or 1 as `index` counts up.
 bool isDense(Dim address, Dim index, const Facts &facts);

@@ -81,7 +81,7 @@ static Val combineLanes(Val lanes, function_ref<Val(Val, Val)> combine) {
   return code.val(code.CreateExtractElement(lanes, uint64_t{0}));
 }
 
-static bool mayFail(FoldOp op) {
+bool mayFail(mlir::Operation *op) {
   auto visit = [](mlir::Operation *inner) {
     auto map = dyn_cast<MapOp>(inner);
     bool divides = map && isInteger(dtypeOf(map)) &&

@@ -16,8 +16,8 @@ void lowerContractions(mlir::func::FuncOp function);
 /// weights are precomputed, which would widen them.
 void lowerByteProducts(mlir::func::FuncOp function);
 
-/// A convolution with few filters would leave most of a panel empty. This gives each tap of a row of
-/// its window columns of their own, and adds those up afterwards, each shifted by its tap.
+/// A convolution with few filters would leave most of a panel empty. This gives each tap of a row
+/// of its window columns of their own, and adds those up afterwards, each shifted by its tap.
 void splitWindows(mlir::func::FuncOp function);
 
 /// The entries of a table with one for each byte.

@@ -40,8 +40,9 @@ Tensor split(ConvolutionOp op) {
   Tensor columns = convolution(input, reshape(moveAxis(weights, -3, -2), shape), window, 1);
   return generateUnchecked(shapeOf(op), [&](Index index) {
     return foldOver(Function::Add, taps, scalar(0, DType::F32), [&](Index tap) {
-      return columns.at(joined(index.drop_back(2), {index.end()[-2] + tap[0] * window.dilations.back(),
-                                                    tap[0] * filters + index.back()}));
+      return columns.at(
+          joined(index.drop_back(2), {index.end()[-2] + tap[0] * window.dilations.back(),
+                                      tap[0] * filters + index.back()}));
     });
   });
 }

@@ -4,9 +4,6 @@
 
 namespace tenon::cpu {
 
-/// The least work for a thread to take, in multiplications: a few microseconds.
-static constexpr int64_t leastProducts = 1 << 17;
-
 Split splitKeys(Dim keys) { return Split::ofReduction(keys, mostBlockKeys, 2 * panelWidth); }
 
 Dim mostItemQueries(const AttentionShape &shape, const CacheSizes &caches) {

@@ -28,7 +28,7 @@ Partition partitionWinograd(Dim tiles, int64_t mostTiles, int64_t mr, const Mach
 Partition partitionDepthwise(const DepthwiseShape &shape) {
   constexpr int64_t tilesInItem = 16;
   // The least work for a thread to take, in multiplications: a few microseconds.
-  constexpr int64_t leastProducts = 1 << 16;
+  constexpr int64_t leastDepthwiseProducts = 1 << 16;
   // Many channels come with few pixels, and are shared out in blocks as in the GEMMs around them.
   Dim block = shape.hasManyChannels ? mostBlockColumns : shape.channels;
   int64_t span = shape.tile * tilesInItem;
@@ -39,7 +39,7 @@ Partition partitionDepthwise(const DepthwiseShape &shape) {
     partition.axes.push_back(Split::byUnit(extent));
   partition.axes.insert(partition.axes.begin() + 1, Split::byUnit(shape.channels, block));
   partition.axes.push_back(Split::evenly(shape.length, shape.tile, ceilDiv(shape.length, span)));
-  partition.grain = grainFor(min(shape.length, span) * block * shape.taps, leastProducts);
+  partition.grain = grainFor(min(shape.length, span) * block * shape.taps, leastDepthwiseProducts);
   return partition;
 }
 

@@ -5,8 +5,6 @@
 namespace tenon::cpu {
 namespace {
 
-/// The least work for a thread to take, in multiplications: a few microseconds.
-constexpr int64_t leastProducts = 1 << 17;
 /// Minimum block height: with fewer rows, loading B dominates.
 constexpr int64_t fewestBlockRows = 12;
 /// The same for a block whose rows are rounded first.

@@ -87,6 +87,8 @@ struct Partition {
   }
 };
 
+/// The least work of a GEMM for a thread to take, in multiplications: a few microseconds.
+inline constexpr int64_t leastProducts = 1 << 17;
 /// With this many items for each thread, one left over hardly matters.
 inline constexpr int64_t plentyOfItems = 6;
 

@@ -54,7 +54,8 @@ template <typename T> Array matmulIn(const Array &left, const Array &right, Numb
       if (columns - column < line)
         products.template sumColumns<1>(row * columns + column, row * depth, first, depth, columns);
       else
-        products.template sumColumns<line>(row * columns + column, row * depth, first, depth, columns);
+        products.template sumColumns<line>(row * columns + column, row * depth, first, depth,
+                                           columns);
     }
   return products.result();
 }

@@ -244,3 +244,65 @@ def test_repeated_heads_are_read_where_they_lie(tmp_path, target, size):
         for batch, queries, keys in [(1, 1, 1), (2, 1, 203), (1, 3, 64), (1, 4, 17), (2, 30, 70)]
     ]
     assert check_kernels(model, runs, tmp_path, target) == {"attention": 1}
+
+
+@pytest.mark.parametrize("mask", ["minus infinity", "ten thousand"])
+def test_huge_values_do_not_overflow(tmp_path, target, mask):
+    runs = [
+        [*floats(3, 1, 2, length, 16), np.ones((1, 1, 1, length), bool), int64(50)]
+        for length in (9, 400)
+    ]
+    for queries, _, values, *_ in runs:
+        queries /= 100
+        values[:, :, :128] = 1e38
+    check_kernels(windowed(MASKS[mask]), runs, tmp_path, target, specification)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_cleared_row_passes_on_a_nan_of_the_values(tmp_path, target):
+    model = model_of(
+        """(float[b, s, 8] q, float[b, 8, t] k, float[b, t, 8] v, bool[b, s, 1] cleared) => (y) {
+          scores = MatMul(q, k) shares = Softmax(scores)
+          weights = Where(cleared, zero, shares) y = MatMul(weights, v)
+        }""",
+        zero=float32(0),
+    )
+    run = [floats(1, 20, 8), floats(1, 8, 30), floats(1, 30, 8), floats(1, 20, 1) > 0]
+    run[2][0, 7, 3] = np.nan
+    check_kernels(model, [run], tmp_path, target, specification)
+
+
+def test_an_index_is_checked_where_its_key_is_masked(target):
+    model = model_of(
+        """(float[1, s, 8] q, float[1, 8, s] k, float[1, s, 8] v, int64[s, s] buckets) => (y) {
+          lengths = Shape<end = 1>(buckets) length = Squeeze(lengths)
+          key = Range(first, length, step) query = Unsqueeze(key, last)
+          seen = LessOrEqual(key, query)
+          bias = Gather(table, buckets) scores = MatMul(q, k) biased = Add(scores, bias)
+          masked = Where(seen, biased, never) weights = Softmax(masked) y = MatMul(weights, v)
+        }""",
+        first=int64(0),
+        step=int64(1),
+        last=int64([-1]),
+        table=floats(5),
+        never=float32(-np.inf),
+    )
+    buckets = np.zeros((300, 300), np.int64)
+    buckets[0, 299] = 99
+    with pytest.raises(tenon.Error, match="index 99"):
+        tenon.compile(model, target=target)(
+            floats(1, 300, 8), floats(1, 8, 300), floats(1, 300, 8), buckets
+        )
+
+
+@pytest.mark.parametrize("length", [16, 49])
+def test_a_constant_bias(tmp_path, target, length):
+    model = model_of(
+        f"""(float[b, 3, {length}, 8] q, float[b, 3, 8, 20] k, float[b, 3, 20, 8] v) => (y) {{
+          scores = MatMul(q, k) biased = Add(scores, bias) weights = Softmax(biased)
+          y = MatMul(weights, v)
+        }}""",
+        bias=floats(3, length, 20),
+    )
+    run = [floats(2, 3, length, 8), floats(2, 3, 8, 20), floats(2, 3, 20, 8)]
+    assert check_kernels(model, [run], tmp_path, target) == {"attention": 1}

@@ -122,6 +122,13 @@ def test_few_filters(tmp_path, target, filters, window, attributes):
     check_kernels(model, runs, tmp_path, target)
 
 
+def test_an_infinite_weight_rules_out_winograd(tmp_path, target):
+    weights = floats(32, 32, 3, 3)
+    weights[5, 2, 1, 1] = np.inf
+    model = model_of("(float[n, 32, 20, 20] x) => (y) { y = Conv(x, w) }", w=weights)
+    check_kernels(model, [[floats(1, 32, 20, 20)]], tmp_path, target)
+
+
 def test_a_single_plane(tmp_path, target):
     model = model_of(
         "(float[n, 1, h, w] x) => (y) { y = Conv<pads = [2, 2, 2, 2]>(x, k) }", k=floats(1, 1, 5, 5)

@@ -21,6 +21,10 @@ AttentionEmitter::AttentionEmitter(const Attention &attention, EmitContext &cont
       scores(attention.scores, task, false), output(attention.output, task, true) {
   // Scores far below the largest, such as masked ones, would give subnormal powers.
   task.flushSubnormals();
+  constexpr int32_t exponentBits = 0x7f800000;
+  Val keys = code.val(code.CreateSIToFP(scores.body.index(2 * shape.keys + 1), code.getFloatTy()));
+  powerScale =
+      keys.like(1) / (keys.bitcast(code.getInt32Ty()) & exponentBits).bitcast(code.getFloatTy());
 }
 
 void AttentionEmitter::startBatch(Val number) {
@@ -29,8 +33,12 @@ void AttentionEmitter::startBatch(Val number) {
   output.body.setSymbol(output.batch, number);
 }
 
-Val AttentionEmitter::powersOf(Val scores, Val largest) {
-  return approximateExpOfNegative(scores - largest);
+Val AttentionEmitter::powersOf(Val scores, Val largest) const {
+  return approximateExpOfNegative(scores - largest, powerScale);
+}
+
+Val AttentionEmitter::correctionOf(Val earlier, Val largest) {
+  return approximateExpOfNegative(earlier - largest, earlier.code().zeros(1).like(1));
 }
 
 Val AttentionEmitter::emitClearingTest(mlir::Value test, Val row) {
@@ -44,12 +52,11 @@ Val AttentionEmitter::emitClearingTest(mlir::Value test, Val row) {
 
 void AttentionEmitter::finishRow(Val row, Val sums, Val total) {
   BodyEmitter &body = output.body;
-  Val isEmpty = isEqual(total, 0);
   Val isCleared = isEqual(body.index(shape.keys), 0);
   if (attention.clearsNaNs)
     isCleared = isCleared | ~(total > 0);
   if (attention.clearsEmptyRows)
-    isCleared = isCleared | isEmpty;
+    isCleared = isCleared | isEqual(total, 0);
   // Nothing may be read for an empty result.
   code.when(body.index(shape.width) > 0, [&] {
     for (mlir::Value test : attention.clearingTests)
@@ -57,8 +64,8 @@ void AttentionEmitter::finishRow(Val row, Val sums, Val total) {
           isCleared, [&] { return Vals{isCleared}; },
           [&] { return Vals{emitClearingTest(test, row)}; })[0];
     Val factor = select(isCleared, total.like(0), total.like(1) / total);
-    // The sums of an empty row are zeros times the values, as they should be.
-    Val keptBits = code.val(code.CreateSExt(~isCleared | isEmpty, code.getInt32Ty()));
+    // Zero times the sums keeps the NaNs of the values, but those of cleared weights must go.
+    Val keptBits = code.val(code.CreateSExt(~(isCleared & isNaN(total)), code.getInt32Ty()));
     body.setSymbol(output.row, row);
     body.vectorLoop(output.matrices.column, code.word(0), body.index(shape.width), shape.width,
                     standardLanes, {}, [&](Val start, ArrayRef<Val>) {

@@ -35,8 +35,11 @@ public:
   Val lowestScores(unsigned lanes) {
     return code.zeros(lanes).like(-std::numeric_limits<float>::max());
   }
-  /// `exp(scores - largest)`.
-  static Val powersOf(Val scores, Val largest);
+  /// `exp(scores - largest)`, over a power of two that is at least the number of keys. So the
+  /// powers of a row add up to at most 1, and no sum of values overflows.
+  Val powersOf(Val scores, Val largest) const;
+  /// What turns sums for the largest score `earlier` into sums for `largest`.
+  static Val correctionOf(Val earlier, Val largest);
 
   Task task;
   Code &code;
@@ -48,6 +51,7 @@ private:
   Val emitClearingTest(mlir::Value test, Val row);
 
   Val batch;
+  Val powerScale;
 };
 
 /// For any number of queries. The lanes run along them.

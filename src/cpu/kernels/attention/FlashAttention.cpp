@@ -326,7 +326,7 @@ private:
     code.store(now, code.atFloat(largest, query));
     Val total = takePowers(lines, live, now);
 
-    Val factor = powersOf(before, now);
+    Val factor = correctionOf(before, now);
     code.store(fma(loadLanes(totals, query), factor, total), code.atFloat(totals, query));
     code.when(hasEarlier & any(before < now), [&] {
       code.loop(code.word(0), body.index(shape.width), 1, [&](Val column) {
@@ -336,7 +336,7 @@ private:
     });
 
     if (Int16Gemm *int16 = values.rounding()) {
-      // No square is above its power times the largest. Their product could underflow.
+      // The sum of squares is at most `total * most`. That product itself could underflow.
       Val most = powersOf(top, now);
       Val norm = intrinsic(llvm::Intrinsic::sqrt, total) * intrinsic(llvm::Intrinsic::sqrt, most);
       Val panel = quotient(offset, panelWidth) * body.index(int16->panelStride());

@@ -68,7 +68,7 @@ public:
       })[0];
       Vals merged =
           overBlocks({code.zeros(width), code.zeros(1)}, [&](Val block, ArrayRef<Val> before) {
-            Val factor = powersOf(field(block, largestField(), largest), largest);
+            Val factor = correctionOf(field(block, largestField(), largest), largest);
             return Vals{fma(field(block, 0, before[0]), factor, before[0]),
                         fma(field(block, totalField(), before[1]), factor, before[1])};
           });

@@ -94,6 +94,7 @@ void TileScores::sortOps() {
 
   for (mlir::Operation &op : block.without_terminator()) {
     unsigned own = dependences[&op];
+    hasKeyChecks = hasKeyChecks || ((own & (OnRow | OnKey)) && mayFail(&op));
     if (inStaging.contains(&op))
       stagingOps.push_back(&op);
     if (isa<DotOp>(op))

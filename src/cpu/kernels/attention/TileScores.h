@@ -20,9 +20,9 @@ public:
   /// Runs `body` for the panel of the tile that starts at `query`.
   void inPanel(Val query, function_ref<void(Scorer)> body);
 
-  /// Whether the epilogue may mask keys, and is monotonic in the product. The scores for the least
-  /// and the greatest product are then bounds on all others.
-  bool mayMask() const { return isMonotonic && hasKeyTerms; }
+  /// Whether the epilogue may mask keys, is monotonic in the product, and has no check that would
+  /// be missed. The scores for the least and the greatest product are then bounds on all others.
+  bool mayMask() const { return isMonotonic && hasKeyTerms && !hasKeyChecks; }
   /// Whether it has a mask that is a function of the positions, as a causal one is.
   bool masksByPosition() const { return hasPositionTests; }
 
@@ -52,6 +52,7 @@ private:
   SmallVector<mlir::Operation *> stagingOps, panelOps, keyOps;
   bool isMonotonic = true;
   bool hasKeyTerms = false;
+  bool hasKeyChecks = false;
   bool hasPositionTests = false;
 
   Range<Val> itemRows, tileQueries, blockKeys;

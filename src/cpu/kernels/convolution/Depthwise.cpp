@@ -1,6 +1,6 @@
-/// A convolution in which each channel has its own filter, or each narrow group has a few. The lanes
-/// run along the filters. A tile is a few neighbours along the last spatial axis, which share the
-/// inputs and weights they load.
+/// A convolution in which each channel has its own filter, or each narrow group has a few. The
+/// lanes run along the filters. A tile is a few neighbours along the last spatial axis, which share
+/// the inputs and weights they load.
 
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Instructions.h"

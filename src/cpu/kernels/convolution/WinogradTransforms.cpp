@@ -174,8 +174,8 @@ void callOutputTransform(EmitContext &context, int64_t tile, Val points, Val str
                      emitBody);
 }
 
-void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val planes, Val channels, Val panels,
-                    Val columns, Val results) {
+void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val planes, Val channels,
+                    Val panels, Val columns, Val results) {
   auto emitBody = [&](Code &code, ArrayRef<Val> own) {
     Val patch = own[0], channels = own[1], panels = own[2], columns = own[3], results = own[4];
     Val taps = own[5] * 9;
@@ -184,7 +184,8 @@ void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val planes, V
     auto addTap = [&](Val column, Val y, Val tap, ArrayRef<Val> start) {
       Vals digits = digitsOf(tap, {own[5], code.word(3), code.word(3)});
       Vals runs = llvm::map_to_vector<4>(llvm::seq(tile), [&](int64_t x) {
-        return inputOf(patch, (digits[0] * (tile + 2) + y + digits[1]) * (tile + 2) + digits[2] + x);
+        return inputOf(patch,
+                       (digits[0] * (tile + 2) + y + digits[1]) * (tile + 2) + digits[2] + x);
       });
       Val lines = code.atFloat(panels, (column * taps + tap * panelWidth) * channels);
       return code.loop(code.word(0), channels, 1, start, [&](Val channel, ArrayRef<Val> before) {

@@ -24,7 +24,7 @@ void callOutputTransform(EmitContext &context, int64_t tile, Val points, Val str
 
 /// Gives the same `results` by the direct algorithm, from the filters' untransformed `panels`.
 /// `patch` has the pointers of each of the `planes` in turn.
-void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val planes, Val channels, Val panels,
-                    Val columns, Val results);
+void callDirectTile(EmitContext &context, int64_t tile, Val patch, Val planes, Val channels,
+                    Val panels, Val columns, Val results);
 
 } // namespace tenon::cpu

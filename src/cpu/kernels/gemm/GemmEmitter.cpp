@@ -303,7 +303,7 @@ Range<Val> GemmEmitter::emitPointers(Range<Val> strip, const KBlock &kBlock) {
     Val isRow = code.laneNumbers(mr()) < strip.end - strip.begin;
     live = code.loop(zero, all, 1, {all, zero}, [&](Val offset, ArrayRef<Val> before) {
       body.setSymbol(tap, kBlock.firstTap + offset);
-      code.store(body.pointersTo(dot.getLeft(), mostBlockDepth(caches)),
+      code.store(body.pointerTo(dot.getLeft(), mostBlockDepth(caches)).spread(mr()),
                  code.at(pointers, code.getPtrTy(), offset * mr()));
       Val isInside = any(isRow & (body.index(dot.getLeft().guard) > 0));
       return Vals{select(isInside, atMost(before[0], offset), before[0]),

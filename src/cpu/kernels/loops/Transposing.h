@@ -1,5 +1,6 @@
 /// For a kernel whose loads would be scattered along its last axis, and lie side by side along
-/// another. The lanes run along that other axis, and squares of results are transposed in registers.
+/// another. The lanes run along that other axis, and squares of results are transposed in
+/// registers.
 
 #pragma once
 
