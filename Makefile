@@ -123,7 +123,7 @@ fuzz-onnx: setup .venv/installed-test
 	$(PYTHON) tests/python/onnx_fuzz.py $(ARGS)
 
 ## Compare whole models with a reference
-.PHONY: accuracy published pytorch-models models linalg-iree
+.PHONY: accuracy published pytorch-models models architectures linalg-iree
 
 ## accuracy: Compare five well-known models with ONNX Runtime, at five shapes
 accuracy: setup .venv/installed-bench
@@ -148,6 +148,13 @@ models: setup .venv/installed-suite
 	$(PYTHON) -m tenon suite '*' $(PUBLISHED_MODELS) --route all --until compare \
 	  --json build/models.json $(ARGS); status=$$?; \
 	  $(PYTHON) scripts/models_page.py build/models.json && exit $$status
+
+## architectures: Run every architecture of transformers and timm, and add them to docs/models.md
+# It resumes from the report: delete that to start again, or pass ARGS=--retry.
+architectures: setup .venv/installed-suite
+	$(PYTHON) -m tenon suite 'transformers/*' 'timm/*' --route export --until compare --threads 1 \
+	  --timeout 300 --json build/architectures.json --resume $(ARGS); status=$$?; \
+	  $(PYTHON) scripts/models_page.py build/architectures.json && exit $$status
 
 ## linalg-iree: Run six tiny models in IREE, with and without Tenon's export
 linalg-iree: setup .venv/installed-suite .venv/installed-iree

@@ -1,13 +1,19 @@
-"""Writes docs/models.md from the JSON reports of `tenon suite` that it is given."""
+"""Writes docs/models.md from the JSON reports of `tenon suite` that it is given.
+
+The page has two parts, from runs of different lengths. A part with no results stays as it is.
+"""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from tenon.suite import catalogue
 from tenon.suite.families import FAMILIES
 from tenon.suite.report import markdown, outline
 from tenon.suite.results import Report, Result, merge_reports
+from tenon.suite.samples import NOT_BUILT
 from tenon.suite.subjects import ROUTES
 from tenon.support.text import size_text
 
@@ -34,8 +40,22 @@ Each model is compiled once, and run at three shapes other than the one it was e
 | unsupported | The exporter failed, so Tenon got no file. |
 | Empty | The model was not run, or cannot be exported in that way. |
 
-`make models` writes this page.\
+`make models` writes these tables. The [last section](#every-architecture-of-transformers-and-timm)
+covers many more architectures, on one route.\
 """
+ARCHITECTURES = "## Every architecture of transformers and timm"
+ARCHITECTURES_INTRODUCTION = """\
+Each model type of transformers and each family of timm is
+[built small](reference/suite.md#every-architecture), exported by `torch.export`, and compared with
+eager PyTorch at two other shapes. To repeat one:
+
+```sh
+tenon suite transformers/mixtral --route export --until compare
+```
+
+`make architectures` runs those that have no result yet, and writes this section.\
+"""
+OUTCOMES = ("Not built", "Not exported", "Wrong export", "Failed", "Passed")
 
 
 def _cell(result: Result | None) -> str:
@@ -89,9 +109,59 @@ def _paragraphs(report: Report) -> Iterator[str]:
     yield from _causes(report)
 
 
-def render(report: Report) -> str:
-    return "\n\n".join(_paragraphs(report)) + "\n"
+def _outcome(result: Result) -> str:
+    if result.stage == "export":
+        return "Not built" if (result.error or "").startswith(NOT_BUILT) else "Not exported"
+    return result.status.replace("-", " ").capitalize()
+
+
+def _totals(report: Report) -> Iterator[str]:
+    rows = []
+    for library, prefix in catalogue.PREFIXES.items():
+        counts = Counter(_outcome(each) for each in report.results if each.model.startswith(prefix))
+        numbers = [len(catalogue.matching(f"{prefix}*")), counts.total()]
+        rows.append([library, *map(str, numbers), *(str(counts[each]) for each in OUTCOMES)])
+    yield markdown.table(["Library", "Architectures", "Run", *OUTCOMES], rows)
+    given = [each.inputs or "" for each in report.results if each.status == "passed"]
+    with_text = [each for each in given if each.startswith("input_ids")]
+    media = sum(any(word in each for word in ("_values", "_features")) for each in with_text)
+    yield (
+        'Tenon got no file for those that were "not built" or "not exported". '
+        f"Of those that passed, {len(with_text) - media} were given text alone, {media} text with "
+        f"an image or audio, and {len(given) - len(with_text)} other inputs, such as images or audio."
+    )
+
+
+def _architectures(report: Report) -> Iterator[str]:
+    yield ARCHITECTURES
+    yield ARCHITECTURES_INTRODUCTION
+    yield from (f"Run with {each}." for each in outline.environments(report))
+    yield from _totals(report)
+    rows = [
+        [
+            _outcome(cause.results[0]),
+            markdown.code(cause.text),
+            ", ".join(markdown.code(each.model) for each in cause.results),
+        ]
+        for status in outline.HEADINGS
+        for cause in outline.causes(report, status)
+    ]
+    if rows:
+        yield markdown.table(["Result", "Cause", "Models"], rows)
+
+
+def _is_architecture(result: Result) -> bool:
+    return result.size == "tiny" and result.model.startswith(tuple(catalogue.PREFIXES.values()))
+
+
+def render(report: Report, old_page: str = "") -> str:
+    models, heading, architectures = old_page.partition(ARCHITECTURES)
+    parts = [models, heading + architectures]
+    for at, (write, wanted) in enumerate(((_paragraphs, False), (_architectures, True))):
+        if results := [each for each in report.results if _is_architecture(each) == wanted]:
+            parts[at] = "\n\n".join(write(replace(report, results=results)))
+    return "\n\n".join(part.strip() for part in parts if part) + "\n"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(render(merge_reports(sys.argv[1:])))
+    PAGE.write_text(render(merge_reports(sys.argv[1:]), PAGE.read_text()))

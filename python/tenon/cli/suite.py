@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help="a built-in model or a pattern of them; hf:ID, timm:ID or OWNER/ID; an ONNX file or a "
-        "folder of them (default: all built-in models)",
+        help="a built-in model or a pattern of them; 'transformers/*' or 'timm/*'; hf:ID, timm:ID "
+        "or OWNER/ID; an ONNX file or a folder of them (default: all built-in models)",
     )
     add = parser.add_argument_group("what to run").add_argument
     add(

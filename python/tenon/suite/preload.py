@@ -9,8 +9,10 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from tenon.suite.subjects import BuiltIn, Published, Subject
+from tenon.suite.catalogue import Architecture
+from tenon.suite.subjects import BuiltIn, Subject
 
 MODULES = {
     "transformers": ["tenon.suite.export.hugging_face", "transformers.modeling_utils"],
@@ -19,6 +21,8 @@ MODULES = {
 }
 # Tracing makes millions of objects. Looking for cycles among them less often saves time.
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
+# Exporting one model imports much of what the others need, and fills PyTorch's caches.
+REHEARSAL = Subject("", "export", Architecture("transformers", "llama"))
 
 
 def preload(subjects: Sequence[Subject], to_export: Sequence[Subject]) -> None:
@@ -38,6 +42,9 @@ def preload(subjects: Sequence[Subject], to_export: Sequence[Subject]) -> None:
         with _quietly():
             for name in MODULES.get(library, ()):
                 importlib.import_module(name)
+    if sum(each.name.startswith("transformers/") for each in to_export) > 1:
+        with _quietly():
+            importlib.import_module("tenon.suite.export.routes").rehearse(REHEARSAL)
     gc.freeze()
     # Some libraries complain of leaks if their objects outlive the interpreter.
     atexit.register(gc.unfreeze)
@@ -46,7 +53,7 @@ def preload(subjects: Sequence[Subject], to_export: Sequence[Subject]) -> None:
 def _library_of(subject: Subject) -> str:
     if isinstance(subject.source, BuiltIn):
         return subject.source.family.library
-    return subject.source.library if isinstance(subject.source, Published) else ""
+    return "" if isinstance(subject.source, Path) else subject.source.library
 
 
 @contextlib.contextmanager

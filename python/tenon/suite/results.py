@@ -37,6 +37,7 @@ class Result:
     compile_cpu_seconds: float | None = None
     latency_seconds: float | None = None
     onnxruntime_latency_seconds: float | None = None
+    inputs: str | None = None
 
     @property
     def key(self) -> Key:
@@ -134,6 +135,8 @@ def load_report(path: StrPath) -> Report:
 
 def _decode(kind: Any, stored: Mapping[str, Any]) -> Any:
     """Skips unknown fields, so that adding one needs no new version."""
+    # The first reports of version 1 lack this field.
+    stored = {"inputs": None, **stored}
     values = {}
     for each in dataclasses.fields(kind):
         value = values[each.name] = stored[each.name]

@@ -10,9 +10,11 @@ import numpy as np
 from tenon.formats.tensor_files import write_arrays
 from tenon.support.arrays import Array
 
+NOT_BUILT = "the suite cannot build a small model of this kind"
+
 
 class Unsupported(Exception):
-    """The exporter cannot export the model."""
+    """The model cannot be built, or the exporter cannot export it."""
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,7 @@ class _Passage:
         else:
             specimen = exported(self._subject, options.cache, options.is_fresh)
             self._file = specimen.file
+            self._result.inputs = " ".join(specimen.samples[0].inputs)
         self._result.model_bytes = _size_of(self._file)
         self._enter("import")
         try:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tenon.errors import OptionError
+from tenon.suite.catalogue import Architecture, matching
 from tenon.suite.families import FAMILIES, Family
 
 ONNX_ROUTES = ("onnx", "onnx-torchscript")
@@ -34,13 +35,13 @@ class Subject:
     name: str
     """As the command line takes it."""
     route: str
-    source: BuiltIn | Published | Path
+    source: BuiltIn | Architecture | Published | Path
 
     @property
     def size(self) -> str | None:
         if isinstance(self.source, BuiltIn):
             return "full" if self.source.is_full else "tiny"
-        return None
+        return "tiny" if isinstance(self.source, Architecture) else None
 
     @property
     def key(self) -> tuple[str, str | None, str]:
@@ -73,6 +74,10 @@ def _subjects_of(name: str, routes: Sequence[str], is_full: bool) -> Iterator[Su
                 yield from _built_in(family, routes, is_full)
     elif Path(name).exists():
         yield from (Subject(_spelling(path), "file", path) for path in _onnx_files(Path(name)))
+    elif architectures := matching(name):
+        if is_full:
+            raise OptionError(f"'{name}' is only built small; leave out --full")
+        yield from (Subject(each.name, route, each) for each in architectures for route in routes)
     elif HUB_ID.fullmatch(name) and not name.endswith(".onnx"):
         yield from (Subject(name, route, _published(name)) for route in routes)
     else:

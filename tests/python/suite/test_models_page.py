@@ -2,6 +2,7 @@ import runpy
 from pathlib import Path
 
 from tenon.suite.results import Criteria, Report, Result
+from tenon.suite.samples import NOT_BUILT
 
 render = runpy.run_path(Path(__file__).parents[3] / "scripts/models_page.py")["render"]
 
@@ -28,3 +29,20 @@ def test_each_cause_takes_one_line():
 def test_a_model_that_passes_shows_its_difference_and_no_cause():
     passed = Result("a/b", None, "onnx", "tenon suite", "passed", difference=2e-6, model_bytes=1500)
     assert page_of(passed)[-1] == "| `a/b` | 1.5 kB | 2.0e-06 |"
+
+
+def test_architectures_are_counted_and_leave_the_other_tables_alone():
+    def result(name, *ending):
+        return Result(f"transformers/{name}", "tiny", "export", "tenon suite", *ending)
+
+    results = [
+        result("llama", "passed", "compare"),
+        result("bert", "unsupported", "export", NOT_BUILT),
+        result("t5", "unsupported", "export", "a guard"),
+        result("vit", "failed", "import", "no rule"),
+    ]
+    report = Report(Criteria("compare", None, 1e-5), results=results)
+    page = render(report, "# Tested models\n\nOld tables\n")
+    assert page.startswith("# Tested models\n\nOld tables\n\n## Every architecture")
+    assert "| 4 | 1 | 1 | 0 | 1 | 1 |" in page
+    assert render(report, page) == page

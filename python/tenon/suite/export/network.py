@@ -39,8 +39,12 @@ def randomise(network: Network, is_tiny: bool) -> None:
     matrices with values so small that attention is uniform.
     """
     torch.manual_seed(0)
-    for parameter in network.parameters():
-        if parameter.dim() < 2:
+    for name, parameter in network.named_parameters():
+        if not (parameter.is_floating_point() and parameter.numel()):
+            continue
+        if parameter.dim() == 3 and "experts" in name:
+            parameter.normal_(std=parameter.shape[-1] ** -0.5)
+        elif parameter.dim() < 2:
             parameter += 0.1 * torch.randn_like(parameter)
         elif is_tiny or not parameter.any():
             parameter.normal_(std=parameter[0].numel() ** -0.5)

@@ -10,7 +10,9 @@ from typing import Any
 import torch
 
 from tenon.compiler.fx.export import export_program
-from tenon.suite.export import inputs, vision
+from tenon.compiler.sources import prepared
+from tenon.suite.catalogue import Architecture
+from tenon.suite.export import architectures, inputs, vision
 from tenon.suite.export.network import Network, randomise
 from tenon.suite.samples import Unsupported, write_sample
 from tenon.suite.subjects import BuiltIn, Published, Subject
@@ -25,6 +27,8 @@ def build_network(subject: Subject) -> Network:
     if isinstance(source, Published):
         is_timm = source.library == "timm"
         return vision.download_timm(source.id) if is_timm else _hugging_face().download(source.id)
+    if isinstance(source, Architecture):
+        return architectures.build(source)
     assert isinstance(source, BuiltIn)
     family = source.family
     settings = family.full if source.is_full else family.tiny or {}
@@ -92,6 +96,13 @@ def warm_up(routes: Collection[str]) -> None:
             # What fails here fails again for a model, and is reported there.
             with contextlib.suppress(Exception):
                 ROUTES[route](network, Path(folder, "model.pt2"))
+
+
+def rehearse(subject: Subject) -> None:
+    with tempfile.TemporaryDirectory(prefix="tenon-") as folder, contextlib.suppress(Exception):
+        export(subject, Path(folder, "model.pt2"))
+        with prepared(Path(folder, "model.pt2")):
+            pass
 
 
 def _arrays(names: list[str], tensors: tuple[Any, ...]) -> dict[str, Array]:
