@@ -128,7 +128,7 @@ def _totals(report: Report) -> Iterator[str]:
     yield (
         'Tenon got no file for those that were "not built" or "not exported". '
         f"Of those that passed, {len(with_text) - media} were given text alone, {media} text with "
-        f"an image or audio, and {len(given) - len(with_text)} other inputs, such as images or audio."
+        f"an image or audio, and {len(given) - len(with_text)} no text."
     )
 
 

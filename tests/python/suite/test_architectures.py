@@ -53,4 +53,4 @@ def test_repeated_blocks_are_dropped():
 
 def test_a_model_that_cannot_be_built_is_not_a_failure_of_tenon():
     with pytest.raises(Unsupported, match=NOT_BUILT):
-        architectures.build(Architecture("transformers", "encoder-decoder"))
+        architectures.build(Architecture("transformers", "timm_backbone"))

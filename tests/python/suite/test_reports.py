@@ -85,6 +85,7 @@ def test_version_1_is_read_and_written_back(tmp_path):
     assert (report.results[0].difference, report.missing_shards()) == (2e-6, ["2/2"])
     report.save(tmp_path / "b.json")
     stored = json.loads((tmp_path / "b.json").read_text())
+    assert stored["results"][0].pop("inputs") is None
     assert stored | {"added later": 1} == json.loads(VERSION_1)
 
 

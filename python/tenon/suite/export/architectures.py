@@ -21,7 +21,10 @@ MOST_PARAMETERS = 100_000_000
 # The export's shape, and two others.
 SHAPES = 3
 # timm's words for sizes, from the smallest.
-SIZE_WORDS = ["zepto", "atto", "femto", "pico", "nano", "xxs", "tiny", "xs", "mini", "small", "lite", "base", "medium", "large", "huge"]
+SIZE_WORDS = (
+    *("zepto", "atto", "femto", "pico", "nano", "xxs", "tiny", "xs", "mini", "small", "lite"),
+    *("base", "medium", "large", "huge"),
+)
 # So many members of a family are built to count their parameters.
 SHORTLIST = 3
 SMALL_IMAGE = 96

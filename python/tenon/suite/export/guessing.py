@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tenon.suite.export import inputs
-from tenon.suite.export.inputs import Inputs, Signature, Size
+from tenon.suite.export.inputs import Axes, Inputs, Signature, Size
 from tenon.suite.export.shrinking import FIRST_SPECIAL, PATCHES_PER_SIDE, parts_of
 
 Guess = Callable[[], Signature]
@@ -136,7 +136,7 @@ def _with_text(model: Any, text: Signature, guess: Guess) -> Signature:
         return made | types | media.make(size)
 
     names = [*text.axes, *(["mm_token_type_ids"] if has_types else [])]
-    axes = {name: {1: "seq"} for name in names} | {name: {} for name in media.axes}
+    axes: Axes = {name: {1: "seq"} for name in names} | {name: {} for name in media.axes}
     return Signature(make, axes, SIZES_WITH_MEDIA)
 
 

@@ -19,7 +19,7 @@ LIMITS = {
     r".*(intermediate_(size|dim)(_mlp)?|ffn_dim|ffn_hidden_size|mlp_dim|dim_feedforward)": 64,
     r"d_ff|dff|dim_ff|d_inner|n_inner|moe_hidden_size|.*feed_forward_(hidden_)?size": 64,
     r"(moe_)?num_(local_)?experts|n_routed_experts|zero_expert_num": 8,
-    r"num_experts_per_tok(en)?|moe_k|moe_top_?k|top_k_experts|n_group": 2,
+    r"num_experts_per_tok(en)?|moe_k|moe_top_?k|top_k_experts|n_groups?": 2,
     r"topk_group|first_k_dense_replace|num_dense_layers|moe_layer_start_index": 1,
     r"(q|kv|o)_lora_rank": 32,
     r"max_position_embeddings|n_positions": 4096,
@@ -41,6 +41,8 @@ ALTERNATION = re.compile(
 WIDTH = re.compile(r".*(hidden_size|hidden_dim|d_model|embed_dim|embedding_size|_dim)|n_embd|dim")
 HEAD_COUNT = re.compile(r"((en|de)coder_|swa_)?(num_|n_)?(attention_)?heads?")
 KEY_HEAD_COUNT = re.compile(r"(swa_)?num_(key_value|kv)_heads")
+# These heads together are as wide as a multiple of the model.
+MAMBA_HEAD_COUNT = re.compile(r"mamba_n_heads|n_mamba_heads")
 TOKEN = re.compile(r".*(token_id|token_index|_patch_id)|pad_index")
 
 
@@ -147,9 +149,13 @@ def _narrow(parts: list[Any]) -> None:
         if width and most > HEADS:
             size = width // most if width % most == 0 else 64
             widths.setdefault(width, HEADS * size)
+            if fields.get("head_dim", size) is None:
+                fields["head_dim"] = size
             for name, value in _numbers(part, KEY_HEAD_COUNT).items():
                 fields[name] = HEADS if value == most else min(value, HEADS // 2)
             fields.update(dict.fromkeys(heads, HEADS))
+            for name, value in _numbers(part, MAMBA_HEAD_COUNT).items():
+                fields[name] = value * widths[width] // width
     for part in parts:
         for name, value in _numbers(part, WIDTH).items():
             if "head" not in name:
