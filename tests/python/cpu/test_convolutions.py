@@ -86,7 +86,7 @@ def test_padding_times_an_infinite_weight_is_nan(tmp_path, target):
     [
         (32, 4, 4, [3, 3], "pads = [1, 1, 1, 1]"),
         (5, 8, 8, [3, 3], "pads = [1, 1, 1, 1], strides = [2, 2]"),
-        (3, 16, 16, [3, 3], "pads = [2, 2, 2, 2], dilations = [2, 2]"),
+        (3, 16, 8, [3, 3], "pads = [2, 2, 2, 2], dilations = [2, 2]"),
         (11, 1, 2, [5, 5], "pads = [2, 2, 2, 2]"),
         (21, 3, 1, [1, 3], "pads = [0, 1, 0, 1]"),
         (7, 6, 4, [1, 1], "pads = [0, 0, 0, 0]"),

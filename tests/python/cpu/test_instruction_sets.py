@@ -80,13 +80,13 @@ def test_amx_takes_a_named_cpu_and_a_tile_of_rows(tmp_path, target, rows):
     assert "amx" not in name
 
 
-def test_attention_stays_on_vnni(tmp_path):
+def test_attention_runs_on_amx(tmp_path):
     model = model_of(
         """(float[b, m, 64] q, float[b, 64, n] k, float[b, n, 64] v) => (y) {
           scores = MatMul(q, k) shares = Softmax(scores) y = MatMul(shares, v)
         }"""
     )
-    assert list(microkernels_of(model, "sapphirerapids", tmp_path, 16)) == ["i16_dot"]
+    assert list(microkernels_of(model, "sapphirerapids", tmp_path, 16)) == ["i16_amx"]
 
 
 @pytest.mark.skipif("amx_int8" in FLAGS, reason="this CPU has AMX")
