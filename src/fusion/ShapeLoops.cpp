@@ -107,9 +107,9 @@ void shapeLoops(mlir::func::FuncOp function) {
     if (!kernel || llvm::is_contained(shapeOf(kernel), 0))
       continue;
     if (DotOp dot = dotOf(kernel)) {
+      // This also folds a mask's arithmetic on positions.
       if (isStridedGemm(dot))
-        if (Dims shape = splitSharedHeads(kernel); shape != shapeOf(kernel))
-          rebuild(builder, kernel, shape);
+        rebuild(builder, kernel, splitSharedHeads(kernel));
       continue;
     }
     // The first round always rebuilds: that folds what fusion has brought together.

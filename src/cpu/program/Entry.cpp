@@ -280,18 +280,11 @@ private:
         bytes = max(bytes, launch.scratchBytes);
       return scratch = scratch ? scratch : allocate(chunk(scratchChunk), dims.emit(bytes));
     };
-    if (launches.size() == 1)
-      return run(launches.front(), findScratch);
-    // Most tasks of such a kernel do nothing in any one call.
-    findScratch();
     for (const Launch &launch : launches)
-      code.when(dims.emit(launch.items) > 0, [&] {
-        auto scope = dims.enterScope();
-        run(launch, findScratch);
-      });
+      run(launch, findScratch, /*isOftenEmpty=*/launches.size() > 1);
   }
 
-  void run(const Launch &launch, function_ref<Val()> findScratch) {
+  void run(const Launch &launch, function_ref<Val()> findScratch, bool isOftenEmpty) {
     Vals arguments = llvm::map_to_vector<4>(launch.captures, [&](const Capture &capture) {
       if (const Dim *symbol = std::get_if<Dim>(&capture))
         return dims.emit(*symbol);
@@ -304,8 +297,12 @@ private:
       return code.val(std::get<llvm::Constant *>(capture));
     });
     Vals counts = dims.emitAll({launch.items, launch.grain});
-    runtime.parallelFor(launch.task, code.stackArrayOf(arguments), counts[0], counts[1]);
-    leaveIfFailed();
+    auto start = [&] {
+      runtime.parallelFor(launch.task, code.stackArrayOf(arguments), counts[0], counts[1]);
+      leaveIfFailed();
+    };
+    // The dims are evaluated before the branch, where later layers can use them too.
+    isOftenEmpty ? code.when(counts[0] > 0, start) : start();
   }
 
   /// The memory of `tensors`, and then the sizes that they give the symbols among `receivers`.

@@ -8,6 +8,7 @@
 /// very low for any product that they could have. In the end that proves to have dropped only
 /// powers of 0, or else the tile is done again in full, as for a row that is wholly masked.
 
+#include "core/builder/Builder.h"
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Transposes.h"
 #include "cpu/kernels/CancellationPoints.h"
@@ -234,6 +235,20 @@ private:
             nextItem.rows.end - nextItem.rows.begin, scores.k, shape.depth);
     });
     startBatch(own);
+    code.when(isLastBlock, [&] { prefetchResults(query); });
+  }
+
+  void prefetchResults(Val query) {
+    Dim address =
+        linearize(symbolsIn(output.kernel.getBody().getArguments()), tenon::shapeOf(output.kernel));
+    code.loop(rows.begin + query, atMost(rows.begin + query + panelWidth, rows.end), 1,
+              [&](Val row) {
+                output.body.setSymbol(output.row, row);
+                forEachPanel({code.word(0), body.index(shape.width)}, [&](Val column) {
+                  output.body.setSymbol(output.matrices.column, column);
+                  code.prefetch(output.body.pointerTo(output.kernel, address));
+                });
+              });
   }
 
   struct Skipping {
