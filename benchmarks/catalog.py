@@ -191,7 +191,7 @@ KINDS = [
     ),
     _kind("lstm-tagger", ("batch", "seq", 256), Shape(8, 64)),
 ]
-# Public architectures that no kernel or constant of Tenon was chosen for.
+# Public architectures that stand for those that Tenon was not tuned on.
 UNSEEN = [
     Seeded("convnext", "convnext_tiny", _image(224)),
     Seeded("efficientnet", "efficientnet_b0", _image(224), dynamo=True),
