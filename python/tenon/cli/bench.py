@@ -3,7 +3,6 @@
 import argparse
 import importlib.util
 import math
-import sys
 from contextlib import ExitStack
 
 import numpy as np
@@ -59,9 +58,9 @@ def execute(arguments: argparse.Namespace) -> None:
     protect(files_of(arguments.input, "--input"), arguments.trace)
     model = open_model(arguments, arguments.trace)
     call = Call(arguments, model, make_up=True, with_state=bool(arguments.against))
-    if call.note:
-        print(call.note, file=sys.stderr)
     with StatusLine() as status:
+        call.run_first(status.tell)
+        call.rewind()
         times = {"Tenon": time_calls(call.run, arguments.seconds, status.progress, call.rewind)}
         if arguments.against:
             status.progress("timing ONNX Runtime")

@@ -1,11 +1,12 @@
 """The call that `run` and `bench` make: its entry point, its inputs and the state before it."""
 
 import argparse
+from collections.abc import Callable
 
 from tenon.cli.console import UsageError
 from tenon.cli.inputs import add_input_arguments, gather_inputs, sizes_in
 from tenon.cli.model_options import add_decoder_arguments, add_model_arguments, add_threads_argument
-from tenon.errors import InputError
+from tenon.errors import DeadlineError, InputError, RunError
 from tenon.model import Entry, Model
 from tenon.model.manifest import Update
 from tenon.model.port import Port
@@ -56,18 +57,38 @@ class Call:
         ]
         optional = {port.name for port in carried} - {port.name for port in wanted}
         self.ports: list[Port] = [*self.entry.inputs, *carried]
-        self.arrays, self.note = gather_inputs(
-            arguments, self.ports, make_up, optional, self._empty
+        requirements = [each["condition"] for each in self.entry.summary.get("requirements", ())]
+        self._carried = [port.name for port in carried]
+        self._choices = gather_inputs(
+            arguments, self.ports, make_up, optional, self._empty, requirements
         )
-        self._state = {
-            port.name: self.arrays[port.name] for port in carried if port.name in self.arrays
-        }
-        self._inputs = {
-            name: array for name, array in self.arrays.items() if name not in self._state
-        }
-        self._is_carried = bool(carried)
+        self._take(*next(self._choices))
+
+    def _take(self, arrays: dict[str, Array], note: str) -> None:
+        self.arrays, self._note = arrays, note
+        self._state = {name: arrays[name] for name in self._carried if name in arrays}
+        self._inputs = {name: array for name, array in arrays.items() if name not in self._state}
         self.session.set_state(self._state)
         self._length = self.session.length
+
+    def run_first(self, tell: Callable[[str], None]) -> list[Array]:
+        """Runs, with other made-up inputs if the model refuses these. `tell` learns which."""
+        note, errors = self._note, []
+        try:
+            while True:
+                try:
+                    results = self.run()
+                    note = self._note
+                    return results
+                except (InputError, RunError) as error:
+                    errors.append(error)
+                    if isinstance(error, DeadlineError) or not (other := next(self._choices, None)):
+                        raise errors[0] from None
+                self.session.reset()
+                self._take(*other)
+        finally:
+            if note:
+                tell(note)
 
     def run(self) -> list[Array]:
         return self.entry.run_tensors(self._inputs)
@@ -81,7 +102,7 @@ class Call:
 
     def rewind(self) -> None:
         """Gives the carried state the value that it had before the first call."""
-        if not self._is_carried:
+        if not self._carried:
             return
         try:
             self.session.truncate(self._length)

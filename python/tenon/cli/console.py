@@ -44,8 +44,11 @@ class StatusLine:
         self._is_shown = self._is_terminal
 
     def warn(self, message: str) -> None:
+        self.tell(f"tenon: warning: {message}")
+
+    def tell(self, line: str) -> None:
         self.clear()
-        print(f"tenon: warning: {message}", file=sys.stderr)
+        print(line, file=sys.stderr)
 
     def _count_time(self) -> float:
         before, self._since = self._since, time.monotonic()

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import sys
 
 import numpy as np
 
@@ -83,13 +82,11 @@ def execute(arguments: argparse.Namespace) -> None:
     expected = read_arrays(arguments.expect, call.entry.outputs, "output")
     if arguments.expect and not expected:
         raise InputError(f"'{arguments.expect[0]}' holds no arrays to compare with")
-    if call.note:
-        print(call.note, file=sys.stderr)
 
     memory = arguments.memory and max(arguments.memory * 1e9, 1)
     with StatusLine() as status, Limits(timeout=arguments.timeout, memory=memory):
         status.progress("running")
-        results = call.run()
+        results = call.run_first(status.tell)
     outputs = {port.name: array for port, array in zip(call.entry.outputs, results, strict=True)}
     if arguments.output:
         write_arrays(arguments.output, outputs)
