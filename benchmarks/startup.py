@@ -16,7 +16,8 @@ from benchmarks.worker import new_process
 
 def first_answer(engine: str, load: Callable[[], Run], row: Row) -> tuple[float, int]:
     """The seconds, and the peak of resident bytes with mapped pages."""
-    importlib.import_module(engine)
+    # Tenon imports its modules when its names are first asked for.
+    dir(importlib.import_module(engine))
     inputs = NETWORKS[row.network].inputs(row.shape)
     start = time.perf_counter()
     run = load()

@@ -47,6 +47,7 @@ PYTHON_LAYERS = [
     ["_processes", "compiler", "generation"],
     ["exporting", "drop_in"],
     ["debug"],
+    ["_public"],
     ["__init__"],
     ["backend", "pytorch", "suite"],
     ["cli"],

@@ -1,78 +1,32 @@
 """Compiles a neural network once into native CPU code that runs at every input shape."""
 
-from tenon import _processes, _runtime  # noqa: F401 (the first makes models picklable)
-from tenon.compiler.compile import compile
-from tenon.drop_in.description import ModelMetadata, NodeArg
-from tenon.drop_in.options import (
-    ExecutionMode,
-    ExecutionOrder,
-    GraphOptimizationLevel,
-    RunOptions,
-    SessionOptions,
-    disable_telemetry_events,
-    get_all_providers,
-    get_available_providers,
-    get_device,
-    set_default_logger_severity,
-    set_default_logger_verbosity,
-)
-from tenon.drop_in.session import InferenceSession
-from tenon.drop_in.values import IOBinding, OrtValue
-from tenon.errors import (
-    CompileError,
-    CompileWarning,
-    DeadlineError,
-    Error,
-    InputError,
-    InternalError,
-    LoadError,
-    OptionError,
-    RunError,
-)
-from tenon.exporting import ExportedModule, export
-from tenon.generation import generate
-from tenon.model import Entry, Model, Session, load
-from tenon.model.limits import Limits
-from tenon.model.port import Port
-from tenon.model.random import set_seed
+# The names of `_public` are imported on first use. So `tenon exec` starts without NumPy, and its
+# program loads only what a session needs.
 
-__version__ = _runtime.version
+import importlib
 
-__all__ = [
-    "CompileError",
-    "CompileWarning",
-    "DeadlineError",
-    "Entry",
-    "Error",
-    "ExecutionMode",
-    "ExecutionOrder",
-    "ExportedModule",
-    "GraphOptimizationLevel",
-    "IOBinding",
-    "InferenceSession",
-    "InputError",
-    "InternalError",
-    "Limits",
-    "LoadError",
-    "Model",
-    "ModelMetadata",
-    "NodeArg",
-    "OptionError",
-    "OrtValue",
-    "Port",
-    "RunError",
-    "RunOptions",
-    "Session",
-    "SessionOptions",
-    "compile",
-    "disable_telemetry_events",
-    "export",
-    "generate",
-    "get_all_providers",
-    "get_available_providers",
-    "get_device",
-    "load",
-    "set_default_logger_severity",
-    "set_default_logger_verbosity",
-    "set_seed",
-]
+from tenon.support import random as _random  # noqa: F401 (it must see every fork)
+
+TYPE_CHECKING = False  # Even `typing` takes a while to import.
+if TYPE_CHECKING:
+    from tenon._public import *  # noqa: F403
+
+    __version__: str
+else:
+
+    def _import_names() -> dict[str, object]:
+        public = importlib.import_module("tenon._public")
+        names = {name: getattr(public, name) for name in (*public.__all__, "__all__")}
+        names["__version__"] = importlib.import_module("tenon._runtime").version
+        return names
+
+    def __getattr__(name: str) -> object:
+        # `from tenon import _runtime` asks here first, while the modules are being imported.
+        if not name.startswith("_") or name in ("__all__", "__version__"):
+            globals().update(_import_names() | globals())
+        if name not in globals():
+            raise AttributeError(f"module 'tenon' has no attribute '{name}'")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return list(_import_names() | globals())

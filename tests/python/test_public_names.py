@@ -12,7 +12,7 @@ import tenon
 ERRORS = """CompileError CompileWarning DeadlineError Error InputError InternalError LoadError
     OptionError RunError"""
 DOCUMENTED = {
-    "tenon": f"""{ERRORS} __version__ compile export generate load set_seed
+    "tenon": f"""{ERRORS} __version__ compile export generate load patch_onnxruntime set_seed
         Entry ExportedModule Limits Model Port Session
         ExecutionMode ExecutionOrder GraphOptimizationLevel IOBinding InferenceSession
         ModelMetadata NodeArg OrtValue RunOptions SessionOptions disable_telemetry_events
@@ -39,6 +39,6 @@ def test_all_lists_the_documented_names():
 
 
 def test_importing_tenon_loads_no_optional_package():
-    code = "import sys, tenon; print(*sys.modules)"
+    code = "import sys, tenon; tenon.load; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "onnx", "onnxruntime", "transformers", "tenon.cli"} & set(loaded)

@@ -1,14 +1,17 @@
 """The `tenon` command. Each subcommand is a module with `add_arguments` and `execute`."""
 
-import argparse
+import importlib
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 
 import tenon
 from tenon.cli.console import UsageError
+from tenon.cli.launch import launch_if_plain
+from tenon.errors import Error, InternalError, OptionError
+
+COMMANDS = ("compile", "run", "exec", "bench", "inspect", "verify", "reduce", "suite", "config")
 
 MODEL_AT_FAULT = 1
 WRONG_USAGE = 2
@@ -27,19 +30,24 @@ SIGNS_OF_NO_MEMORY = (
 )
 
 
-def _parser() -> argparse.ArgumentParser:
+def _execute(argv: list[str]) -> None:
+    if argv[:1] == ["exec"]:
+        launch_if_plain(argv[1:])
     # Imported here, so that `main` also handles Ctrl-C and a lack of memory while they load.
-    from tenon.cli import bench, compile, config, inspect, reduce, run, suite, verify
+    import argparse
 
     parser = argparse.ArgumentParser(prog="tenon", description=tenon.__doc__)
-    parser.add_argument("--version", action="version", version=f"tenon {tenon.__version__}")
+    # Only the chosen command is imported, so that it starts quickly.
+    if not (names := [name for name in argv[:1] if name in COMMANDS]):
+        parser.add_argument("--version", action="version", version=f"tenon {tenon.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (compile, run, bench, inspect, verify, reduce, suite, config):
-        name = module.__name__.rpartition(".")[2]
+    for name in names or COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)
-    return parser
+    arguments = parser.parse_args(argv)
+    arguments.execute(arguments)
 
 
 def _report(message: object, status: int) -> int:
@@ -52,14 +60,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
-        arguments = _parser().parse_args(argv)
-        arguments.execute(arguments)
+        _execute(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
-    except (UsageError, tenon.OptionError) as error:
+    except (UsageError, OptionError) as error:
         return _report(error, WRONG_USAGE)
-    except tenon.InternalError as error:
+    except InternalError as error:
         return _report(error, BUG)
-    except tenon.Error as error:
+    except Error as error:
         return _report(error, MODEL_AT_FAULT)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -75,6 +82,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if any(sign in str(error) for sign in SIGNS_OF_NO_MEMORY):
             return _report(f"out of memory: {error}", MODEL_AT_FAULT)
+        import traceback
+
         traceback.print_exc(limit=-MOST_FRAMES, chain=False)
         return _report("this is a bug in Tenon", BUG)
     return 0

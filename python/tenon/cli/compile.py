@@ -9,12 +9,12 @@ from tenon.cli.console import UsageError
 from tenon.cli.model_options import (
     add_decoder_arguments,
     add_model_arguments,
-    add_options,
     ask,
     compiler_flags,
     emit,
     is_compiled,
 )
+from tenon.cli.option_arguments import add_options
 from tenon.compiler.entries import NAME
 from tenon.compiler.options import (
     EXPORT_KINDS,

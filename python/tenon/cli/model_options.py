@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tenon.cli.console import StatusLine, UsageError
+from tenon.cli.option_arguments import add_options
 from tenon.compiler.child import run_compiler, serve
 from tenon.compiler.entries import prepared_with_options
-from tenon.compiler.option_kinds import Choice, Option, Repeated, Shapes, Switch, flag_of
 from tenon.compiler.options import (
     CodegenOptions,
     CompileOptions,
     ModelOptions,
     StateOptions,
     flags_for,
-    options_in,
 )
 from tenon.compiler.sources import prepared
 from tenon.compiler.trust import named_program
@@ -34,45 +33,6 @@ def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:
 
 def add_decoder_arguments(parser: argparse.ArgumentParser) -> None:
     add_options(parser, "compiler options for models with a KV cache or other state", StateOptions)
-
-
-def add_options(
-    parser: argparse.ArgumentParser, title: str, *groups: type
-) -> argparse._ArgumentGroup:
-    """Adds a section to the help, with an argument for each option of `groups`."""
-    section = parser.add_argument_group(title)
-    for name, option in options_in(*groups).items():
-        settings: dict[str, Any] = {"help": option.help} | _settings_for(option)
-        section.add_argument(flag_of(name), **settings)
-    return section
-
-
-def _settings_for(option: Option) -> dict[str, Any]:
-    match option:
-        case Switch():
-            return {"action": "store_true"}
-        case Choice(choices=choices, default=default):
-            text = option.help if default is None else f"{option.help} (default: {default})"
-            return {"type": type(choices[0]), "choices": choices, "default": default, "help": text}
-        case Shapes():
-            action: dict[str, Any] = {"action": _AddShape, "default": {}}
-        case Repeated(has_commas=True):
-            action = {"action": "extend", "default": [], "type": lambda text: text.split(",")}
-        case Repeated():
-            action = {"action": "append", "default": []}
-        case _:
-            action = {}
-    return action | {"metavar": option.metavar}
-
-
-class _AddShape(argparse.Action):
-    def __call__(self, _: Any, arguments: argparse.Namespace, text: Any, flag: Any = None) -> None:
-        name, _, dims = text.rpartition("=")
-        if not name:
-            raise argparse.ArgumentError(
-                self, f"expected NAME=DIMS, as in ids=batch,128, not '{text}'"
-            )
-        setattr(arguments, self.dest, getattr(arguments, self.dest) | {name: dims})
 
 
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:

@@ -45,17 +45,24 @@ def cache_home() -> Path:
 
 
 def load_or_compile(
-    contents: Sequence[Content], options: object, compile: Callable[[], Model], threads: int | None
+    contents: Sequence[Content],
+    options: object,
+    compile: Callable[[], Model],
+    threads: int | None,
+    caches_bytes: bool = False,
 ) -> Model:
     """Loads the model from the cache, or calls `compile` and stores the result.
 
     `contents` and `options` must cover all that `compile` depends on, except the CPU and Tenon
-    itself. A model in memory is never cached, since its weights may be meant to stay off the disk.
+    itself. A model in memory is cached only with `caches_bytes`, since its weights may be meant to
+    stay off the disk.
     """
     limit = _size_limit()
     # The compiler is hashed too: in a checkout it changes while its version stays the same.
     inputs = child.COMPILER, *contents
-    files = [each for each in inputs if isinstance(each, Path) and is_stored(each)]
+    files = [
+        each for each in inputs if (is_stored(each) if isinstance(each, Path) else caches_bytes)
+    ]
     if not limit or len(files) <= len(contents):
         return compile()
     with contextlib.ExitStack() as stack:
@@ -122,8 +129,10 @@ def stamps_of(contents: Sequence[Content]) -> list[tuple[int, ...]]:
     return [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
 
 
-def _digest(content: Path, folder: Path) -> str:
+def _digest(content: Content, folder: Path) -> str:
     """The file's SHA-256. For a large file it is cached by stamp, so later starts skip reading."""
+    if not isinstance(content, Path):
+        return _hash(content)
     [stamp] = stamps_of([content])
     note = folder / f"{_hash(repr((os.uname().nodename, stamp)).encode())}.digest"
     with contextlib.suppress(OSError, ValueError):

@@ -14,6 +14,7 @@ import numpy as np
 from tenon.compiler.child import run_compiler, serve
 from tenon.debug.eager import load_eager
 from tenon.debug.graph import load_array, store_array
+from tenon.drop_in.foreign import original_session_class
 from tenon.errors import CompileError, RunError
 from tenon.model import load_fresh
 from tenon.model.containers import ELEMENTS, PRESENCE
@@ -73,7 +74,7 @@ def load_onnxruntime(file: str, flags: Sequence[str]) -> Run:
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+    session = original_session_class()(file, options, ["CPUExecutionProvider"])
     return lambda inputs: list(session.run(None, dict(inputs)))
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from tenon.compiler.child import Progress
+from tenon.drop_in.foreign import original_session_class
 from tenon.drop_in.options import DATA_FOLDER_ENTRY
 from tenon.errors import Error
 from tenon.support.arrays import Array
@@ -57,7 +58,7 @@ def time_onnxruntime(
     if data_dir:
         options.add_session_config_entry(DATA_FOLDER_ENTRY, data_dir)
     try:
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        session = original_session_class()(path, options, ["CPUExecutionProvider"])
         return session.run(names, inputs), time_calls(lambda: session.run(names, inputs), seconds)
     except Exception as error:
         raise Error(f"ONNX Runtime cannot run '{path}': {error}") from None

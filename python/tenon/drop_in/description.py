@@ -11,6 +11,8 @@ GRAPH, INITIALIZER, SPARSE_INITIALIZER = 7, 5, 15
 # Before this version of the format, every initializer had to be listed as an input.
 FIRST_WITH_OVERRIDES = 4
 NO_VERSION = 2**63 - 1
+# Searching a message of this size for a word is quicker than parsing it, and reads few weights.
+MOST_SEARCHED_BYTES = 8192
 
 # For each kind of message, the fields that can lead to a tensor, and their kinds.
 WAYS_TO_TENSORS = {
@@ -183,6 +185,8 @@ def _external_files(model: memoryview) -> Iterator[str]:
     waiting = [("model", model)]
     while waiting:
         kind, data = waiting.pop()
+        if len(data) <= MOST_SEARCHED_BYTES and b"location" not in bytes(data):
+            continue
         if kind == "tensor":
             entries = _Message(data).children(13)
             yield from (entry.text(2) for entry in entries if entry.text(1) == "location")

@@ -15,8 +15,12 @@ from tenon.errors import OptionError
 from tenon.model.limits import Limits
 
 PROVIDER = "CPUExecutionProvider"
+# Azure's comes first in ONNX Runtime's CPU package, and leaves all usual ops to the CPU.
+CPU_PROVIDERS = (PROVIDER, "AzureExecutionProvider")
 WARNING_SEVERITY = 2
 DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+# With "1", a model that is given as bytes is cached like a file.
+CACHE_BYTES_ENTRY = "tenon.cache_bytes"
 # An entry such as `tenon.precision` sets the compiler's option of that name.
 ENTRY_PREFIX = "tenon."
 COMPILER_OPTIONS = options_in(CodegenOptions)
@@ -129,6 +133,8 @@ def check_options(options: SessionOptions) -> None:
     for key, (value, request) in REFUSED_ENTRIES.items():
         if options._entries.get(key) == value:
             raise OptionError(f"'{key}' is '{value}', and Tenon cannot {request}")
+    if (text := options._entries.get(CACHE_BYTES_ENTRY, "0")) not in ("0", "1"):
+        raise OptionError(f"'{CACHE_BYTES_ENTRY}' must be 0 or 1, not '{text}'")
     if path := os.fsdecode(options.optimized_model_filepath):
         usual = "ORT" if path.lower().endswith(".ort") else "ONNX"
         if (options._entries.get("session.save_model_format") or usual) == "ORT":
@@ -153,7 +159,7 @@ def compiler_options_of(options: SessionOptions) -> dict[str, Any]:
     """Keywords for `tenon.compile`. An entry gives a list as a CSV line, and a switch as 0 or 1."""
     values: dict[str, Any] = {}
     for key, text in options._entries.items():
-        if not key.startswith(ENTRY_PREFIX):
+        if not key.startswith(ENTRY_PREFIX) or key == CACHE_BYTES_ENTRY:
             continue
         name = key.removeprefix(ENTRY_PREFIX)
         match COMPILER_OPTIONS.get(name):
@@ -212,13 +218,17 @@ def get_device() -> str:
     return "CPU"
 
 
+def provider_names(providers: Sequence[Any]) -> list[str]:
+    listed = [providers] if isinstance(providers, str) else providers
+    return [each[0] if isinstance(each, tuple) else each for each in listed]
+
+
 def check_providers(providers: Sequence[Any] | None, options: Sequence[Any] | None) -> None:
     """As in ONNX Runtime, an unavailable provider gives a warning and falls back to the CPU."""
     if providers is None:
         return
     if options is not None and len(options) != len(providers):
         raise ValueError("'providers' and 'provider_options' must have the same length")
-    for provider in [providers] if isinstance(providers, str) else providers:
-        name = provider[0] if isinstance(provider, tuple) else provider
-        if name != PROVIDER:
+    for name in provider_names(providers):
+        if name not in CPU_PROVIDERS:
             warnings.warn(f"Tenon has no provider '{name}', and runs on the CPU", stacklevel=3)

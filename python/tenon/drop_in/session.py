@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import os
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tenon.compiler.cache import Content
-from tenon.drop_in import background
 from tenon.drop_in.description import Declared, Description, ModelMetadata, NodeArg
+from tenon.drop_in.foreign import limits_of, own_options
 from tenon.drop_in.options import (
     DATA_FOLDER_ENTRY,
     PROVIDER,
@@ -24,7 +23,7 @@ from tenon.drop_in.options import (
     compiler_options_of,
 )
 from tenon.drop_in.profile import Profile
-from tenon.drop_in.source import Source, open_other
+from tenon.drop_in.source import Source, open_other, view
 from tenon.drop_in.values import IOBinding, OrtValue, type_of, unwrapped
 from tenon.drop_in.variants import Variants
 from tenon.errors import CompileError, InputError
@@ -52,7 +51,10 @@ class InferenceSession:
     keywords are ignored.
     """
 
+    # Sessions that 0.1.0 pickled lack these.
     _fixed: Sequence[tuple[str, int, int]] = ()
+    _model_path: str | None = None
+    """ONNX Runtime's name, which Optimum reads."""
 
     def __init__(
         self,
@@ -65,7 +67,7 @@ class InferenceSession:
         if not isinstance(path_or_bytes, (str, os.PathLike, bytes)):
             raise TypeError(f"give a path or bytes, not {type(path_or_bytes).__name__}")
         check_providers(providers, provider_options)
-        self._options = options = copy.deepcopy(sess_options) or SessionOptions()
+        self._options = options = own_options(sess_options)
         add_compiler_options(options, keywords)
         check_options(options)
         # Variants are compiled later, perhaps in another working directory.
@@ -73,7 +75,8 @@ class InferenceSession:
             add_compiler_options(options, {"custom_ops": [Path(each).absolute() for each in files]})
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
-
+        if not isinstance(path_or_bytes, bytes):
+            self._model_path = os.fspath(path_or_bytes)
         data_dir = options._entries.get(DATA_FOLDER_ENTRY) or None
 
         with self._timing("session_initialization"):
@@ -101,14 +104,17 @@ class InferenceSession:
         self, output_names: Names, input_feed: Feed, run_options: RunOptions | None = None
     ) -> list[Any]:
         """Returns the outputs that are named, or all for None."""
-        if unknown := [name for name in output_names or () if name not in self._positions]:
+        if output_names and (unknown := [x for x in output_names if x not in self._positions]):
             known = quoted(self._positions)
             raise InputError(f"the model has no output {quoted(unknown)}; its outputs are {known}")
-        feed = {name: unwrapped(value) for name, value in input_feed.items()}
+        feed = {
+            name: value if type(value) is np.ndarray else unwrapped(value)
+            for name, value in input_feed.items()
+        }
         if run_options is None and self._profile is None:
             results = self._run(feed)
         else:
-            with (run_options or RunOptions())._limits, self._timing("model_run"):
+            with limits_of(run_options), self._timing("model_run"):
                 results = self._run(feed)
         for at, keys in self._description.map_keys:
             name = self._description.outputs[at].name
@@ -140,6 +146,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """Calls `callback` on another thread, with the results, `user_data` and an error's text."""
+        from tenon.drop_in import background
+
         feed = self._completed(input_feed)
 
         def work() -> None:
@@ -157,9 +165,7 @@ class InferenceSession:
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
-        if not iobinding._places:
-            raise InputError("no output is bound")
-        iobinding._receive(self.run(list(iobinding._places), iobinding._inputs, run_options))
+        iobinding._run(lambda names, feed: self.run(names, feed, run_options))
 
     def get_inputs(self) -> list[NodeArg]:
         return [self._argument(each) for each in self._description.inputs]
@@ -298,8 +304,4 @@ def _merged(declared: NodeArg, inferred: NodeArg, input_dims: set[int | str | No
 
 def _copy(source: Content, path: str) -> None:
     with replacing(path) as file:
-        if isinstance(source, bytes):
-            file.write(source)
-        else:
-            with source.open("rb") as original:
-                shutil.copyfileobj(original, file)
+        file.write(view(source))

@@ -9,7 +9,6 @@ from typing import Any
 
 from tenon import _runtime
 from tenon.compiler.cache import Content, stamps_of
-from tenon.compiler.compile import compile
 from tenon.compiler.options import CodegenOptions, flags_for
 from tenon.compiler.trust import named_program
 from tenon.drop_in.description import describe
@@ -39,6 +38,8 @@ def open_other(
         raise OptionError(f"the model is compiled already, so {flags[0]} cannot apply")
     if is_artifact:
         return load(named_program(content, ".tenon", "a compiled model"), threads=threads)
+    from tenon.compiler.compile import compile
+
     return compile(content, data_dir=data_dir, threads=threads, **options)
 
 

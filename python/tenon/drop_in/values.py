@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,13 @@ class OrtValue:
 
 
 def unwrapped(value: Any) -> Any:
-    return value._value if isinstance(value, OrtValue) else value
+    """What an `OrtValue` holds, be it Tenon's or ONNX Runtime's."""
+    if isinstance(value, OrtValue):
+        return value._value
+    if hasattr(value, "_ortvalue"):
+        _check_device(value.device_name())
+        return value.numpy() if value.has_value() else None
+    return value
 
 
 class IOBinding:
@@ -150,8 +156,14 @@ class IOBinding:
         else:
             self._places[name] = _array_at(buffer_ptr, element_type, shape)
 
-    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._places[name] = ortvalue.numpy()
+    def bind_ortvalue_output(self, name: str, ortvalue: Any) -> None:
+        if isinstance(ortvalue, OrtValue):
+            self._places[name] = ortvalue.numpy()
+            return
+        # ONNX Runtime's `numpy` may give a copy.
+        _check_device(ortvalue.device_name())
+        memory = ortvalue.data_ptr(), ortvalue.element_type(), ortvalue.shape()
+        self._places[name] = _array_at(*memory, owner=ortvalue)
 
     def get_outputs(self) -> list[OrtValue]:
         return [OrtValue(result) for result in self._results]
@@ -171,7 +183,10 @@ class IOBinding:
 
     synchronize_outputs = synchronize_inputs
 
-    def _receive(self, results: Sequence[Any]) -> None:
+    def _run(self, run: Callable[[list[str], dict[str, Any]], Sequence[Any]]) -> None:
+        if not self._places:
+            raise InputError("no output is bound")
+        results = run(list(self._places), self._inputs)
         self._results = [
             result if place is None else _store(result, place, f"the place of output '{name}'")
             for (name, place), result in zip(self._places.items(), results, strict=True)
@@ -189,10 +204,11 @@ def _store(value: Any, place: Array, subject: str) -> Array:
     return place
 
 
-def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
+def _array_at(address: int, element_type: Any, shape: Sequence[int], owner: object = None) -> Array:
     dtype = _dtype_of(element_type)
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise InputError("buffer_ptr is null")
-    memory = (ctypes.c_char * size).from_address(address or 1)
+    memory: Any = (ctypes.c_char * size).from_address(address or 1)
+    memory.owner = owner
     return np.ndarray(tuple(shape), dtype, memoryview(memory))

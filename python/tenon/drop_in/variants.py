@@ -17,11 +17,14 @@ from typing import Any
 import numpy as np
 
 from tenon.compiler.cache import Content, load_or_compile
-from tenon.compiler.compile import compile
 from tenon.compiler.options import CompileOptions, flags_for
-from tenon.drop_in.background import wait_for, within_limits
 from tenon.drop_in.description import Declared, without_initializers
-from tenon.drop_in.options import SessionOptions, compiler_options_of, shows_warnings
+from tenon.drop_in.options import (
+    CACHE_BYTES_ENTRY,
+    SessionOptions,
+    compiler_options_of,
+    shows_warnings,
+)
 from tenon.drop_in.source import Source, view
 from tenon.errors import CompileError, CompileWarning
 from tenon.model import Model
@@ -69,6 +72,8 @@ class Variants:
         variant = Variant(overridden, ranks, is_untied)
         if model := self._models.get(variant):
             return model
+        from tenon.drop_in.background import wait_for, within_limits
+
         turn = self._turns.setdefault((os.getpid(), variant), threading.Lock())
 
         def build() -> Model:
@@ -129,7 +134,8 @@ class Variants:
         options = self._compiler_options(variant)
         key = astuple(variant), flags_for(options, CompileOptions)
         custom = map(Path, options.get("custom_ops", ()))
-        return load_or_compile([content, *files, *custom], key, build, threads)
+        caches_bytes = self._options._entries.get(CACHE_BYTES_ENTRY) == "1"
+        return load_or_compile([content, *files, *custom], key, build, threads, caches_bytes)
 
     def _compiler_options(self, variant: Variant) -> dict[str, Any]:
         return {"shape": self._shapes(variant), **compiler_options_of(self._options)}
@@ -153,6 +159,9 @@ class Variants:
         return shapes
 
     def _compile(self, content: Content, variant: Variant, threads: int | None) -> Model:
+        # A start that finds its model in the cache does not wait for this import.
+        from tenon.compiler.compile import compile
+
         if variant.overridden:
             content = without_initializers(view(content), variant.overridden)
         options, data_dir = self._compiler_options(variant), self._source.data_dir

@@ -71,6 +71,8 @@ def encode(number: int, value: int | bytes) -> bytes:
 
 
 def _varint(message: memoryview, position: int) -> tuple[int, int]:
+    if position < len(message) and (value := message[position]) < 0x80:
+        return value, position + 1
     value = 0
     for count, byte in enumerate(message[position : position + LONGEST_VARINT]):
         value |= (byte & 0x7F) << 7 * count

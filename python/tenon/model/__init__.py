@@ -26,11 +26,11 @@ from tenon.model.limits import POLLING_SECONDS, Limits, check_limits
 from tenon.model.manifest import Convention, StateUse, convention_of, state_uses
 from tenon.model.nesting import Nesting
 from tenon.model.port import Port
-from tenon.model.random import seed_call
 from tenon.model.state import Stateful
 from tenon.model.writes import Run, run_and_write_back
 from tenon.support.arrays import Array, is_torch_tensor, to_torch
-from tenon.support.files import Inputs, StrPath, path_of, protect, replacing
+from tenon.support.files import Inputs, StrPath, memory_file, path_of, protect, replacing
+from tenon.support.random import seed_call
 from tenon.support.text import quoted
 
 ARTIFACT_MAGIC = b"\x89TENON\r\n"
@@ -277,8 +277,14 @@ class Model(Entry, Stateful):
         with replacing(path) as file, self._native.contents() as contents:
             file.write(contents)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy has the same code, weights and state."""
+        # From protocol 5 on, an array can travel out of band, and is then not copied.
+        artifact = np.frombuffer(self._native.contents(), np.uint8)
+        state = self.get_state() if self._shared else None
+        return restore_model, (artifact, self._load_options), state
+
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        """For unpickling; see `tenon._processes`."""
         self.set_state(state)
 
 
@@ -305,6 +311,15 @@ def load(
     switches = bool(copy_weights), bool(verify_weights), bool(allow_foreign)
     native = _runtime.Model(name, threads or 0, *switches)
     return Model(native, threads=threads, copy_weights=copy_weights, allow_foreign=allow_foreign)
+
+
+def restore_model(artifact: Any, options: dict[str, Any]) -> Model:
+    """Stored pickles name this function."""
+    with memory_file("tenon-artifact") as file:
+        file.write(artifact)
+        file.flush()
+        # Nobody else has this file, so a copy would only take memory.
+        return load(path_of(file), **options | {"copy_weights": False})
 
 
 def load_fresh(file: BinaryIO, *, copy_weights: bool = False, **options: Any) -> Model:

@@ -4,7 +4,7 @@ import operator
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
 
 # PyTorch's default seed is 64 random bits, and users choose smaller ones.
 LEAST_SYSTEM_SEED = 2**32
@@ -30,7 +30,7 @@ def seed_call(follow_torch: Sequence[bool], entry: int, earlier_calls: int) -> t
     return int.from_bytes(os.urandom(8), "little") if _seed is None else _seed, earlier_calls
 
 
-def _torch() -> Any:
+def _torch() -> ModuleType | None:
     torch = sys.modules.get("torch")
     return torch if hasattr(torch, "initial_seed") else None
 
