@@ -88,11 +88,15 @@ constraints: build/configured
 	  $(or $(ARGS),--upgrade)
 
 ## Measure speed
-.PHONY: bench throughput scaling
+.PHONY: bench bench-neighbours throughput scaling
 
 ## bench: Time Tenon beside ONNX Runtime and OpenVINO
 bench: setup .venv/installed-bench
 	$(PYTHON) -m benchmarks $(ARGS)
+
+## bench-neighbours: Time eight libraries with and without tenon exec
+bench-neighbours: setup build/neighbours/prepared
+	$(PYTHON) tests/python/neighbours_timing.py $(ARGS)
 
 ## throughput: Check throughput with more threads than cores (needs an idle machine)
 throughput: setup
@@ -175,8 +179,8 @@ check-emulated: setup .venv/installed-test
 	for target in neoverse-n1 neoverse-v1 amx; do TENON_TEST_EMULATE=$$target $(PYTHON) -m pytest \
 	  $(patsubst %,tests/python/cpu/test_%.py,bytes quantized_layers int16) || exit; done
 
-## neighbours: Load Tenon beside PyTorch, ONNX Runtime and IREE, and run it on Ray
-neighbours: setup .venv/installed-test .venv/installed-neighbours
+## neighbours: Run eight libraries through tenon exec, and Tenon beside PyTorch, IREE and Ray
+neighbours: setup .venv/installed-test .venv/installed-neighbours build/neighbours/prepared
 	$(PYTHON) -m pytest tests/python/neighbours $(ARGS)
 
 ## Look for crashes and races
@@ -225,6 +229,16 @@ build/sanitizers-configured: scripts/configure-sanitizers.sh build/configured
 
 build/corpus/seeded: tests/python/fuzz_seeds.py .venv/installed-test | setup
 	$(PYTHON) tests/python/fuzz_seeds.py $(@D)
+	@touch $@
+
+build/neighbours/installed: tests/python/neighbours/requirements.txt | build/configured
+	$(PYTHON) -m venv $(@D)/venv
+	.venv/bin/uv pip install --quiet --python $(@D)/venv --editable . --requirement $< || \
+	  $(@D)/venv/bin/python -m pip install --quiet --editable . --requirement $<
+	@touch $@
+
+build/neighbours/prepared: tests/python/neighbours/prepare.py build/neighbours/installed
+	cd $(@D) && venv/bin/python $(CURDIR)/$<
 	@touch $@
 
 build/configured: scripts/configure.sh CMakePresets.json pyproject.toml constraints.txt \

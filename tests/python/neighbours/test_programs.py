@@ -1,0 +1,29 @@
+"""Unchanged programs give ONNX Runtime's results through `tenon exec`."""
+
+import pytest
+from neighbours_programs import PROGRAMS, run
+
+# The floats are scores, parts of unit vectors and samples, none of which is above 1.
+TOLERANCE = 1e-4
+# A waveform is ill-conditioned; `make published` allows the same.
+TOLERANCES = {"piper": 1e-3}
+
+
+def leaves(value, place=()):
+    if isinstance(value, (list, dict)):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*place, key))
+    else:
+        yield place, value
+
+
+@pytest.mark.parametrize("library", PROGRAMS)
+def test_a_library_gives_the_same_results_and_compiles_only_once(library, tmp_path):
+    want = dict(leaves(run("onnxruntime", PROGRAMS[library])))
+    assert want
+    entries = []
+    for _ in range(2):
+        got = dict(leaves(run("tenon", PROGRAMS[library], cache=tmp_path)))
+        assert got == pytest.approx(want, rel=0, abs=TOLERANCES.get(library, TOLERANCE))
+        entries.append({(path.name, path.stat().st_ino) for path in tmp_path.glob("*.tenon")})
+    assert entries[0] and entries[0] == entries[1]
