@@ -35,7 +35,8 @@ STUDIES = {
     "precision": precision.report,
     "tokens": tokens.report,
     "memory": memory.report,
-    "llama.cpp": widths.report,
+    "llama.cpp": widths.report_speed,
+    "quantisation": widths.report_quality,
 }
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import tenon
 from benchmarks.catalog import NETWORKS
 from benchmarks.compilation import compiled
-from benchmarks.generation.widths import chunks_of, perplexity_of
+from benchmarks.generation.quality import chunks_of, logits_of, perplexity_of
 from benchmarks.table import Table
 
 
@@ -38,6 +38,7 @@ def report(options: argparse.Namespace) -> None:
         with compiled("minilm", own) as compilation:
             embeddings[precision] = _embeddings(compilation.load(options.threads), text)
         with compiled("smollm2", own, ["--last-logits"]) as compilation:
-            perplexity = perplexity_of(compilation.load(options.threads).session(), chunks_of(text))
+            logits = logits_of(compilation.load(options.threads).session(), chunks_of(text))
+        perplexity = perplexity_of(logits, chunks_of(text))
         cosine = (embeddings[precision] * embeddings[32]).sum(1).min()
         table.add(str(precision), [f"{cosine:.8f}", f"{perplexity:.4f}"])

@@ -1,4 +1,4 @@
-"""Writes a Llama model of Hugging Face's hub as llama.cpp reads it, in f16."""
+"""Writes a Llama model of transformers as llama.cpp reads it, in f16."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,6 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401  Teaches NumPy the bf16 of the weights.
 import numpy as np
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
@@ -33,9 +32,9 @@ def _add_vocabulary(writer: Any, tokenizer: dict[str, Any], config: dict[str, An
     writer.add_add_bos_token(False)
 
 
-def write(repository: str, path: Path) -> None:
+def write(folder: Path, path: Path) -> None:
     config, tokenizer = (
-        json.loads(Path(hf_hub_download(repository, name)).read_text(encoding="utf-8"))
+        json.loads((folder / name).read_text(encoding="utf-8"))
         for name in ("config.json", "tokenizer.json")
     )
     heads, cached_heads = config["num_attention_heads"], config["num_key_value_heads"]
@@ -47,12 +46,12 @@ def write(repository: str, path: Path) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(heads)
     writer.add_head_count_kv(cached_heads)
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_freq_base(config["rope_parameters"]["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     _add_vocabulary(writer, tokenizer, config)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, weight in load_file(hf_hub_download(repository, "model.safetensors")).items():
+    for name, weight in load_file(folder / "model.safetensors").items():
         if "q_proj" in name or "k_proj" in name:
             weight = _paired(weight, heads if "q_proj" in name else cached_heads)
         stored = weight.astype(np.float32).astype(np.float16 if weight.ndim > 1 else np.float32)

@@ -5,10 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks import cache
-from benchmarks.catalog import NETWORKS
+from benchmarks.generation import checkpoints
 
 PREFIX = cache.FOLDER.parent / "llama.cpp"
 
@@ -36,7 +37,7 @@ def _run(*words: object) -> subprocess.CompletedProcess[str]:
 class LlamaCpp:
     def __init__(self, programs: Path, network: str, kind: str, threads: int) -> None:
         """`kind` is F16, or a type that llama-quantize knows."""
-        self._programs, self._threads = programs, threads
+        self._programs, self._network, self._threads = programs, network, threads
         self.file = cache.FOLDER / f"{network}-{kind}.gguf"
         if self.file.exists():
             return
@@ -45,7 +46,7 @@ class LlamaCpp:
         if kind == "F16":
             from benchmarks.generation import gguf_file
 
-            gguf_file.write(NETWORKS[network].source, unfinished)
+            gguf_file.write(checkpoints.folder_of(network), unfinished)
         else:
             whole = LlamaCpp(programs, network, "F16", threads).file
             _run(programs / "llama-quantize", whole, unfinished, kind)
@@ -60,7 +61,16 @@ class LlamaCpp:
         results = json.loads(self._call("llama-bench", *sizes, "-fa", "0,1", "-o", "json").stdout)
         return float(min(min(result["samples_ns"]) for result in results)) / 1e9
 
-    def perplexity(self, text: Path, context: int, chunks: int) -> float:
-        sizes = ["-c", context, "-b", context, "--chunks", chunks]
-        result = self._call("llama-perplexity", "-f", text, *sizes)
-        return float(re.findall(r"PPL = ([\d.]+)", result.stdout + result.stderr)[-1])
+    def quality(self, text: Path, context: int, chunks: int) -> tuple[float, float, float]:
+        """The mean KL divergence from F16, the share of equal top tokens, and the perplexity."""
+        whole = LlamaCpp(self._programs, self._network, "F16", self._threads)
+        with tempfile.TemporaryDirectory() as folder:
+            words = ["-f", text, "-c", context, "-b", context, "--chunks", chunks]
+            words += ["--kl-divergence-base", Path(folder) / "logits"]
+            whole._call("llama-perplexity", *words)
+            result = self._call("llama-perplexity", *words, "--kl-divergence")
+
+        def figure(label: str) -> float:
+            return float(re.findall(rf"{label} *: *([\d.]+)", result.stdout + result.stderr)[-1])
+
+        return figure("Mean +KLD"), figure("Same top p") / 100, figure(r"Mean PPL\(Q\)")

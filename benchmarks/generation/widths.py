@@ -1,109 +1,152 @@
-"""Tenon beside llama.cpp on SmolLM2, with weights of 16, 8 and 4 bits."""
+"""Tenon beside llama.cpp, with weights of 8 and 4 bits and a KV cache of 16."""
 
 import argparse
+import contextlib
+import os
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 import tenon
-from benchmarks.catalog import NETWORKS, TOKENS
-from benchmarks.compilation import compiled
+from benchmarks.catalog import TOKENS
+from benchmarks.generation import checkpoints, quality
 from benchmarks.generation.llama_cpp import LlamaCpp, find_programs
+from benchmarks.generation.quality import feed
 from benchmarks.table import Table
 from benchmarks.worker import SETTLING_SECONDS
+from tenon import _runtime
+from tenon.debug.precision import divergences
 
-NETWORK = "smollm2"
-# Tenon's flags, and llama.cpp's type. SmolLM2's weights are bf16 values, which Tenon keeps exactly.
-WIDTHS = {
-    "16 bits": ([], "F16"),
-    "8 bits": (["--quantize-weights=int8"], "Q8_0"),
-    "4 bits": (["--quantize-weights=int4"], "Q4_0"),
-}
-PROMPT, CONTEXT, STEPS = 128, 512, 32
-MOST_CHUNKS = 8
+# Tenon's option, and llama.cpp's type.
+WIDTHS = {"int8": "Q8_0", "int4": "Q4_K_M"}
+PROMPT, CONTEXTS, STEPS = 512, (512, 4096), 16
+
+Loader = Callable[[str | None], tuple[tenon.Model, int]]
+"""Gives the model at a width, or else unrounded, and the size of its file."""
 
 
-def _feed(session: tenon.Session, tokens: NDArray[Any]) -> NDArray[Any]:
-    """The logits that follow `tokens`."""
-    start, end = session.length, session.length + len(tokens)
-    inputs = [tokens[None], np.ones((1, end), np.int64), np.arange(start, end)[None]]
-    logits: NDArray[Any] = session.run(inputs)[0][0, -1]
-    return logits
+@contextlib.contextmanager
+def _imported(name: str, options: argparse.Namespace) -> Iterator[Loader]:
+    """Reading the program takes much longer than the rest of a compile, so it is done once."""
+    program = checkpoints.folder_of(name) / "decoder.pt2"
+
+    def compile(*words: object) -> None:
+        command = [sys.executable, "-m", "tenon", "compile", *map(str, words)]
+        subprocess.run(command, check=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        core, path = Path(folder) / "core.mlir", Path(folder) / "model.tenon"
+        compile(program, "--carry=auto", "--last-logits", "--compile-to=core", "-o", core)
+
+        def load(width: str | None) -> tuple[tenon.Model, int]:
+            flags = [f"--quantize-weights={width}", "--kv-cache=f16"] if width else []
+            flags += [f"--target={options.target}"] if options.target else []
+            compile(core, "--compile-from=core", *flags, "-o", path)
+            os.sync()
+            return tenon.load(path, threads=options.threads, copy_weights=True), path.stat().st_size
+
+        yield load
 
 
 def _best_seconds(session: tenon.Session, work: Callable[[], object], rounds: int) -> float:
     length, times = session.length, []
-    for _ in range(1 + rounds):
+    for _ in range(rounds):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
         session.truncate(length)
-    return min(times[1:])
+    return min(times)
 
 
-def _speeds(session: tenon.Session, rounds: int) -> tuple[float, float]:
-    """As llama-bench takes them: on random tokens, with only the last logits, and no sampling."""
-    tokens = np.random.default_rng(0).integers(*TOKENS, CONTEXT)
-    prefill = _best_seconds(session, lambda: _feed(session, tokens[:PROMPT]), rounds)
-    _feed(session, tokens)
-    steps = tokens[:STEPS, None]
-    return prefill, _best_seconds(session, lambda: [_feed(session, x) for x in steps], rounds)
+def _speeds(model: tenon.Model, rounds: int) -> tuple[list[float], list[int]]:
+    """As llama-bench takes them: on random tokens, with only the last logits, and no sampling.
+
+    Also returns the bytes that each kind of step reads.
+    """
+    session = model.session()
+    tokens = np.random.default_rng(0).integers(*TOKENS, PROMPT)
+    feed(session, tokens)
+    state = session.get_state()
+    session.truncate(0)
+    seconds = [_best_seconds(session, lambda: feed(session, tokens), rounds)]
+    sizes = []
+    for context in CONTEXTS:
+        cache = {name: value.repeat(context // PROMPT, 2) for name, value in state.items()}
+        session.set_state(cache)
+        steps = _best_seconds(
+            session, lambda: [feed(session, x) for x in tokens[:STEPS, None]], rounds
+        )
+        seconds.append(steps / STEPS)
+        sizes.append(model.summary["weight_bytes"] + sum(x.nbytes for x in cache.values()))
+    return seconds, sizes
 
 
-def perplexity_of(session: tenon.Session, chunks: NDArray[Any]) -> float:
-    """As llama-perplexity takes it: over the second half of each chunk."""
-    losses = []
-    for chunk in chunks:
-        session.reset()
-        _feed(session, chunk[: CONTEXT // 2])
-        for position in range(CONTEXT // 2, CONTEXT - 1):
-            logits = _feed(session, chunk[position : position + 1]).astype(np.float64)
-            logits -= logits.max()
-            losses.append(np.log(np.exp(logits).sum()) - logits[chunk[position + 1]])
-    return float(np.exp(np.mean(losses)))
+def _report_speed(name: str, load: Loader, options: argparse.Namespace) -> None:
+    programs = _programs()
+    steps = [f"Step after {context}, ms" for context in CONTEXTS]
+    table = Table(name, [f"Prefill of {PROMPT}, ms", *steps, "File MB", "Of the bandwidth"])
+
+    def add(engine: str, seconds: list[float], size: int, shares: str = "") -> None:
+        times = [f"{seconds[0] * 1e3:.0f}", *(f"{each * 1e3:.2f}" for each in seconds[1:])]
+        table.add(engine, [*times, f"{size / 1e6:.0f}", shares])
+
+    for width, kind in WIDTHS.items():
+        model, size = load(width)
+        seconds, sizes = _speeds(model, options.rounds)
+        del model
+        time.sleep(SETTLING_SECONDS)
+        bandwidth = _runtime.measure_bandwidth(options.threads)
+        shares = (read / step / bandwidth for read, step in zip(sizes, seconds[1:], strict=True))
+        add(f"Tenon, {width}", seconds, size, ", ".join(f"{share:.0%}" for share in shares))
+        if programs:
+            rival = LlamaCpp(programs, name, kind, options.threads)
+            seconds = [rival.seconds(PROMPT, 0, 0, options.rounds)]
+            seconds += [rival.seconds(0, STEPS, each, options.rounds) / STEPS for each in CONTEXTS]
+            add(f"llama.cpp, {kind}", seconds, rival.file.stat().st_size)
 
 
-def chunks_of(text: str) -> NDArray[Any]:
-    from tokenizers import Tokenizer
-
-    tokens = Tokenizer.from_pretrained(NETWORKS[NETWORK].source).encode(text).ids
-    count = min(len(tokens) // CONTEXT, MOST_CHUNKS)
-    if count < 2:
-        raise SystemExit(f"--text needs {2 * CONTEXT} tokens or more, and has {len(tokens)}")
-    return np.reshape(tokens[: count * CONTEXT], (count, CONTEXT))
-
-
-def report(options: argparse.Namespace) -> None:
-    if not options.text.is_file():
-        raise SystemExit(f"there is no '{options.text}'; name a text for perplexities with --text")
-    chunks = chunks_of(options.text.read_text(encoding="utf-8"))
+def _programs() -> Path | None:
     if not (programs := find_programs()):
         print("llama.cpp is left out: install it, or micromamba or conda", file=sys.stderr)
-    titles = [f"Prefill of {PROMPT}, ms", f"Step after {CONTEXT}, ms", "Perplexity", "File MB"]
-    table = Table(NETWORK, titles)
+    return programs
 
-    def add(name: str, prefill: float, steps: float, perplexity: float, size: int) -> None:
-        times = [f"{prefill * 1e3:.1f}", f"{steps / STEPS * 1e3:.2f}"]
-        table.add(name, [*times, f"{perplexity:.2f}", f"{size / 1e6:.0f}"])
 
-    rounds, threads = 2 * options.rounds, options.threads
-    for width, (flags, kind) in WIDTHS.items():
-        with compiled(NETWORK, options, ["--last-logits", *flags]) as compilation:
-            session = compilation.load(threads, options.copy_weights).session()
-            size = compilation.artifact.stat().st_size
-            add(f"Tenon, {width}", *_speeds(session, rounds), perplexity_of(session, chunks), size)
-        del session
+def report_speed(options: argparse.Namespace) -> None:
+    for name in checkpoints.NAMES:
+        with _imported(name, options) as load:
+            _report_speed(name, load, options)
+
+
+def report_quality(options: argparse.Namespace) -> None:
+    """Each engine is compared with its own unquantised SmolLM2."""
+    if not options.text.is_file():
+        raise SystemExit(f"there is no '{options.text}'; name a text with --text")
+    with _imported("smollm2", options) as load:
+        _report_quality("smollm2", load, options)
+
+
+def _report_quality(name: str, load: Loader, options: argparse.Namespace) -> None:
+    programs = _programs()
+    chunks = quality.chunks_of(options.text.read_text(encoding="utf-8"))
+    exact = quality.logits_of(load(None)[0].session(), chunks)
+    table = Table(name, ["Mean KL divergence", "Same top token", "Perplexity", "File MB"])
+
+    def add(engine: str, divergence: float, same: float, perplexity: float, size: int) -> None:
+        cells = [f"{divergence:.4f}", f"{same:.1%}", f"{perplexity:.2f}", f"{size / 1e6:.1f}"]
+        table.add(engine, cells)
+
+    for width, kind in WIDTHS.items():
+        model, size = load(width)
+        logits = quality.logits_of(model.session(), chunks)
+        same = np.mean(logits.argmax(1) == exact.argmax(1))
+        perplexity = quality.perplexity_of(logits, chunks)
+        add(f"Tenon, {width}", divergences(logits, exact).mean(), same, perplexity, size)
         if programs:
-            time.sleep(SETTLING_SECONDS)
-            rival = LlamaCpp(programs, NETWORK, kind, threads)
-            add(
-                f"llama.cpp, {kind}",
-                rival.seconds(PROMPT, 0, 0, rounds),
-                rival.seconds(0, STEPS, CONTEXT, rounds),
-                rival.perplexity(options.text, CONTEXT, len(chunks)),
-                rival.file.stat().st_size,
-            )
+            rival = LlamaCpp(programs, name, kind, options.threads)
+            figures = rival.quality(options.text, quality.CHUNK, len(chunks))
+            add(f"llama.cpp, {kind}", *figures, rival.file.stat().st_size)

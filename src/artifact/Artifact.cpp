@@ -1,6 +1,7 @@
 #include "artifact/Artifact.h"
 
 #include "support/Error.h"
+#include "support/MappedFile.h"
 #include "support/OutputFile.h"
 #include "support/Reporter.h"
 #include "tenon/Format.h"
@@ -178,6 +179,7 @@ void writeWeights(const Artifact &artifact, OutputFile &file, Reporter &reporter
     padTo(weight.offset);
     Array array = weight.compute();
     append(StringRef(array.data(), array.bytes()));
+    MappedFile::noteRead(array.bytes());
   }
   padTo(artifact.weightBytes);
   file.write(rawBytesOf(XXH3_64bits_digest(&checksum)));

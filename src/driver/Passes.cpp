@@ -18,6 +18,7 @@ ArrayRef<Pass> allPasses() {
       {"mark-carried", Import, markCarried},
       {"apply-requirements", Core, applyRequirements},
       {"simplify-ops", Core, simplifyOps, skip},
+      {"narrow-caches", Kernels, narrowCaches},
       {"append-in-place", Kernels, appendInPlace, skip},
       {"fold-pads", Kernels, foldPads, skip},
       {"select-weights", Kernels, selectWeights, skip},

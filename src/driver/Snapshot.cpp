@@ -20,9 +20,11 @@ std::string weightsPathOf(StringRef path) { return path.str() + ".weights"; }
 
 int64_t checksumOf(const WeightTable &weights) {
   std::vector<uint64_t> parts;
-  for (int64_t position : llvm::seq(weights.size()))
+  for (int64_t position : llvm::seq(weights.size())) {
     parts.push_back(
         llvm::xxh3_64bits(StringRef(weights[position].data(), weights[position].bytes())));
+    MappedFile::noteRead(weights[position].bytes());
+  }
   return static_cast<int64_t>(llvm::xxh3_64bits(
       StringRef(reinterpret_cast<const char *>(parts.data()), parts.size() * sizeof(uint64_t))));
 }
@@ -90,6 +92,7 @@ static void writeWeights(const WeightTable &weights, StringRef path) {
   for (int64_t position : llvm::seq(weights.size())) {
     const Array &weight = weights[position];
     file.write({weight.data(), static_cast<size_t>(weight.bytes())});
+    MappedFile::noteRead(weight.bytes());
   }
   file.finish();
 }

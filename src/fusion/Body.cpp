@@ -49,7 +49,7 @@ Matrices::Matrices(GenerateOp kernel, bool followsLeft) : columns(shapeOf(kernel
   Dims indices = symbolsIn(kernel.getBody().getArguments());
   column = indices.pop_back_val();
   DotOp dot = dotOf(kernel);
-  Dim right = dot ? dot.getRight().getAddress() : 0;
+  auto varies = [](LoadOp load, Dim index) { return load && load.getAddress().mentions(index); };
   SmallVector<std::pair<Dim, Dim>> axes;
   for (auto [index, extent] : llvm::zip(indices, shapeOf(kernel)))
     axes.emplace_back(index, extent);
@@ -61,7 +61,8 @@ Matrices::Matrices(GenerateOp kernel, bool followsLeft) : columns(shapeOf(kernel
     llvm::sort(axes, [&](auto a, auto b) { return placeOf(a.first) < placeOf(b.first); });
   }
   for (auto [index, extent] : axes) {
-    AxisGroup &group = right.mentions(index) ? batch : rows;
+    bool isBatch = dot && (varies(dot.getRight(), index) || varies(dot.getScale(), index));
+    AxisGroup &group = isBatch ? batch : rows;
     group.indices.push_back(index);
     group.extents.push_back(extent);
   }

@@ -6,6 +6,7 @@
 #include "fusion/AssembleConcats.h"
 #include "fusion/Body.h"
 #include "fusion/Epilogues.h"
+#include "fusion/NarrowFactors.h"
 #include "fusion/Passes.h"
 #include "interpreter/Interpreter.h"
 #include "transforms/Passes.h"
@@ -154,6 +155,8 @@ public:
     if (!source)
       return;
     mlir::Value result = op->getResult(0);
+    if (!fusesOnlyViews)
+      inlineWidening(source);
     SmallVector<LoadOp> loads = distinctLoadsOf(result);
     if (isFree(op)) {
       if (auto transposition = dyn_cast<TransposeOp>(op))
@@ -188,6 +191,26 @@ private:
     builder.moveBefore(load);
     builder.setLocation(source.getLoc());
     return source.buildElement(load.getIndex());
+  }
+
+  /// Offers a short element without loops or checks to the products that read it.
+  void inlineWidening(ElementSource source) {
+    constexpr size_t longestWidening = 8;
+    auto map = dyn_cast<MapOp>(*source);
+    auto kernel = dyn_cast<GenerateOp>(*source);
+    if (map ? map.getFunction() != Function::Convert || !isHalf(dtypeOf(map.getOperand(0)))
+            : !kernel || !llvm::hasNItemsOrLess(kernel.getOps(), longestWidening) ||
+                  !llvm::all_of(kernel.getOps(), llvm::IsaPred<LoadOp, MapOp, YieldOp>))
+      return;
+    for (mlir::Operation *user : llvm::to_vector(source->getUsers()))
+      if (auto load = dyn_cast<LoadOp>(user); load && mayReadNarrow(load)) {
+        mlir::Block *body = load->getBlock();
+        readNarrow(load, valueOf(buildAt(source, load)));
+        // What the product does not yield would keep its operands from fusing.
+        for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
+          if (isa<LoadOp, MapOp>(op) && op.use_empty())
+            op.erase();
+      }
   }
 
   /// One kernel for all of it would have to copy the result of a contraction. On bytes that a

@@ -24,7 +24,7 @@ bool writesRowsInOrder(GenerateOp kernel) {
 
 bool readsOwnRow(LoadOp load, GenerateOp source, bool isLast) {
   auto reader = cast<GenerateOp>(kernelOf(load));
-  if (DotOp dot = dotOf(reader); dot && load == dot.getRight())
+  if (DotOp dot = dotOf(reader); dot && (load == dot.getRight() || load == dot.getScale()))
     return false;
   Matrices written(source);
   Matrices read(reader, /*followsLeft=*/isLast);

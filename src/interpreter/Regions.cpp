@@ -71,13 +71,18 @@ Frame::Arrays Frame::fold(FoldOp op, ArrayRef<Array> initial) {
 
 Array Frame::dot(DotOp op) {
   double sum = 0;
+  std::optional<NibbleCodes> nibbles = op.getSpec().nibbles;
   arrays::forEachIndex(numbersOf(op.getExtents()), [&](ArrayRef<int64_t> index) {
     bindIndex(op.getBody(), index);
     Arrays factors = run(op.getBody());
     double right = factors[1].real(0);
-    if (op.getBits()) {
-      int64_t shift = numberOf(DotSpec::nibbleShift(index.back()));
-      right = static_cast<double>((factors[1].integer(0) >> shift) & 15);
+    if (nibbles) {
+      auto read = [&](const Array &byte, CodeField field, int64_t bits) {
+        return static_cast<double>((byte.integer(0) >> numberOf(field.shift)) & ((1 << bits) - 1));
+      };
+      right = read(factors[1], nibbles->low(index.back()), 4);
+      if (op.getHighBits())
+        right += 16 * read(factors[4], nibbles->high(index.back()), nibbles->highBits());
     }
     if (op.getZero())
       right -= factors[3].real(0);

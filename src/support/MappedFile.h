@@ -10,6 +10,11 @@ namespace tenon {
 struct MappedFile {
   /// Throws an `Error` that gives the reason, but not the path.
   static MappedFile open(StringRef path);
+  static MappedFile open(int descriptor);
+
+  /// Notes that about `bytes` of mapped files are being read. Now and then, their pages are given
+  /// back to the page cache, so that the process does not grow to the size of the model.
+  static void noteRead(int64_t bytes);
 
   StringRef bytes;
   /// Keeps `bytes` alive.

@@ -27,6 +27,10 @@ void applyRequirements(mlir::func::FuncOp function);
 /// concatenations.
 void simplifyOps(mlir::func::FuncOp function);
 
+/// With `--kv-cache`, stores the carried keys and values of all entry points in f16, or as i8
+/// codes. The scales of the state `NAME` are then the state `NAME.scale`.
+void narrowCaches(ArrayRef<mlir::func::FuncOp> entries, const PassContext &context);
+
 /// Gives each carried input that the model only concatenates to a buffer with room to spare. The
 /// new part is written there, and the old and the new value are slices of it.
 void appendInPlace(mlir::func::FuncOp function);

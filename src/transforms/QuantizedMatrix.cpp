@@ -232,7 +232,7 @@ std::optional<QuantizedMatrix> quantizedMatrixOf(mlir::Value weight) {
     return std::nullopt;
 
   Blocked matrix = found->cut({found->blocks[0], 1});
-  if (matrix.bits > 4)
+  if (matrix.bits > 6)
     if (std::optional<Array> centred = centredCodesOf(matrix, groupSize))
       return QuantizedMatrix{*centred, std::nullopt, matrix.scales, groupSize, 8};
   return QuantizedMatrix{matrix.codes, matrix.zeros, matrix.scales, groupSize, matrix.bits};

@@ -2,6 +2,7 @@
 
 #include "interpreter/Interpreter.h"
 #include "interpreter/arrays/Arrays.h"
+#include "support/MappedFile.h"
 #include "transforms/Traversal.h"
 
 namespace tenon {
@@ -35,7 +36,9 @@ mlir::Value wholeOf(mlir::Value operand) {
 
 Array evaluateWeight(mlir::Value value) {
   mlir::Operation *op = value.getDefiningOp();
-  return evaluateOp(op, llvm::map_to_vector<2>(op->getOperands(), evaluateWeight));
+  Array values = evaluateOp(op, llvm::map_to_vector<2>(op->getOperands(), evaluateWeight));
+  MappedFile::noteRead(values.bytes());
+  return values;
 }
 
 static bool holdsExactly(DType half, const Array &values) {

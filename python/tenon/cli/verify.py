@@ -14,7 +14,7 @@ from tenon.debug.engines import Engine, Module, Reference
 from tenon.debug.experiment import Experiment
 from tenon.debug.failure import Failure
 from tenon.debug.graph import Part
-from tenon.debug.precision import costliest_nodes, describe_errors
+from tenon.debug.precision import costliest_nodes, describe_divergence, describe_errors
 from tenon.errors import Error, InternalError
 from tenon.support.arrays import Array
 from tenon.support.text import printable
@@ -39,7 +39,8 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.module and arguments.outputs:
         raise UsageError("--module gives the model's outputs, so --outputs cannot apply")
     with StatusLine() as status, open_experiment(arguments, status) as experiment:
-        if arguments.precision == 16 and not (arguments.reference or arguments.module):
+        is_rounded = arguments.precision == 16 or arguments.quantize_weights
+        if is_rounded and not (arguments.reference or arguments.module):
             return _show_precision(arguments, experiment, status)
         module = arguments.module and Module(arguments.module, experiment.graph, arguments.timeout)
         verification = Verification(experiment, module, status)
@@ -52,11 +53,18 @@ def _show_precision(
     arguments: argparse.Namespace, experiment: Experiment, status: StatusLine
 ) -> None:
     """Reports the error against f32. The user asked for the rounding, so it is not a failure."""
-    flags = flags_for(vars(arguments) | {"precision": 32, "keep_f32": ()}, CodegenOptions)
+    unrounded = {"precision": 32, "keep_f32": (), "quantize_weights": None}
+    flags = flags_for(vars(arguments) | unrounded, CodegenOptions)
     in_f32 = Engine("tenon", experiment.graph, flags, arguments.timeout)
-    kernels = summary_of(arguments)["program"]
-    nodes = list(dict.fromkeys(node for kernel in kernels for node in kernel["rounded"]))
-    _say(status, f"Comparing --precision 16, which rounds {len(nodes)} nodes, with f32")
+    nodes: list[str] = []
+    if arguments.quantize_weights:
+        option = f"--quantize-weights {arguments.quantize_weights}"
+        _say(status, f"Comparing {option} with the unquantised model")
+    else:
+        option = "--precision 16"
+        kernels = summary_of(arguments)["program"]
+        nodes = list(dict.fromkeys(node for kernel in kernels for node in kernel["rounded"]))
+        _say(status, f"Comparing {option}, which rounds {len(nodes)} nodes, with f32")
     last = None
     try:
         for part in starting_parts(arguments, experiment):
@@ -66,15 +74,20 @@ def _show_precision(
             except Failure as failure:
                 _say(status, f"    skipped: f32 has a {failure}")
                 continue
-            lines = describe_errors(experiment.engine.run(part), exact)
+            got = experiment.engine.run(part)
+            lines = describe_errors(got, exact)
             _say(status, f"    {_some(lines, '; ') or 'no difference'}")
+            for line in describe_divergence(got, exact):
+                _say(status, f"    {line}")
             last = (part, exact) if lines or not last else last
         if not last:
             raise Error("nothing was compared; give other inputs")
+        if not nodes:
+            return
         found = costliest_nodes(experiment.engine, *last, nodes, status.progress)
         lines = [f"  {share:4.0%}  {node}" for node, share in itertools.islice(found, MOST_SHOWN)]
     except Failure as failure:
-        raise Error(f"--precision 16 has a {failure}") from None
+        raise Error(f"{option} has a {failure}") from None
     if lines:
         _say(status, "", "Each of these nodes alone causes this share of the error:", *lines)
 

@@ -143,6 +143,13 @@ class StateOptions(TypedDict, total=False):
         ),
     ]
     last_logits: Annotated[bool, Switch("compute only the last position's logits")]
+    kv_cache: Annotated[
+        str | None,
+        Choice(
+            "round a carried KV cache to this type, which changes the results",
+            choices=("f16", "int8"),
+        ),
+    ]
 
 
 class MlirOptions(TypedDict, total=False):

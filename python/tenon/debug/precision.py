@@ -1,4 +1,4 @@
-"""What `--precision 16` costs: its error against f32, and the nodes that cause most of it."""
+"""What rounding costs: its error against f32, and the nodes that cause most of it."""
 
 import heapq
 import re
@@ -39,6 +39,36 @@ def describe_errors(got: Results, exact: Results) -> list[str]:
             lines.append(f"{name} has the shape {list(got[name].shape)}, not {list(want.shape)}")
         elif "float" not in want.dtype.name and (count := (got[name] != want).sum()):
             lines.append(f"{name} differs in {count} of {want.size} values")
+    return lines
+
+
+def _log_softmax(logits: Array) -> Array:
+    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+    logarithms: Array = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return logarithms
+
+
+def divergences(got: Array, exact: Array) -> Array:
+    """The KL divergence of the logits `got` from `exact`, in nats, for each position."""
+    want = _log_softmax(exact)
+    # A token that is ruled out adds nothing.
+    gaps = np.subtract(want, _log_softmax(got), out=np.zeros_like(want), where=want > -np.inf)
+    sums: Array = (np.exp(want) * gaps).sum(-1).ravel()
+    return sums
+
+
+def describe_divergence(got: Results, exact: Results) -> list[str]:
+    """A line for each output of logits."""
+    lines = []
+    for name, want in exact.items():
+        if "logits" in name and want.ndim and want.size and got[name].shape == want.shape:
+            each = divergences(got[name], want)
+            agreement = np.mean(got[name].argmax(-1) == want.argmax(-1))
+            lines.append(
+                f"{name}: KL divergence {each.mean():.2g} (99th percentile "
+                f"{np.percentile(each, 99):.2g}); the top token agrees at {agreement:.1%} of "
+                f"{each.size} positions"
+            )
     return lines
 
 

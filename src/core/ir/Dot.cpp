@@ -5,11 +5,30 @@
 
 namespace tenon {
 
+CodeField NibbleCodes::low(Dim depth) const {
+  Dim word = floorDiv(depth, 2 * bytesInWord);
+  return {word + floorDiv(depth, step()) * highBits(), mod(floorDiv(depth, bytesInWord), 2) * 4};
+}
+
+CodeField NibbleCodes::high(Dim depth) const {
+  int64_t fieldsInByte = 8 / highBits();
+  return {(floorDiv(depth, step()) + 1) * 4 + floorDiv(depth, bytesInWord * fieldsInByte),
+          mod(floorDiv(depth, bytesInWord), fieldsInByte) * highBits()};
+}
+
 Dims DotSpec::packedIndex(Dim depth, Dim column) const {
   Dims index = {floorDiv(column, panelWidth),
-                floorDiv(depth, isInt4 ? nibblesInWord : interleave()), mod(column, panelWidth)};
+                nibbles ? nibbles->low(depth).word : floorDiv(depth, interleave()),
+                mod(column, panelWidth)};
   if (interleave() > 1)
     index.push_back(mod(depth, interleave()));
+  return index;
+}
+
+Dims DotSpec::highBitsIndex(Dim depth, Dim column) const {
+  Dims index = packedIndex(depth, column);
+  if (nibbles)
+    index[1] = nibbles->high(depth).word;
   return index;
 }
 
@@ -25,7 +44,9 @@ DotOp dotOf(mlir::Operation *kernel) {
 }
 
 DotSpec DotOp::getSpec() {
-  DotSpec spec{getAlgorithm(), getLayout(), getArithmetic(), getGroupSize(), getBits() == 4};
+  DotSpec spec{getAlgorithm(), getLayout(), getArithmetic(), getGroupSize()};
+  if (std::optional<int64_t> bits = getBits())
+    spec.nibbles = {*bits};
   if (std::optional<ArrayRef<int64_t>> range = getRange())
     spec.range = {range->front(), range->back()};
   return spec;
@@ -65,6 +86,7 @@ GuardedLoad DotOp::getLeft() {
 LoadOp DotOp::getRight() { return yieldedLoad(*this, 1); }
 LoadOp DotOp::getScale() { return yieldedLoad(*this, 2); }
 LoadOp DotOp::getZero() { return yieldedLoad(*this, 3); }
+LoadOp DotOp::getHighBits() { return yieldedLoad(*this, 4); }
 
 /// Whether `address` moves on by a few channels after each few values of `filter`.
 static bool stepsByGroups(Dim address, Dim filter) {
@@ -106,6 +128,7 @@ static mlir::LogicalResult verifyForm(DotOp dot) {
   auto isLoad = [](mlir::Value value) { return bool(value.getDefiningOp<LoadOp>()); };
   auto kernel = dyn_cast<GenerateOp>(dot->getParentOp());
   std::optional<ArrayRef<int64_t>> range = dot.getRange();
+  int64_t bits = dot.getBits().value_or(4);
   return need(
       dot,
       {{kernel && dotOf(kernel) == dot && !shapeOf(kernel).empty() && !dot.getExtents().empty(),
@@ -114,11 +137,15 @@ static mlir::LogicalResult verifyForm(DotOp dot) {
         "a left factor that is a load, or a load under a guard on dims"},
        {yielded.size() >= 2 && llvm::all_of(yielded.drop_front(), isLoad),
         "a right factor that is made of loads"},
-       {dot.getGroupSize() ? yielded.size() == 3 || yielded.size() == 4 : yielded.size() == 2,
-        "to yield a scale if and only if it has a `group_size`"},
+       {dot.getLayout() == OperandLayout::Strided
+            ? !dot.getGroupSize() && !dot.getZero()
+            : dot.getGroupSize().has_value() == bool(dot.getScale()),
+        "a `group_size` if and only if it yields the scale of a packed operand"},
        {dot.getGroupSize().value_or(1) > 0, "a positive `group_size`"},
-       {!dot.getBits() || (dot.getBits() == 4 && dot.getZero()),
-        "`bits` to be 4, with zero points"},
+       {!dot.getBits() || (bits >= 4 && bits <= 6 && dot.getZero()),
+        "`bits` to be 4, 5 or 6, with zero points"},
+       {bits > 4 ? yielded.size() == 5 : yielded.size() < 5,
+        "to yield high bits if and only if it has more than 4 `bits`"},
        {!range || (range->size() == 2 && dot.getArithmetic() == Arithmetic::Int8),
         "two bounds in `range`, and integer arithmetic"}});
 }
@@ -131,20 +158,19 @@ static mlir::LogicalResult verifyTypes(DotOp dot) {
   bool isCentred = right == DType::I16 && spec.algorithm == Algorithm::Depthwise;
   if (spec.arithmetic == Arithmetic::Int8)
     return need(dot, {{left == DType::U8 && (right == DType::I8 || isCentred) &&
-                           dtypeOf(dot) == DType::I32 && !spec.groupSize,
+                           dtypeOf(dot) == DType::I32 && !dot.getScale(),
                        "u8 and i8 factors and an i32 sum for u8i8i32"}});
-  bool isPackedGemm = spec.algorithm == Algorithm::Gemm && spec.layout == OperandLayout::Packed;
+  bool isGemm = spec.algorithm == Algorithm::Gemm;
   auto isStoredFloat = [&](DType dtype) {
-    return dtype == DType::F32 || (isHalf(dtype) && isPackedGemm);
+    return dtype == DType::F32 || (isHalf(dtype) && isGemm);
   };
   if (failed(need(
           dot, {{left == DType::F32 && dtypeOf(dot) == DType::F32, "an f32 left factor and sum"}})))
     return mlir::failure();
-  if (!spec.groupSize)
-    return need(dot, {{isStoredFloat(right), "an f32 right factor, or halves in a packed gemm"}});
+  if (!dot.getScale())
+    return need(dot, {{isStoredFloat(right), "an f32 right factor, or halves in a gemm"}});
   LoadOp zero = dot.getZero();
-  return need(dot, {{isPackedGemm && spec.arithmetic == Arithmetic::F32,
-                     "to be `gemm packed f32f32f32` for a quantised weight"},
+  return need(dot, {{isGemm, "to be a gemm if its right factor is quantised"},
                     {zero ? right == DType::U8 && dtypeOf(zero) == DType::U8 : right == DType::I8,
                      "codes of i8, or codes and zero points of u8"},
                     {isStoredFloat(dtypeOf(dot.getScale())), "scales of f32, f16 or bf16"}});

@@ -471,10 +471,13 @@ def DotOp : Tenon_TensorOp<"dot"> {
     - The arithmetic: the types of the left factor, the right factor and the sum. `i16i16i32` takes
       and gives f32, and allows the kernel to round both factors to scaled integers.
 
-    A packed weight for floats may be f16 or bf16, or quantised. A quantised one has a `group_size`
-    and yields its code, its scale, and its zero point if it has one. The factor is then
-    `(code - zero) * scale`. With `bits = 4` a byte holds two codes: of each eight steps of depth,
-    the first four are in the low bits of four bytes, and the others in their high bits.
+    In a `gemm` of floats, the right factor may be f16 or bf16, or quantised. A quantised one yields
+    its code, its scale, and its zero point if it has one. The factor is then
+    `(code - zero) * scale`. Only a packed one has zero points, and the `group_size` of its scales.
+
+    With `bits` of 4, 5 or 6, the code is a byte with two low nibbles: of each eight steps of depth,
+    the first four are in the low bits of four bytes, and the others in their high bits. The other
+    bits of 32 codes follow their nibbles, and the byte that has them is yielded last.
 
     `range` gives bounds on a right factor of bytes. Some kernels are exact only for small ones. In
     `depthwise u8i8i32`, the right factor may be i16: a byte less its zero point.
@@ -496,10 +499,11 @@ def DotOp : Tenon_TensorOp<"dot"> {
   let extraClassDeclaration = [{
     DotSpec getSpec();
     GuardedLoad getLeft();
-    /// The loads of the right factor or its code, and of its scale and zero point, which may be null.
+    /// The loads of the right factor or its code, and those that may be null.
     LoadOp getRight();
     LoadOp getScale();
     LoadOp getZero();
+    LoadOp getHighBits();
     /// Whether the kernel can read `replacement` in place of `load`, which reads a view of it.
     bool accepts(LoadOp load, LoadOp replacement);
     /// Whether `load` takes neighbouring elements along the axis that the kernel vectorises.

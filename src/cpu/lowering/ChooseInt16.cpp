@@ -6,10 +6,18 @@
 namespace tenon::cpu {
 namespace {
 
+/// The kernel widens 32 codes of a column at a time.
+bool widensToInt16(DotOp dot) {
+  constexpr int64_t step = 32;
+  return dot.getGroupSize().value_or(1) % step == 0 && dot.getExtents().size() == 1 &&
+         mod(dot.getExtents().back(), step) == 0;
+}
+
 bool gains(DotOp dot) {
   mlir::Operation *kernel = dot->getParentOp();
-  bool hasWeight = dot.getLayout() == OperandLayout::Packed && !dot.getScale() &&
-                   storedConstantOf(dot.getRight().getInput());
+  bool hasWeight =
+      dot.getLayout() == OperandLayout::Packed &&
+      (dot.getScale() ? widensToInt16(dot) : bool(storedConstantOf(dot.getRight().getInput())));
   bool isAttention = isa<GroupOp>(kernel->getParentOp());
   return dot.getArithmetic() == Arithmetic::F32 && (hasWeight || isAttention) &&
          CostModel::prefersInt16(dot.getExtents().back(), shapeOf(kernel->getResult(0)).back(),
@@ -45,7 +53,9 @@ SmallVector<DotOp> namedBy(ArrayRef<DotOp> dots, StringRef text) {
 } // namespace
 
 void chooseInt16(ArrayRef<mlir::func::FuncOp> entries, const PassContext &context) {
-  if (context.options.precision != Precision::Sixteen)
+  // Weights that the user had rounded are off by far more than 16 bits add.
+  bool takesAll = context.options.precision == Precision::Sixteen;
+  if (!takesAll && context.options.weightBits == WeightBits::All)
     return;
   SmallVector<DotOp> dots;
   for (mlir::func::FuncOp function : entries)
@@ -57,7 +67,7 @@ void chooseInt16(ArrayRef<mlir::func::FuncOp> entries, const PassContext &contex
   if (context.options.lastLogits)
     exempt.insert_range(llvm::make_filter_range(dots, sharesHalves));
   for (DotOp dot : dots)
-    if (!exempt.contains(dot) && gains(dot))
+    if (!exempt.contains(dot) && (takesAll || dot.getGroupSize()) && gains(dot))
       dot.setArithmetic(Arithmetic::Int16);
 }
 

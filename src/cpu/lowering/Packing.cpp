@@ -3,6 +3,8 @@
 #include "core/builder/Builder.h"
 #include "dim/Joined.h"
 #include "fusion/Bounds.h"
+#include "interpreter/arrays/Arrays.h"
+#include "support/Spill.h"
 #include "transforms/Weights.h"
 
 namespace tenon::cpu {
@@ -38,18 +40,25 @@ static Tensor pack(Tensor matrices, int64_t elements, int64_t parts) {
   return reshape(packed, joined(Dims{parts, panels}, ArrayRef(shape).drop_front()));
 }
 
-/// Of each eight rows of `codes`, the first four are the low bits of four rows of bytes, and the
-/// others are the high bits. So a mask leaves a word with four neighbouring codes.
-static Array inNibbles(const Array &codes) {
+/// Four rows of the result make a word of each column.
+static Array inNibbles(const Array &codes, NibbleCodes form) {
   int64_t columns = codes.shape()[1];
-  Array pairs = Array::zeros(DType::U8, {codes.shape()[0] / 2, columns});
-  for (int64_t row : llvm::seq(pairs.shape()[0]))
-    for (int64_t column : llvm::seq(columns)) {
-      int64_t low = (row / 4 * nibblesInWord + row % 4) * columns + column;
-      pairs.set<uint8_t>(row * columns + column,
-                         codes.get<uint8_t>(low) | codes.get<uint8_t>(low + 4 * columns) << 4);
-    }
-  return pairs;
+  Array bytes = Array::zeros(DType::U8, {codes.shape()[0] * form.bits / 8, columns});
+  for (int64_t row : llvm::seq(codes.shape()[0])) {
+    auto place = [&](CodeField field, int first, int64_t bits) {
+      const char *from = codes.data() + row * columns;
+      char *to =
+          bytes.mutableData() + (field.word.offset() * bytesInWord + row % bytesInWord) * columns;
+      int64_t shift = field.shift.offset();
+      for (int64_t column = 0; column < columns; ++column)
+        to[column] =
+            static_cast<char>(to[column] | (from[column] >> first & ((1 << bits) - 1)) << shift);
+    };
+    place(form.low(row), 0, 4);
+    if (form.highBits() > 0)
+      place(form.high(row), 4, form.highBits());
+  }
+  return bytes;
 }
 
 PackedOperand::PackedOperand(Tensor matrices, int64_t parts) {
@@ -66,15 +75,18 @@ std::optional<PackedOperand> PackedOperand::narrow(mlir::Value weight, int64_t p
   if (std::optional<QuantizedMatrix> matrix = quantizedMatrixOf(weight)) {
     PackedOperand packed;
     packed.spec.groupSize = matrix->groupSize;
-    packed.spec.isInt4 = matrix->bits <= 4 && matrix->groupSize % nibblesInWord == 0 &&
-                         matrix->codes.shape()[0] % nibblesInWord == 0;
-    packed.values = pack(constant(packed.spec.isInt4 ? inNibbles(matrix->codes) : matrix->codes),
-                         packed.spec.interleave(), parts);
+    NibbleCodes form{std::max<int64_t>(matrix->bits, 4)};
+    if (form.bits <= 6 && matrix->groupSize % form.step() == 0 &&
+        matrix->codes.shape()[0] % form.step() == 0) {
+      packed.spec.nibbles = form;
+      matrix->codes = inNibbles(matrix->codes, form);
+    }
+    packed.values = pack(constant(spill(matrix->codes)), packed.spec.interleave(), parts);
     if (matrix->zeros)
-      packed.zeros = pack(constant(*matrix->zeros), 1, parts);
-    packed.scales = pack(
-        convert(constant(matrix->scales), exactHalfTypeOf(matrix->scales).value_or(DType::F32)), 1,
-        parts);
+      packed.zeros = pack(constant(spill(*matrix->zeros)), 1, parts);
+    Array scales =
+        arrays::convert(matrix->scales, exactHalfTypeOf(matrix->scales).value_or(DType::F32));
+    packed.scales = pack(constant(spill(scales)), 1, parts);
     return packed;
   }
   auto narrowing = weight.getDefiningOp<MapOp>();
@@ -89,6 +101,8 @@ Tensors PackedOperand::load(Index batch, Dim depth, Dim column) const {
   for (Tensor perGroup : {scales, zeros})
     if (perGroup)
       parts.push_back(perGroup.at(joined(batch, spec.groupIndex(depth, column))));
+  if (spec.nibbles && spec.nibbles->highBits() > 0)
+    parts.push_back(values.at(joined(batch, spec.highBitsIndex(depth, column))));
   return parts;
 }
 
@@ -104,9 +118,14 @@ Tensor PackedOperand::dot(ArrayRef<Dim> extents, function_ref<Tensor(Index)> lef
 Tensor PackedOperand::at(Dim depth, Dim column) const {
   Tensors parts = load({}, depth, column);
   Tensor value = parts[0];
-  if (spec.isInt4)
-    value =
-        map(Function::ShiftRight, {value, fromDim(DotSpec::nibbleShift(depth), DType::U8)}) & 15;
+  if (spec.nibbles) {
+    auto read = [](Tensor byte, CodeField field, int64_t bits) {
+      return map(Function::ShiftRight, {byte, fromDim(field.shift, DType::U8)}) & ((1 << bits) - 1);
+    };
+    value = read(value, spec.nibbles->low(depth), 4);
+    if (int64_t bits = spec.nibbles->highBits())
+      value = value + read(parts[3], spec.nibbles->high(depth), bits) * 16;
+  }
   value = convert(value, DType::F32);
   if (zeros)
     value = value - convert(parts[2], DType::F32);

@@ -12,7 +12,7 @@ public:
   /// words are filled up with zeros. A matrix of several `parts` side by side becomes a batch of
   /// them.
   explicit PackedOperand(Tensor matrices, int64_t parts = 1);
-  /// Packs a weight in as few bytes as hold it: halves, or codes of 8 or 4 bits
+  /// Packs a weight in as few bytes as hold it: halves, or codes of 4, 5, 6 or 8 bits
   /// with their scales and zero points. Returns nothing unless that takes less room than f32.
   static std::optional<PackedOperand> narrow(mlir::Value weight, int64_t parts);
 

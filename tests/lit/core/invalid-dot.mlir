@@ -142,7 +142,7 @@ func.func @codes_without_a_scale(%x: !tn.tensor<[64, 64], f32>, %w: !tn.tensor<[
 func.func @a_group_size_without_a_scale(%x: !tn.tensor<[64, 64], f32>, %w: !tn.tensor<[1, 64, 16], f32>) {
   %y = tn.generate : () -> !tn.tensor<[64, 16], f32> {
   ^bb0(%i: !tn.symbol<i>, %j: !tn.symbol<j>):
-    // expected-error @+1 {{needs to yield a scale if and only if}}
+    // expected-error @+1 {{needs a `group_size` if and only if}}
     %sum = tn.dot gemm packed f32f32f32 attributes {extents = #tn.dims<[64]>, group_size = 32} : () -> !tn.tensor<[], f32> {
     ^bb0(%k: !tn.symbol<k>):
       %x0 = tn.load %x, %i, %k {index = #tn.dims<[i, k]>} : (!tn.tensor<[64, 64], f32>, !tn.symbol<i>, !tn.symbol<k>) -> !tn.tensor<[], f32>
@@ -223,25 +223,6 @@ func.func @unsigned_codes_without_zero_points(%x: !tn.tensor<[64, 64], f32>, %w:
       %w0 = tn.load %w, %j, %k {index = #tn.dims<[0, k, j]>} : (!tn.tensor<[1, 64, 16], u8>, !tn.symbol<j>, !tn.symbol<k>) -> !tn.tensor<[], u8>
       %s0 = tn.load %s, %j, %k {index = #tn.dims<[0, k / 32, j]>} : (!tn.tensor<[1, 2, 16], f32>, !tn.symbol<j>, !tn.symbol<k>) -> !tn.tensor<[], f32>
       tn.yield %x0, %w0, %s0 : !tn.tensor<[], f32>, !tn.tensor<[], u8>, !tn.tensor<[], f32>
-    }
-    tn.yield %sum : !tn.tensor<[], f32>
-  }
-  return
-}
-
-// -----
-
-func.func @codes_in_16_bit_arithmetic(%x: !tn.tensor<[64, 64], f32>, %w: !tn.tensor<[1, 8, 16, 4], u8>, %s: !tn.tensor<[1, 2, 16], bf16>, %z: !tn.tensor<[1, 2, 16], u8>) {
-  %y = tn.generate : () -> !tn.tensor<[64, 16], f32> {
-  ^bb0(%i: !tn.symbol<i>, %j: !tn.symbol<j>):
-    // expected-error @+1 {{for a quantised weight}}
-    %sum = tn.dot gemm packed i16i16i32 attributes {extents = #tn.dims<[64]>, group_size = 32, bits = 4} : () -> !tn.tensor<[], f32> {
-    ^bb0(%k: !tn.symbol<k>):
-      %x0 = tn.load %x, %i, %k {index = #tn.dims<[i, k]>} : (!tn.tensor<[64, 64], f32>, !tn.symbol<i>, !tn.symbol<k>) -> !tn.tensor<[], f32>
-      %w0 = tn.load %w, %j, %k {index = #tn.dims<[0, k / 8, j, k % 4]>} : (!tn.tensor<[1, 8, 16, 4], u8>, !tn.symbol<j>, !tn.symbol<k>) -> !tn.tensor<[], u8>
-      %s0 = tn.load %s, %j, %k {index = #tn.dims<[0, k / 32, j]>} : (!tn.tensor<[1, 2, 16], bf16>, !tn.symbol<j>, !tn.symbol<k>) -> !tn.tensor<[], bf16>
-      %z0 = tn.load %z, %j, %k {index = #tn.dims<[0, k / 32, j]>} : (!tn.tensor<[1, 2, 16], u8>, !tn.symbol<j>, !tn.symbol<k>) -> !tn.tensor<[], u8>
-      tn.yield %x0, %w0, %s0, %z0 : !tn.tensor<[], f32>, !tn.tensor<[], u8>, !tn.tensor<[], bf16>, !tn.tensor<[], u8>
     }
     tn.yield %sum : !tn.tensor<[], f32>
   }

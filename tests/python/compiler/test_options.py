@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -109,7 +110,9 @@ def test_a_reproducer_repeats_every_argument(model, received, capsys, kind):
 def test_a_session_takes_the_codegen_options_as_keywords_or_entries(model, received):
     with pytest.raises(tenon.InternalError):
         tenon.InferenceSession(model, **keywords_of(CodegenOptions), enable_fallback=False)
-    assert flags_of(CodegenOptions) <= received()
+    # A session may compile later, in another folder.
+    here = f"--custom-ops={Path.cwd()}/"
+    assert {each.replace("--custom-ops=", here) for each in flags_of(CodegenOptions)} <= received()
 
     options = tenon.SessionOptions()
     options.add_session_config_entry("tenon.precision", "16")

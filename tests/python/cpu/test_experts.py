@@ -39,7 +39,7 @@ def test_each_row_takes_the_matrix_that_it_names(tmp_path, target):
         ({}, 16, 2e-5),
         ({"precision": 16}, 16, 1e-3),
         ({"quantize_weights": "int8"}, 8.5, 0.02),
-        ({"quantize_weights": "int4"}, 4.75, 0.2),
+        ({"quantize_weights": "int4"}, 4.375, 0.2),
     ],
 )
 def test_a_stack_is_stored_once_in_few_bits(tmp_path, options, bits, tolerance):

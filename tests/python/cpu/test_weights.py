@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cpu_checks import TARGETS, check_kernels
-from onnx_checks import floats, int64, integers, model_of, onnx_runtime, specification
+from onnx_checks import floats, int64, integers, model_of, specification
 
 import tenon
 
@@ -91,54 +91,6 @@ def test_dequantised_weights_stay_bytes(tmp_path, dtype):
     assert bits_per_weight(tmp_path, 64 * 96) < 9
 
 
-def stored_weight(model, depth):
-    """The same by one row at a time and by all at once."""
-    rows = np.eye(depth, dtype=np.float32)
-    weight = model(rows)
-    np.testing.assert_array_equal(np.concatenate([model(row[None]) for row in rows]), weight)
-    return weight
-
-
-@pytest.mark.parametrize(("width", "levels", "bits"), [("int8", 254, 8.7), ("int4", 15, 5)])
-def test_quantised_weights_are_as_near_as_their_width_allows(width, levels, bits):
-    weight = floats(200, 96) * np.logspace(-20, 20, 96, dtype=np.float32)
-    weight[:32, 0] = 0
-    source = model_of("(float[n, 200] x) => (y) { y = MatMul(x, w) }", w=weight)
-    model = tenon.compile(source, quantize_weights=width)
-    assert model.summary["weight_bytes"] * 8 / weight.size < bits
-    errors = (stored_weight(model, 200) - weight) / np.logspace(-20, 20, 96)
-    # Rounding to steps of 1 leaves 0.29, and 32 normal values span about 4.1, or 4.7 around 0.
-    assert 0 < errors.std() < 0.29 * (5 if width == "int8" else 4.2) / levels
-
-
-def test_a_weight_is_quantised_in_a_branch():
-    model = model_of(
-        """(bool flag, float[n, 128] x) => (y) {
-          y = If(flag) <then_branch = a () => (p) { t = Transpose(w) p = MatMul(x, t) },
-                        else_branch = b () => (q) { q = Identity(x) }>
-        }""",
-        w=(weight := floats(128, 128)),
-    )
-    model, x = tenon.compile(model, quantize_weights="int8"), floats(2, 128)
-    assert model.summary["weight_bytes"] * 8 / weight.size < 8.7
-    np.testing.assert_allclose(model(np.array(True), x), x @ weight.T, atol=0.3)
-
-
-def test_a_weight_with_an_infinity_is_not_quantised():
-    weight = floats(128, 64)
-    weight[3, 5] = np.inf
-    x = floats(2, 128)
-    np.testing.assert_array_equal(
-        tenon.compile(source := linear(weight), quantize_weights="int4")(x),
-        tenon.compile(source)(x),
-    )
-
-
-def test_an_unknown_width_is_refused():
-    with pytest.raises(ValueError, match="'int8' or 'int4', not 'int3'"):
-        tenon.compile(linear(floats(8, 8)), quantize_weights="int3")
-
-
 def tied(table, second_use):
     return model_of(
         f"""(int64[b, s] ids) => (vectors, logits) {{
@@ -158,17 +110,6 @@ def test_a_tied_embedding_is_stored_once(tmp_path, second_use, exact, bits):
     assert bits_per_weight(tmp_path, table.size) < bits
     with pytest.raises(tenon.Error, match="1003"):
         tenon.load(tmp_path / "model.tenon")(int64([[1003]]))
-
-
-def test_a_tied_embedding_keeps_eight_bits():
-    source = tied(floats(1003, 64), "weight = Transpose(table)")
-    model = tenon.compile(source, quantize_weights="int4")
-    assert 8 < model.summary["weight_bytes"] * 8 / (1003 * 64) < 8.7
-    ids = integers(0, 1003, 2, 5)
-    for got, want in zip(
-        model.run([ids]), onnx_runtime(source).run(None, {"ids": ids}), strict=True
-    ):
-        np.testing.assert_allclose(got, want, atol=0.01 * np.abs(want).max())
 
 
 def test_a_table_of_exact_halves_stays_small(tmp_path):

@@ -16,6 +16,7 @@
 #include "cpu/kernels/attention/TileProduct.h"
 #include "cpu/kernels/attention/TileScores.h"
 #include "cpu/kernels/gemm/PackPanels.h"
+#include "tenon/abi.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 
@@ -59,7 +60,7 @@ public:
       auto next = body.rangesOf(partition, item + 1);
       nextItem = {next[0].begin, next[1]};
       startItem(own[0].begin, own[1]);
-      if (epilogue.mayMask())
+      if (mayMask(scores))
         attendSkipping();
       else
         attend(Val());
@@ -189,12 +190,12 @@ private:
   void packBlock(Range<Val> block) {
     Val length = block.end - block.begin;
     Val width = body.index(shape.width);
-    copyMatrix(body, scores.dot.getRight(),
+    copyMatrix(body, StoredFactor::rightOf(scores.dot),
                {scores.matrices.column, shape.keys, block.begin, block.end},
                {scores.k, shape.depth, code.word(0), body.index(shape.depth)},
                [&](Val key, Val k) { return keys.leftAt(key, k); });
     keys.finishLeft(length);
-    copyMatrix(output.body, output.dot.getRight(),
+    copyMatrix(output.body, StoredFactor::rightOf(output.dot),
                {output.matrices.column, shape.width, code.word(0), width},
                {output.k, shape.keys, block.begin, block.end},
                [&](Val column, Val key) { return values.leftAt(column, key); });
@@ -219,8 +220,8 @@ private:
       code.loop(begin, atMost(begin + share, count), 1, [&](Val run) {
         product.body.setSymbol(across, first + run);
         Val start = product.body.pointerTo(load.getInput(), load.getAddress());
-        forEachPanel({code.word(0), body.index(length)},
-                     [&](Val offset) { code.prefetch(code.atFloat(start, offset)); });
+        code.loop(code.word(0), body.index(length * bytesOf(dtypeOf(load))), TENON_ALIGNMENT,
+                  [&](Val offset) { code.prefetch(code.at(start, code.getInt8Ty(), offset)); });
       });
     };
     Val own = currentBatch();

@@ -2,9 +2,11 @@
 /// values, so those are read where they lie, and the threads share them out in blocks. Each block
 /// leaves a record for each query, and a second task merges the records in order.
 
-#include "cpu/kernels/attention/AttentionEmitter.h"
+#include "core/ir/State.h"
+#include "cpu/kernels/attention/TileScores.h"
 #include "cpu/kernels/gemm/Gemv.h"
 #include "cpu/partition/Gemm.h"
+#include "fusion/Ownership.h"
 
 namespace tenon::cpu {
 namespace {
@@ -12,15 +14,20 @@ namespace {
 /// The run of a key is unrolled, and a row's sums are kept in registers.
 constexpr int64_t longestRun = 256;
 
-/// The distance between the runs of the right operand, if those go along `run`.
-std::optional<Dim> strideOfRuns(GenerateOp kernel, bool runsAlongSum, const Facts &facts) {
+/// Keys are masked if their scores stay below `maskedScore` for products up to `largestProduct`.
+constexpr double largestProduct = 1e20, maskedScore = -1e30;
+
+std::optional<RunLayout> runsOf(GenerateOp kernel, bool runsAlongSum, const Facts &facts) {
   DotOp dot = dotOf(kernel);
-  Dim run = symbolOf(dot.getBody().getArguments().back());
-  Dim across = Matrices(kernel).column;
-  if (!runsAlongSum)
-    std::swap(run, across);
-  Dim address = facts.simplify(dot.getRight().getAddress());
-  return strideIn(address, run) == Dim(1) ? strideIn(address, across) : std::nullopt;
+  Dim k = symbolOf(dot.getBody().getArguments().back()), column = Matrices(kernel).column;
+  return runsAlongSum ? RunLayout::of(dot, k, column, facts) : RunLayout::of(dot, column, k, facts);
+}
+
+/// Whether the keys are state, whose rows may start with padding.
+bool readsCache(GenerateOp scores) {
+  auto argument = dyn_cast<mlir::BlockArgument>(storageOf(dotOf(scores).getRight().getInput()));
+  return argument && isa<mlir::func::FuncOp>(argument.getOwner()->getParentOp()) &&
+         isState(argument);
 }
 
 class FlashDecoding : AttentionEmitter {
@@ -98,19 +105,49 @@ private:
     });
   }
 
-  static Val rightOperandAt(AttentionProduct &product, Val k, Val column) {
+  Runs runsAt(AttentionProduct &product, Val k, Val column) {
     product.body.setSymbol(product.k, k);
     product.body.setSymbol(product.matrices.column, column);
-    LoadOp right = product.dot.getRight();
-    return product.body.pointerTo(right.getInput(), right.getAddress());
+    std::optional<RunLayout> layout =
+        runsOf(product.kernel, &product == &scores, task.context.facts);
+    return layout ? layout->locate(product.body) : Runs();
   }
 
-  Val runStrideOf(AttentionProduct &product) {
-    return product.body.index(
-        strideOfRuns(product.kernel, &product == &scores, task.context.facts).value_or(0));
+  /// The first of `keys` that is not padding, in steps of a vector. Padding is masked for all the
+  /// rows of `strip`, while their last key is not. So its powers are 0.
+  Val skipPadding(Range<Val> strip, Range<Val> keys) {
+    BodyEmitter &body = scores.body;
+    auto holdsForRows = [&](function_ref<Val(Val score)> test) {
+      auto step = [&](Val row, ArrayRef<Val> before) {
+        body.setSymbol(scores.row, row);
+        Val holds = before[0];
+        for (double product : {-largestProduct, largestProduct})
+          holds = holds & test(body.emitElement(scores.kernel, code.zeros(1).like(product)));
+        return Vals{holds};
+      };
+      return code.loop(strip.begin, strip.end, 1, code.val(code.getTrue()), step)[0];
+    };
+    auto isOpen = [](ArrayRef<Val> range) { return range[0] < range[1]; };
+    Val first = code.repeat({keys.begin, keys.end}, isOpen, [&](ArrayRef<Val> range) {
+      Val isMasked;
+      body.inTurn(scores.matrices.column, range[0], keys.end, standardLanes, [&] {
+        Val isKey = code.laneNumbers(standardLanes) < keys.end - range[0];
+        isMasked = holdsForRows([&](Val score) { return ~any(isKey & ~(score < maskedScore)); });
+      });
+      return Vals{select(isMasked, range[0] + standardLanes, range[0]),
+                  select(isMasked, range[1], range[0])};
+    })[0];
+    auto confirm = [&] {
+      body.setSymbol(scores.matrices.column, index(shape.keys - 1));
+      Val seesLast = holdsForRows([](Val score) { return score > maskedScore / 2; });
+      return Vals{select(seesLast, atMost(first, keys.end), keys.begin)};
+    };
+    return code.choose(first > keys.begin, confirm, [&] { return Vals{first}; })[0];
   }
 
   void emitStrip(Range<Val> strip, Range<Val> keys, Val firstRecord) {
+    if (readsCache(scores.kernel) && mayMask(scores))
+      keys.begin = skipPadding(strip, keys);
     Val height = strip.end - strip.begin;
     Val count = keys.end - keys.begin;
     Val rowStride = index(blocks) * recordFloats();
@@ -118,7 +155,7 @@ private:
       return code.atFloat(powers, (row - strip.begin) * mostBlockKeys);
     };
 
-    Val firstKey = rightOperandAt(scores, code.word(0), keys.begin);
+    Runs firstKey = runsAt(scores, code.word(0), keys.begin);
     pointTo(strip, [&](Val row) {
       scores.body.setSymbol(scores.row, row);
       return scores.body.pointerTo(scores.dot.getLeft(), 0);
@@ -127,7 +164,7 @@ private:
       emitColumnGemv(
           task.context,
           {pointers, height, index(shape.depth), count, powers, code.word(mostBlockKeys)},
-          shape.depth.offset(), firstKey, runStrideOf(scores));
+          shape.depth.offset(), firstKey);
     });
     code.loop(strip.begin, strip.end, 1, [&](Val row) {
       emitSoftmax(row, keys, powersIn(row),
@@ -139,8 +176,7 @@ private:
       emitRowGemv(task.context,
                   {pointers, height, count, code.word(columns),
                    code.atFloat(firstRecord, code.word(column)), rowStride},
-                  columns, rightOperandAt(output, keys.begin, code.word(column)),
-                  runStrideOf(output));
+                  columns, runsAt(output, keys.begin, code.word(column)));
     }
   }
 
@@ -187,8 +223,8 @@ bool suitsFlashDecoding(const Attention &attention, const Facts &facts) {
     return length.constant() && length.offset() > 0 && length.offset() <= longestRun &&
            length.offset() % 4 == 0;
   };
-  return isRun(shape.depth) && isRun(shape.width) && strideOfRuns(attention.scores, true, facts) &&
-         strideOfRuns(attention.output, false, facts);
+  return isRun(shape.depth) && isRun(shape.width) && runsOf(attention.scores, true, facts) &&
+         runsOf(attention.output, false, facts);
 }
 
 Launches emitFlashDecoding(const Attention &attention, EmitContext &context) {

@@ -32,6 +32,27 @@ DenseMap<mlir::Operation *, unsigned> findDependences(GenerateOp kernel, ArrayRe
 
 } // namespace
 
+bool mayMask(const AttentionProduct &scores) {
+  GenerateOp kernel = scores.kernel;
+  auto dependences = findDependences(kernel, scores.matrices.rows.indices);
+  auto isOnProduct = [&](mlir::Value x) {
+    return dependences.lookup(x.getDefiningOp()) & OnProduct;
+  };
+  bool hasKeyTerms = false;
+  for (mlir::Operation &op : kernel.getBody().front().without_terminator()) {
+    unsigned own = dependences[&op];
+    if ((own & (OnRow | OnKey)) && mayFail(&op))
+      return false;
+    // Two operands that move with the product may pull in opposite ways.
+    if ((own & OnProduct) && !isa<DotOp>(op) &&
+        !(isMonotonicIn(&op, isOnProduct) && isFloat(dtypeOf(op.getResult(0))) &&
+          llvm::count_if(op.getOperands(), isOnProduct) == 1))
+      return false;
+    hasKeyTerms = hasKeyTerms || (own & (OnKey | OnProduct)) == OnKey;
+  }
+  return hasKeyTerms;
+}
+
 TileScores::TileScores(AttentionEmitter &emitter, int64_t tilePanels)
     : scores(emitter.scores), code(emitter.code), keyCount(emitter.shape.keys), lanes(emitter.task),
       batch(lanes.merge(scores.matrices.batch)), row(lanes.merge(scores.matrices.rows)) {
@@ -94,20 +115,13 @@ void TileScores::sortOps() {
 
   for (mlir::Operation &op : block.without_terminator()) {
     unsigned own = dependences[&op];
-    hasKeyChecks = hasKeyChecks || ((own & (OnRow | OnKey)) && mayFail(&op));
     if (inStaging.contains(&op))
       stagingOps.push_back(&op);
     if (isa<DotOp>(op))
       continue;
     if (inLanes.contains(&op))
       (own & OnKey ? keyOps : panelOps).push_back(&op);
-    // Two operands that move with the product may pull in opposite ways.
-    if (own & OnProduct)
-      isMonotonic = isMonotonic && isMonotonicIn(&op, isOnProduct) &&
-                    isFloat(dtypeOf(op.getResult(0))) &&
-                    llvm::count_if(op.getOperands(), isOnProduct) == 1;
     hasPositionTests = hasPositionTests || (isa<FromDimsOp>(op) && (own & OnKey));
-    hasKeyTerms = hasKeyTerms || (own & (OnKey | OnProduct)) == OnKey;
   }
   for (mlir::Value value : stagedValues) {
     DType dtype = dtypeOf(value);

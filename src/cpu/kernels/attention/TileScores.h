@@ -4,6 +4,11 @@
 
 namespace tenon::cpu {
 
+/// Whether the epilogue of `scores` may mask keys, is monotonic in the product, and has no check
+/// that would be missed. The scores for the least and the greatest product are then bounds on all
+/// others.
+bool mayMask(const AttentionProduct &scores);
+
 /// The epilogue of attention's scores, with the lanes along a panel of queries and one key at a
 /// time. Queries and keys count from the start of their item and their block.
 class TileScores {
@@ -20,9 +25,6 @@ public:
   /// Runs `body` for the panel of the tile that starts at `query`.
   void inPanel(Val query, function_ref<void(Scorer)> body);
 
-  /// Whether the epilogue may mask keys, is monotonic in the product, and has no check that would
-  /// be missed. The scores for the least and the greatest product are then bounds on all others.
-  bool mayMask() const { return isMonotonic && hasKeyTerms && !hasKeyChecks; }
   /// Whether it has a mask that is a function of the positions, as a causal one is.
   bool masksByPosition() const { return hasPositionTests; }
 
@@ -50,9 +52,6 @@ private:
   SmallVector<Staged> staged;
   /// What `stagePanel` emits, what runs once for a panel, and what runs for each key.
   SmallVector<mlir::Operation *> stagingOps, panelOps, keyOps;
-  bool isMonotonic = true;
-  bool hasKeyTerms = false;
-  bool hasKeyChecks = false;
   bool hasPositionTests = false;
 
   Range<Val> itemRows, tileQueries, blockKeys;

@@ -43,8 +43,9 @@ namespace {
 class GemvStep {
 public:
   GemvStep(GenerateOp kernel, EmitContext &context)
-      : task(context, "gemv"), code(task.code), gemm(kernel, sharingScratch(task)),
-        parts(gemm.gemvParts()), stride(ceilDiv(gemm.matrices.columns, panelWidth) * panelWidth),
+      : task(context, "gemv"), code(task.code),
+        gemm(kernel, sharingScratch(task), /*isGemvOnly=*/true), parts(gemm.gemvParts()),
+        stride(ceilDiv(gemm.matrices.columns, panelWidth) * panelWidth),
         sums(gemm.body.scratch(parts.parts * gemm.shape().mr * stride * sizeof(float))) {
     gemm.startBatch(code.word(0));
   }
@@ -100,12 +101,22 @@ Launches emitGemm(Kernel kernel, EmitContext &context) {
   Task task(context, "contraction");
   GemmEmitter gemm(product, task);
   Launch whole = gemm.roundsRows() ? emitRoundedRows(task, gemm) : emitBlocks(task, gemm);
-  if (gemm.gemvParts().parts == 1 || gemm.batches != 1)
-    return {whole};
-  Dim sharesDepth = sharesGemvDepth(gemm.shape(), context.machine());
-  return {whole.onlyIf(-1 - sharesDepth),
-          GemvStep(product, context).emitParts().onlyIf(sharesDepth),
-          GemvStep(product, context).emitTotals().onlyIf(sharesDepth)};
+  Launches launches = {whole};
+  Dim isGemv = gemm.shape().isGemv;
+  bool mayShareDepth = gemm.gemvParts().parts != 1 && gemm.batches == 1;
+  Dim sharesDepth = mayShareDepth ? sharesGemvDepth(gemm.shape(), context.machine()) : -1;
+  if (gemm.leavesOutGemv() && isGemv != -1) {
+    Task few(context, "gemv");
+    GemmEmitter gemv(product, few, /*isGemvOnly=*/true);
+    launches = {whole.onlyIf(-1 - isGemv),
+                emitBlocks(few, gemv).onlyIf(min(isGemv, -1 - sharesDepth))};
+  } else if (mayShareDepth) {
+    launches = {whole.onlyIf(-1 - sharesDepth)};
+  }
+  if (mayShareDepth)
+    llvm::append_values(launches, GemvStep(product, context).emitParts().onlyIf(sharesDepth),
+                        GemvStep(product, context).emitTotals().onlyIf(sharesDepth));
+  return launches;
 }
 
 } // namespace tenon::cpu

@@ -17,7 +17,7 @@ static bool endsGroup(GenerateOp kernel) {
   return group && yieldedBy(group.getBody())[0] == kernel;
 }
 
-GemmEmitter::GemmEmitter(GenerateOp kernel, Task &task)
+GemmEmitter::GemmEmitter(GenerateOp kernel, Task &task, bool isGemvOnly)
     : body(task), matrices(kernel, /*followsLeft=*/endsGroup(kernel)),
       batch(body.merge(matrices.batch)), batches(product(matrices.batch.extents)),
       row(body.merge(matrices.rows)), rows(product(matrices.rows.extents)), code(task.code),
@@ -26,6 +26,7 @@ GemmEmitter::GemmEmitter(GenerateOp kernel, Task &task)
                   isa<GroupOp>(kernel->getParentOp()) ? bandRows(task.context.target.mr) : anyRows),
       right(dot, matrices, body, task.context),
       packsKBlocks(isStridedGemm(dot) && !isa<GroupOp>(kernel->getParentOp())),
+      isGemvOnly(isGemvOnly),
       wordElements(dot.getArithmetic() == Arithmetic::Int8 ? bytesInWord : 1) {
   if (!isa<GroupOp>(kernel->getParentOp()))
     macrokernel.allowAnyHeight();
@@ -43,7 +44,9 @@ GemmEmitter::GemmEmitter(GenerateOp kernel, Task &task)
                  dtypeOf(dot.getRight()) == DType::F32 &&
                  isFiniteConstant(dot.getRight().getInput());
   pointers = code.stackArray(code.getPtrTy(), blockTaps * mr());
-  if (right.isNarrow()) {
+  if (isGemvOnly)
+    return;
+  if (right.isNarrow() && !macrokernel.isInt16()) {
     // An odd number of lines apart, so that the panels fall into different sets of the cache.
     panelStride = (mostBlockDepth(caches) + 1) * panelWidth;
     widened = body.scratch(mostBlockColumns / panelWidth * panelStride * sizeof(float));
@@ -75,6 +78,8 @@ GemmShape GemmEmitter::shape() const {
 
 void GemmEmitter::prepareInt16(Task &task) {
   int16.emplace(body, task.context, macrokernel, depth, taps, min(rows, mostBlockRows(mr())));
+  if (right.isNarrow())
+    return int16->readQuantized(PanelFormat(dot));
   if (packed) {
     rounded =
         body.scratch(ceilDiv(matrices.columns, panelWidth) * int16->panelStride() * sizeof(float));
@@ -101,7 +106,7 @@ void GemmEmitter::roundRows(Range<Val> blockRows) {
 }
 
 void GemmEmitter::pack(Range<Val> steps, Range<Val> columns) {
-  packPanels(body, dot.getRight(), {k, depth, steps.begin, steps.end},
+  packPanels(body, StoredFactor::rightOf(dot), {k, depth, steps.begin, steps.end},
              {matrices.column, matrices.columns, columns.begin, columns.end}, packed,
              body.index(panelStride));
 }
@@ -119,8 +124,10 @@ void GemmEmitter::startBatch(Val number) {
 }
 
 void GemmEmitter::whenGemm(function_ref<void()> emit) {
-  Val isGemv = right.isGemv();
-  isGemv ? code.when(~isGemv, emit) : emit();
+  if (isGemvOnly)
+    return;
+  Val hasFewRows = isGemv();
+  hasFewRows ? code.when(~hasFewRows, emit) : emit();
 }
 
 Val GemmEmitter::panelsOf(Val batchNumber, Val firstColumn) {
@@ -133,14 +140,15 @@ Val GemmEmitter::panelsOf(Val batchNumber, Val firstColumn) {
   if (packed)
     return panelAt(quotient(firstColumn, panelWidth));
   body.setSymbol(batch, batchNumber);
-  Val first = int16 ? panelAt(right.panelNumberAt(firstColumn)) : right.panelAt(firstColumn).values;
+  Val first =
+      rounded ? panelAt(right.panelNumberAt(firstColumn)) : right.panelAt(firstColumn).values;
   body.setSymbol(batch, currentBatch);
   return first;
 }
 
 Split GemmEmitter::splitDepth() const {
   return Split::ofReduction(depth, packed ? mostRepackedDepth(caches) : mostBlockDepth(caches),
-                            panelWidth);
+                            right.depthUnit());
 }
 
 GemmEmitter::KBlock GemmEmitter::locateKBlock(Val number) {
@@ -231,15 +239,17 @@ void GemmEmitter::multiplyInt16(const Block &block) {
     if (block.finish)
       block.finish({firstRow + top, firstRow + bottom});
   };
+  PanelPointers stored = right.isNarrow() ? right.panelAt(block.columns.begin) : PanelPointers();
   whenGemm([&] {
     int16->multiply(
         {code.word(0), endRow - firstRow, block.columns.end - block.columns.begin,
-         panelsOf(currentBatch, block.columns.begin), block.upcoming, block.sumStride},
+         panelsOf(currentBatch, block.columns.begin), block.upcoming, block.sumStride, false,
+         stored.zeros, stored.scales},
         [&](Val top) { return block.sumsOf(firstRow + top); }, finish);
   });
   // Only attention takes GEMV here, and that stays f32.
-  if (Val isGemv = right.isGemv())
-    code.loop(firstRow, select(isGemv, endRow, firstRow), mr(), [&](Val top) {
+  if (Val hasFewRows = isGemv())
+    code.loop(firstRow, select(hasFewRows, endRow, firstRow), mr(), [&](Val top) {
       Range<Val> strip{top, atMost(top + mr(), endRow)};
       emitPointers(strip, {code.word(0), code.word(0)});
       emitGemv(block, strip);

@@ -15,7 +15,8 @@ namespace tenon::cpu {
 /// block. GEMV reads either as it is.
 class GemmEmitter {
 public:
-  GemmEmitter(GenerateOp kernel, Task &task);
+  /// With `isGemvOnly`, it is for those sizes alone at which the kernel is a GEMV of a weight.
+  GemmEmitter(GenerateOp kernel, Task &task, bool isGemvOnly = false);
 
   GemmShape shape() const;
   /// Comes before the blocks of a batch.
@@ -23,6 +24,8 @@ public:
   /// Whether it multiplies 16-bit integers. `roundRows` then comes before the blocks of some rows.
   bool roundsRows() const { return int16.has_value(); }
   void roundRows(Range<Val> blockRows);
+  /// Whether it has no GEMV, although the weight has one.
+  bool leavesOutGemv() const { return int16 && right.isNarrow(); }
   /// The panels from `firstColumn` on, which are in memory unless they are packed for each K block.
   Val panelsOf(Val batchNumber, Val firstColumn);
   /// `width` is that of a whole block, and `upcoming` is the panels of the next.
@@ -73,6 +76,7 @@ private:
   KBlock locateKBlock(Val number);
   void prepareInt16(Task &task);
   void pack(Range<Val> steps, Range<Val> columns);
+  Val isGemv() { return leavesOutGemv() ? Val() : right.isGemv(); }
   void whenGemm(function_ref<void()> emit);
   /// Gives the panels of a K block, after packing or widening them if need be.
   Val preparePanels(const KBlock &kBlock, Range<Val> columns);
@@ -91,6 +95,7 @@ private:
   Macrokernel macrokernel;
   RightOperand right;
   bool packsKBlocks;
+  bool isGemvOnly;
 
   /// A tap is all the dot's indices but the last, `k`. `depth` is its extent in words.
   Dim k, depth, tap;

@@ -1,7 +1,6 @@
 #include "cpu/kernels/gemm/Gemv.h"
 
-#include "cpu/kernels/gemm/Int4Gemv.h"
-#include "tenon/abi.h"
+#include "cpu/kernels/gemm/NibbleGemv.h"
 
 #include <bit>
 
@@ -33,21 +32,40 @@ Val loadFloats(Val pointer, int64_t count) {
                              pointer);
 }
 
-/// Takes `count` runs of `length` floats, a chunk at a time for each row. Each row prefetches its
-/// share of a later chunk, so that memory is busy while they all work.
-void forEachChunk(const GemvStrip &strip, Val first, Val stride, Val count, int64_t length,
-                  int64_t chunk, function_ref<void(Val start, Val row)> visit) {
-  Code &code = first.code();
-  auto runBytes = static_cast<int64_t>(length * sizeof(float));
+/// The same for a function that reads `runs` of `length`.
+void callWith(EmitContext &context, StringRef name, const GemvStrip &strip, const Runs &runs,
+              int64_t length,
+              function_ref<void(Code &, const GemvStrip &, const Runs &)> emitBody) {
+  callWith(context, format("gemv.{0}{1}.{2}", name, length, runs.format.name()), strip,
+           {runs.first, runs.stride, runs.scales, runs.scaleStride},
+           [&](Code &code, const GemvStrip &own, ArrayRef<Val> given) {
+             emitBody(code, own, {runs.format, given[0], given[1], given[2], given[3]});
+           });
+}
+
+/// Takes `count` runs, a chunk at a time for each row. Narrow ones are widened once for all the
+/// rows. Each row prefetches its share of a later chunk, so that memory is busy while they all
+/// work. `visit` gets the chunk's first run, and the distance between its runs.
+void forEachChunk(const GemvStrip &strip, const Runs &runs, Val count, int64_t length,
+                  int64_t chunk,
+                  function_ref<void(Val start, Val row, Val floats, Val stride)> visit) {
+  Code &code = count.code();
+  int64_t runsAhead = llvm::divideCeilSigned(bytesAhead, length * bytesOf(runs.format.values));
   Val share = ceilQuotient(code.word(chunk), strip.height);
+  Val widened;
+  if (runs.format.values != DType::F32)
+    widened = code.stackArray(code.getFloatTy(), chunk * length);
   code.loop(code.word(0), count, chunk, [&](Val start) {
-    code.loop(code.word(0), strip.height, 1, [&](Val row) {
-      Val later = start + llvm::divideCeilSigned(bytesAhead, runBytes);
-      code.loop(later + row * share, later + atMost((row + 1) * share, chunk), 1, [&](Val run) {
-        for (int64_t offset = 0; offset < runBytes; offset += TENON_ALIGNMENT)
-          code.prefetch(code.atByte(code.atFloat(first, run * stride), offset));
+    if (widened)
+      code.loop(start, atMost(start + chunk, count), 1, [&](Val run) {
+        runs.widen(run, length, code.atFloat(widened, (run - start) * length));
       });
-      visit(start, row);
+    code.loop(code.word(0), strip.height, 1, [&](Val row) {
+      Val later = start + runsAhead;
+      code.loop(later + row * share, later + atMost((row + 1) * share, chunk), 1,
+                [&](Val run) { runs.prefetch(run, length); });
+      widened ? visit(start, row, widened, code.word(length))
+              : visit(start, row, runs.from(start).first, runs.stride);
     });
   });
 }
@@ -98,7 +116,7 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
     // One row of codes has no time to spare for a loop inside each group.
     int64_t lines = height == 1 && format.scales
                         ? std::gcd(std::gcd(depth, format.groupSize), 4 * gemvUnroll)
-                        : gemvUnroll;
+                        : std::max(gemvUnroll, format.linesInStep());
     auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
       Range<Val> steps{given[3], given[4]};
       Val count = ceilQuotient(steps.end - steps.begin, atLeast(given[5], 1));
@@ -128,47 +146,43 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
     };
     Code &code = strip.height.code();
     code.when(isEqual(strip.height, height), [&] {
-      if (height != 1 || !suitsInt4Gemv(format, depth, context.target))
+      if (height != 1 || !suitsNibbleGemv(format, depth, context.target))
         return inFloats();
-      code.when(~emitInt4Gemv(context, format, first, runOf(strip, code.word(0)), depth,
-                              strip.width, strip.sums),
+      code.when(~emitNibbleGemv(context, format, first, runOf(strip, code.word(0)), depth,
+                                strip.width, strip.sums),
                 inFloats);
     });
   }
 }
 
-void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth, Val first,
-                    Val stride) {
+void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth, const Runs &runs) {
   int64_t lanes = std::gcd(depth, context.target.floatsInRegister);
-  auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
-    Val first = given[0], stride = given[1];
-    Val last = code.atFloat(first, (strip.width - 1) * stride);
-    forEachChunk(strip, first, stride, strip.width, depth, lanes, [&](Val column, Val row) {
-      Val run = runOf(strip, row);
-      Val own = code.atFloat(first, column * stride);
-      Vals products(lanes, code.zeros(lanes));
-      for (Val &sum : products) {
-        for (int64_t k = 0; k < depth; k += lanes)
-          sum = fma(loadFloats(code.atFloat(own, code.word(k)), lanes),
-                    loadFloats(code.atFloat(run, code.word(k)), lanes), sum);
-        // Lanes past the last column repeat it.
-        own = select(isEqual(own, last), own, code.atFloat(own, stride));
-      }
-      code.store(reduceEach(products, [](Val a, Val b) { return a + b; }),
-                 code.atFloat(strip.sums, strip.sumStride * row + column));
-    });
+  auto emitBody = [&](Code &code, const GemvStrip &strip, const Runs &runs) {
+    forEachChunk(strip, runs, strip.width, depth, lanes,
+                 [&](Val column, Val row, Val own, Val stride) {
+                   Val run = runOf(strip, row);
+                   Val last = code.atFloat(own, (strip.width - 1 - column) * stride);
+                   Vals products(lanes, code.zeros(lanes));
+                   for (Val &sum : products) {
+                     for (int64_t k = 0; k < depth; k += lanes)
+                       sum = fma(loadFloats(code.atFloat(own, code.word(k)), lanes),
+                                 loadFloats(code.atFloat(run, code.word(k)), lanes), sum);
+                     // Lanes past the last column repeat it.
+                     own = select(isEqual(own, last), own, code.atFloat(own, stride));
+                   }
+                   code.store(reduceEach(products, [](Val a, Val b) { return a + b; }),
+                              code.atFloat(strip.sums, strip.sumStride * row + column));
+                 });
   };
-  callWith(context, format("gemv.columns{0}", depth), strip, {first, stride}, emitBody);
+  callWith(context, "columns", strip, runs, depth, emitBody);
 }
 
-void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, Val first,
-                 Val stride) {
+void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, const Runs &runs) {
   // So many lines stay in the first-level cache for the next row.
   constexpr int64_t chunk = 16;
   // Rounding errors grow with the terms that are added in a row, so each part starts from 0.
   constexpr int64_t partLines = 256 * chunk;
-  auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
-    Val stride = given[1];
+  auto emitBody = [&](Code &code, const GemvStrip &strip, const Runs &runs) {
     Val parts = code.stackArray(code.getFloatTy(), context.target.mr * width);
     auto partOf = [&](Val row) { return code.atFloat(parts, row * width); };
     auto sumsOf = [&](Val row) { return code.atFloat(strip.sums, strip.sumStride * row); };
@@ -178,22 +192,22 @@ void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, Va
     auto addTo = [&](Val place, Val terms) { code.store(loadFloats(place, width) + terms, place); };
     forEachRow([&](Val row) { code.store(code.zeros(width), sumsOf(row)); });
     code.loop(code.word(0), strip.depth, partLines, [&](Val offset) {
-      Val first = code.atFloat(given[0], offset * stride);
       Val lines = atMost(strip.depth - offset, partLines);
       forEachRow([&](Val row) { code.store(code.zeros(width), partOf(row)); });
-      forEachChunk(strip, first, stride, lines, width, chunk, [&](Val start, Val row) {
-        Val run = code.atFloat(runOf(strip, row), offset);
-        auto step = [&](Val k, ArrayRef<Val> before) -> Vals {
-          return {fma(loadFloats(code.atFloat(first, k * stride), width),
-                      code.load(code.getFloatTy(), code.atFloat(run, k)), before[0])};
-        };
-        addTo(partOf(row),
-              code.loop(start, atMost(start + chunk, lines), 1, code.zeros(width), step)[0]);
-      });
+      forEachChunk(strip, runs.from(offset), lines, width, chunk,
+                   [&](Val start, Val row, Val first, Val stride) {
+                     Val run = code.atFloat(runOf(strip, row), offset + start);
+                     auto step = [&](Val k, ArrayRef<Val> before) -> Vals {
+                       return {fma(loadFloats(code.atFloat(first, k * stride), width),
+                                   code.load(code.getFloatTy(), code.atFloat(run, k)), before[0])};
+                     };
+                     addTo(partOf(row), code.loop(code.word(0), atMost(lines - start, chunk), 1,
+                                                  code.zeros(width), step)[0]);
+                   });
       forEachRow([&](Val row) { addTo(sumsOf(row), loadFloats(partOf(row), width)); });
     });
   };
-  callWith(context, format("gemv.rows{0}", width), strip, {first, stride}, emitBody);
+  callWith(context, "rows", strip, runs, width, emitBody);
 }
 
 } // namespace tenon::cpu

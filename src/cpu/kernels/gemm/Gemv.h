@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cpu/kernels/gemm/PanelReader.h"
+#include "cpu/kernels/gemm/Runs.h"
 #include "cpu/partition/Partition.h"
 
 namespace tenon::cpu {
@@ -30,12 +31,10 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
                     const Split &depth, Range<Val> steps, const PanelFormat &format,
                     const PanelPointers &first);
 
-/// For columns that are runs of `depth` floats and lie `stride` apart, as attention's keys do.
-void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth, Val first,
-                    Val stride);
+/// For columns that are runs of `depth` elements, as attention's keys are.
+void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth, const Runs &runs);
 
-/// For steps of depth that are runs of `width` floats and lie `stride` apart, as its values do.
-void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, Val first,
-                 Val stride);
+/// For steps of depth that are runs of `width` elements, as its values are.
+void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, const Runs &runs);
 
 } // namespace tenon::cpu

@@ -155,6 +155,39 @@ void roundColumnBlock(Val floats, Val length, Val words, Int16Layout layout, Val
   storeColumnBlock(lineOrZero, scale, words, layout, target);
 }
 
+/// The scales of its groups bound a block, so its codes are read once. What fills up the last block
+/// is left as it is, since the rows have zeros there.
+void widenBlock(PanelReader &reader, Range<Val> steps, Val words, Int16Layout layout, Val target) {
+  Code &code = words.code();
+  Val most = reader.forEachGroup(
+      steps.begin, steps.end, magnitudeBits(code.zeros(panelWidth)),
+      [&](Val, Val, ArrayRef<Val> now) {
+        return Vals{atLeast(now[0], magnitudeBits(reader.scale() * reader.largestLine()))};
+      })[0];
+  Val scale = atLeast(most.bitcast(code.getFloatTy()), smallestMagnitude) *
+              (std::sqrt(longestBlock) / largestColumnNorm);
+  Val inverse = scale.like(1) / scale;
+  reader.forEachGroup(steps.begin, steps.end, {}, [&](Val begin, Val end, ArrayRef<Val>) {
+    Val factor = reader.scale() * inverse;
+    code.loop(begin, end, chunk, [&](Val k) {
+      Vals pairs;
+      for (int64_t word = 0; word < panelWidth;) {
+        Vals lows = reader.read(k, word), highs = reader.read(k, word + panelWidth);
+        for (auto [low, high] : llvm::zip_equal(lows, highs)) {
+          pairs.push_back(pairOf(low, high, factor));
+          if (++word % linesInGroup(layout) != 0)
+            continue;
+          Val first = ((k - steps.begin) >> 1) + (word - linesInGroup(layout));
+          storePairs(std::exchange(pairs, {}), layout, target, first * panelWidth,
+                     words * panelWidth);
+        }
+      }
+    });
+    return Vals();
+  });
+  code.store(scale, code.atFloat(target, words * panelWidth));
+}
+
 /// As `roundColumnBlock`, for floats that have been filled up to whole words.
 void roundWeightBlock(ArrayRef<float> floats, uint32_t *target) {
   std::array<double, panelWidth> largest{}, squares{};
@@ -291,6 +324,27 @@ void roundPanel(const Int16Sizes &sizes, Val floats, Val largest, Val norm, Val 
   Val scale = atLeast(norm * (1 / largestColumnNorm),
                       atLeast(largest, smallestMagnitude) * (1 / largestCode));
   storeColumnBlock(line, scale, sizes.words, sizes.layout, panel);
+}
+
+void widenBlocks(EmitContext &context, const Int16Sizes &sizes, const PanelFormat &format,
+                 const PanelPointers &first, Val width, Val firstBlock, Val count, Val panels,
+                 Val panelStride) {
+  auto emitBody = [&](Code &code, ArrayRef<Val> own) {
+    Val run = own[3], words = own[4];
+    forEachPanel(
+        format, {own[0], own[1], own[2]}, run, own[5], [&](PanelReader &reader, Val column) {
+          code.loop(code.word(0), own[7], 1, [&](Val block) {
+            Val start = (own[6] + block) * words * 2;
+            widenBlock(reader, {start, atMost(start + words * 2, run)}, words, sizes.layout,
+                       code.atFloat(own[8], quotient(column, panelWidth) * own[9] +
+                                                block * (words + 1) * panelWidth));
+          });
+        });
+  };
+  context.callShared(nameWith("int16.widen." + format.name(), sizes.layout),
+                     {first.values, first.zeros, first.scales, sizes.run, sizes.words, width,
+                      firstBlock, count, panels, panelStride},
+                     emitBody);
 }
 
 Val addBlockSums(Val sums, Val rowScale, Val columnScales, Val earlier) {

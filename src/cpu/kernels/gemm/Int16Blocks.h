@@ -13,6 +13,7 @@
 
 #include "cpu/kernels/Task.h"
 #include "cpu/kernels/gemm/Microkernel.h"
+#include "cpu/kernels/gemm/PanelReader.h"
 
 namespace tenon::cpu {
 
@@ -51,6 +52,12 @@ void roundPanels(EmitContext &context, const Int16Sizes &sizes, Val floats, Val 
 /// Writes a panel of one block, whose floats are filled up to whole words. `largest` and `norm` are
 /// bounds for each column.
 void roundPanel(const Int16Sizes &sizes, Val floats, Val largest, Val norm, Val panel);
+
+/// Writes `count` blocks from `firstBlock` on, for the panels of a quantised weight that hold
+/// `width` columns. Its depth and its groups are multiples of 32.
+void widenBlocks(EmitContext &context, const Int16Sizes &sizes, const PanelFormat &format,
+                 const PanelPointers &first, Val width, Val firstBlock, Val count, Val panels,
+                 Val panelStride);
 
 /// Scales the integer sums of a block, and adds them to `earlier`, which may be null.
 Val addBlockSums(Val sums, Val rowScale, Val columnScales, Val earlier);

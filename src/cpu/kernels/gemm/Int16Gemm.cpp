@@ -41,6 +41,11 @@ void Int16Gemm::roundRows(Val runs, Val tap, Val firstRow, Val height, Dim step)
   cpu::roundRows(context, sizes(), runs, height, first, stride * body.index(step));
 }
 
+void Int16Gemm::readQuantized(const PanelFormat &format) {
+  quantized = format;
+  widened = body.scratch(mostBlockColumns / panelWidth * widenedStride() * sizeof(float));
+}
+
 void Int16Gemm::multiply(const Block &block, function_ref<Val(Val)> sumsOf,
                          function_ref<void(Val, Val)> finish) {
   Code &code = rows.code();
@@ -49,24 +54,32 @@ void Int16Gemm::multiply(const Block &block, function_ref<Val(Val)> sumsOf,
   Val words = body.index(blocks.words);
   Val all = body.index(blocks.count * taps);
   Val each = body.index(blocksInKBlock());
-  Val stride = body.index(panelStride());
+  Val stride = body.index(quantized ? widenedStride() : panelStride());
   Val strips = ceilQuotient(block.height, stripRows);
+  // As the weight is stored.
+  int64_t wordBytes = quantized ? 2 * quantized->lineBytes() : panelRowBytes;
+  Val panelBytes =
+      body.index(quantized ? blocks.run * quantized->lineBytes() : panelStride() * sizeof(float));
   auto panelsFrom = [&](Val first) {
-    return code.atFloat(block.panels, first * (words + 1) * panelWidth);
+    return code.at(block.panels, code.getInt8Ty(),
+                   first * (words + (quantized ? 0 : 1)) * wordBytes);
   };
   code.loop(code.word(0), body.index(kBlocks()), 1, [&](Val number) {
     Val first = number * each;
     Val isLast = first + each >= all;
     Val next = block.upcoming ? select(isLast, block.upcoming, panelsFrom(first + each)) : Val();
-    Prefetch prefetch =
-        macrokernel.share(next, panelRowBytes, stride * int64_t{sizeof(float)}, strips);
+    Prefetch prefetch = macrokernel.share(next, wordBytes, panelBytes, strips);
+    Val count = atMost(each, all - first);
+    if (quantized)
+      widenBlocks(context, sizes(), *quantized, {block.panels, block.zeros, block.scales},
+                  block.width, first, count, widened, stride);
     code.loop(code.word(0), strips, 1, [&](Val strip) {
       auto [top, bottom] = macrokernel.locateStrip(strip, block.height);
       for (int64_t row : llvm::seq(stripRows))
         code.store(code.atFloat(rows, (block.firstRow + top + row) * body.index(rowStride()) +
                                           first * (words + panelWidth)),
                    code.at(pointers, code.getPtrTy(), code.word(row)));
-      macrokernel.emit({pointers, atMost(each, all - first), words, panelsFrom(first), stride,
+      macrokernel.emit({pointers, count, words, quantized ? widened : panelsFrom(first), stride,
                         sumsOf(top), block.sumStride, number > (block.continues ? -1 : 0),
                         bottom - top, block.width},
                        strip, prefetch);

@@ -28,6 +28,9 @@ public:
   /// Rounds one tap of `height` rows, which are `step` apart. `runs` points to its floats in each.
   void roundRows(Val runs, Val tap, Val firstRow, Val height, Dim step = 1);
 
+  /// From now on the panels are those of a quantised weight, which is widened a K block at a time.
+  void readQuantized(const PanelFormat &format);
+
   struct Block {
     Val firstRow;
     Val height;
@@ -38,6 +41,8 @@ public:
     Val sumStride;
     /// Whether the sums hold earlier products.
     bool continues = false;
+    /// For a quantised weight, whose codes are `panels`.
+    Val zeros, scales;
   };
   /// `sumsOf` places the strip that starts at a row of the block, and `finish` follows each strip.
   void multiply(const Block &block, function_ref<Val(Val)> sumsOf,
@@ -47,6 +52,8 @@ public:
 private:
   Dim blocksInKBlock() const;
   Dim rowStride() const { return blocks.rowWords() * taps; }
+  /// An odd number of lines, so that the panels fall into different sets of the cache.
+  Dim widenedStride() const { return (blocksInKBlock() * (blocks.words + 2) + 1) * panelWidth; }
   Int16Sizes sizes();
 
   BodyEmitter &body;
@@ -55,6 +62,9 @@ private:
   Int16Blocks blocks;
   int64_t taps;
   Val rows;
+  std::optional<PanelFormat> quantized;
+  /// A K block of that weight.
+  Val widened;
 };
 
 } // namespace tenon::cpu

@@ -1,15 +1,19 @@
 #include "cpu/kernels/gemm/PackPanels.h"
 
+#include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Transposes.h"
 
 namespace tenon::cpu {
 
-void copyMatrix(BodyEmitter &body, LoadOp element, const IndexRange &rows,
+void copyMatrix(BodyEmitter &body, StoredFactor factor, const IndexRange &rows,
                 const IndexRange &columns, function_ref<Val(Val, Val)> placeOf) {
   Code &code = rows.begin.code();
+  auto widened = [&](LoadOp load) {
+    body.emitOp(load);
+    return emitConvert(body.valueOf(load), dtypeOf(load), DType::F32).spread(panelWidth);
+  };
   auto read = [&] {
-    body.emitOp(element);
-    return body.valueOf(element).spread(panelWidth);
+    return factor.scale ? widened(factor.element) * widened(factor.scale) : widened(factor.element);
   };
   auto write = [&](Val values, Val row, Val column) {
     code.store(values, placeOf(row - rows.begin, column - columns.begin));
@@ -22,7 +26,7 @@ void copyMatrix(BodyEmitter &body, LoadOp element, const IndexRange &rows,
                     });
   };
   auto isRun = [&](const IndexRange &range) {
-    return isDense(body.resolve(element.getAddress()), range.index, body.known());
+    return isDense(body.resolve(factor.element.getAddress()), range.index, body.known());
   };
   if (isRun(columns) || !isRun(rows))
     return code.loop(rows.begin, rows.end, 1, [&](Val row) {
@@ -53,9 +57,9 @@ void copyMatrix(BodyEmitter &body, LoadOp element, const IndexRange &rows,
   });
 }
 
-void packPanels(BodyEmitter &body, LoadOp element, const IndexRange &depth,
+void packPanels(BodyEmitter &body, StoredFactor factor, const IndexRange &depth,
                 const IndexRange &columns, Val panels, Val panelStride) {
-  copyMatrix(body, element, depth, columns, [&](Val k, Val column) {
+  copyMatrix(body, factor, depth, columns, [&](Val k, Val column) {
     return panels.code().atFloat(panels,
                                  quotient(column, panelWidth) * panelStride + k * panelWidth);
   });

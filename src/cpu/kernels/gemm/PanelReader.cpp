@@ -8,14 +8,17 @@
 namespace tenon::cpu {
 
 PanelFormat::PanelFormat(DotOp dot)
-    : values(dtypeOf(dot.getRight())), isInt4(dot.getSpec().isInt4), hasZeros(dot.getZero()),
+    : values(dtypeOf(dot.getRight())), nibbles(dot.getSpec().nibbles), hasZeros(dot.getZero()),
       scales(dot.getScale() ? std::optional(dtypeOf(dot.getScale())) : std::nullopt),
-      groupSize(dot.getGroupSize().value_or(0)) {}
+      groupSize(dot.getGroupSize().value_or(0)),
+      allowsInt16(dot.getArithmetic() == Arithmetic::Int16) {}
 
-int64_t PanelFormat::lineBytes() const { return panelWidth * bytesOf(values) / (isInt4 ? 2 : 1); }
+int64_t PanelFormat::lineBytes() const {
+  return nibbles ? panelWidth * nibbles->bits / 8 : panelWidth * bytesOf(values);
+}
 
 std::string PanelFormat::name() const {
-  std::string name = isInt4 ? "u4" : nameOf(values).str();
+  std::string name = nibbles ? format("u{0}", nibbles->bits) : nameOf(values).str();
   return scales ? format("{0}.by{1}.{2}", name, groupSize, *scales) : name;
 }
 
@@ -31,8 +34,6 @@ Val PanelReader::groupAt(Val start, DType dtype, Val group) {
 Val PanelReader::lineAt(Val k) {
   return code.at(panel.values, code.getInt8Ty(), k * format.lineBytes());
 }
-
-int64_t PanelReader::linesInRead() const { return format.isInt4 ? nibblesInWord : 1; }
 
 void PanelReader::fetchAhead(Val k, int64_t count) {
   // On Zen 4, the first level gives a third more than the second.
@@ -69,6 +70,13 @@ Vals PanelReader::forEachGroup(Val begin, Val end, ArrayRef<Val> carried,
       });
 }
 
+Val PanelReader::largestLine() const {
+  if (!format.hasZeros)
+    return groupScale.like(-INT8_MIN);
+  Val largestCode = groupZero.like(format.nibbles ? (1 << format.nibbles->bits) - 1 : UINT8_MAX);
+  return atLeast(groupZero, largestCode - groupZero);
+}
+
 /// The bits of `mask` go into a float whose last place there is worth 1, so that one subtraction
 /// both converts the code and takes off its zero point.
 Val PanelReader::centred(Val codes, int64_t mask) {
@@ -77,19 +85,29 @@ Val PanelReader::centred(Val codes, int64_t mask) {
   return shifted - (groupZero + base);
 }
 
+Val PanelReader::readBytes(Val k, int64_t offset, int64_t column, unsigned lanes) {
+  NibbleCodes form = format.nibbles.value_or(NibbleCodes{4});
+  auto moved = [&](CodeField field, int64_t bits, int64_t to) {
+    Val words =
+        code.load(llvm::FixedVectorType::get(code.getInt32Ty(), lanes),
+                  code.atFloat(lineAt(k), code.word(field.word.offset() * panelWidth + column)));
+    int64_t right = field.shift.offset() - to;
+    return (right < 0 ? words << -right : words >> right) & (0x01010101 * ((1 << bits) - 1) << to);
+  };
+  Val low = moved(form.low(offset), 4, 0);
+  return form.highBits() == 0 ? low : low | moved(form.high(offset), form.highBits(), 4);
+}
+
 Vals PanelReader::read(Val k, int64_t offset) {
-  Val line = code.atByte(lineAt(k), offset * format.lineBytes());
-  if (!format.hasZeros)
-    return {emitConvert(load(line, format.values), format.values, DType::F32)};
-  if (!format.isInt4)
-    return {centred(emitConvert(load(line, DType::U8), DType::U8, DType::I32), 0xff)};
-  // A float has room for only the lower half of a word.
-  Val words = load(line, DType::I32);
-  Vals lines;
-  for (int shift : {0, 4})
-    for (int byte : llvm::seq(4))
-      lines.push_back(centred(byte < 2 ? words : words >> 16, 0xf << (byte % 2 * 8 + shift)));
-  return lines;
+  if (format.nibbles) {
+    // A float has room for only the lower half of a word.
+    Val words = readBytes(k, offset, 0, panelWidth), upper = words >> 16;
+    return {centred(words, 0xff), centred(words, 0xff00), centred(upper, 0xff),
+            centred(upper, 0xff00)};
+  }
+  Val line = load(code.atByte(lineAt(k), offset * format.lineBytes()), format.values);
+  return {format.hasZeros ? centred(emitConvert(line, DType::U8, DType::I32), 0xff)
+                          : emitConvert(line, format.values, DType::F32)};
 }
 
 void forEachPanel(const PanelFormat &format, const PanelPointers &first, Val depth, Val width,
@@ -114,10 +132,11 @@ void widenPanels(EmitContext &context, const PanelFormat &format, const PanelPoi
     auto widen = [&](PanelReader &reader, Val column) {
       Val target = code.atFloat(widened, quotient(column, panelWidth) * panelStride);
       reader.forEachGroup(begin, end, {}, [&](Val from, Val to, ArrayRef<Val>) {
-        code.loop(from, to, reader.linesInRead(), [&](Val k) {
-          for (auto [offset, line] : llvm::enumerate(reader.read(k)))
-            code.store(reader.scale() ? line * reader.scale() : line,
-                       code.atFloat(target, (k - begin + offset) * panelWidth));
+        code.loop(from, to, format.linesInStep(), [&](Val k) {
+          for (int64_t offset = 0; offset < format.linesInStep();)
+            for (Val line : reader.read(k, offset))
+              code.store(reader.scale() ? line * reader.scale() : line,
+                         code.atFloat(target, (k - begin + offset++) * panelWidth));
         });
         return Vals();
       });

@@ -7,14 +7,18 @@ namespace tenon::cpu {
 /// How the panels of a weight are stored. A line is the 16 columns of one step of depth.
 struct PanelFormat {
   DType values;
-  bool isInt4;
+  std::optional<NibbleCodes> nibbles;
   bool hasZeros;
   std::optional<DType> scales;
   int64_t groupSize;
+  /// Whether the left operand may be rounded to 16 bits.
+  bool allowsInt16;
 
   explicit PanelFormat(DotOp dot);
   bool isNarrow() const { return values != DType::F32; }
   int64_t lineBytes() const;
+  /// A reader starts at a multiple of so many lines.
+  int64_t linesInStep() const { return nibbles ? nibbles->step() : 1; }
   std::string name() const;
 };
 
@@ -35,16 +39,19 @@ public:
   PanelReader(const PanelFormat &format, const PanelPointers &panel)
       : code(panel.values.code()), format(format), panel(panel) {}
 
-  /// The lines that `read` gives at once.
-  int64_t linesInRead() const;
   /// Cuts the depth from `begin` to `end` into groups, which have one scale and zero point.
   Vals forEachGroup(Val begin, Val end, ArrayRef<Val> carried,
                     function_ref<Vals(Val begin, Val end, ArrayRef<Val>)> body);
   /// Those of the group, or null where there are none.
   Val zero() const { return groupZero; }
   Val scale() const { return groupScale; }
-  /// The lines from `k + offset` on, less their zero point but not scaled.
+  /// A bound on the magnitude of the group's codes, less their zero point.
+  Val largestLine() const;
+  /// The lines from `k + offset` on that share their words: one, or four of nibbles. They are less
+  /// their zero point, but not scaled.
   Vals read(Val k, int64_t offset = 0);
+  /// For nibbles: words with the codes of those four lines, for `lanes` columns from `column` on.
+  Val readBytes(Val k, int64_t offset, int64_t column, unsigned lanes);
   /// Where the line `k` lies.
   Val lineAt(Val k);
   /// Prefetches for a reader that goes on from `count` lines at `k`, through the panels after.

@@ -16,7 +16,7 @@ RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &bod
     : dot(dot), body(body), context(context), rows(product(matrices.rows.extents)),
       column(matrices.column), columns(matrices.columns), depth(dot.getExtents().back()) {
   if (dot.getLayout() == OperandLayout::Packed && isFloat(dtypeOf(dot)) &&
-      !multipliesInt16(dot.getSpec(), context.target))
+      (dot.getScale() || !multipliesInt16(dot.getSpec(), context.target)))
     panelFormat.emplace(dot);
   kind = chooseGemv();
 }
@@ -43,19 +43,18 @@ RightOperand::Gemv RightOperand::chooseGemv() {
                ? Gemv::Panels
                : Gemv::None;
 
-  Dim address = body.known().simplify(dot.getRight().getAddress());
-  std::optional<Dim> down = strideIn(address, symbolOf(dot.getBody().getArguments().back()));
-  std::optional<Dim> across = strideIn(address, column);
-  if (!down || !across || down->mentions(column))
-    return Gemv::None;
+  Dim k = symbolOf(dot.getBody().getArguments().back());
   // Runs come in whole vectors, of the narrowest kind.
-  auto isRun = [](Dim stride, Dim length) {
-    return stride == 1 && length.constant() && length.offset() > 0 && length.offset() % 4 == 0;
+  auto isRun = [](Dim length) {
+    return length.constant() && length.offset() > 0 && length.offset() % 4 == 0;
   };
-  runStride = *down == 1 ? *across : *down;
-  if (isRun(*down, depth) && depth.offset() <= longestKey)
-    return Gemv::Columns;
-  return *down != 1 && isRun(*across, columns) ? Gemv::Rows : Gemv::None;
+  runs = RunLayout::of(dot, k, column, body.known());
+  if (runs)
+    return isRun(depth) && depth.offset() <= longestKey ? Gemv::Columns : Gemv::None;
+  runs = RunLayout::of(dot, column, k, body.known());
+  // A block of columns may start inside a group.
+  bool cutsGroups = runs && runs->format.groupSize && columns.offset() > mostBlockColumns;
+  return runs && isRun(columns) && !cutsGroups ? Gemv::Rows : Gemv::None;
 }
 
 Dim RightOperand::addressOf(LoadOp load) {
@@ -101,8 +100,8 @@ Dim RightOperand::isGemvOfWeight() const {
 }
 
 Split RightOperand::gemvParts() const {
-  // The 4-bit kernel rounds a whole row at once.
-  return kind == Gemv::Panels && panelFormat && !panelFormat->isInt4
+  // The kernel for nibbles rounds a whole row at once.
+  return kind == Gemv::Panels && panelFormat && !panelFormat->nibbles
              ? splitGemvDepth(columns, depth)
              : Split{depth, depth, 1};
 }
@@ -118,14 +117,17 @@ void RightOperand::emitGemvParts(const GemvStrip &strip, Val first, Range<Val> s
 void RightOperand::emitGemv(const GemvStrip &strip, Val first, int64_t blockWidth) {
   if (panelFormat)
     return emitGemvParts(strip, first, {strip.depth.like(0), strip.depth});
-  Val start = pointerAt(dot.getRight(), first);
-  Val stride = body.index(runStride);
+  if (!runs)
+    return;
+  body.setSymbol(column, first);
+  body.setSymbol(symbolOf(dot.getBody().getArguments().back()), first.like(0));
+  Runs own = runs->locate(body);
   if (kind == Gemv::Columns)
-    return emitColumnGemv(context, strip, depth.offset(), start, stride);
+    return emitColumnGemv(context, strip, depth.offset(), own);
   for (int64_t width : {blockWidth, columns.offset() % blockWidth})
     if (width > 0 && width <= columns.offset())
-      start.code().when(isEqual(strip.width, width),
-                        [&] { emitRowGemv(context, strip, width, start, stride); });
+      first.code().when(isEqual(strip.width, width),
+                        [&] { emitRowGemv(context, strip, width, own); });
 }
 
 } // namespace tenon::cpu

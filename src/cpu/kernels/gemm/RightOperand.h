@@ -10,10 +10,14 @@ class RightOperand {
 public:
   RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &body, EmitContext &context);
 
-  /// Whether it is a weight that has to be widened to f32.
+  /// Whether it is a weight that has to be widened.
   bool isNarrow() const { return panelFormat && panelFormat->isNarrow(); }
   /// What a panel stores for each word of depth.
   int64_t lineBytes() const;
+  /// A K block starts at a multiple of this.
+  int64_t depthUnit() const {
+    return std::max(panelWidth, panelFormat ? panelFormat->linesInStep() : 1);
+  }
   /// The panel that starts with `column`, in the current batch.
   PanelPointers panelAt(Val column);
   /// Its number among all the panels of a weight.
@@ -47,8 +51,8 @@ private:
   /// For a weight of floats.
   std::optional<PanelFormat> panelFormat;
   Dim rows, column, columns, depth;
-  /// Between the runs of an operand that is no weight.
-  Dim runStride;
+  /// For an operand that is no weight.
+  std::optional<RunLayout> runs;
   Gemv kind;
 };
 

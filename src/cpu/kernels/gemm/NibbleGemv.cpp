@@ -1,4 +1,4 @@
-#include "cpu/kernels/gemm/Int4Gemv.h"
+#include "cpu/kernels/gemm/NibbleGemv.h"
 
 #include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Instructions.h"
@@ -9,38 +9,48 @@
 namespace tenon::cpu {
 namespace {
 
-/// This many codes of up to 15, times integers of up to 2^22, fit a sum of 32 bits. Half as many,
-/// times a byte, fit one of 16.
 constexpr int64_t pieceLength = 32;
-constexpr double largestInteger = 1 << 22;
-constexpr int64_t digits = 3;
+constexpr int64_t mostDigits = 3;
 /// A piece of the row is a run of bytes for each digit, then its scale, and then minus its sum.
-constexpr int64_t scaleOffset = digits * pieceLength;
+constexpr int64_t scaleOffset = mostDigits * pieceLength;
 constexpr int64_t sumOffset = scaleOffset + sizeof(float);
 constexpr int64_t pieceBytes = sumOffset + sizeof(float);
 /// The pieces lie on the stack.
 constexpr int64_t longestRow = 1 << 15;
 
-/// A value this far below the largest of its piece keeps under 11 bits.
+/// How the row is rounded, for codes of `bits`.
+struct Digits {
+  Digits(const PanelFormat &format, int64_t bits)
+      : count(format.allowsInt16 ? 2 : mostDigits),
+        largest(format.allowsInt16 ? 0x7f7f : 1 << (26 - bits)), wordsInSum(1 << (7 - bits)) {}
+
+  int64_t count;
+  /// The products of a piece with integers up to this fit a sum of 32 bits.
+  double largest;
+  /// The pairs of products of so many words of codes with a digit fit a sum of 16 bits.
+  int64_t wordsInSum;
+};
+
+/// A value this far below the largest of its piece has lost 11 bits.
 constexpr double smallShare = 0x1p-11;
 
 /// Returns whether the integers can stand for the values: all are finite, and the largest does not
 /// dwarf most of the others.
-Val writePiece(Val run, Val piece) {
+Val writePiece(Val run, Val piece, const Digits &digits) {
   Code &code = run.code();
   Val values = code.load(llvm::FixedVectorType::get(code.getFloatTy(), pieceLength), run);
   Val magnitudes = magnitudeBits(values);
   Val largest = atLeast(code.val(code.CreateIntMaxReduce(magnitudes)).bitcast(code.getFloatTy()),
                         smallestMagnitude);
-  Val shifted = fma(values, largest.like(largestInteger) / largest, shifter);
+  Val shifted = fma(values, largest.like(digits.largest) / largest, shifter);
   Val integers =
       shifted.bitcast(code.getInt32Ty()) - values.like(shifter).bitcast(code.getInt32Ty());
   // With 128 added to each, the digits from -128 to 127 are the bytes of one number.
   Val biased = integers + 0x808080;
-  for (int64_t digit : llvm::seq(digits))
+  for (int64_t digit : llvm::seq(digits.count))
     code.store(emitConvert(biased >> (8 * digit), DType::I32, DType::I8) ^ -128,
                code.atByte(piece, digit * pieceLength));
-  code.store(largest * (1 / largestInteger), code.atByte(piece, scaleOffset));
+  code.store(largest * (1 / digits.largest), code.atByte(piece, scaleOffset));
   code.store(emitConvert(code.val(code.CreateAddReduce(integers)), DType::I32, DType::F32) * -1,
              code.atByte(piece, sumOffset));
 
@@ -51,40 +61,42 @@ Val writePiece(Val run, Val piece) {
   return (largest < INFINITY) & (count(isLarge) * 2 >= count(magnitudes > 0));
 }
 
-/// The sums of a piece with as many columns as a register holds, whose codes start at `words`.
-Val sumPiece(Val words, Val piece) {
-  Code &code = words.code();
+/// The sums of a piece and the lines from `k` on, for a register of columns.
+Val sumPiece(PanelReader &reader, Val k, int64_t column, Val piece, const Digits &digits) {
+  Code &code = k.code();
   unsigned lanes = code.target().floatsInRegister;
-  auto *type = llvm::FixedVectorType::get(code.getInt32Ty(), lanes);
-  Val zero = code.val(llvm::Constant::getNullValue(type));
-  bool inPairs = !code.target().hasInt8Dot();
-  Val total;
-  for (int64_t digit : llvm::reverse(llvm::seq(digits))) {
-    Val sum;
-    for (int64_t k = 0; k < pieceLength; k += 4) {
-      Val both = code.load(type, code.atFloat(words, code.word(k / nibblesInWord * panelWidth)));
-      Val codes = (k % nibblesInWord == 0 ? both : both >> 4) & 0x0f0f0f0f;
+  Val zero = code.val(code.getInt32(0)).spread(lanes);
+  Vals sums(digits.count, zero), pairs(digits.count);
+  for (int64_t word : llvm::seq(pieceLength / bytesInWord)) {
+    Val codes = reader.readBytes(k, word * bytesInWord, column, lanes);
+    for (auto [digit, sum, pair] : llvm::enumerate(sums, pairs)) {
       Val row =
-          code.load(code.getInt32Ty(), code.atByte(piece, digit * pieceLength + k)).spread(lanes);
-      if (!inPairs)
-        sum = addInt8Dot(sum ? sum : zero, codes, row);
-      else
-        sum = sum ? sum + multiplyInt8Pairs(codes, row) : multiplyInt8Pairs(codes, row);
+          code.load(code.getInt32Ty(), code.atByte(piece, digit * pieceLength + word * bytesInWord))
+              .spread(lanes);
+      if (code.target().hasInt8Dot()) {
+        sum = addInt8Dot(sum, codes, row);
+        continue;
+      }
+      pair = pair ? pair + multiplyInt8Pairs(codes, row) : multiplyInt8Pairs(codes, row);
+      if ((word + 1) % digits.wordsInSum == 0) {
+        sum = addInt16Dot(sum, pair, pair.like(1));
+        pair = {};
+      }
     }
-    if (inPairs)
-      sum = addInt16Dot(zero, sum, sum.like(1));
-    total = total ? (total << 8) + sum : sum;
   }
+  Val total = sums.pop_back_val();
+  for (Val sum : llvm::reverse(sums))
+    total = (total << 8) + sum;
   return total;
 }
 
 /// Adds the product of a piece and the lines from `k` on to `total`.
-Val addPiece(PanelReader &reader, Val k, Val piece, Val total) {
+Val addPiece(PanelReader &reader, Val k, Val piece, Val total, const Digits &digits) {
   Code &code = k.code();
   reader.fetchAhead(k, pieceLength);
   SmallVector<llvm::Value *> parts;
   for (int64_t column = 0; column < panelWidth; column += code.target().floatsInRegister)
-    parts.push_back(sumPiece(code.atFloat(reader.lineAt(k), code.word(column)), piece));
+    parts.push_back(sumPiece(reader, k, column, piece, digits));
   Val sums = code.val(parts.size() > 1 ? llvm::concatenateVectors(code, parts) : parts.front());
   Val centred = fma(reader.zero(), code.load(code.getFloatTy(), code.atByte(piece, sumOffset)),
                     emitConvert(sums, DType::I32, DType::F32));
@@ -94,24 +106,26 @@ Val addPiece(PanelReader &reader, Val k, Val piece, Val total) {
 
 } // namespace
 
-bool suitsInt4Gemv(const PanelFormat &format, int64_t depth, const Target &target) {
-  return format.isInt4 && format.groupSize % pieceLength == 0 && depth % pieceLength == 0 &&
+bool suitsNibbleGemv(const PanelFormat &format, int64_t depth, const Target &target) {
+  return format.nibbles && format.groupSize % pieceLength == 0 && depth % pieceLength == 0 &&
          depth <= longestRow && (target.isX86() || target.hasInt8Dot());
 }
 
-Val emitInt4Gemv(EmitContext &context, const PanelFormat &format, const PanelPointers &first,
-                 Val run, int64_t depth, Val width, Val sums) {
+Val emitNibbleGemv(EmitContext &context, const PanelFormat &format, const PanelPointers &first,
+                   Val run, int64_t depth, Val width, Val sums) {
   Val isDone = run.code().stackArray(run.code().getInt8Ty(), 1);
+  Digits digits(format, format.nibbles.value_or(NibbleCodes{4}).bits);
   auto emitBody = [&](Code &code, ArrayRef<Val> given) {
     Val run = given[3], width = given[4], sums = given[5];
     Val pieces = code.stackArray(code.getInt8Ty(), depth / pieceLength * pieceBytes);
     auto pieceAt = [&](Val k) {
       return code.at(pieces, code.getInt8Ty(), quotient(k, pieceLength) * pieceBytes);
     };
-    Val fits = code.loop(code.word(0), code.word(depth), pieceLength, code.val(code.getTrue()),
-                         [&](Val k, ArrayRef<Val> before) -> Vals {
-                           return {before[0] & writePiece(code.atFloat(run, k), pieceAt(k))};
-                         })[0];
+    Val fits =
+        code.loop(code.word(0), code.word(depth), pieceLength, code.val(code.getTrue()),
+                  [&](Val k, ArrayRef<Val> before) -> Vals {
+                    return {before[0] & writePiece(code.atFloat(run, k), pieceAt(k), digits)};
+                  })[0];
     code.store(toStorage(fits, DType::Bool), given[6]);
     code.exitIf(~fits, [&] { code.CreateRetVoid(); });
 
@@ -121,14 +135,14 @@ Val emitInt4Gemv(EmitContext &context, const PanelFormat &format, const PanelPoi
         [&](PanelReader &reader, Val column) {
           auto addGroup = [&](Val begin, Val end, ArrayRef<Val> before) {
             return code.loop(begin, end, pieceLength, before, [&](Val k, ArrayRef<Val> total) {
-              return Vals{addPiece(reader, k, pieceAt(k), total[0])};
+              return Vals{addPiece(reader, k, pieceAt(k), total[0], digits)};
             });
           };
           code.store(reader.forEachGroup(code.word(0), code.word(depth), zero, addGroup)[0],
                      code.atFloat(sums, column));
         });
   };
-  context.callShared(tenon::format("gemv.int4.{0}.{1}", format.name(), depth),
+  context.callShared(tenon::format("gemv.digits{0}.{1}.{2}", digits.count, format.name(), depth),
                      {first.values, first.zeros, first.scales, run, width, sums, isDone}, emitBody);
   return fromStorage(run.code().load(run.code().getInt8Ty(), isDone), DType::Bool);
 }
