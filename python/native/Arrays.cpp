@@ -122,10 +122,11 @@ nb::object numpyTypeOf(TenonDType dtype) { return checked(PyArray_DescrFromType(
 
 bool isArray(nb::handle value) { return PyArray_CheckExact(value.ptr()); }
 
-TenonTensor borrowTensor(nb::object &array) {
+TenonTensor borrowTensor(nb::object &array, bool allowsUnaligned) {
   int number = PyArray_TYPE(asArray(array));
   TenonDType dtype = dtypeOf(number);
-  if (dtype && !PyArray_ISCARRAY_RO(asArray(array)))
+  int needed = allowsUnaligned ? NPY_ARRAY_C_CONTIGUOUS : NPY_ARRAY_CARRAY_RO;
+  if (dtype && !PyArray_FLAGSWAP(asArray(array), needed))
     array = checked(
         PyArray_FromArray(asArray(array), PyArray_DescrFromType(number), NPY_ARRAY_CARRAY_RO));
   PyArrayObject *dense = asArray(array);

@@ -220,6 +220,12 @@ public:
     tenonSessionSetCancelled(session.get(), true);
   }
 
+  /// Only for a model without state that writes to no input.
+  void allowUnaligned(bool allowed) {
+    allowsUnaligned = allowed;
+    tenonSessionAllowUnaligned(session.get(), allowed);
+  }
+
   bool isRunning = false;
 
 private:
@@ -237,7 +243,7 @@ private:
       value = nb::module_::import_("tenon.support.arrays")
                   .attr("to_array")(value, decode(port->name), numpyTypeOf(port->dtype));
     TenonTensor tensor = namingArray("input '{}' is not contiguous, and cannot be copied: {}",
-                                     port->name, [&] { return borrowTensor(value); });
+                                     port->name, [&] { return borrowTensor(value, allowsUnaligned); });
     if (!tensor.dtype)
       raise("InputError",
             nb::str("input '{}' must have type {}, but has {}")
@@ -271,6 +277,7 @@ private:
   std::shared_ptr<Sequence> sequence;
   std::unique_ptr<TenonSession, Destroy<tenonSessionDestroy>> session;
   bool isCancelled = false;
+  bool allowsUnaligned = false;
 };
 
 class Model {
@@ -300,6 +307,7 @@ public:
     Session &session = idle != sessions.end()
                            ? **idle
                            : *sessions.emplace_back(std::make_unique<Session>(model, sequence));
+    session.allowUnaligned(allowsUnaligned);
     return session.run(values, entry);
   }
 
@@ -342,6 +350,8 @@ public:
 
   std::shared_ptr<TenonModel> model;
   std::shared_ptr<Sequence> sequence = std::make_shared<Sequence>();
+  /// Whether `run` reads unaligned arrays in place.
+  bool allowsUnaligned = false;
 
 private:
   std::vector<std::unique_ptr<Session>> sessions;
@@ -387,6 +397,7 @@ NB_MODULE(_runtime, module) {
            })
       .def("set_seeder",
            [](Model &self, nb::object seeder) { self.sequence->seeder = std::move(seeder); })
+      .def_rw("allows_unaligned", &Model::allowsUnaligned)
       .def("entries", &Model::entries)
       .def("state", &Model::state)
       .def("state_uses", &Model::stateUses)

@@ -40,6 +40,7 @@ class Session:
     def cancel(self) -> None: ...
 
 class Model:
+    allows_unaligned: bool
     def __init__(
         self,
         path: bytes,

@@ -346,6 +346,10 @@ typedef struct TenonEvent {
   int64_t end;
 } TenonEvent;
 
+/// While this is set, the inputs that the model only reads may lie at any address, as tensors in a
+/// mapped file do. A custom op's C function may be given such an input. No call may be running.
+void tenonSessionAllowUnaligned(TenonSession *session, bool allowed);
+
 /// While this is set, each call of the session times its kernels. No call may be running.
 void tenonSessionSetProfiling(TenonSession *session, bool profiling);
 /// The events of the last call, up to a million. Valid until the session runs again.

@@ -319,6 +319,10 @@ TenonStatus *tenonSessionSetLimits(TenonSession *session, const TenonLimits *lim
   });
 }
 
+void tenonSessionAllowUnaligned(TenonSession *session, bool allowed) {
+  session->session.allowUnaligned(allowed);
+}
+
 void tenonSessionSetProfiling(TenonSession *session, bool profiling) {
   session->session.setProfiling(profiling);
 }

@@ -115,7 +115,7 @@ void Session::run(int64_t position, std::span<const TenonTensor> tensors,
     runtime::fail(TENON_MISUSE, "the model has no entry point ", position);
   const EntryPoint &entry = model->entries[position];
   signature = &entry.signature;
-  signature->checkInputs(tensors);
+  signature->checkInputs(tensors, allowsUnaligned);
   checkOverlap(*signature, tensors);
   if (results.size() != signature->outputResults.size())
     runtime::fail(TENON_MISUSE, "the model has ", signature->outputResults.size(),

@@ -23,6 +23,7 @@ public:
   void setCancelled(bool value);
   void setLimits(const TenonLimits &limits);
   void setDraws(const Draws &value);
+  void allowUnaligned(bool value) { allowsUnaligned = value; }
   void setProfiling(bool value) { isProfiling = value; }
   void simulateThreads(int64_t count);
   std::span<const TenonEvent> events() const { return profile.events; }
@@ -67,6 +68,7 @@ private:
   std::string message;
   MemoryBudget budget;
   double secondsForCall = 0;
+  bool allowsUnaligned = false;
   Profile profile;
   bool isProfiling = false;
   int64_t simulatedThreads = 0;

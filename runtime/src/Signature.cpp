@@ -31,7 +31,8 @@ std::string shapeOf(const TenonTensor &tensor) {
   return join("[", listOf(tensor.rank, [&](int64_t axis) { return tensor.shape[axis]; }), "]");
 }
 
-void checkMemory(std::string_view kind, const TenonPort &port, const TenonTensor &tensor) {
+void checkMemory(std::string_view kind, const TenonPort &port, const TenonTensor &tensor,
+                 bool allowsUnaligned) {
   int64_t elementBytes = tenonDTypeBytes(tensor.dtype), bytes = elementBytes;
   bool isEmpty = false;
   for (int64_t size : std::span(tensor.shape, tensor.rank)) {
@@ -43,14 +44,15 @@ void checkMemory(std::string_view kind, const TenonPort &port, const TenonTensor
     return;
   if (!tensor.data)
     fail(TENON_BAD_INPUT, kind, " '", port.name, "' has no data");
-  if (reinterpret_cast<uintptr_t>(tensor.data) & (elementBytes - 1))
+  if (!allowsUnaligned && reinterpret_cast<uintptr_t>(tensor.data) & (elementBytes - 1))
     fail(TENON_BAD_INPUT, "the data of ", kind, " '", port.name, "' is not aligned to ",
          elementBytes, " bytes");
 }
 
 } // namespace
 
-void checkTensor(std::string_view kind, const TenonPort &port, const TenonTensor &tensor) {
+void checkTensor(std::string_view kind, const TenonPort &port, const TenonTensor &tensor,
+                 bool allowsUnaligned) {
   if (tensor.dtype != port.dtype) {
     const char *given = tenonDTypeName(tensor.dtype);
     fail(TENON_BAD_INPUT, kind, " '", port.name, "' must have type ", tenonDTypeName(port.dtype),
@@ -65,7 +67,7 @@ void checkTensor(std::string_view kind, const TenonPort &port, const TenonTensor
     if (int64_t size = port.shape[axis].size; size >= 0 && size != tensor.shape[axis])
       fail(TENON_BAD_INPUT, kind, " '", port.name, "' must have shape ", shapeOf(port),
            ", but has ", shapeOf(tensor), ": axis ", axis, " must have size ", size);
-  checkMemory(kind, port, tensor);
+  checkMemory(kind, port, tensor, allowsUnaligned);
 }
 
 PortList::PortList(const StateTable &state) {
@@ -164,7 +166,7 @@ void Signature::addResult(size_t result) {
   }
 }
 
-void Signature::checkInputs(std::span<const TenonTensor> tensors) const {
+void Signature::checkInputs(std::span<const TenonTensor> tensors, bool allowsUnaligned) const {
   const std::vector<TenonPort> &ports = inputs.ports;
   if (tensors.size() != ports.size()) {
     auto nameAt = [&](int64_t index) { return join("'", ports[index].name, "'"); };
@@ -174,7 +176,7 @@ void Signature::checkInputs(std::span<const TenonTensor> tensors) const {
          ", but was given ", tensors.size());
   }
   for (size_t index = 0; index < ports.size(); ++index)
-    checkTensor("input", ports[index], tensors[index]);
+    checkTensor("input", ports[index], tensors[index], allowsUnaligned && !ports[index].isWritten);
 }
 
 void Signature::checkDims(std::span<const TenonArgument> given) const {

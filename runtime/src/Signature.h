@@ -25,7 +25,8 @@ private:
 };
 
 /// Fails with a message for the user unless `tensor` fits `port`, which is of the given `kind`.
-void checkTensor(std::string_view kind, const TenonPort &port, const TenonTensor &tensor);
+void checkTensor(std::string_view kind, const TenonPort &port, const TenonTensor &tensor,
+                 bool allowsUnaligned = false);
 
 /// Which of an entry's arguments and results are its caller's and which are state, and the checks
 /// that compiled code relies on.
@@ -45,7 +46,7 @@ public:
   Signature(const Manifest::Entry &entry, const StateTable &state);
 
   /// Fails with a message for the user unless each of `tensors` fits its input.
-  void checkInputs(std::span<const TenonTensor> tensors) const;
+  void checkInputs(std::span<const TenonTensor> tensors, bool allowsUnaligned) const;
   /// The same for the state's constant dims, and for all dims of one name.
   void checkDims(std::span<const TenonArgument> given) const;
 
