@@ -34,6 +34,7 @@ ArrayRef<Pass> allPasses() {
       {"quantize-weights", Kernels, quantizeWeights},
       {"narrow-weights", Kernels, narrowWeights, skip},
       {"split-windows", Kernels, cpu::splitWindows, skip},
+      {"unfold-windows", Kernels, cpu::unfoldWindows, skip},
       {"lower-contractions", Kernels, cpu::lowerContractions},
       {"sink-views", Kernels, sinkViews, skip},
       {"precompute-constants", Kernels, precomputeConstants, skip},

@@ -133,7 +133,8 @@ Val Code::stackArrayOf(ArrayRef<Val> words) {
 }
 
 Val Code::load(llvm::Type *type, Val pointer) {
-  return val(CreateAlignedLoad(type, pointer, alignmentOf(type)));
+  // An input may lie at any address.
+  return val(CreateAlignedLoad(type, pointer, llvm::Align(1)));
 }
 
 std::optional<unsigned> leadingLanesOf(Val mask) {

@@ -20,7 +20,7 @@ static Val loadWindow(llvm::FixedVectorType *type, Val pointer, int64_t length) 
     return code.load(type, pointer);
   if (!llvm::isPowerOf2_64(length))
     return code.val(
-        code.CreateMaskedLoad(type, pointer, alignmentOf(type), code.laneNumbers(lanes) < length));
+        code.CreateMaskedLoad(type, pointer, llvm::Align(1), code.laneNumbers(lanes) < length));
   Val part = code.load(llvm::FixedVectorType::get(type->getElementType(), length), pointer);
   auto order = llvm::map_to_vector(
       llvm::seq(lanes), [&](int lane) { return lane < length ? lane : llvm::PoisonMaskElem; });

@@ -137,7 +137,7 @@ Val BodyEmitter::loadLanes(llvm::Type *element, Val pointer) {
   auto *type = llvm::FixedVectorType::get(element, lanes.count);
   if (!lanes.mask)
     return code.load(type, pointer);
-  return code.val(code.CreateMaskedLoad(type, pointer, alignmentOf(type), lanes.mask,
+  return code.val(code.CreateMaskedLoad(type, pointer, llvm::Align(1), lanes.mask,
                                         llvm::Constant::getNullValue(type)));
 }
 

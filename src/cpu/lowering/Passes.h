@@ -20,6 +20,10 @@ void lowerByteProducts(mlir::func::FuncOp function);
 /// of its window columns of their own, and adds those up afterwards, each shifted by its tap.
 void splitWindows(mlir::func::FuncOp function);
 
+/// Weights that are inputs would be packed in each call. Where they outweigh the windows of the
+/// input, this copies those instead (im2col), and a matrix product reads the weights in place.
+void unfoldWindows(mlir::func::FuncOp function, const PassContext &context);
+
 /// The entries of a table with one for each byte.
 inline constexpr int64_t tableSize = 256;
 /// Makes a lookup of each costly function from one byte to another, such as a quantised activation.

@@ -4,6 +4,7 @@
 #include "cpu/partition/Convolution.h"
 #include "cpu/partition/Gemm.h"
 #include "cpu/partition/Rows.h"
+#include "cpu/partition/TransposedGemm.h"
 
 #include <gtest/gtest.h>
 #include <queue>
@@ -114,6 +115,16 @@ TEST(Partitions, AGemmCoversItsResultOnceInBlocksThatFitTheirBuffer) {
             expectCover(partitionGemmByRows(shape, machine), {batches, m, n},
                         {1, mostBlockRows(mr), n});
           });
+}
+
+TEST(Partitions, ATransposedGemmCoversItsResultOnceInBlocksThatFitTheirBuffer) {
+  for (int64_t m : {0, 1, 17, 128, 129, 1500})
+    for (int64_t n : {128, 1000})
+      forEachMachine([&](const Machine &machine, int64_t) {
+        SCOPED_TRACE(format("[{0}, {1}]", m, n));
+        expectCover(partitionTransposedGemm(m, n, 384, machine), {m, n},
+                    {mostTransposedRows, transposedBlockColumns});
+      });
 }
 
 TEST(Partitions, AGemvCoversItsColumnsInBlocksThatFitTheirBuffer) {

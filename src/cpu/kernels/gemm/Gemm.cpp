@@ -3,6 +3,7 @@
 #include "cpu/kernels/CancellationPoints.h"
 #include "cpu/kernels/Kernels.h"
 #include "cpu/kernels/gemm/GemmEmitter.h"
+#include "cpu/kernels/gemm/TransposedGemm.h"
 
 namespace tenon::cpu {
 
@@ -98,6 +99,8 @@ private:
 
 Launches emitGemm(Kernel kernel, EmitContext &context) {
   auto product = cast<GenerateOp>(kernel);
+  if (suitsTransposedGemm(product, context.facts))
+    return emitTransposedGemm(product, context);
   Task task(context, "contraction");
   GemmEmitter gemm(product, task);
   Launch whole = gemm.roundsRows() ? emitRoundedRows(task, gemm) : emitBlocks(task, gemm);

@@ -20,6 +20,11 @@ Sizes partSizes(Dim total, int64_t whole) {
 
 } // namespace
 
+int64_t turnStepsOf(const TileShape &shape, const Target &target) {
+  return static_cast<int64_t>(llvm::bit_floor<uint64_t>(turnProducts * target.floatsInRegister /
+                                                        (shape.rows * shape.panels * panelWidth)));
+}
+
 Macrokernel::Macrokernel(EmitContext &context, Dim rows, Dim columns, const DotSpec &spec,
                          int64_t mostRows)
     : context(context), rows(rows), panels(ceilDiv(columns, panelWidth)),
@@ -82,8 +87,7 @@ Val Macrokernel::unrolled(Val function, Val prefetchStep, int64_t fetchedPanels)
   if (!microkernel.unrolls || heights().front() != shape.rows)
     return function;
   Val whole = function.code().val(microkernelFunction(context, microkernel, shape));
-  shape.turnSteps = llvm::bit_floor<uint64_t>(turnProducts * target.floatsInRegister /
-                                              (shape.rows * shape.panels * panelWidth));
+  shape.turnSteps = turnStepsOf(shape, target);
   // A longer step would skip lines.
   return select(isEqual(function, whole) & (prefetchStep * shape.turnSteps <= panelRowBytes),
                 function.code().val(microkernelFunction(context, microkernel, shape)), function);

@@ -17,6 +17,9 @@ struct Prefetch {
   Val step;
 };
 
+/// The `turnSteps` of a microkernel that `unrolls`.
+int64_t turnStepsOf(const TileShape &shape, const Target &target);
+
 /// Covers a block of sums with calls of a microkernel. The rows are cut into strips of MR, and each
 /// strip into tiles of NR columns.
 class Macrokernel {

@@ -1,0 +1,15 @@
+/// A linear layer whose weight arrives at run time, with a run of floats for each column. Packing
+/// that would take longer than the product, so the operands change places: the microkernel reads
+/// the weight in place as its rows, the activation is packed, and the sums are transposed back.
+
+#pragma once
+
+#include "cpu/kernels/Task.h"
+
+namespace tenon::cpu {
+
+bool suitsTransposedGemm(GenerateOp kernel, const Facts &facts);
+
+Launches emitTransposedGemm(GenerateOp kernel, EmitContext &context);
+
+} // namespace tenon::cpu
