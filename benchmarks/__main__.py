@@ -18,6 +18,7 @@ from benchmarks import (
     simulation,
     speed,
     startup,
+    torch_compile,
     trees,
 )
 from benchmarks.catalog import HEADLINE_ROWS, ROWS
@@ -31,6 +32,7 @@ STUDIES = {
     "attention": attention.report,
     "experts": experts.report,
     "trees": trees.report,
+    "torch.compile": torch_compile.report,
     "startup": startup.report,
     "precision": precision.report,
     "tokens": tokens.report,

@@ -242,8 +242,9 @@ private:
     if (!isArray(value))
       value = nb::module_::import_("tenon.support.arrays")
                   .attr("to_array")(value, decode(port->name), numpyTypeOf(port->dtype));
-    TenonTensor tensor = namingArray("input '{}' is not contiguous, and cannot be copied: {}",
-                                     port->name, [&] { return borrowTensor(value, allowsUnaligned); });
+    TenonTensor tensor =
+        namingArray("input '{}' is not contiguous, and cannot be copied: {}", port->name,
+                    [&] { return borrowTensor(value, allowsUnaligned); });
     if (!tensor.dtype)
       raise("InputError",
             nb::str("input '{}' must have type {}, but has {}")

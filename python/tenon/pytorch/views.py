@@ -7,16 +7,16 @@ from typing import Any
 import torch
 
 
-def _is_view(node: Any) -> bool:
+def is_view(node: Any) -> bool:
     if node.target is operator.getitem:
-        return _is_view(node.args[0])
+        return is_view(node.args[0])
     return bool(getattr(node.target, "is_view", False))
 
 
 def _views_before(node: Any) -> tuple[Any, list[Any]]:
     """The node that owns the memory, and the views that lead from it to `node`."""
     views: list[Any] = []
-    while isinstance(node, torch.fx.Node) and _is_view(node):
+    while isinstance(node, torch.fx.Node) and is_view(node):
         views.append(node)
         node = node.args[0]
     return node, views

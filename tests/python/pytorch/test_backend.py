@@ -1,22 +1,18 @@
+import gc
+import tracemalloc
+
 import pytest
 import torch
 from pytorch.eager import assert_agrees, assert_same
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import tenon
 
 
-@pytest.fixture
-def compiles(monkeypatch):
-    """The models that Tenon has compiled."""
-    torch._dynamo.reset()
-    models, original = [], tenon.compile
-
-    def recording(*args, **options):
-        models.append(original(*args, **options))
-        return models[-1]
-
-    monkeypatch.setattr(tenon, "compile", recording)
-    return models
+@pytest.fixture(autouse=True)
+def nothing_is_left_to_pytorch(caplog):
+    yield
+    assert not [each for each in caplog.get_records("call") if each.name == "tenon"]
 
 
 def network():
@@ -131,3 +127,74 @@ def test_the_fast_paths_of_transformer_layers(compiles, norm_first):
     calls = [(torch.randn(2, n, 8), torch.arange(n) > torch.tensor([[1], [9]])) for n in (3, 5)]
     assert_agrees(torch.compile(run, backend="tenon", dynamic=True), run, *calls)
     assert len(compiles) == 1
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead", "max-autotune"])
+def test_a_mode_is_accepted(compiles, mode):
+    assert torch.compile(lambda x: x + 1, backend="tenon", mode=mode)(torch.ones(1)) == 2
+
+
+def unaligned(tensor):
+    """As safetensors maps a tensor after a header of an odd length."""
+    memory = bytearray(tensor.nbytes + 1)
+    return torch.frombuffer(memory, dtype=tensor.dtype, offset=1).view_as(tensor).copy_(tensor)
+
+
+def channels_last(tensor):
+    return tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("placed", [unaligned, channels_last])
+def test_parameters_are_read_where_they_lie(compiles, placed):
+    layers = [torch.nn.Conv2d(64, 128, 3), torch.nn.BatchNorm2d(128), torch.nn.Flatten()]
+    module = torch.nn.Sequential(*layers, torch.nn.Linear(512, 130)).eval()
+    for parameter in module.parameters():
+        parameter.data = placed(parameter.data)
+    compiled, x = torch.compile(module, backend="tenon"), torch.randn(1, 64, 4, 4)
+    assert_agrees(compiled, module, (x,), (torch.randn(32, 64, 4, 4),))
+    tracemalloc.start()
+    compiled(x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < module[3].weight.nbytes / 4
+
+
+@torch.no_grad()
+def test_any_change_of_a_parameter_shows_without_a_compile(compiles):
+    module, call = torch.nn.Linear(64, 128), (torch.randn(3, 64),)
+    compiled = torch.compile(module, backend="tenon")
+    changes = [
+        lambda: None,
+        lambda: module.weight.data[5, 7].add_(1),
+        lambda: module.weight.numpy()[9].fill(3),
+        lambda: setattr(module.weight, "data", unaligned(torch.randn(128, 64))),
+        lambda: setattr(module, "weight", torch.nn.Parameter(torch.randn(128, 64))),
+        lambda: module.share_memory().weight.neg_(),
+    ]
+    for change in changes:
+        change()
+        assert_agrees(compiled, module, call)
+    assert len(compiles) == 1
+
+
+@torch.no_grad()
+def test_a_call_leaves_its_arguments_free(compiles):
+    x = torch.ones(3)
+    torch.compile(lambda x: x + 1, backend="tenon")(x)
+    assert x.resize_(1000).shape == (1000,)
+    storage = StorageWeakRef(x.untyped_storage())
+    del x
+    gc.collect()
+    assert storage.expired()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.bool, torch.complex64])
+def test_permuted_tensors_keep_their_strides(compiles, dtype):
+    def function(x):
+        return x * x
+
+    compiled = torch.compile(function, backend="tenon", dynamic=True)
+    for shape in (2, 3, 4), (5, 7, 6):
+        x = torch.randint(3, shape).to(dtype).permute(2, 0, 1)
+        torch.testing.assert_close(compiled(x), function(x), check_stride=True)

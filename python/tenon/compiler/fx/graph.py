@@ -40,7 +40,7 @@ def nodes_of(program: Any) -> Iterator[Any]:
         yield from module.graph.nodes
 
 
-def _title_of(node: Any) -> str:
+def title_of(node: Any) -> str:
     if isinstance(node.target, torch._ops.OpOverload):
         return ops.name_of(node.target)
     return str(getattr(node.target, "__name__", node.name))
@@ -98,7 +98,7 @@ class GraphWriter:
             if error is self._placed:
                 raise
             where = " at {}:{}".format(*self._place) if self._place else ""
-            self._placed = CompileError(f"{_title_of(node)}{where}: {error}")
+            self._placed = CompileError(f"{title_of(node)}{where}: {error}")
             raise self._placed from error.__cause__
         finally:
             self._place, self._writer.location = outer
