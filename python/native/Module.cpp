@@ -174,6 +174,14 @@ public:
           "RunError");
   }
 
+  void addRow(Session &source, int64_t row) {
+    check(Status(tenonSessionAddRow(session.get(), source.session.get(), row)), "RunError");
+  }
+
+  void keepLast(int64_t length) {
+    check(Status(tenonSessionKeepLast(session.get(), length)), "RunError");
+  }
+
   nb::object getState(int64_t index) {
     Outputs copy(1);
     check(Status(tenonSessionGetState(session.get(), index, copy.data())), "RunError");
@@ -381,6 +389,8 @@ NB_MODULE(_runtime, module) {
       .def("state_length", &Session::stateLength)
       .def("truncate_state", &Session::truncateState)
       .def("reorder_state", &Session::reorderState)
+      .def("add_row", &Session::addRow)
+      .def("keep_last", &Session::keepLast)
       .def("get_state", &Session::getState)
       .def("set_state", &Session::setState)
       .def("reset_state", &Session::resetState)

@@ -235,6 +235,7 @@ typedef enum TenonStateUpdate {
   TENON_STATE_WRITTEN_IN_PLACE = 3, ///< It overwrites some elements, as in a static cache.
   TENON_STATE_REPLACED = 4,         ///< It computes a new value from the old one.
   TENON_STATE_MADE = 5, ///< It computes a value without the old one, as an encoder does.
+  TENON_STATE_SLID = 6, ///< It appends, and drops positions at the start, as in a sliding window.
 } TenonStateUpdate;
 
 typedef struct TenonStateUse {
@@ -255,6 +256,14 @@ const TenonPort *tenonModelEntryInput(const TenonModel *model, int64_t entry, in
 const TenonPort *tenonModelEntryOutput(const TenonModel *model, int64_t entry, int64_t index);
 /// The state that this entry point uses. `index` counts from 0 in each entry point.
 const TenonStateUse *tenonModelEntryState(const TenonModel *model, int64_t entry, int64_t index);
+
+/// The position of the input, output, state tensor or entry point that has this name, or -1.
+int64_t tenonModelFindInput(const TenonModel *model, const char *name);
+int64_t tenonModelFindOutput(const TenonModel *model, const char *name);
+int64_t tenonModelFindState(const TenonModel *model, const char *name);
+int64_t tenonModelFindEntry(const TenonModel *model, const char *name);
+int64_t tenonModelFindEntryInput(const TenonModel *model, int64_t entry, const char *name);
+int64_t tenonModelFindEntryOutput(const TenonModel *model, int64_t entry, const char *name);
 
 //===------------------------------------------------------------------------------------------===//
 // Sessions
@@ -299,10 +308,20 @@ TenonStatus *tenonSessionResetState(TenonSession *session);
 /// How many positions calls have appended, such as the tokens in a KV cache. No call may be
 /// running.
 int64_t tenonSessionStateLength(const TenonSession *session);
-/// Keeps the first `length` positions, without copying. Fails if calls do more than append.
+/// Keeps the first `length` positions, without copying. Fails if calls do more than append, or if a
+/// sliding window has dropped some of them.
 TenonStatus *tenonSessionTruncateState(TenonSession *session, int64_t length);
-/// Makes row `i` of the state's batch a copy of its row `rows[i]`. The batch becomes `count`.
+/// Makes row `i` of the state's batch a copy of its row `rows[i]`. The batch becomes `count`. To
+/// remove a row, put the last in its place: where the batch is the first axis, only that is copied.
 TenonStatus *tenonSessionReorderState(TenonSession *session, const int64_t *rows, int64_t count);
+/// Copies a row of the state of `source`, another session of the same model, to the end of the
+/// batch. Shorter rows get zeros, which the caller's masks must hide: before the positions of a KV
+/// cache, and after those of any other axis, such as an encoder's. State without a batch axis must
+/// be equal in both sessions. A new or reset session takes the row as its first.
+TenonStatus *tenonSessionAddRow(TenonSession *session, TenonSession *source, int64_t row);
+/// Keeps at most the last `length` positions of each KV cache, without copying. This drops the
+/// padding that all rows have once the longest has left.
+TenonStatus *tenonSessionKeepLast(TenonSession *session, int64_t length);
 /// Copies the state tensor `index` out. `data` is the caller's, for `tenonOutputFree`, and `shape`
 /// is valid until the session is next used. State that has no value yet gives `TENON_BAD_INPUT`.
 TenonStatus *tenonSessionGetState(TenonSession *session, int64_t index, TenonTensor *value);

@@ -130,6 +130,17 @@ public:
     return ports(tenonModelEntryOutput, entry, entryAt(entry).outputCount);
   }
 
+  /// These give the position that has this name, and throw if there is none.
+  int64_t findInput(const std::string &name, int64_t entry = 0) const {
+    return found(tenonModelFindEntryInput(get(), entry, name.c_str()), "input", name);
+  }
+  int64_t findOutput(const std::string &name, int64_t entry = 0) const {
+    return found(tenonModelFindEntryOutput(get(), entry, name.c_str()), "output", name);
+  }
+  int64_t findEntry(const std::string &name) const {
+    return found(tenonModelFindEntry(get(), name.c_str()), "entry point", name);
+  }
+
   const TenonEntryPoint &entryAt(int64_t entry) const {
     if (const TenonEntryPoint *point = tenonModelEntry(get(), entry))
       return *point;
@@ -137,6 +148,12 @@ public:
   }
 
 private:
+  static int64_t found(int64_t position, const std::string &kind, const std::string &name) {
+    if (position < 0)
+      throw Error(TENON_BAD_INPUT, "the model has no " + kind + " '" + name + "'");
+    return position;
+  }
+
   template <typename Function>
   std::vector<TenonPort> ports(Function portAt, int64_t entry, int64_t count) const {
     std::vector<TenonPort> all;

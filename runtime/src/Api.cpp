@@ -90,6 +90,14 @@ const TenonPort *portAt(const std::vector<TenonPort> &ports, int64_t index) {
   return index >= 0 && index < std::ssize(ports) ? &ports[index] : nullptr;
 }
 
+/// `itemAt` takes `arguments` and an index, and gives null past the last item.
+int64_t findByName(const char *name, auto itemAt, auto... arguments) {
+  for (int64_t index = 0; const auto *item = itemAt(arguments..., index); ++index)
+    if (name && std::strcmp(item->name, name) == 0)
+      return index;
+  return -1;
+}
+
 const Signature &firstEntryOf(const TenonModel *model) {
   return model->loaded->entries.front().signature;
 }
@@ -219,6 +227,30 @@ const TenonStateUse *tenonModelEntryState(const TenonModel *model, int64_t entry
   return index >= 0 && index < std::ssize(uses) ? &uses[index] : nullptr;
 }
 
+int64_t tenonModelFindInput(const TenonModel *model, const char *name) {
+  return tenonModelFindEntryInput(model, 0, name);
+}
+
+int64_t tenonModelFindOutput(const TenonModel *model, const char *name) {
+  return tenonModelFindEntryOutput(model, 0, name);
+}
+
+int64_t tenonModelFindState(const TenonModel *model, const char *name) {
+  return findByName(name, tenonModelState, model);
+}
+
+int64_t tenonModelFindEntry(const TenonModel *model, const char *name) {
+  return findByName(name, tenonModelEntry, model);
+}
+
+int64_t tenonModelFindEntryInput(const TenonModel *model, int64_t entry, const char *name) {
+  return findByName(name, tenonModelEntryInput, model, entry);
+}
+
+int64_t tenonModelFindEntryOutput(const TenonModel *model, int64_t entry, const char *name) {
+  return findByName(name, tenonModelEntryOutput, model, entry);
+}
+
 int64_t tenonModelThreads(const TenonModel *model) { return model->loaded->pool->threads(); }
 
 const char *tenonModelTarget(const TenonModel *model) {
@@ -283,6 +315,17 @@ TenonStatus *tenonSessionReorderState(TenonSession *session, const int64_t *rows
     require(count == 0 || (count > 0 && rows), "tenonSessionReorderState was given no rows");
     state.reorder(std::span(rows, count));
   });
+}
+
+TenonStatus *tenonSessionAddRow(TenonSession *session, TenonSession *source, int64_t row) {
+  return withState(session, [&](State &state) {
+    require(source && source != session, "tenonSessionAddRow needs another session");
+    source->session.withState([&](const State &other) { state.addRow(other, row); });
+  });
+}
+
+TenonStatus *tenonSessionKeepLast(TenonSession *session, int64_t length) {
+  return withState(session, [&](State &state) { state.keepLast(length); });
 }
 
 TenonStatus *tenonSessionGetState(TenonSession *session, int64_t index, TenonTensor *value) {

@@ -74,6 +74,9 @@ Manifest::Port parsePort(protozero::pbf_reader reader) {
     case numberField(PortField::AppendAxis):
       port.appendAxis = reader.get_int64();
       break;
+    case numberField(PortField::Slides):
+      port.slides = reader.get_bool();
+      break;
     case numberField(PortField::InPlace):
       port.isInPlace = reader.get_bool();
       break;

@@ -28,6 +28,7 @@ struct Manifest {
     bool isCarried = false;
     std::vector<Size> start;
     std::optional<int64_t> appendAxis;
+    bool slides = false;
     bool isInPlace = false;
     bool isUnchanged = false;
     bool isRandom = false;

@@ -106,6 +106,10 @@ Session::Session(std::shared_ptr<const Model> loaded)
   };
   saveState = [](TenonContext *context, int64_t argument, const int64_t *starts, int64_t count,
                  int64_t length) { of(context).save(argument, std::span(starts, count), length); };
+  slideState = [](TenonContext *context, int64_t argument, int64_t count) {
+    Session &session = of(context);
+    session.state.slide(*session.signature, argument, count);
+  };
 }
 
 void Session::run(int64_t position, std::span<const TenonTensor> tensors,

@@ -115,8 +115,10 @@ void Signature::describeState() {
       const Manifest::Port &result = entry.results[position];
       if (!result.writes || stateOfResult[position] != state.tensor || !result.isState)
         continue;
-      use.appendAxis = entry.arguments[*result.writes].appendAxis.value_or(-1);
-      use.update = use.appendAxis >= 0  ? TENON_STATE_APPENDED
+      const Manifest::Port &written = entry.arguments[*result.writes];
+      use.appendAxis = written.appendAxis.value_or(-1);
+      use.update = written.slides       ? TENON_STATE_SLID
+                   : written.appendAxis ? TENON_STATE_APPENDED
                    : result.isUnchanged ? TENON_STATE_UNCHANGED
                    : result.isInPlace   ? TENON_STATE_WRITTEN_IN_PLACE
                                         : TENON_STATE_REPLACED;

@@ -8,7 +8,7 @@ namespace tenon::runtime {
 
 State::State(const Model &model) : model(model) {
   for (const StateTable::Tensor &described : model.state.tensors) {
-    slots.push_back({StateTensor(tenonDTypeBytes(described.port->dtype))});
+    slots.push_back({StateTensor(tenonDTypeBytes(described.port->dtype), described.lengthAxis)});
     slots.back().tensor.setBorrowed(std::vector<int64_t>(described.port->shape.size()), nullptr);
   }
 }
@@ -31,6 +31,8 @@ static std::vector<int64_t> firstShapeOf(const Manifest::Port &port,
 void State::start(Slot &slot, const Manifest::Port &port,
                   std::span<const TenonArgument> arguments) {
   std::vector<int64_t> shape = firstShapeOf(port, arguments);
+  slot.dropped = 0;
+  slot.hasUnknownStart = false;
   if (!port.initialOffset)
     return slot.tensor.setZeros(shape);
   slot.tensor.setBorrowed(shape, static_cast<const char *>(model.weights()) + *port.initialOffset);
@@ -67,8 +69,12 @@ TenonArgument State::extend(const Signature &signature, size_t argument, int64_t
   if (!budget.take(slot.tensor.bytesToAppend(axis, length)))
     throw std::bad_alloc();
   slot.tensor.reserve(axis, length);
-  slot.nextLength = length;
+  slot.nextLength = slot.nextKept = length;
   return {slot.tensor.data(), slot.tensor.storedShape().data()};
+}
+
+void State::slide(const Signature &signature, size_t argument, int64_t count) noexcept {
+  slots[signature.stateOfArgument[argument]].nextKept = count;
 }
 
 void State::save(const Signature &signature, size_t argument, std::span<const int64_t> starts,
@@ -85,10 +91,17 @@ void State::commit(const Signature &signature, size_t result, std::span<const in
   const Manifest::Port &port = signature.entry.results[result];
   Slot &slot = slots[signature.stateOfResult[result]];
   slot.isSet = true;
-  if (value)
+  if (value) {
+    // Another entry point may have made this window, and cut it to size.
+    slot.dropped = 0;
+    slot.hasUnknownStart = true;
     return slot.tensor.adopt(shape, std::move(value));
-  if (std::optional<int64_t> axis = signature.entry.arguments[port.writes.value_or(0)].appendAxis)
+  }
+  if (std::optional<int64_t> axis = signature.entry.arguments[port.writes.value_or(0)].appendAxis) {
     slot.tensor.setLength(*axis, slot.nextLength);
+    slot.tensor.keepLast(slot.nextKept);
+    slot.dropped += slot.nextLength - slot.nextKept;
+  }
 }
 
 void State::reset() {
@@ -99,9 +112,24 @@ void State::reset() {
 int64_t State::length() const {
   int64_t longest = 0;
   for (size_t position = 0; position < slots.size(); ++position)
-    if (auto axis = model.state.tensors[position].appendAxis; axis && slots[position].isSet)
-      longest = std::max(longest, slots[position].tensor.shape()[*axis]);
+    if (model.state.tensors[position].appendAxis && slots[position].isSet)
+      longest = std::max(longest, slots[position].length());
   return longest;
+}
+
+void State::requireWholeWindows() const {
+  const std::vector<StateTable::Tensor> &described = model.state.tensors;
+  // Beside a cache that keeps all its positions, a window's length shows whether it has too.
+  bool hasFullCache =
+      std::ranges::any_of(described, [](auto &each) { return each.appendAxis && !each.slides; });
+  int64_t total = length();
+  for (size_t position = 0; position < slots.size(); ++position)
+    if (const Slot &slot = slots[position];
+        described[position].slides && slot.isSet &&
+        (slot.tensor.length() < total || (slot.hasUnknownStart && !hasFullCache)))
+      fail(TENON_BAD_INPUT, "the state '", described[position].port->name,
+           "' cannot be truncated, as it is a sliding window that no longer starts at the first "
+           "position; reset the session, or set the state to an earlier value");
 }
 
 void State::truncate(int64_t length) {
@@ -112,60 +140,22 @@ void State::truncate(int64_t length) {
            "' cannot be truncated, as calls do not just append to it; reset the session, or set "
            "the state to an earlier value");
   int64_t shortest = this->length();
+  if (length == shortest && length > 0 &&
+      std::ranges::any_of(described, &StateTable::Tensor::slides))
+    return;
+  if (length > 0 && length < shortest)
+    requireWholeWindows();
   for (size_t position = 0; position < slots.size(); ++position)
-    if (auto axis = described[position].appendAxis)
-      shortest =
-          std::min(shortest, slots[position].isSet ? slots[position].tensor.shape()[*axis] : 0);
+    if (described[position].appendAxis && !described[position].slides)
+      shortest = std::min(shortest, slots[position].isSet ? slots[position].length() : 0);
   if (length < 0 || length > shortest)
     fail(TENON_BAD_INPUT, "cannot truncate the state to the length ", length, ", as it has ",
          shortest);
   for (size_t position = 0; position < slots.size(); ++position)
     if (auto axis = described[position].appendAxis) {
       slots[position].tensor.setLength(*axis, length);
-      slots[position].isSet = length > 0;
+      slots[position].isSet &= length > 0;
     }
-}
-
-/// Only a tensor whose axes are all fixed or appended to is sure to have no batch.
-static void requireNoBatch(const StateTable::Tensor &tensor) {
-  std::vector<int64_t> shape = firstShapeOf(*tensor.port, {});
-  for (int64_t axis = 0; axis < std::ssize(shape); ++axis)
-    if (shape[axis] == 0 && axis != tensor.appendAxis)
-      fail(TENON_BAD_INPUT, "the state '", tensor.port->name,
-           "' cannot be reordered, as it is not known whether its axis ", axis, ", '",
-           tensor.port->shape[axis],
-           "', is the batch; compile with --shape to call the batch 'batch' in the state and in an "
-           "input, or use the functions that get and set the state");
-}
-
-void State::reorder(std::span<const int64_t> rows) {
-  const std::vector<StateTable::Tensor> &described = model.state.tensors;
-  for (size_t position = 0; position < slots.size(); ++position)
-    if (slots[position].isSet && !described[position].batchAxis)
-      requireNoBatch(described[position]);
-  if (std::ranges::none_of(described, [](auto &tensor) { return tensor.batchAxis.has_value(); }))
-    fail(TENON_BAD_INPUT, "the state cannot be reordered, as none of its axes follows a dynamic "
-                          "batch of the inputs");
-  std::vector<std::pair<Slot *, StateTensor>> reordered;
-  for (size_t position = 0; position < slots.size(); ++position) {
-    Slot &slot = slots[position];
-    std::optional<int64_t> axis = described[position].batchAxis;
-    if (!slot.isSet || !axis)
-      continue;
-    int64_t factor = described[position].batchFactor;
-    int64_t batch = slot.tensor.shape()[*axis] / factor;
-    std::vector<int64_t> positions;
-    for (int64_t row : rows) {
-      if (row < 0 || row >= batch)
-        fail(TENON_BAD_INPUT, "there is no row ", row, " in the state '",
-             described[position].port->name, "', which has a batch of ", batch);
-      for (int64_t part = 0; part < factor; ++part)
-        positions.push_back(row * factor + part);
-    }
-    reordered.emplace_back(&slot, slot.tensor.gather(*axis, positions));
-  }
-  for (auto &[slot, tensor] : reordered)
-    slot->tensor = std::move(tensor);
 }
 
 TenonTensor State::get(size_t position) {
@@ -185,6 +175,8 @@ void State::set(size_t position, const TenonTensor &value) {
   checkTensor("the state", model.statePorts.ports[position], value);
   std::vector<int64_t> shape(value.shape, value.shape + value.rank);
   slots[position].tensor.setCopy(shape, value.data);
+  slots[position].dropped = 0;
+  slots[position].hasUnknownStart = true;
   // The empty tensor that `get` gives before the first call leaves the sizes open, as they were.
   const StateTable::Tensor &described = model.state.tensors[position];
   slots[position].isSet = described.needsMaking || std::ranges::count(shape, 0) == 0 ||

@@ -31,6 +31,16 @@ static void findBatch(StateTable::Tensor &tensor, const Manifest::Port &port,
   }
 }
 
+static std::optional<int64_t> findLength(const StateTable::Tensor &tensor) {
+  if (tensor.appendAxis || !tensor.isRecurrent)
+    return tensor.appendAxis;
+  auto startsEmpty = [](const Manifest::Size &size) { return size.factor == 0; };
+  const std::vector<Manifest::Size> &start = tensor.port->start;
+  if (std::ranges::count_if(start, startsEmpty) != 1)
+    return std::nullopt;
+  return std::ranges::find_if(start, startsEmpty) - start.begin();
+}
+
 static bool returns(const Manifest::Entry &entry, const Manifest::Port &state) {
   return std::ranges::any_of(entry.results, [&](const Manifest::Port &result) {
     return result.isState && result.name == state.name;
@@ -46,12 +56,18 @@ StateTable::StateTable(const Manifest &manifest) {
         tensor.needsMaking |= !port.initialOffset && !returns(entry, port);
         if (port.appendAxis)
           tensor.appendAxis = port.appendAxis;
+        tensor.slides |= port.slides;
       }
   for (const Manifest::Entry &entry : manifest.entries)
     for (const Manifest::Port &port : entry.results)
       if (port.isState)
         add(port).isRecurrent |=
             port.writes && !port.isUnchanged && !entry.arguments[*port.writes].appendAxis;
+  for (Tensor &tensor : tensors) {
+    tensor.lengthAxis = findLength(tensor);
+    if (tensor.batchAxis == tensor.lengthAxis)
+      tensor.batchAxis.reset();
+  }
 }
 
 size_t StateTable::positionOf(const Manifest::Port &port) const {

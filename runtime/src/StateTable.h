@@ -12,6 +12,10 @@ public:
     const Manifest::Port *port;
     /// The axis that calls append to.
     std::optional<int64_t> appendAxis;
+    /// Whether calls also drop positions from the start of that axis.
+    bool slides = false;
+    /// `appendAxis` or, in a cache that calls replace, the one axis that starts empty.
+    std::optional<int64_t> lengthAxis;
     /// Whether a call changes it other than by appending, so that truncation cannot undo a call.
     bool isRecurrent = false;
     /// Whether an entry reads it and cannot give it its first value.

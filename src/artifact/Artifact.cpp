@@ -50,7 +50,8 @@ std::string encode(const Port &port) {
   for (auto [field, isSet] : {std::pair(PortField::State, port.isCarried),
                               {PortField::InPlace, port.isInPlace},
                               {PortField::Unchanged, port.isUnchanged},
-                              {PortField::Random, port.isRandom}})
+                              {PortField::Random, port.isRandom},
+                              {PortField::Slides, port.slides}})
     if (isSet)
       writer.add_bool(tag(field), true);
   return bytes;
@@ -117,8 +118,13 @@ uint32_t formatVersionOf(const EntryPoint &entry) {
   return hasState || entry.convention != Convention() ? 3 : 1;
 }
 
-/// Code that overwrites state calls `saveState`, and code that appends calls `extendState`.
+/// Code that slides a window calls `slideState`, code that overwrites state calls `saveState`, and
+/// code that appends calls `extendState`.
 uint32_t abiVersionOf(const EntryPoint &entry) {
+  if (llvm::any_of(entry.inputs, std::mem_fn(&Port::slides)))
+    return 4;
+  if (llvm::any_of(entry.inputs, std::mem_fn(&Port::overwrites)))
+    return 3;
   uint32_t version = 1;
   for (const Port &port : entry.outputs) {
     if (port.isInPlace && !port.isUnchanged && port.writes &&

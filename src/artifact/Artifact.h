@@ -40,6 +40,9 @@ struct Port {
   bool isUnchanged = false;
   /// Makes an input the key of the random numbers, which the runtime fills in for each call.
   bool isRandom = false;
+  /// Of a buffer: whether a call also drops its first positions, or may overwrite old ones.
+  bool slides = false;
+  bool overwrites = false;
 };
 
 /// A weight is computed only when its turn to be written comes, so one is in memory at a time.

@@ -56,11 +56,14 @@ void describeState(mlir::func::FuncOp function, cpu::WeightLayout &weights, Entr
     }
     port.isRandom = function.getArgAttr(argument.getArgNumber(), randomAttribute) != nullptr;
     port.isCarried = isCarried(argument);
-    if (std::optional<Buffer> buffer = bufferOf(argument))
+    if (std::optional<Buffer> buffer = bufferOf(argument)) {
       port.appendAxis = buffer->axis;
-    else if (port.isCarried)
+      port.slides = buffer->kept.has_value();
+      port.overwrites = buffer->overwrites;
+    } else if (port.isCarried) {
       for (Dim dim : shapeOf(argument))
         port.start.push_back(startOf(dim, given));
+    }
   }
   for (auto [position, value, port] :
        llvm::enumerate(yieldedBy(function.getBody()), entry.outputs)) {
@@ -68,8 +71,9 @@ void describeState(mlir::func::FuncOp function, cpu::WeightLayout &weights, Entr
       port.name = state.str();
       port.isCarried = true;
     }
-    port.isInPlace = isa<mlir::BlockArgument>(storageOf(value));
-    port.isUnchanged = port.isInPlace && !isUpdated(value);
+    bool isBuffer = port.writes && entry.inputs[*port.writes].appendAxis;
+    port.isInPlace = isBuffer || isa<mlir::BlockArgument>(storageOf(value));
+    port.isUnchanged = port.isInPlace && !isBuffer && !isUpdated(value);
   }
 }
 

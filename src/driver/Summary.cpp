@@ -34,7 +34,7 @@ bool isState(const Port &input) { return input.initialOffset || input.isCarried;
 
 StringRef updateOf(const Port &result, const Port &state) {
   if (state.appendAxis)
-    return "appended in place";
+    return state.slides ? "slid in place" : "appended in place";
   return result.isUnchanged ? "unchanged" : result.isInPlace ? "written in place" : "replaced";
 }
 

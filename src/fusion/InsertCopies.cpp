@@ -81,12 +81,21 @@ bool onlyOverwrites(mlir::func::FuncOp function, UpdateOp update, mlir::BlockArg
   return !loads.wasInterrupted() && !isRecurrent(function, update, state);
 }
 
+/// The buffer that `value` is the whole of. Only appends, and the branches around them, give such a
+/// value. They work in place, as nothing can see them before they are done.
+std::optional<Buffer> bufferIn(mlir::Value value) {
+  value = storageOf(value);
+  if (auto branches = value.getDefiningOp<IfOp>())
+    return bufferIn(yieldedBy(branches.getThen())[cast<mlir::OpResult>(value).getResultNumber()]);
+  auto argument = dyn_cast<mlir::BlockArgument>(value);
+  return argument ? bufferOf(argument) : std::nullopt;
+}
+
 /// The uses by which `returned` comes from the state that it replaces, if all can work in the
-/// state's own memory: appends, which nothing can see before they are done, and the writes to a
-/// static cache. Any other change is made to a copy.
+/// state's own memory, as the writes to a static cache can. Any other change is made to a copy.
 SmallVector<mlir::OpOperand *> usesInPlace(mlir::func::FuncOp function, mlir::OpOperand &returned) {
   auto state = dyn_cast<mlir::BlockArgument>(storageOf(returned.get()));
-  if (!state || !isState(state) ||
+  if (!state || !isState(state) || bufferOf(state) ||
       writtenBy(function, returned.getOperandNumber()) != state.getArgNumber() ||
       tensorOf(state).shape() != tensorOf(returned.get()).shape())
     return {};
@@ -95,8 +104,7 @@ SmallVector<mlir::OpOperand *> usesInPlace(mlir::func::FuncOp function, mlir::Op
     auto update = value.getDefiningOp<UpdateOp>();
     uses.push_back(&update.getTargetMutable());
     value = lookThrough<traits::Aliases>(update.getTarget());
-    if (!bufferOf(state) &&
-        !(onlyOverwrites(function, update, state) && diesAt(value, *uses.back())))
+    if (!onlyOverwrites(function, update, state) || !diesAt(value, *uses.back()))
       return {};
   }
   return uses;
@@ -112,6 +120,12 @@ bool writesRuns(UpdateOp update) {
   DenseMap<mlir::Operation *, size_t> depths = loopDepthsIn(update);
   return llvm::none_of(update.getOps<BindOp>(), [&](BindOp op) {
     return position.mentions(symbolOf(op)) && depths[op] == indices.size();
+  });
+}
+
+bool isReturned(mlir::func::FuncOp function, mlir::Value value) {
+  return llvm::any_of(yieldedBy(function.getBody()), [&](mlir::Value returned) {
+    return lookThrough<traits::Aliases>(returned) == value;
   });
 }
 
@@ -144,10 +158,12 @@ void insertCopies(mlir::func::FuncOp function) {
       continue;
     for (mlir::OpOperand &use :
          op->getOpOperands().take_front(tensorsIn(op->getOperands()).size())) {
-      if (inPlace.contains(&use) && isa<UpdateOp>(op) &&
-          !bufferOf(cast<mlir::BlockArgument>(storageOf(use.get()))))
-        listOverwritten(builder, cast<UpdateOp>(op));
-      if (inPlace.contains(&use) || canTake(use, taken))
+      std::optional<Buffer> buffer = bufferIn(use.get());
+      if (auto update = dyn_cast<UpdateOp>(op);
+          update &&
+          (buffer ? buffer->overwrites && isReturned(function, update) : inPlace.contains(&use)))
+        listOverwritten(builder, update);
+      if (buffer || inPlace.contains(&use) || canTake(use, taken))
         continue;
       builder.moveBefore(op);
       mlir::Value original = use.get();

@@ -8,58 +8,152 @@
 namespace tenon {
 namespace {
 
-/// Returns the new argument.
-Buffer addBuffer(Builder &builder, mlir::func::FuncOp function, mlir::BlockArgument state,
-                 int64_t axis, Dim length) {
+/// Returns the new argument. `kept` is the length of the state after the call.
+Tensor addBuffer(Builder &builder, mlir::func::FuncOp function, mlir::BlockArgument state,
+                 const Append &append, Dim kept) {
   Dims shape(shapeOf(state));
-  shape[axis] = Dim::fresh("capacity");
-  builder.facts().declareInput(shape[axis]);
+  shape[append.axis] = Dim::fresh("capacity");
+  builder.facts().declareInput(shape[append.axis]);
   mlir::NamedAttrList attributes(function.getArgAttrDict(state.getArgNumber()));
-  attributes.append(builder.attribute(appendAxisAttribute, axis));
-  attributes.append(builder.attribute(lengthAttribute, ArrayRef(length)));
+  attributes.append(builder.attribute(appendAxisAttribute, append.axis));
+  attributes.append(builder.attribute(lengthAttribute, ArrayRef(append.length)));
+  if (!proves(eq(kept, append.length)))
+    attributes.append(builder.attribute(keptAttribute, ArrayRef(kept)));
+  if (append.overwrite)
+    attributes.append(overwritesAttribute, builder.ops().getUnitAttr());
   unsigned position = function.getNumArguments();
   (void)function.insertArgument(position, builder.type(shape, dtypeOf(state)),
                                 attributes.getDictionary(builder.context()), state.getLoc());
-  return {function.getArgument(position), axis, length};
+  return tensorOf(function.getArgument(position));
 }
 
-/// `buffer` with the parts of `joint` after its first.
-Tensor writeNewParts(Tensor buffer, Append::Joint joint) {
-  int64_t axis = joint.op.getAxis();
-  Dim start = shapeOf(joint.op.getParts().front())[axis];
-  for (Tensor part : tensorsOf(joint.op.getParts().drop_front())) {
-    Tensor target = slice(joint.view(buffer), axis, start, part.dim(axis));
-    Axes all = llvm::to_vector<4>(llvm::seq(part.rank()));
-    buffer = update(buffer, part.shape(), all, [&](Tensor, Index index) -> Write {
-      return {placeOf(target, index).index, part.at(index)};
-    });
-    start = start + part.dim(axis);
+/// `buffer` with `part` from `start` on, along `axis` of its `view`.
+Tensor write(Tensor buffer, function_ref<Tensor(Tensor)> view, int64_t axis, Dim start,
+             Tensor part) {
+  Tensor target = slice(view(buffer), axis, start, part.dim(axis));
+  Axes all = llvm::to_vector<4>(llvm::seq(part.rank()));
+  return update(buffer, part.shape(), all, [&](Tensor, Index index) -> Write {
+    return {placeOf(target, index).index, part.at(index)};
+  });
+}
+
+/// Replaces each joint by writes of its new parts to `buffer`, and a slice of that.
+Tensor writeJoints(Builder &builder, Tensor buffer, const Append &append) {
+  llvm::MapVector<mlir::Operation *, Tensor> slices;
+  for (Append::Joint joint : append.joints) {
+    builder.moveBefore(joint.op);
+    int64_t axis = joint.op.getAxis();
+    Dim start = joint.start;
+    for (Tensor part : tensorsOf(joint.op.getParts().drop_front())) {
+      buffer = write(buffer, joint.view, axis, start, part);
+      start = start + part.dim(axis);
+    }
+    Dim dropped = joint.start - shapeOf(joint.op.getParts().front())[axis];
+    slices.try_emplace(joint.op, slice(joint.view(buffer), axis, dropped, shapeOf(joint.op)[axis]));
   }
+  for (auto [op, value] : slices)
+    builder.replace(op, value);
   return buffer;
+}
+
+/// Makes `op` work on `buffer`, and gives its users the part that is filled.
+Tensor retarget(Builder &builder, UpdateOp op, Tensor buffer, int64_t axis) {
+  Dims shape(shapeOf(op));
+  auto uses = llvm::to_vector(llvm::make_pointer_range(op->getUses()));
+  op.getTargetMutable().set(valueOf(buffer));
+  op->getResult(0).setType(valueOf(buffer).getType());
+  op.getBody().getArgument(0).setType(valueOf(buffer).getType());
+  builder.linkSymbols(op);
+  builder.moveBefore(op->getNextNode());
+  Tensor filled = builder.refine(slice(tensorOf(op), axis, 0, shape[axis]), shape);
+  for (mlir::OpOperand *use : uses)
+    use->set(valueOf(filled));
+  return tensorOf(op);
+}
+
+/// Makes `buffer`, the last argument, stand for `state`.
+void adopt(Builder &builder, mlir::func::FuncOp function, mlir::OpOperand &returned,
+           mlir::BlockArgument state, Tensor buffer, int64_t axis) {
+  function.setResultAttr(returned.getOperandNumber(), writesAttribute,
+                         builder.ops().getI64IntegerAttr(function.getNumArguments() - 1));
+  builder.moveBefore(&*llvm::find_if_not(function.front(), llvm::IsaPred<RequireOp>));
+  Tensor old = slice(buffer, axis, 0, shapeOf(state)[axis]);
+  state.replaceAllUsesWith(valueOf(builder.refine(old, shapeOf(state))));
 }
 
 void rewrite(Builder &builder, mlir::func::FuncOp function, mlir::OpOperand &returned,
              mlir::BlockArgument state, const Append &append) {
-  Dim length = simplify(shapeOf(returned.get())[append.axis]);
-  Buffer buffer = addBuffer(builder, function, state, append.axis, length);
+  Dim kept = simplify(shapeOf(returned.get())[append.axis]);
+  Tensor buffer = addBuffer(builder, function, state, append, kept);
+  Tensor filled = writeJoints(builder, buffer, append);
+  if (append.overwrite)
+    filled = retarget(builder, append.overwrite, filled, append.axis);
+  returned.set(valueOf(filled));
+  adopt(builder, function, returned, state, buffer, append.axis);
+}
 
-  Tensor current = tensorOf(buffer.argument);
-  llvm::MapVector<mlir::Operation *, Tensor> slices;
-  for (Append::Joint joint : append.joints) {
-    builder.moveBefore(joint.op);
-    current = writeNewParts(current, joint);
-    int64_t axis = joint.op.getAxis();
-    slices.try_emplace(joint.op, slice(joint.view(current), axis, 0, shapeOf(joint.op)[axis]));
+/// A buffer that both branches of an `IfOp` have filled, and that is to become a result of it.
+struct BranchedBuffer {
+  std::array<mlir::Value, 2> filled;
+  /// What is to read that result.
+  SmallVector<mlir::OpOperand *> uses;
+};
+
+/// A branch that does not append starts the cache again, as in a merged decoder. It writes after
+/// the old positions too, and then those are dropped.
+BranchedBuffer rewriteBranches(Builder &builder, mlir::func::FuncOp function,
+                               mlir::OpOperand &returned, mlir::BlockArgument state,
+                               const BranchedAppend &found) {
+  mlir::OpResult result = found.result;
+  const Append &append = found.any();
+  int64_t axis = append.axis;
+  Dims shape(shapeOf(result)), empty{0, shape[axis]};
+  Tensor buffer = addBuffer(builder, function, state, append, shape[axis]);
+  BranchedBuffer branched;
+  for (auto [branch, own, filled] :
+       llvm::zip_equal(result.getOwner()->getRegions(), found.appends, branched.filled)) {
+    mlir::OpOperand &yielded =
+        branch.front().getTerminator()->getOpOperand(result.getResultNumber());
+    builder.moveBefore(yielded.getOwner());
+    filled = valueOf(
+        own ? writeJoints(builder, buffer, *own)
+            : write(buffer, std::identity(), axis, shapeOf(state)[axis], tensorOf(yielded.get())));
+    // The old result stays, without elements, to tell its length.
+    builder.moveBefore(yielded.getOwner());
+    Dims ownShape{0, shapeOf(yielded.get())[axis]};
+    yielded.set(valueOf(builder.refine(full(ownShape, 0, dtypeOf(result)), ownShape)));
   }
-  returned.set(valueOf(current));
-  for (auto [op, value] : slices)
-    builder.replace(op, value);
-  function.setResultAttr(returned.getOperandNumber(), writesAttribute,
-                         builder.ops().getI64IntegerAttr(buffer.argument.getArgNumber()));
 
-  builder.moveBefore(&*llvm::find_if_not(function.front(), llvm::IsaPred<RequireOp>));
-  Tensor old = slice(tensorOf(buffer.argument), append.axis, 0, shapeOf(state)[append.axis]);
-  state.replaceAllUsesWith(valueOf(builder.refine(old, shapeOf(state))));
+  builder.moveBefore(result.getOwner()->getNextNode());
+  Tensor window = slice(buffer, axis, append.length - shape[axis], shape[axis]);
+  branched.uses = {&returned, &valueOf(window).getDefiningOp()->getOpOperand(0)};
+  result.replaceAllUsesWith(valueOf(builder.refine(window, shape)));
+  result.setType(builder.type(empty, dtypeOf(result)));
+  adopt(builder, function, returned, state, buffer, axis);
+  return branched;
+}
+
+/// Builds `op` again with `buffers` after its tensors.
+void addResults(mlir::Operation *op, ArrayRef<BranchedBuffer> buffers) {
+  auto first = static_cast<unsigned>(tensorsIn(op->getResults()).size());
+  SmallVector<mlir::Type> types(op->getResultTypes());
+  for (auto [position, buffer] : llvm::enumerate(buffers))
+    types.insert(types.begin() + first + position, buffer.filled[0].getType());
+  mlir::OperationState parts(op->getLoc(), op->getName(), op->getOperands(), types, op->getAttrs());
+  for (auto [side, branch] : llvm::enumerate(op->getRegions())) {
+    mlir::Operation *end = branch.front().getTerminator();
+    for (const BranchedBuffer &buffer : buffers)
+      end->insertOperands(end->getNumOperands(), buffer.filled[side]);
+    parts.addRegion()->takeBody(branch);
+  }
+  mlir::Operation *wider = mlir::OpBuilder(op).create(parts);
+  for (auto [position, old] : llvm::enumerate(op->getResults()))
+    old.replaceAllUsesWith(
+        wider->getResult(position < first ? position : position + buffers.size()));
+  for (auto [position, buffer] : llvm::enumerate(buffers))
+    for (mlir::OpOperand *use : buffer.uses)
+      use->set(wider->getResult(first + position));
+  op->erase();
 }
 
 } // namespace
@@ -69,6 +163,7 @@ void appendInPlace(mlir::func::FuncOp function) {
     return;
   Builder builder(function, nullptr);
   mlir::Operation *end = function.front().getTerminator();
+  llvm::MapVector<mlir::Operation *, SmallVector<BranchedBuffer>> branched;
   for (mlir::OpOperand &returned : end->getOpOperands()) {
     std::optional<int64_t> target = writtenBy(function, returned.getOperandNumber());
     if (!target || !isCarried(function.getArgument(*target)))
@@ -77,7 +172,12 @@ void appendInPlace(mlir::func::FuncOp function) {
     builder.moveBefore(end);
     if (std::optional<Append> append = findAppend(state, returned.get()))
       rewrite(builder, function, returned, state, *append);
+    else if (std::optional<BranchedAppend> found = findBranchedAppend(state, returned.get()))
+      branched[found->result.getOwner()].push_back(
+          rewriteBranches(builder, function, returned, state, *found));
   }
+  for (auto &[op, buffers] : branched)
+    addResults(op, buffers);
   function.setType(
       builder.ops().getFunctionType(function.getArgumentTypes(), end->getOperandTypes()));
   removeDeadOps(function);

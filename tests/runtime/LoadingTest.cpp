@@ -37,6 +37,19 @@ TEST_F(LoadingTest, BytesAreCopied) {
   EXPECT_TRUE(std::string(start, size) == readFile(path));
 }
 
+TEST_F(LoadingTest, PortsAreFoundByName) {
+  write(fixtureArtifact());
+  ASSERT_EQ(load().message, "");
+  EXPECT_EQ(tenonModelFindInput(model, "y"), 1);
+  EXPECT_EQ(tenonModelFindOutput(model, "result"), 0);
+  EXPECT_EQ(tenonModelFindEntry(model, "main"), 0);
+  EXPECT_EQ(tenonModelFindEntryInput(model, 0, "mishap"), 2);
+  EXPECT_EQ(tenonModelFindInput(model, "result"), -1);
+  EXPECT_EQ(tenonModelFindOutput(model, nullptr), -1);
+  EXPECT_EQ(tenonModelFindState(model, "x"), -1);
+  EXPECT_EQ(tenonModelFindEntryOutput(model, 1, "result"), -1);
+}
+
 TEST_F(LoadingTest, BorrowedBytesMustStartOnAPage) {
   write(fixtureArtifact());
   std::string bytes = readFile(path);

@@ -23,7 +23,7 @@ from tenon.model.containers import (
 from tenon.model.fork import lock_that_fork_awaits
 from tenon.model.history import Decoding, History
 from tenon.model.limits import POLLING_SECONDS, Limits, check_limits
-from tenon.model.manifest import Convention, StateUse, convention_of, state_uses
+from tenon.model.manifest import Convention, StateUse, Update, convention_of, state_uses
 from tenon.model.nesting import Nesting
 from tenon.model.port import Port
 from tenon.model.state import Stateful
@@ -197,6 +197,7 @@ class Session(Entry, Stateful):
         self._native = native
         self._model = model
         self.state = model.state
+        self._has_windows = model._has_windows
         self.entries = {each.name: Entry(run, each) for each in model._described}
 
     def _own_session(self) -> AbstractContextManager[_runtime.Session]:
@@ -247,6 +248,8 @@ class Model(Entry, Stateful):
             native.set_seeder(partial(seed_call, follow_torch))
         self._history = History()
         self.state = [Port(*port) for port in native.state()]
+        uses = (use for each in self._described for use in each.state_uses)
+        self._has_windows = any(use.update is Update.SLID for use in uses)
         self._shared = _SharedSession(native.session()) if self.state and self.target else None
         run: Callable[..., list[Array]] = native.run
         if self._shared:

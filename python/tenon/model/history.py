@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenon.errors import InputError
-from tenon.model.manifest import StateUse, Update
+from tenon.model.manifest import StateUse
 from tenon.model.port import Port
 from tenon.support.arrays import Array, to_array
 
@@ -33,7 +33,7 @@ class Decoding:
         is_decoder |= any(port.name == "logits" for port in outputs)
         rows = {port.name: at for at, port in enumerate(inputs) if len(port.shape) == 2}
         mask = rows.get(f"{'decoder_' if 'decoder_input_ids' in rows else ''}attention_mask")
-        appends = any(use.update is Update.APPENDED for use in state)
+        appends = any(use.append_axis is not None for use in state)
         return Decoding(name, is_decoder, appends, mask if is_decoder else None)
 
 

@@ -18,6 +18,7 @@ class Update(enum.Enum):
     WRITTEN_IN_PLACE = 3
     REPLACED = 4
     MADE = 5
+    SLID = 6
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Stateful:
     state: Sequence[Port]
     """The tensors that persist between calls, such as a KV cache or a module's buffers."""
     _history: History
+    _has_windows: bool
 
     def _own_session(self) -> AbstractContextManager[_runtime.Session]:
         raise NotImplementedError
@@ -53,11 +54,17 @@ class Stateful:
     def length(self) -> int:
         """How many positions calls have appended, such as the tokens in a KV cache."""
         with self._settled_session() as native:
-            return native.state_length()
+            length = native.state_length()
+            # Sliding windows that were copied in do not tell how many positions they have dropped.
+            if length and self._has_windows and not self._history.is_replaced:
+                return max(length, int(self._history.mask.shape[1]))
+            return length
 
     def truncate(self, length: int) -> None:
         """Keeps the first `length` positions, without copying."""
         length = _integer(length, "the length")
+        if self._has_windows and 0 < length == self.length:
+            return
         with self._settled_session() as native:
             native.truncate_state(length)
             self._history.truncate(length)
@@ -68,6 +75,17 @@ class Stateful:
         with self._settled_session() as native:
             native.reorder_state(numbers)
             self._history.reorder(numbers)
+
+    def _add_row(self, source: "Stateful", row: int) -> None:
+        """See `tenonSessionAddRow`. The caller keeps track of the padding, and no history does."""
+        with self._own_session() as native, source._own_session() as other:
+            native.add_row(other, row)
+            self._history.clear()
+
+    def _keep_last(self, length: int) -> None:
+        with self._own_session() as native:
+            native.keep_last(length)
+            self._history.clear()
 
     def get_state(self) -> dict[str, Array]:
         """A copy of the state, by the names of the inputs that it feeds.

@@ -72,7 +72,8 @@ enum class PortField : uint8_t {
   AppendAxis,
   InPlace,
   Unchanged,
-  Random
+  Random,
+  Slides
 };
 enum class ConventionField : uint8_t { Nesting = 1, Generation, PadsOnRight, FollowsTorchSeed };
 enum class SizeField : uint8_t { Factor = 1, Input, Axis };

@@ -13,7 +13,7 @@ extern "C" {
 #endif
 
 /// A runtime runs code of its own version and of every earlier one.
-#define TENON_ABI_VERSION 3
+#define TENON_ABI_VERSION 4
 
 /// The `TenonEntry` that a compiled object exports. Further ones have 1, 2 and so on appended.
 #define TENON_ENTRY_SYMBOL "tenon_entry"
@@ -127,6 +127,10 @@ struct TenonContext {
   /// puts their values back. Sets `status` if it fails.
   void (*saveState)(TenonContext *context, int64_t input, const int64_t *starts, int64_t count,
                     int64_t length);
+
+  /// Since version 4. Comes after `extendState`. If the call succeeds, the buffer `input` keeps
+  /// only its last `count` positions.
+  void (*slideState)(TenonContext *context, int64_t input, int64_t count);
 };
 
 /// Runs the model, and returns `status`.

@@ -12,7 +12,10 @@ std::optional<Buffer> bufferOf(mlir::BlockArgument argument) {
   auto length = dyn_cast_or_null<DimsAttr>(attributeOf(argument, lengthAttribute));
   if (!axis || !length)
     return std::nullopt;
-  return Buffer{argument, axis.getInt(), length.getValue().front()};
+  auto kept = dyn_cast_or_null<DimsAttr>(attributeOf(argument, keptAttribute));
+  return Buffer{argument, axis.getInt(), length.getValue().front(),
+                kept ? std::optional(kept.getValue().front()) : std::nullopt,
+                attributeOf(argument, overwritesAttribute) != nullptr};
 }
 
 bool isCarried(mlir::BlockArgument argument) {

@@ -17,17 +17,23 @@ inline constexpr llvm::StringLiteral randomAttribute = "tn.random";
 /// On an argument: it is carried state. On a result: the name of the state whose new value it is,
 /// which may be an argument of another entry point only.
 inline constexpr llvm::StringLiteral carriedAttribute = "tn.carried";
-/// On an argument: it is a `Buffer`, with this axis and this length.
+/// On an argument: it is a `Buffer`, with these members. The last two may be absent.
 inline constexpr llvm::StringLiteral appendAxisAttribute = "tn.append_axis";
 inline constexpr llvm::StringLiteral lengthAttribute = "tn.length";
+inline constexpr llvm::StringLiteral keptAttribute = "tn.kept";
+inline constexpr llvm::StringLiteral overwritesAttribute = "tn.overwrites";
 
 /// The memory of carried state that a call appends to. The argument of the same name remains, for
 /// its shape alone.
 struct Buffer {
   mlir::BlockArgument argument;
   int64_t axis;
-  /// After the call. The runtime sees to it that the capacity is no less.
+  /// With the new positions. The runtime sees to it that the capacity is no less.
   Dim length;
+  /// Of a sliding window: how many of the last positions stay after the call.
+  std::optional<Dim> kept;
+  /// Whether the last update may write over old positions too.
+  bool overwrites = false;
 
   Dim capacity() const { return shapeOf(argument)[axis]; }
 };

@@ -61,6 +61,10 @@ void RuntimeContext::extendState(int64_t input, Val length) {
   call(offsetof(TenonContext, extendState), code.getVoidTy(), {code.word(input), length});
 }
 
+void RuntimeContext::slideState(int64_t input, Val count) {
+  call(offsetof(TenonContext, slideState), code.getVoidTy(), {code.word(input), count});
+}
+
 void RuntimeContext::saveState(int64_t input, Val starts, Val count, Val length) {
   call(offsetof(TenonContext, saveState), code.getVoidTy(),
        {code.word(input), starts, count, length});

@@ -19,6 +19,7 @@ public:
   void setKernel(int64_t number);
   void parallelFor(llvm::Function *task, Val arguments, Val count, Val grain);
   void extendState(int64_t input, Val length);
+  void slideState(int64_t input, Val count);
   void saveState(int64_t input, Val starts, Val count, Val length);
   Val reserve(Val chunk, Val bytes);
   Val allocateOutput(int64_t output, Val bytes);

@@ -91,9 +91,15 @@ public:
         return runtime.allocateOutput(output, bytes);
       };
     Dim arenaBytes = emitBlock(function.front());
-    for (int64_t output : llvm::seq(std::ssize(outputs)))
-      if (!isa<mlir::BlockArgument>(storageOf(outputs[output])))
+    for (int64_t output : llvm::seq(std::ssize(outputs))) {
+      std::optional<int64_t> target = writtenBy(function, output);
+      std::optional<Buffer> buffer =
+          target ? bufferOf(function.getArgument(*target)) : std::nullopt;
+      if (buffer && buffer->kept)
+        runtime.slideState(buffer->argument.getArgNumber(), dims.emit(*buffer->kept));
+      if (!buffer && !isa<mlir::BlockArgument>(storageOf(outputs[output])))
         runtime.shapeOutput(output, dims.emitAll(shapeOf(outputs[output])));
+    }
     code.CreateRet(runtime.status());
     return arenaBytes;
   }
@@ -144,8 +150,13 @@ private:
   }
 
   /// Comes after the checks on the inputs, so that a wrong size is not reported as lack of memory.
+  /// A buffer whose length comes from data waits until that is known.
   void extendBuffers() {
     for (const Buffer &buffer : std::exchange(shortBuffers, {})) {
+      if (!llvm::all_of(buffer.length.symbols(), [&](Dim each) { return dims.isDefined(each); })) {
+        shortBuffers.push_back(buffer);
+        continue;
+      }
       int64_t input = buffer.argument.getArgNumber();
       runtime.extendState(input, dims.emit(buffer.length));
       leaveIfFailed();

@@ -208,6 +208,38 @@ GRAPHS = {
         """y = Concat<axis = 1>(past, x)
            present = Slice(y, start, end, second)""",
         (2, 0, 4),
+        "slid in place",
+    ),
+    "a window that is cut before it grows": (
+        "float[b, p, 4]",
+        """kept = Slice(past, start, end, second)
+           present = Concat<axis = 1>(kept, x)
+           y = Concat<axis = 1>(present, past)""",
+        (2, 0, 4),
+        "slid in place",
+    ),
+    "a window that is stored transposed": (
+        "float[p, b, 4]",
+        """t = Transpose<perm = [1, 0, 2]>(past)
+           y = Concat<axis = 1>(t, x)
+           kept = Slice(y, start, end, second)
+           present = Transpose<perm = [1, 0, 2]>(kept)""",
+        (0, 2, 4),
+        "slid in place",
+    ),
+    "the first positions": (
+        "float[b, p, 4]",
+        """y = Concat<axis = 1>(past, x)
+           six = Neg(start)
+           present = Slice(y, front, six, second)""",
+        (2, 0, 4),
+        "replaced",
+    ),
+    "a window of a fixed size": (
+        "float[b, 6, 4]",
+        """y = Concat<axis = 1>(past, x)
+           present = Slice(y, start, end, second)""",
+        (2, 6, 4),
         "replaced",
     ),
     "a running sum with its own batch": (
@@ -240,7 +272,7 @@ def test_any_graph_carries_its_state(name):
     model = tenon.compile(source, carry="present=past")
     assert updates(model) == {"past": update}
     reference = ByHand(source, {"present": "past"}, {"past": np.zeros(first, "f")})
-    for count in (3, 1, 30, 1):
+    for count in (3, 1, 30, 1, *[2] * 40):
         reference.check(model, x=noise(2, count, 4))
     axis = past[6:-1].replace("c", "b").split(", ").index("b")
     reference.state = {"past": noise(*reference.state["past"].shape)}
@@ -248,7 +280,7 @@ def test_any_graph_carries_its_state(name):
     model.reorder([1, 1, 0])
     reference.state["past"] = reference.state["past"].take([1, 1, 0], axis)
     reference.check(model, x=noise(3, 2, 4))
-    if update == "replaced":
+    if update in ("replaced", "slid in place"):
         with pytest.raises(tenon.InputError, match="'past' cannot be truncated"):
             model.truncate(1)
 

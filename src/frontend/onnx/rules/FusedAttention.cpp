@@ -127,17 +127,23 @@ Values multiHeadAttention(const Node &node) {
   return {mergeHeads(result.output), parts[1], parts[2], convert(result.biased, node[0].dtype())};
 }
 
-/// A cache of `capacity`, in which each row has `recent` after the first `starts` of `past`.
-Tensor appendToCache(Tensor past, Tensor recent, Tensor starts, Dim capacity) {
+/// A cache of `capacity`, in which each row has `recent` after the first `starts` of `past`, and
+/// then zeros. No row changes in more than its last `changed` positions. It is an update of a
+/// longer `past`, so that a carried cache can stay where it is.
+Tensor appendToCache(Tensor past, Tensor recent, Tensor starts, Dim capacity, Dim changed) {
+  auto shapeAt = [&](Dim length) { return replaced(recent.shape(), 2, length); };
+  Tensor cache = full(shapeAt(past ? capacity - past.dim(2) : capacity), 0, recent.dtype());
   if (past) {
     check(past.dtype() == recent.dtype(), "a quantised cache is not supported");
-    past = withShape(past, replaced(recent.shape(), 2, past.dim(2)));
+    cache = concat({withShape(past, shapeAt(past.dim(2))), cache}, 2);
   }
   Tensor zero = scalar(0, recent.dtype());
-  return generate(replaced(recent.shape(), 2, capacity), [&](Index index) {
-    Dim position = index[2] - bind(starts.at(index[0]));
-    Tensor fresh = loadOr(recent, replaced(index, 2, position), zero);
-    return past ? where(holds(lt(position, 0)), loadOr(past, index, zero), fresh) : fresh;
+  return update(cache, shapeAt(changed), {0, 1, 3}, [&](Tensor, Index index) -> Write {
+    // A row that starts later than others writes its last position several times.
+    Dim start = bind(starts.at(index[0]));
+    Dim position = min(start + index[2], capacity - 1);
+    return {replaced(index, 2, position),
+            loadOr(recent, replaced(index, 2, position - start), zero)};
   });
 }
 
@@ -183,8 +189,10 @@ Values groupQueryAttention(const Node &node) {
       part = rotate(part, gather(node[7], angles, 0), gather(node[8], angles, 0),
                     node.flag("rotary_interleaved"));
   }
-  Tensor key = appendToCache(node.optional(3), parts[1], starts, capacity);
-  Tensor value = appendToCache(node.optional(4), parts[2], starts, capacity);
+  Dim firstStart = clamp(bind(reduce(Function::Min, starts, 0)), 0, capacity);
+  Dim changed = min(length, 1) * (capacity - firstStart);
+  Tensor key = appendToCache(node.optional(3), parts[1], starts, capacity, changed);
+  Tensor value = appendToCache(node.optional(4), parts[2], starts, capacity, changed);
 
   Tensor behind = unsqueeze(positions, {1, 3}) - iota(capacity);
   Tensor allowed = iota(capacity) < alignAt(ends, 0, 4);
