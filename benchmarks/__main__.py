@@ -23,7 +23,7 @@ from benchmarks import (
 )
 from benchmarks.catalog import HEADLINE_ROWS, ROWS
 from benchmarks.engines import ENGINES
-from benchmarks.generation import memory, tokens, widths
+from benchmarks.generation import batching, memory, tokens, widths
 
 STUDIES = {
     "shapes": shapes.report,
@@ -36,6 +36,7 @@ STUDIES = {
     "startup": startup.report,
     "precision": precision.report,
     "tokens": tokens.report,
+    "batching": batching.report,
     "memory": memory.report,
     "llama.cpp": widths.report_speed,
     "quantisation": widths.report_quality,

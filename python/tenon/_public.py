@@ -31,14 +31,18 @@ from tenon.errors import (
 )
 from tenon.exporting import ExportedModule, export
 from tenon.generation import generate
+from tenon.generation.completion import Completion, Token
+from tenon.generation.continuous import Batch
 from tenon.model import Entry, Model, Session, load
 from tenon.model.limits import Limits
 from tenon.model.port import Port
 from tenon.support.random import set_seed
 
 __all__ = [
+    "Batch",
     "CompileError",
     "CompileWarning",
+    "Completion",
     "DeadlineError",
     "Entry",
     "Error",
@@ -62,6 +66,7 @@ __all__ = [
     "RunOptions",
     "Session",
     "SessionOptions",
+    "Token",
     "compile",
     "disable_telemetry_events",
     "export",

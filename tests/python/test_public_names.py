@@ -13,7 +13,7 @@ ERRORS = """CompileError CompileWarning DeadlineError Error InputError InternalE
     OptionError RunError"""
 DOCUMENTED = {
     "tenon": f"""{ERRORS} __version__ compile export generate load patch_onnxruntime set_seed
-        Entry ExportedModule Limits Model Port Session
+        Batch Completion Entry ExportedModule Limits Model Port Session Token
         ExecutionMode ExecutionOrder GraphOptimizationLevel IOBinding InferenceSession
         ModelMetadata NodeArg OrtValue RunOptions SessionOptions disable_telemetry_events
         get_all_providers get_available_providers get_device set_default_logger_severity

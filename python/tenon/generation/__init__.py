@@ -1,16 +1,17 @@
 """`tenon.generate`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tenon.generation.batches import Batch, padded
-from tenon.generation.feeders import Request
+from tenon.errors import OptionError
+from tenon.generation.batches import Padded, padded, source_count
 from tenon.generation.inputs import given_inputs
+from tenon.generation.request import Request
 from tenon.generation.roles import assign_roles
-from tenon.generation.scoring import Scorer
-from tenon.generation.settings import read_config, settings_of
+from tenon.generation.row import Row
+from tenon.generation.settings import config_for, options_of
 from tenon.generation.steps import Steps
 from tenon.generation.transcript import Transcript
 from tenon.model import Entry, Model, Session
@@ -34,6 +35,7 @@ def generate(
     past_length: int | None = None,
     stream: bool = False,
     generation_config: Any = None,
+    row_options: Sequence[Mapping[str, Any]] | None = None,
     **settings: Any,
 ) -> Any:
     """Returns the tokens that follow `prompt`: a list, or a list of lists for a batch of prompts.
@@ -45,10 +47,14 @@ def generate(
     returned too, and never has one of `banned_tokens`. With `stream` it returns an iterator of
     tokens or, for a batch, of lists that have None for rows that have ended.
 
-    Prompts of different lengths are padded on the left; give `attention_mask` for those that are
-    padded already. `inputs` are those of the encoder, and any that the decoder needs besides the
-    usual ones. The encoder is an entry point of `model`, or the separate model `encoder`. If its
-    inputs are a batch, so is the result.
+    A row also ends with one of `stop_sequences`. With `logprobs=n` each token is a `Token`, which
+    has its log-probability and those of the `n` likeliest. `row_options` has a dict for each row,
+    with options that override these for that row, `seed` included.
+
+    Prompts may differ in length; give `attention_mask` for those that are padded on the left
+    already. `inputs` are those of the encoder, and any that the decoder needs besides the usual
+    ones. The encoder is an entry point of `model`, or the separate model `encoder`. If its inputs
+    are a batch, so is the result.
 
     A session goes on from the tokens that it holds, or `past_length` if it cannot know how many.
     Afterwards it holds the prompt too, and all the new tokens of each row but the last.
@@ -61,20 +67,17 @@ def generate(
     session = model.session() if isinstance(model, Model) and model.state else model
     session._history.settle()
     roles = assign_roles(session, encoder)
-
-    named = {
-        "max_new_tokens": max_new_tokens,
-        "temperature": temperature,
-        "top_k": top_k,
-        "top_p": top_p,
-        "end_tokens": end_tokens,
-        "banned_tokens": banned_tokens,
-    }
-    arguments = settings | {name: value for name, value in named.items() if value is not None}
-    own_config = roles.decode.notes.get("config", {})
-    config = own_config if generation_config is None else read_config(generation_config)
-    chosen = settings_of(config, arguments)
-    scorer = Scorer(chosen, are_bans_explicit=banned_tokens is not None)
+    config = config_for(roles.decode.notes, generation_config)
+    options = options_of(
+        settings,
+        max_new_tokens=max_new_tokens,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        seed=np.random.default_rng(seed),
+        end_tokens=end_tokens,
+        banned_tokens=banned_tokens,
+    )
 
     inputs = inputs or {}
     given = given_inputs(inputs, roles, pad_token)
@@ -82,9 +85,11 @@ def generate(
     if roles.encoder or "input_ids" in given:
         batch = _for_each_source(batch, inputs)
     transcript = Transcript(roles, batch, attention_mask, past_length)
-    is_kept = isinstance(model, Session) and bool(model.state)
-    request = Request(roles, given, transcript, is_kept, needs_tokens=bool(scorer.readers))
-    steps = Steps(request, chosen, scorer, seed)
+    request = Request(roles, given, transcript, isinstance(model, Session) and bool(model.state))
+    own = _row_options(row_options, transcript.batch)
+    steps = Steps(
+        request, [Row(request, at, config, options | each) for at, each in enumerate(own)]
+    )
     if steps.is_empty and isinstance(model, Session):
         steps.take_prompt()
 
@@ -97,14 +102,18 @@ def generate(
     return rows[0] if batch.is_single else rows
 
 
-def _for_each_source(batch: Batch, inputs: Mapping[str, Any]) -> Batch:
+def _row_options(given: Any, count: int) -> list[dict[str, Any]]:
+    if given is None:
+        return [{}] * count
+    if not isinstance(given, Sequence) or not all(isinstance(each, Mapping) for each in given):
+        raise OptionError("row_options must be a list that has a dict of options for each row")
+    if len(given) != count:
+        raise OptionError(f"row_options has {len(given)} dicts, and the batch has {count} rows")
+    return [options_of(each) for each in given]
+
+
+def _for_each_source(batch: Padded, inputs: Mapping[str, Any]) -> Padded:
     """One prompt serves all the rows of an encoder's inputs."""
-    if "input_ids" in inputs:
-        source = padded(inputs["input_ids"], "input_ids", 0, on_left=False)
-        counts = [] if source.is_single else [len(source.tokens)]
-    else:
-        counts = [len(value) for value in inputs.values() if np.ndim(value) > 1]
-    if len(batch.tokens) > 1 or not counts:
+    if len(batch.tokens) > 1 or (count := source_count(inputs)) is None:
         return batch
-    count = max(counts)
-    return Batch(batch.tokens.repeat(count, 0), batch.mask.repeat(count, 0), is_single=False)
+    return Padded(batch.tokens.repeat(count, 0), batch.mask.repeat(count, 0), is_single=False)

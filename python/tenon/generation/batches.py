@@ -1,5 +1,6 @@
 """Rows of tokens of different lengths, as one array and its mask."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +11,14 @@ from tenon.support.arrays import Array
 
 
 @dataclass
-class Batch:
+class Padded:
     tokens: Array
     mask: Array
     is_single: bool
     """Whether it was given as one row, and not as a list of rows."""
 
 
-def padded(given: Any, name: str, pad_token: int, *, on_left: bool) -> Batch:
+def padded(given: Any, name: str, pad_token: int, *, on_left: bool) -> Padded:
     values = given.tolist() if hasattr(given, "tolist") else given
     if not isinstance(values, (list, tuple)):
         raise InputError(
@@ -35,4 +36,12 @@ def padded(given: Any, name: str, pad_token: int, *, on_left: bool) -> Batch:
     for index, row in enumerate(rows):
         place = slice(-len(row), None) if on_left else slice(len(row))
         tokens[index, place], mask[index, place] = row, 1
-    return Batch(tokens, mask, is_single)
+    return Padded(tokens, mask, is_single)
+
+
+def source_count(inputs: Mapping[str, Any]) -> int | None:
+    """How many rows an encoder's inputs have, or None if they are one list of tokens."""
+    if "input_ids" in inputs:
+        source = padded(inputs["input_ids"], "input_ids", 0, on_left=False)
+        return None if source.is_single else len(source.tokens)
+    return max((len(value) for value in inputs.values() if np.ndim(value) > 1), default=None)

@@ -7,10 +7,15 @@ import numpy as np
 
 from tenon.errors import InputError
 from tenon.generation.inputs import ENCODED, rows_of
+from tenon.generation.layout import Axes, last_positions, padded_to
 from tenon.generation.roles import Decoder, Roles, present_outputs
+from tenon.generation.rotation import Rotation
+from tenon.generation.settings import Settings
+from tenon.generation.sharing import Sharing
 from tenon.model import Entry
+from tenon.model.manifest import Update
 from tenon.model.port import Port
-from tenon.support.arrays import Array
+from tenon.support.arrays import Array, to_array
 
 
 class Conversation:
@@ -22,38 +27,54 @@ class Conversation:
         self._encoder = roles.encoder
         self._next = roles.decode if length and not roles.prefill.reads_cache else roles.prefill
         self._decode = roles.decode
+        self._has_state = roles.decode.keeps_state or any(
+            use.is_carried and use.update is Update.READ for use in roles.decode.entry._state_uses
+        )
         self._given = dict(inputs)
+        self._source_shapes = {name: tuple(np.shape(each))[1:] for name, each in inputs.items()}
+        # Beyond the prompt, it has ones for tokens to come.
         self._mask = mask
-        self._counted = mask.copy()
-        self._positions = np.maximum(mask.cumsum(1) - 1, 0)
         self._length = length
+        # The tokens of each row so far, without padding.
+        self._counts = np.count_nonzero(mask[:, :length], 1)
         self._tokens = np.empty((len(mask), 0), np.int64)
         self._cache: dict[str, Array] = {}
 
-    @property
-    def counted(self) -> Array:
-        """The mask of the positions fed so far, without the filler that follows a row's end."""
-        return self._counted[:, : self._length]
+    def feed_prompt(self, tokens: Array, settings: Settings) -> Array:
+        """As `feed`, in chunks, so that the working memory does not grow with the prompt."""
+        decoder, size = self._next, settings.prefill_chunk_size
+        if decoder.tokens.shape[1] == 1 and self._decode.reads_cache:
+            size = 1
+        elif not self._takes_chunks(self._length + tokens.shape[1]):
+            size = tokens.shape[1]
+        for start in range(0, tokens.shape[1], size):
+            self._next = decoder if size > 1 and decoder.reads_cache else self._next
+            logits = self.feed(tokens[:, start : start + size])
+        return logits
+
+    def _takes_chunks(self, length: int) -> bool:
+        decoder, rotation = self._next, Rotation.of(self.roles)
+        return (
+            decoder.reads_cache
+            and isinstance(decoder.tokens.shape[1], str)
+            and decoder.notes.get("takes_chunks", True)
+            # The branch that reads the cache may have been traced for one token.
+            and "use_cache_branch" not in decoder.step_inputs
+            # Inputs such as an image go with some of the prompt's tokens.
+            and bool(self.roles.encoder or not self._given)
+            and not (rotation and length > rotation.limit)
+        )
 
     def feed(self, tokens: Array, ended: Sequence[int] = ()) -> Array:
         """Returns the logits that follow `tokens`, as [batch, vocabulary]."""
         if self._encoder:
             self._encode(self._encoder)
-        decoder = self._next
-        if decoder.tokens.shape[1] == 1 and tokens.shape[1] > 1 and self._decode.reads_cache:
-            for position in range(tokens.shape[1] - 1):
-                self.feed(tokens[:, position : position + 1])
-            return self.feed(tokens[:, -1:])
-
-        end = self._length + tokens.shape[1]
+        decoder, end = self._next, self._length + tokens.shape[1]
         if end > self._mask.shape[1]:
-            self._extend(end)
-        if ended:
-            self._counted[ended, self._length : end] = 0
-            # A long row that has ended must not run past the model's last position.
-            self._positions[ended, self._length : end] = self.counted[ended].sum(1, keepdims=True)
+            self._mask = np.pad(self._mask, ((0, 0), (0, end + 64)), constant_values=1)
+        counts = self._counts + np.count_nonzero(self._mask[:, self._length : end], 1)
         if not self._decode.reads_cache:
-            tokens = self._tokens = np.concatenate([self._tokens, tokens], 1)
+            tokens = np.concatenate([self._tokens, tokens], 1)
         results = decoder.entry.run(
             [self._value_of(port, decoder, tokens, end) for port in decoder.entry.inputs]
         )
@@ -61,24 +82,84 @@ class Conversation:
             # Optimum's merged decoders return empty placeholders for the encoder's keys.
             if results[position].size or key not in self._cache:
                 self._cache[key] = results[position]
-        self._length, self._next = end, self._decode
+        if not self._decode.reads_cache:
+            self._tokens = tokens
+        if ended:
+            counts[ended] = self._counts[ended]
+        self._length, self._counts, self._next = end, counts, self._decode
         logits = results[decoder.logits]
-        return logits[:, -1] if logits.ndim == 3 else logits
+        if logits.ndim == 2:
+            return logits
+        return logits[:, 0] if logits.shape[1] == 1 else logits[:, -1].copy()
 
     def reorder(self, rows: list[int]) -> None:
         batch = len(self._mask)
-        if self._decode.keeps_state:
+        if self._has_state:
             self.roles.owner.reorder(rows)
         self._given = rows_of(self._given, self.roles, rows, batch)
-        # The first axis may be batch times heads.
-        self._cache = {
-            key: value.reshape(batch, -1, *value.shape[1:])[rows].reshape(-1, *value.shape[1:])
-            for key, value in self._cache.items()
-            if value.size
-        }
-        self._mask, self._counted, self._positions, self._tokens = (
-            each[rows] for each in (self._mask, self._counted, self._positions, self._tokens)
+        for port in self._decode.entry.inputs:
+            if (key := self._decode.past_keys.get(port.name)) in self._cache:
+                axes = Axes.of(port, self.roles, grows=True)
+                self._cache[key] = axes.gather(self._cache[key], rows, batch)
+        self._mask, self._counts, self._tokens = (
+            each[rows] for each in (self._mask, self._counts, self._tokens)
         )
+
+    def join(self, other: "Conversation", sharing: Sharing) -> bool:
+        """Adds the one row of `other`, if it then gets the logits that it would get alone."""
+        both, length = (self, other), max(self._length, other._length)
+        if not sharing.is_possible or not (
+            sharing.allows_source_padding or self._source_shapes == other._source_shapes
+        ):
+            return False
+        # Padding needs a cache with one position for each token.
+        if self._length != other._length and not (
+            sharing.allows_padding and all(each._is_aligned() for each in both)
+        ):
+            return False
+        if (inputs := sharing.join(self._held(), other._held())) is None:
+            return False
+        if self._has_state:
+            try:
+                self.roles.owner._add_row(other.roles.owner, 0)
+            except InputError:
+                return False
+        self._hold(inputs)
+        masks = (each._mask[:, : each._length] for each in both)
+        self._mask = np.concatenate([padded_to(mask, 1, length, on_left=True) for mask in masks])
+        self._counts = np.concatenate([each._counts for each in both])
+        self._tokens = np.concatenate([each._tokens for each in both])
+        self._length = length
+        return True
+
+    def drop_padding(self, sharing: Sharing) -> None:
+        """Drops the positions that are padding in every row."""
+        length = int(self._counts.max())
+        if length == self._length:
+            return
+        if self._has_state:
+            self.roles.owner._keep_last(length)
+        held = self._held().items()
+        self._hold({name: last_positions(each, sharing.axes[name], length) for name, each in held})
+        self._mask, self._length = self._mask[:, self._length - length :], length
+
+    def _is_aligned(self) -> bool:
+        return not self._decode.appends or self.roles.owner.length == self._length
+
+    def _held(self) -> dict[str, Array]:
+        """The inputs of the next step that are not made anew for it."""
+        held = {}
+        for port in self._decode.entry.inputs:
+            if (key := self._decode.past_keys.get(port.name)) in self._cache:
+                held[port.name] = self._cache[key]
+            elif port.name in self._given and port.name not in self._decode.step_inputs:
+                held[port.name] = to_array(self._given[port.name], port.name, port.dtype)
+        return held
+
+    def _hold(self, inputs: Mapping[str, Array]) -> None:
+        keys = self._decode.past_keys
+        self._cache = {keys[name]: value for name, value in inputs.items() if name in keys}
+        self._given = {name: value for name, value in inputs.items() if name not in keys}
 
     def _encode(self, encoder: Entry) -> None:
         results = encoder.run([self._given[port.name] for port in encoder.inputs])
@@ -86,15 +167,6 @@ class Conversation:
         self._given |= dict.fromkeys(ENCODED, results[0]) if results else {}
         self._cache |= {key: results[at] for key, at in present_outputs(encoder).items()}
         self._encoder = None
-
-    def _extend(self, length: int) -> None:
-        steps = np.arange(length * 2 - self._mask.shape[1])
-        counts = self._mask.sum(1, keepdims=True)
-        self._positions = np.concatenate([self._positions, counts + steps], 1)
-        self._mask, self._counted = (
-            np.pad(mask, ((0, 0), (0, len(steps))), constant_values=1)
-            for mask in (self._mask, self._counted)
-        )
 
     def _value_of(self, port: Port, decoder: Decoder, tokens: Array, end: int) -> Any:
         start, key = end - tokens.shape[1], decoder.past_keys.get(port.name)
@@ -104,9 +176,13 @@ class Conversation:
             value = self._mask[:, :end]
             # The mask of a static KV cache has the cache's full length.
             if isinstance(width := port.shape[-1], int) and width > end:
-                value = np.pad(value, ((0, 0), (0, width - end)))
+                value = padded_to(value, 1, width, on_left=False)
         elif port is decoder.positions:
-            value = self._positions[:, start:end]
+            before = self._counts[:, None] if start else 0
+            # A long row that has ended must not run past the model's last position.
+            most = self._counts[:, None] + (end - self._length)
+            counts = np.minimum(before + self._mask[:, start:end].cumsum(1), most)
+            value = np.maximum(counts - 1, 0)
         elif port.name == "cache_position":
             value = np.arange(start, end)
         elif port.name == "use_cache_branch":

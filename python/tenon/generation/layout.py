@@ -40,8 +40,16 @@ class Axes:
             length = next((at for at in reversed(dims) if at != batch), None)
         return Axes(port.name, batch, length)
 
-    def take(self, value: Array, row: int, mask: Array) -> Array:
-        """`mask` is that of the whole batch."""
+    def gather(self, value: Array, rows: Sequence[int], batch: int) -> Array:
+        # The axis may be batch times heads.
+        axis = self.batch or 0
+        parts = value.shape[axis] // batch
+        positions = np.array(rows)[:, None] * parts + np.arange(parts)
+        taken: Array = value.take(positions.ravel(), axis)
+        return taken
+
+    def take(self, value: Array, row: int, mask: Array, is_compact: bool) -> Array:
+        """`mask` is that of the whole batch. A window that `is_compact` is as `join` leaves it."""
         if self.batch is None:
             return value
         if value.shape[self.batch] % len(mask):
@@ -55,22 +63,40 @@ class Axes:
         size = value.shape[self.length]
         if size == mask.shape[1]:
             return value.compress(mask[row] != 0, self.length)
-        if size > mask.shape[1] or not mask[row, mask.shape[1] - size :].all():
+        count = min(size, int(np.count_nonzero(mask[row])))
+        if size > mask.shape[1] or not (is_compact or mask[row, mask.shape[1] - count :].all()):
             raise inseparable(self.name)
-        return value
+        return last_positions(value, self, count)
 
     def join(self, rows: Sequence[Array], mask: Array) -> Array:
         if self.batch is None:
             return rows[-1]
         if self.length is not None:
             sizes = [row.shape[self.length] for row in rows]
-            if sizes == np.count_nonzero(mask, 1).tolist():
+            counts = np.count_nonzero(mask, 1)
+            if sizes == counts.tolist():
                 rows = [_spread(*each, self.length) for each in zip(rows, mask, strict=True)]
-            elif not mask[:, -sizes[0] :].all():
+            elif sizes == np.minimum(counts, max(sizes)).tolist() and max(sizes) < mask.shape[1]:
+                # A window has no room for padding, except at its start.
+                rows = [padded_to(row, self.length, max(sizes), on_left=True) for row in rows]
+            elif not mask.all():
                 raise inseparable(self.name)
         if len({row.shape for row in rows}) > 1:
             raise inseparable(self.name)
         return np.concatenate(rows, self.batch)
+
+
+def padded_to(value: Array, axis: int, size: int, *, on_left: bool) -> Array:
+    widths, missing = [(0, 0)] * value.ndim, size - value.shape[axis]
+    widths[axis] = (missing, 0) if on_left else (0, missing)
+    return np.pad(value, widths) if missing else value
+
+
+def last_positions(value: Array, axes: Axes, count: int) -> Array:
+    if axes.length is None:
+        return value
+    start = max(value.shape[axes.length] - count, 0)
+    return value[(slice(None),) * axes.length + (slice(start, None),)]
 
 
 def _spread(value: Array, mask: Array, axis: int) -> Array:
@@ -99,23 +125,21 @@ class Layout:
         self._encoded = {use.port.name for use in uses if use.update is Update.MADE}
         # Fixed-size state cannot drop padding once it has absorbed it.
         self.recurrent = [name for name in updates if self._axes[name].length is None]
+        self.has_length = len(self.recurrent) < len(updates)
         self.inseparable = [
             name
             for name, use in updates.items()
             if self._axes[name].batch is None or use.update is Update.WRITTEN_IN_PLACE
         ]
 
-    def take(self, state: Mapping[str, Array], row: int, mask: Array) -> State:
+    def start(self, state: Mapping[str, Array], row: int, mask: Array, is_compact: bool) -> State:
+        """What a new session for `row` needs: no empty tensors, and none that the encoder makes."""
         return {
-            name: axes.take(state[name], row, mask)
+            name: axes.take(state[name], row, mask, is_compact)
             for name, axes in self._axes.items()
-            if name in state
+            if name in state and state[name].size and name not in self._encoded
         }
 
-    def start(self, state: Mapping[str, Array], row: int, mask: Array) -> State:
-        """What a new session for `row` needs: no empty tensors, and none that the encoder makes."""
-        kept = {name: each for name, each in state.items() if each.size}
-        return self.take({name: kept[name] for name in kept.keys() - self._encoded}, row, mask)
-
     def join(self, rows: Sequence[State], mask: Array) -> State:
-        return {name: self._axes[name].join([row[name] for row in rows], mask) for name in rows[0]}
+        axes = (each for each in self._axes.values() if each.name in rows[0])
+        return {each.name: each.join([row[each.name] for row in rows], mask) for each in axes}

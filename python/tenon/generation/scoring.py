@@ -12,7 +12,9 @@ from tenon.support.arrays import Array
 
 
 @dataclass(frozen=True)
-class Row:
+class Span:
+    """Where the new tokens of a row lie."""
+
     source: Array | None
     """The encoder's tokens or, without an encoder, the text before the new ones."""
     start: int
@@ -74,6 +76,7 @@ class Scorer:
                 self.readers,
                 settings.sequence_bias,
                 bad,
+                settings.presence_penalty or settings.frequency_penalty,
                 settings.min_new_tokens or settings.min_length,
                 settings.forced_bos_token_id or settings.forced_eos_token_id,
                 settings.forced_decoder_ids,
@@ -83,33 +86,36 @@ class Scorer:
             )
         )
 
-    def adjust(self, scores: Array, text: Array, row: Row) -> None:
+    def adjust(self, scores: Array, text: Array, span: Span) -> None:
         """Changes the `scores` for the token after `text`."""
         settings, length = self._settings, len(text)
         self._biases.add(scores, text)
-        if row.source is not None:
-            _penalize(scores, row.source, 1 / settings.encoder_repetition_penalty)
+        if span.source is not None:
+            _penalize(scores, span.source, 1 / settings.encoder_repetition_penalty)
         _penalize(scores, text, settings.repetition_penalty)
+        if settings.presence_penalty or settings.frequency_penalty:
+            tokens, counts = np.unique(text[span.start :], return_counts=True)
+            scores[tokens] -= settings.presence_penalty + settings.frequency_penalty * counts
         _ban_ngrams(scores, text, text, settings.no_repeat_ngram_size)
-        if row.source is not None:
-            _ban_ngrams(scores, text, row.source, settings.encoder_no_repeat_ngram_size)
+        if span.source is not None:
+            _ban_ngrams(scores, text, span.source, settings.encoder_no_repeat_ngram_size)
         self._bad_words.add(scores, text)
         fewest = settings.min_new_tokens
-        if length < (settings.min_length if fewest is None else row.start + fewest):
+        if length < (settings.min_length if fewest is None else span.start + fewest):
             _ban(scores, self._ends)
         if length == 1:
             self._force(scores, "forced_bos_token_id", settings.forced_bos_token_id)
-        if length == row.start + row.count - 1:
+        if length == span.start + span.count - 1:
             self._force(scores, "forced_eos_token_id", settings.forced_eos_token_id)
         if settings.remove_invalid_values:
             np.nan_to_num(scores, copy=False)
         if settings.exponential_decay_length_penalty:
             self._favour_ends(
-                scores, length - row.start, *settings.exponential_decay_length_penalty
+                scores, length - span.start, *settings.exponential_decay_length_penalty
             )
         _check_tokens("banned_tokens", self._explicit, scores)
         _ban(scores, self._banned)
-        if length == row.start + (row.start == 1 and bool(settings.forced_bos_token_id)):
+        if length == span.start + (span.start == 1 and bool(settings.forced_bos_token_id)):
             _ban(scores, self._banned_first)
         if settings.forced_decoder_ids and length in settings.forced_decoder_ids:
             self._force(scores, "forced_decoder_ids", [settings.forced_decoder_ids[length]])
@@ -125,6 +131,13 @@ class Scorer:
             ends = _existing(self._ends, scores)
             ends = ends[np.isfinite(scores[ends])]
             scores[ends] += np.abs(scores[ends]) * (factor ** (count - start) - 1)
+
+
+def log_softmax(scores: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        shifted: Array = scores - scores.max(-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return shifted
 
 
 def _check_tokens(name: str, tokens: Array, scores: Array) -> None:

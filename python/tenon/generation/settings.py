@@ -1,6 +1,6 @@
 """The settings of a call: a generation config, with the caller's arguments over it.
 
-The names and their meanings are those of transformers.
+The names and their meanings are those of transformers, where it has the setting.
 """
 
 import json
@@ -15,6 +15,8 @@ from tenon.errors import OptionError
 DEFAULT_NEW_TOKENS = 64
 # transformers samples from this many tokens, unless a config says otherwise.
 DEFAULT_TOP_K = 50
+# Enough rows for products to run at their peak. It is llama.cpp's default too.
+DEFAULT_CHUNK = 512
 
 # These would change the tokens. Each is refused, unless it has the value here or is None.
 UNSUPPORTED = {
@@ -42,7 +44,7 @@ IRRELEVANT = frozenset(
     continuous_batching_config decoder_start_token_id disable_compile diversity_penalty low_memory
     max_cache_len max_matching_ngram_size num_assistant_tokens num_assistant_tokens_schedule
     output_attentions output_hidden_states output_logits output_scores pad_token_id
-    prefill_chunk_size prompt_lookup_num_tokens return_dict_in_generate speculation_type
+    prompt_lookup_num_tokens return_dict_in_generate speculation_type
     target_lookbehind transformers_version use_cache use_mtp
     """.split()  # noqa: SIM905
 )
@@ -94,6 +96,14 @@ def _stopping(given: Any) -> bool | str:
     return "never" if given == "never" else bool(operator.index(given))
 
 
+def _top_count(given: Any) -> int | None:
+    if isinstance(given, bool):
+        return 0 if given else None
+    if (count := operator.index(given)) < 0:
+        raise ValueError
+    return count
+
+
 TOKENS = _tokens, "an integer or several; a tokenizer turns text into them"
 COUNT = _within(operator.index, lambda value: value >= 0), "an integer that is not negative"
 NATURAL = _within(operator.index, lambda value: value >= 1), "an integer, and at least 1"
@@ -101,6 +111,8 @@ POSITIVE = _within(float, lambda value: 0 < value < math.inf), "a positive numbe
 NOT_NEGATIVE = _within(float, lambda value: 0 <= value < math.inf), "0 or a positive number"
 SHARE = _within(float, lambda value: 0 < value <= 1), "above 0 and at most 1"
 CUTOFF = _within(float, lambda value: 0 <= value <= 1), "from 0 to 1"
+FINITE = _within(float, math.isfinite), "a number"
+WORDS = _words, "lists of tokens"
 SWITCH = _within(bool, lambda _: True), "True or False"
 
 
@@ -116,15 +128,20 @@ class Settings:
     min_new_tokens: int | None = _setting(COUNT)
     min_length: int = _setting(COUNT, 0)
     eos_token_id: Sequence[int] = _setting(TOKENS, ())
+    stop_sequences: Sequence[tuple[int, ...]] = _setting(WORDS, ())
+    logprobs: int | None = _setting((_top_count, "True, or a number of tokens"))
+    prefill_chunk_size: int = _setting(NATURAL, DEFAULT_CHUNK)
 
     sequence_bias: Mapping[tuple[int, ...], float] | None = _setting(
         (_biases, "pairs of a list of tokens and a number")
     )
     encoder_repetition_penalty: float = _setting(POSITIVE, 1)
     repetition_penalty: float = _setting(POSITIVE, 1)
+    presence_penalty: float = _setting(FINITE, 0)
+    frequency_penalty: float = _setting(FINITE, 0)
     no_repeat_ngram_size: int = _setting(COUNT, 0)
     encoder_no_repeat_ngram_size: int = _setting(COUNT, 0)
-    bad_words_ids: Sequence[tuple[int, ...]] = _setting((_words, "lists of tokens"), ())
+    bad_words_ids: Sequence[tuple[int, ...]] = _setting(WORDS, ())
     forced_bos_token_id: Sequence[int] = _setting(TOKENS, ())
     forced_eos_token_id: Sequence[int] = _setting(TOKENS, ())
     forced_decoder_ids: Mapping[int, int] | None = _setting(
@@ -149,7 +166,7 @@ class Settings:
     eta_cutoff: float = _setting(CUTOFF, 0)
 
     num_beams: int = _setting(NATURAL, 1)
-    length_penalty: float = _setting((_within(float, math.isfinite), "a number"), 1)
+    length_penalty: float = _setting(FINITE, 1)
     early_stopping: bool | str = _setting((_stopping, "True, False or 'never'"), False)
 
     def new_tokens_after(self, length: int) -> int:
@@ -165,6 +182,13 @@ class Settings:
             )
         return self.max_length - length
 
+    def end_of(self, tokens: Sequence[int]) -> str | None:
+        """Why a row ends with these new tokens, whatever their number, or None."""
+        if tokens[-1] in self.eos_token_id:
+            return "end_token"
+        is_stopped = any(tuple(tokens[-len(stop) :]) == stop for stop in self.stop_sequences)
+        return "stop_sequence" if is_stopped else None
+
 
 KINDS = {each.name: each.metadata["kind"] for each in fields(Settings)}
 SAMPLING = {
@@ -179,6 +203,18 @@ SAMPLING = {
 }
 # Tenon's own names for two of them.
 ALIASES = {"end_tokens": "eos_token_id", "banned_tokens": "suppress_tokens"}
+# For these arguments None is the default, and does not drop the setting.
+NAMED = {"max_new_tokens", "temperature", "top_k", "top_p", "seed", *ALIASES}
+
+
+def options_of(arguments: Mapping[str, Any], **more: Any) -> dict[str, Any]:
+    given = {**arguments, **more}.items()
+    return {name: value for name, value in given if value is not None or name not in NAMED}
+
+
+def config_for(notes: Mapping[str, Any], given: Any) -> dict[str, Any]:
+    """The caller's generation config, or else the one in a decoder's notes."""
+    return dict(notes.get("config", {})) if given is None else read_config(given)
 
 
 def read_config(config: Any) -> dict[str, Any]:
@@ -212,6 +248,7 @@ def _tokens_or_number(value: Any) -> Any:
 
 def settings_of(config: Mapping[str, Any], arguments: Mapping[str, Any]) -> Settings:
     """`config` comes from `read_config`. An argument that is None drops its setting."""
+    arguments = {name: value for name, value in arguments.items() if name != "seed"}
     known = KINDS.keys() | UNSUPPORTED.keys() | ALIASES.keys() | IRRELEVANT | config.keys()
     if unknown := [name for name in arguments if name not in known]:
         raise TypeError(f"generate() got an unexpected keyword argument '{unknown[0]}'")
@@ -238,7 +275,10 @@ def settings_of(config: Mapping[str, Any], arguments: Mapping[str, Any]) -> Sett
         title = spelled.get(name, f"the generation config's {name}")
         if name not in KINDS:
             if value != UNSUPPORTED.get(name):
-                raise OptionError(f"generate cannot follow {title}; give {name}=None to go without")
+                other = ", or their tokens as stop_sequences" if name == "stop_strings" else ""
+                raise OptionError(
+                    f"generate cannot follow {title}; give {name}=None to go without{other}"
+                )
             continue
         reader, expected = KINDS[name]
         try:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenon.errors import InputError, OptionError
-from tenon.generation.batches import Batch
+from tenon.generation.batches import Padded
 from tenon.generation.roles import Roles
 from tenon.model.history import History
 from tenon.support.arrays import Array
@@ -15,7 +15,7 @@ from tenon.support.arrays import Array
 
 class Transcript:
     def __init__(
-        self, roles: Roles, prompt: Batch, attention_mask: Any, past_length: int | None
+        self, roles: Roles, prompt: Padded, attention_mask: Any, past_length: int | None
     ) -> None:
         history = roles.owner._history
         names = {each.entry.name for each in roles.decoders}
@@ -70,15 +70,19 @@ def _past_length(roles: Roles, is_own: bool, given: int | None) -> int:
         return operator.index(given)
     if decode.appends or not decode.keeps_state:
         return roles.owner.length
+    # A window does not tell how many tokens it has seen, but the mask of the last call does.
+    history = roles.owner._history
+    if roles.owner._has_windows and history.is_direct and not history.is_replaced:
+        return int(history.mask.shape[1])
     if not is_own and (decode.needs_length or prefill is not decode):
         raise InputError(
             "the session's state was set or run outside generate, and its cache does not tell "
             "how many tokens it holds; give past_length, or reset the session"
         )
-    return int(roles.owner._history.mask.shape[1])
+    return int(history.mask.shape[1])
 
 
-def _whole_mask(history: History, is_own: bool, prompt: Batch, given: Any, past: int) -> Array:
+def _whole_mask(history: History, is_own: bool, prompt: Padded, given: Any, past: int) -> Array:
     rows, count = prompt.tokens.shape
     mask = prompt.mask if given is None else np.atleast_2d(np.asarray(given)).astype(np.int64)
     if mask.shape not in ((rows, count), (rows, past + count)):

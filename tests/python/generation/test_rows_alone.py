@@ -40,6 +40,15 @@ KINDS = {
             end = Constant<value_ints = [999]>() terms = Slice(kept, start, end, one)""",
         lambda text: text[-4:],
     ),
+    "a window that slides": (
+        PLACED,
+        """new = Add(input_ids, position_ids) all = Concat<axis = 1>(past, new)
+           start = Constant<value_ints = [-3]>()
+           end = Constant<value_ints = [9223372036854775807]>()
+           present = Slice(all, start, end, one) seen = Slice(attention_mask, start, end, one)
+           kept = Add(present, one) terms = Mul(kept, seen)""",
+        lambda text: [token + place + 1 for place, token in enumerate(text)][-3:],
+    ),
     "a cache that is replaced": (
         PLACED,
         """new = Add(input_ids, position_ids) old = Neg(past) negated = Neg(new)
@@ -83,7 +92,7 @@ def moved(session, model):
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_conversations(kind):
     model, random = build(kind), np.random.default_rng(0)
-    can_truncate = "append_axis" in model.summary["state"][0]
+    can_truncate = model.summary["state"][0]["update"] == "appended in place"
     for _ in range(25):
         session, held, marks = model.session(), [[], [], []], []
         for _ in range(5):
@@ -176,7 +185,10 @@ def test_sources_are_not_padded_for_an_encoder_without_a_mask():
     assert tenon.generate(model, [1], **options) == [[5, 3], [3, 6]]
 
 
-@pytest.mark.parametrize("kind", ["positions", "no mask", "a cache that is replaced", "recurrent"])
+@pytest.mark.parametrize(
+    "kind",
+    ["positions", "no mask", "a window that slides", "a cache that is replaced", "recurrent"],
+)
 @pytest.mark.parametrize("prompts", [[[1], [2]], [[1, 4], [2]]])
 def test_a_failed_generation_leaves_no_trace(kind, prompts, monkeypatch):
     session = build(kind).session()
