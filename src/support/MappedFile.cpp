@@ -6,6 +6,7 @@
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <mutex>
+#include <sys/mman.h>
 
 namespace tenon {
 namespace {
@@ -56,7 +57,8 @@ void MappedFile::noteRead(int64_t bytes) {
   llvm::erase_if(all.buffers, [](const auto &buffer) { return buffer.expired(); });
   for (const auto &weak : all.buffers)
     if (std::shared_ptr<llvm::MemoryBuffer> buffer = weak.lock())
-      buffer->dontNeedIfMmap();
+      // LLVM's own call for this is `posix_madvise`, which glibc ignores.
+      madvise(const_cast<char *>(buffer->getBufferStart()), buffer->getBufferSize(), MADV_DONTNEED);
 }
 
 } // namespace tenon

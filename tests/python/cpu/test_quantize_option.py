@@ -66,7 +66,8 @@ def products(width, depth):
         return feed_forward(weight), lambda rows: floats(rows, 8)
     if width == 6:
         source = model_of(
-            "(int64[n] ids) => (h, y) { h = Gather(table, ids) w = Transpose(table) y = MatMul(h, w) }",
+            "(int64[n] ids) => (h, y) "
+            "{ h = Gather(table, ids) w = Transpose(table) y = MatMul(h, w) }",
             table=weight.T.copy(),
         )
         return source, lambda rows: integers(0, 83, rows)
