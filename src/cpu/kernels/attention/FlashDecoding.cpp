@@ -4,7 +4,7 @@
 
 #include "core/ir/State.h"
 #include "cpu/kernels/attention/TileScores.h"
-#include "cpu/kernels/gemm/Gemv.h"
+#include "cpu/kernels/gemm/RunGemv.h"
 #include "cpu/partition/Gemm.h"
 #include "fusion/Ownership.h"
 

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "cpu/kernels/gemm/PanelReader.h"
-#include "cpu/kernels/gemm/Runs.h"
 #include "cpu/partition/Partition.h"
 
 namespace tenon::cpu {
@@ -19,6 +18,11 @@ struct GemvStrip {
   /// Each row has room for whole panels.
   Val sums;
   Val sumStride;
+
+  Val runOf(Val row) const;
+  /// Calls a function that kernels share, with the strip and with `more`.
+  void callShared(EmitContext &context, StringRef name, ArrayRef<Val> more,
+                  function_ref<void(Code &, const GemvStrip &, ArrayRef<Val>)> emitBody) const;
 };
 
 /// For GEMV, the depth of a weight and its groups are multiples of this.
@@ -30,11 +34,5 @@ inline constexpr int64_t gemvUnroll = 8;
 void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64_t> heights,
                     const Split &depth, Range<Val> steps, const PanelFormat &format,
                     const PanelPointers &first);
-
-/// For columns that are runs of `depth` elements, as attention's keys are.
-void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth, const Runs &runs);
-
-/// For steps of depth that are runs of `width` elements, as its values are.
-void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, const Runs &runs);
 
 } // namespace tenon::cpu

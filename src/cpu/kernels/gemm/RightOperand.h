@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cpu/kernels/BodyEmitter.h"
-#include "cpu/kernels/gemm/Gemv.h"
+#include "cpu/kernels/gemm/RunGemv.h"
 
 namespace tenon::cpu {
 

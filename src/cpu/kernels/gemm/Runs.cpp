@@ -2,6 +2,7 @@
 
 #include "core/builder/Builder.h"
 #include "cpu/codegen/Conversions.h"
+#include "cpu/kernels/gemm/PanelReader.h"
 #include "tenon/abi.h"
 
 namespace tenon::cpu {
@@ -19,30 +20,27 @@ Runs Runs::from(Val run) const {
   return rest;
 }
 
-void Runs::prefetch(Val run, int64_t length) const {
-  Code &code = run.code();
-  for (int64_t offset = 0; offset < length * bytesOf(format.values); offset += TENON_ALIGNMENT)
-    code.prefetch(code.atByte(from(run).first, offset));
+void Runs::fetchAhead(int64_t length, int64_t begin, int64_t end) const {
+  Code &code = first.code();
+  int64_t bytes = bytesOf(format.values);
+  Val later = from(code.word(llvm::divideCeilSigned(bytesAhead, length * bytes))).first;
+  for (int64_t offset = 0; offset < end * bytes; offset += TENON_ALIGNMENT)
+    if (offset >= begin * bytes)
+      code.prefetch(code.atByte(later, offset));
 }
 
-void Runs::widen(Val run, int64_t length, Val floats) const {
-  Code &code = run.code();
-  Runs own = from(run);
-  auto load = [&](Val start, DType dtype, int64_t offset, int64_t lanes) {
+Val Runs::load(int64_t offset, int64_t lanes) const {
+  Code &code = first.code();
+  auto read = [&](Val start, DType dtype, int64_t place, int64_t count) {
     llvm::Type *element = storageType(code, dtype);
-    Val stored = code.load(lanes > 1 ? llvm::FixedVectorType::get(element, lanes) : element,
-                           code.at(start, element, code.word(offset)));
+    Val stored = code.load(count > 1 ? llvm::FixedVectorType::get(element, count) : element,
+                           code.at(start, element, code.word(place)));
     return emitConvert(fromStorage(stored, dtype), dtype, DType::F32);
   };
-  int64_t lanes = std::gcd(length, panelWidth);
-  Val scale;
-  for (int64_t offset = 0; offset < length; offset += lanes) {
-    if (int64_t group = format.groupSize ? format.groupSize : length;
-        format.scales && offset % group == 0)
-      scale = load(own.scales, *format.scales, offset / group, 1);
-    Val values = load(own.first, format.values, offset, lanes);
-    code.store(scale ? values * scale : values, code.atFloat(floats, code.word(offset)));
-  }
+  Val values = read(first, format.values, offset, lanes);
+  if (!format.scales)
+    return values;
+  return values * read(scales, *format.scales, format.groupSize ? offset / format.groupSize : 0, 1);
 }
 
 std::optional<RunLayout> RunLayout::of(DotOp dot, Dim along, Dim across, const Facts &facts) {

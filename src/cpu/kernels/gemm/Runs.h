@@ -23,9 +23,10 @@ struct Runs {
   Val scales, scaleStride;
 
   Runs from(Val run) const;
-  void prefetch(Val run, int64_t length) const;
-  /// Writes the first `length` elements of `run` as f32.
-  void widen(Val run, int64_t length, Val floats) const;
+  /// Prefetches the elements from `begin` to `end` of a later run. Each has `length` of them.
+  void fetchAhead(int64_t length, int64_t begin, int64_t end) const;
+  /// Elements of the first run, as f32. They lie in one group.
+  Val load(int64_t offset, int64_t lanes) const;
 };
 
 struct RunLayout {
