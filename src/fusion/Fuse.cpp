@@ -314,7 +314,10 @@ private:
   bool repeatsNothing(mlir::Operation *op, ArrayRef<LoadOp> loads) const {
     return llvm::all_of(loads, [&](LoadOp load) {
       mlir::Operation *kernel = kernelOf(load);
-      return countRuns(load, kernel, !epilogues.lookup(kernel), cost) <=
+      // A branch may be one of two halves of a concatenation, as in a rotary embedding.
+      bool isInBranch =
+          isa<IfOp>(load->getParentOp()) && isa<MapOp>(op) && cost.isCheapToRepeat(op);
+      return countRuns(load, kernel, !epilogues.lookup(kernel), cost) / (isInBranch ? 2 : 1) <=
              cost.typicalCount(shapeOf(op->getResult(0))) * mostRunsOfElement;
     });
   }

@@ -98,13 +98,15 @@ Tensor lower(MatmulOp op, Weights &weights) {
   return transpose(result, back);
 }
 
-/// A lookup of columns, as in a tied embedding.
+/// A lookup of columns, as in a tied embedding. Each is written as a row, as its readers want it.
 Tensor lower(GatherOp op, const PackedOperand &weight) {
-  return generateUnchecked(shapeOf(op), [&](Index index) {
-    Dim column = checkedIndex(tensorOf(op.getIndices()).at(index.drop_front()),
+  Dims shape = joined(shapeOf(op).drop_front(), {shapeOf(op).front()});
+  Tensor rows = generateUnchecked(shape, [&](Index index) {
+    Dim column = checkedIndex(tensorOf(op.getIndices()).at(index.drop_back()),
                               shapeOf(op.getInput()).back());
-    return convert(weight.at(index.front(), column), dtypeOf(op));
+    return convert(weight.at(index.back(), column), dtypeOf(op));
   });
+  return moveAxis(rows, -1, 0);
 }
 
 /// Returns nothing for a convolution that is better left to a loop nest.
