@@ -55,7 +55,8 @@ tenon suite transformers/mixtral --route export --until compare
 
 `make architectures` runs those that have no result yet, and writes this section.\
 """
-OUTCOMES = ("Not built", "Not exported", "Wrong export", "Failed", "Passed")
+ONE_SHAPE = "One shape only"
+OUTCOMES = ("Not built", "Not exported", "Wrong export", "Failed", ONE_SHAPE, "Passed")
 
 
 def _cell(result: Result | None) -> str:
@@ -112,6 +113,8 @@ def _paragraphs(report: Report) -> Iterator[str]:
 def _outcome(result: Result) -> str:
     if result.stage == "export":
         return "Not built" if (result.error or "").startswith(NOT_BUILT) else "Not exported"
+    if result.status == "passed" and result.shapes == 1:
+        return ONE_SHAPE
     return result.status.replace("-", " ").capitalize()
 
 
@@ -122,7 +125,7 @@ def _totals(report: Report) -> Iterator[str]:
         numbers = [len(catalogue.matching(f"{prefix}*")), counts.total()]
         rows.append([library, *map(str, numbers), *(str(counts[each]) for each in OUTCOMES)])
     yield markdown.table(["Library", "Architectures", "Run", *OUTCOMES], rows)
-    given = [each.inputs or "" for each in report.results if each.status == "passed"]
+    given = [each.inputs or "" for each in report.results if _outcome(each) == "Passed"]
     with_text = [each for each in given if each.startswith("input_ids")]
     media = sum(any(word in each for word in ("_values", "_features")) for each in with_text)
     yield (
@@ -132,11 +135,20 @@ def _totals(report: Report) -> Iterator[str]:
     )
 
 
+def _one_shape(report: Report) -> Iterator[str]:
+    if names := [each.model for each in report.results if _outcome(each) == ONE_SHAPE]:
+        yield (
+            "These matched at one shape, since their programs accept no second one that the suite "
+            f"tries: {', '.join(map(markdown.code, names))}."
+        )
+
+
 def _architectures(report: Report) -> Iterator[str]:
     yield ARCHITECTURES
     yield ARCHITECTURES_INTRODUCTION
     yield from (f"Run with {each}." for each in outline.environments(report))
     yield from _totals(report)
+    yield from _one_shape(report)
     rows = [
         [
             _outcome(cause.results[0]),

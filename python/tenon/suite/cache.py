@@ -16,7 +16,7 @@ from tenon.suite.samples import Specimen, read_samples
 from tenon.suite.subjects import BuiltIn, Subject
 
 # Raise this when a change in `export/` changes the exports or their samples.
-EDITION = 1
+EDITION = 2
 EXPORTERS = ("torch", "transformers", "timm", "torchvision", "onnxscript", "torch-mlir", "tf2onnx")
 FILES = {"export": "model.pt2", "torch-dialect": "model.mlir"}
 

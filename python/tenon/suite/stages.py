@@ -209,7 +209,7 @@ class _Passage:
             return load_onnxruntime(str(self._file), [])
         from tenon.suite.export.routes import load_exported_program
 
-        return load_exported_program(self._subject)
+        return load_exported_program(self._subject, self._file)
 
     def _second_opinion(self, sample: Sample) -> Outputs:
         inputs = self._inputs_of(sample) if self._subject.is_onnx else sample.inputs

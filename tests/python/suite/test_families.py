@@ -9,7 +9,7 @@ from tenon.suite import cache
 from tenon.suite.export import inputs, routes
 from tenon.suite.export.network import Network
 from tenon.suite.results import Criteria, Result
-from tenon.suite.samples import write_sample
+from tenon.suite.samples import read_samples, write_sample
 from tenon.suite.stages import Options, take_through
 from tenon.suite.subjects import select
 
@@ -99,6 +99,25 @@ def test_a_program_that_refuses_a_size_is_a_wrong_export(run, stand_in):
     result = run("vit", "export")
     assert (result.status, result.shapes) == ("wrong-export", 2)
     assert "refuses the inputs too" in result.error
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda x: x + 1 if x.shape[2] < 20 else x, [(1, 6, 9), (3, 19, 21), (4, 16, 36)]),
+        (lambda x: sum(x.unbind(2)), [(1, 9, 9), (3, 9, 21), (4, 9, 36)]),
+        (lambda x: x + 1 if x.shape == (2, 1, 9, 15) else x, [(2, 9, 15)]),
+    ],
+    ids=["bounded", "one dim fixed", "all dims fixed"],
+)
+def test_an_architecture_runs_at_shapes_that_meet_its_guards(
+    run, stand_in, tmp_path, function, shapes
+):
+    stand_in(function)
+    result = run("timm/family/resnet", "export")
+    assert (result.status, result.shapes) == ("passed", len(shapes))
+    [folder] = tmp_path.iterdir()
+    assert [each.inputs["pixel_values"][:, 0].shape for each in read_samples(folder)] == shapes
 
 
 def test_a_decomposition_that_fixes_a_size_is_a_wrong_export(run, stand_in):

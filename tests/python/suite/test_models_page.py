@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 from tenon.suite.results import Criteria, Report, Result
@@ -37,6 +38,7 @@ def test_architectures_are_counted_and_leave_the_other_tables_alone():
 
     results = [
         result("llama", "passed", "compare"),
+        replace(result("pixtral", "passed", "compare"), shapes=1),
         result("bert", "unsupported", "export", NOT_BUILT),
         result("t5", "unsupported", "export", "a guard"),
         result("vit", "failed", "import", "no rule"),
@@ -44,5 +46,6 @@ def test_architectures_are_counted_and_leave_the_other_tables_alone():
     report = Report(Criteria("compare", None, 1e-5), results=results)
     page = render(report, "# Tested models\n\nOld tables\n")
     assert page.startswith("# Tested models\n\nOld tables\n\n## Every architecture")
-    assert "| 4 | 1 | 1 | 0 | 1 | 1 |" in page
+    assert "| 5 | 1 | 1 | 0 | 1 | 1 | 1 |" in page
+    assert "tries: `transformers/pixtral`." in page
     assert render(report, page) == page

@@ -1,6 +1,7 @@
 """Builds a small model of any architecture, by trying rules until eager PyTorch runs the result."""
 
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +13,8 @@ import torch
 
 from tenon.suite.catalogue import Architecture, model_classes
 from tenon.suite.export import inputs
-from tenon.suite.export.inputs import Inputs, Signature
+from tenon.suite.export.draws import draws_at_random, with_fixed_draws
+from tenon.suite.export.inputs import Inputs, Signature, Size
 from tenon.suite.export.network import Call, Network, randomise
 from tenon.suite.samples import NOT_BUILT, Unsupported
 
@@ -48,14 +50,28 @@ def build(architecture: Architecture) -> Network:
 
 def _checked(model: Any, make: Callable[[], Signature], call: Call) -> Network:
     signature = make()
-    network = Network(model, replace(signature, sizes=signature.sizes[:SHAPES]), call)
+    network = Network(model, signature, call)
     # Most guesses are wrong, and this finds out soonest.
     network(*network.arguments(1))
+    # The longest text may be more than the model has positions for.
+    others = filter(partial(_runs, network), signature.sizes[2:])
+    sizes = itertools.islice(itertools.chain(signature.sizes[:2], others), SHAPES)
+    network.signature = replace(signature, sizes=list(sizes))
     randomise(network, is_tiny=True)
     results = network(*network.arguments(0))
     if not results or any(each.isnan().any() for each in results):
         raise ValueError("eager PyTorch gives no tensors, or NaN")
+    if draws_at_random(network):
+        return Network(model, network.signature, with_fixed_draws(call))
     return network
+
+
+def _runs(network: Network, size: Size) -> bool:
+    try:
+        network(*network.signature.make(size).values())
+    except Exception:
+        return False
+    return True
 
 
 def _count_parameters(make: Callable[[], Any]) -> int:

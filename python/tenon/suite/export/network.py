@@ -48,13 +48,21 @@ def randomise(network: Network, is_tiny: bool) -> None:
             parameter += 0.1 * torch.randn_like(parameter)
         elif is_tiny or not parameter.any():
             parameter.normal_(std=parameter[0].numel() ** -0.5)
+    calibrate(network)
 
-    # Without true statistics in its batch norms, a deep network's values fade to nothing.
-    kinds = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d)
-    if norms := [module for module in network.modules() if isinstance(module, kinds)]:
+
+def calibrate(network: Network) -> None:
+    """Without true statistics in its batch norms, a deep network's values fade to nothing."""
+    if norms := batch_norms(network):
         for norm in norms:
+            norm.reset_running_stats()
             norm.train().momentum = None
         for number in range(len(network.signature.sizes)):
             if (arguments := network.arguments(number))[0].shape[0] > 1:
                 network(*arguments)
         network.eval()
+
+
+def batch_norms(network: Network) -> list[Any]:
+    kinds = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d)
+    return [module for module in network.modules() if isinstance(module, kinds)]

@@ -3,16 +3,19 @@
 import contextlib
 import importlib
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from tenon.compiler.fx.export import export_program
+from tenon.compiler.fx.export import export_program, load_program
 from tenon.compiler.sources import prepared
 from tenon.suite.catalogue import Architecture
 from tenon.suite.export import architectures, inputs, vision
+from tenon.suite.export.conditioning import conditioned
+from tenon.suite.export.guards import sizes_within_guards
 from tenon.suite.export.network import Network, randomise
 from tenon.suite.samples import Unsupported, write_sample
 from tenon.suite.subjects import BuiltIn, Published, Subject
@@ -28,7 +31,7 @@ def build_network(subject: Subject) -> Network:
         is_timm = source.library == "timm"
         return vision.download_timm(source.id) if is_timm else _hugging_face().download(source.id)
     if isinstance(source, Architecture):
-        return architectures.build(source)
+        return conditioned(architectures.build(source))
     assert isinstance(source, BuiltIn)
     family = source.family
     settings = family.full if source.is_full else family.tiny or {}
@@ -54,17 +57,11 @@ def _hugging_face() -> Any:
 
 def export(subject: Subject, file: Path) -> None:
     network = build_network(subject)
-    calls = [network.arguments(number) for number in range(1, len(network.signature.sizes))]
-    feeds = [_arrays(network.names, call) for call in calls]
-    for number, call in enumerate(calls):
-        outputs = None if subject.is_quantised else _outputs(network(*call))
-        write_sample(file.parent, number + 1, feeds[number], outputs)
-    try:
+    feeds = _write_samples(network, file.parent, has_outputs=not subject.is_quantised)
+    if isinstance(subject.source, Architecture) and subject.route == "export":
+        return _export_within_guards(network, file)
+    with _blaming_exporter():
         ROUTES[subject.route](network, file)
-    except (ImportError, MemoryError, OSError):
-        raise
-    except Exception as error:
-        raise Unsupported(_root_cause(error)) from None
     if isinstance(subject.source, BuiltIn) and subject.is_quantised:
         from tenon.suite.export import quantisation
 
@@ -74,16 +71,53 @@ def export(subject: Subject, file: Path) -> None:
             quantisation.quantise_dynamically(file)
 
 
-def load_exported_program(subject: Subject) -> Callable[[Mapping[str, Array]], list[Any]]:
-    """PyTorch's own run of the graph that the file was written from."""
-    network = build_network(subject)
-    make = _program_for_torch_mlir if subject.route == "torch-dialect" else _program
-    module = make(network).module()
+def _export_within_guards(network: Network, file: Path) -> None:
+    """Lets the exporter fix or bound any dim, and replaces the samples that this rules out."""
+    with _blaming_exporter():
+        program = _program(network, torch.export.Dim.AUTO)
+        torch.export.save(program, file)
+        sizes = sizes_within_guards(program, network.signature)
+    if sizes != list(network.signature.sizes):
+        for sample in file.parent.glob("*.npz"):
+            sample.unlink()
+        network.signature = replace(network.signature, sizes=sizes)
+        _write_samples(network, file.parent, has_outputs=True)
+
+
+def _write_samples(network: Network, folder: Path, has_outputs: bool) -> list[dict[str, Array]]:
+    """Returns their inputs."""
+    calls = [network.arguments(number) for number in range(1, len(network.signature.sizes))]
+    feeds = [_arrays(network.names, call) for call in calls]
+    for number, call in enumerate(calls):
+        outputs = _outputs(network(*call)) if has_outputs else None
+        write_sample(folder, number + 1, feeds[number], outputs)
+    return feeds
+
+
+@contextlib.contextmanager
+def _blaming_exporter() -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise Unsupported(_root_cause(error)) from None
+
+
+def load_exported_program(
+    subject: Subject, file: Path
+) -> Callable[[Mapping[str, Array]], list[Any]]:
+    """PyTorch's own run of the program in the file, or of the one that it was written from."""
+    if subject.route == "export":
+        program = load_program(file, subject.name)
+    else:
+        program = _program_for_torch_mlir(build_network(subject))
+    module = program.module()
     # Check that it accepts its own examples; only then does a refusal of others mean anything.
-    module(*network.arguments(0))
+    module(*program.example_inputs[0])
 
     def run(named: Mapping[str, Array]) -> list[Any]:
-        return [result.numpy() for result in module(*map(torch.from_numpy, named.values()))]
+        return [each.detach().numpy() for each in module(*map(torch.from_numpy, named.values()))]
 
     return run
 
@@ -106,7 +140,7 @@ def rehearse(subject: Subject) -> None:
 
 
 def _arrays(names: list[str], tensors: tuple[Any, ...]) -> dict[str, Array]:
-    return {name: tensor.numpy() for name, tensor in zip(names, tensors, strict=True)}
+    return {name: tensor.detach().numpy() for name, tensor in zip(names, tensors, strict=True)}
 
 
 def _outputs(tensors: tuple[Any, ...]) -> dict[str, Array]:
@@ -143,8 +177,7 @@ def _write_onnx_by_torchscript(network: Network, file: Path) -> None:
     _write_onnx(network, file, dynamo=False, dynamic_axes=network.signature.axes)
 
 
-def _program(network: Network) -> Any:
-    dynamic = torch.export.Dim.DYNAMIC
+def _program(network: Network, dynamic: Any = torch.export.Dim.DYNAMIC) -> Any:
     shapes = tuple(dict.fromkeys(axes, dynamic) for axes in network.signature.axes.values())
     return export_program(network, network.arguments(0), shapes)
 

@@ -24,6 +24,7 @@ LIMITS = {
     r"(q|kv|o)_lora_rank": 32,
     r"max_position_embeddings|n_positions": 4096,
     r"sliding_window|mm_tokens_per_image": 4,
+    r"num_queries|two_stage_num_proposals": 16,
     r"(mamba_)?d_state|ssm_state_size|state_size|mamba_chunk_size": 16,
     r"num_kv_shared_layers|num_nextn_predict_layers": 0,
     r"(attn|expert)_layer_period|hc_sinkhorn_iters|sinkhorn_iterations": 2,
