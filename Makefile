@@ -127,7 +127,7 @@ fuzz-onnx: setup .venv/installed-test
 	$(PYTHON) tests/python/onnx_fuzz.py $(ARGS)
 
 ## Compare whole models with a reference
-.PHONY: accuracy published pytorch-models models architectures linalg-iree
+.PHONY: accuracy published pytorch-models models architectures generators linalg-iree
 
 ## accuracy: Compare five well-known models with ONNX Runtime, at five shapes
 accuracy: setup .venv/installed-bench
@@ -159,6 +159,11 @@ architectures: setup .venv/installed-suite
 	$(PYTHON) -m tenon suite 'transformers/*' 'timm/*' --route export --until compare --threads 1 \
 	  --timeout 300 --json build/architectures.json --resume $(ARGS); status=$$?; \
 	  $(PYTHON) scripts/models_page.py build/architectures.json && exit $$status
+
+## generators: Compare greedy tokens with transformers', for each of its causal model types
+# It resumes from build/generators.json: delete that to start again, or pass ARGS=--retry.
+generators: setup .venv/installed-test
+	$(PYTHON) tests/python/generator_sweep.py --jobs $(JOBS) $(ARGS)
 
 ## linalg-iree: Run six tiny models in IREE, with and without Tenon's export
 linalg-iree: setup .venv/installed-suite .venv/installed-iree

@@ -45,7 +45,7 @@ PYTHON_LAYERS = [
     ["formats"],
     ["model"],
     ["_processes", "compiler", "generation"],
-    ["exporting", "drop_in"],
+    ["exporting", "drop_in", "pretrained"],
     ["debug"],
     ["_public"],
     ["__init__"],

@@ -25,7 +25,7 @@ ENCODER_DECODERS = {"t5-small": "google-t5/t5-small", "whisper-tiny": "openai/wh
 def _eager(module: Any, prompt: list[int], source: dict[str, Any]) -> list[int]:
     import torch
 
-    from tenon.pytorch.generative import call_with_cache
+    from tenon.pretrained.generative.calls import call_with_cache
 
     given = {name: torch.as_tensor(value) for name, value in source.items()}
     tokens: list[int] = []

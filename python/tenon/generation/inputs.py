@@ -8,6 +8,7 @@ import numpy as np
 from tenon.errors import InputError
 from tenon.generation.batches import padded
 from tenon.generation.roles import Roles
+from tenon.model import Entry
 from tenon.support.arrays import Array, to_array
 from tenon.support.text import quoted
 
@@ -26,6 +27,8 @@ def given_inputs(inputs: Mapping[str, Any], roles: Roles, pad_token: int) -> dic
         batch = padded(given["input_ids"], "input_ids", pad_token, on_left=False)
         given["input_ids"] = batch.tokens.astype(types["input_ids"])
         given.setdefault("attention_mask", batch.mask)
+    elif roles.encoder and roles.encoder.inputs:
+        given |= _mask_of_sound(given, roles.encoder)
     if "attention_mask" in given:
         mask = padded(given["attention_mask"], "attention_mask", 0, on_left=False).tokens
         for name in SOURCE_MASKS:
@@ -36,6 +39,22 @@ def given_inputs(inputs: Mapping[str, Any], roles: Roles, pad_token: int) -> dic
     ):
         raise InputError(f"the encoder needs {quoted(missing)}; give that in inputs={{...}}")
     return _padded_on_right(given) if _has_source_padding(given) else given
+
+
+def _mask_of_sound(given: Mapping[str, Any], encoder: Entry) -> dict[str, Array]:
+    """Ones, if the encoder takes a mask and has been given none."""
+    source, *others = encoder.inputs
+    takes_mask = any(port.name == "attention_mask" for port in others)
+    if "attention_mask" not in given:
+        shape = np.shape(given.get(source.name, ()))[:2]
+        return (
+            {"attention_mask": np.ones(shape, np.int64)} if takes_mask and len(shape) == 2 else {}
+        )
+    # A model with a fixed length expects padding.
+    has_any_length = any(isinstance(dim, str) for dim in source.shape[1:2])
+    if has_any_length and not takes_mask and not np.asarray(given["attention_mask"]).all():
+        raise InputError("the encoder takes no mask, so give it inputs of one length, unpadded")
+    return {}
 
 
 def _has_source_padding(given: Mapping[str, Any]) -> bool:

@@ -252,7 +252,7 @@ CONFIGS = {
 @pytest.mark.parametrize("name", CONFIGS)
 def test_turns_of_transformers_models(name):
     module = seeded(transformers.AutoModelForCausalLM, CONFIGS[name]())
-    model = compile_generator(module)
+    model = compile_generator(module, keep_history=True)
 
     def wanted(texts):
         # A dynamic rotation remembers the longest text, until it gets a short one.

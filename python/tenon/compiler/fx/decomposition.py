@@ -126,10 +126,22 @@ def _types_of(result: Any) -> list[Any]:
     return [(leaf.dtype, leaf.ndim) for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
 
+def _diff(x: Any, *args: Any, **kwargs: Any) -> Any:
+    """Its two slices have one shape, so it does not matter whether their length is 1."""
+    with (
+        x.fake_mode.shape_env.suppress_guards()
+        if hasattr(x, "fake_mode")
+        else contextlib.nullcontext()
+    ):
+        return aten.diff.default.decompose(x, *args, **kwargs)
+
+
 def _decompositions(op: Any) -> Iterator[Callable[..., Any]]:
     if op is aten.ravel.default:
         # PyTorch's decomposition would see that the fake tensor is contiguous, and never copy.
         yield lambda x: aten.contiguous.default(x).view(-1)
+    if op is aten.diff.default:
+        yield _diff
     if op._can_decompose():
         yield op.decompose
     if (functional := ops.functional_form(op)) and torch.Tag.inplace_view not in op.tags:

@@ -5,11 +5,8 @@ We replace them with pure functions of the positions.
 """
 
 import copy
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import torch
 import transformers
@@ -59,9 +56,6 @@ def _forward(module: Any, x: Any, position_ids: Any, *more: Any, **named: Any) -
     return type(module).forward(fixed, x, position_ids, *more, **named)
 
 
-@contextmanager
-def stateless_rotation(model: Any) -> Iterator[None]:
-    with ExitStack() as stack:
-        for module in filter(_limits_of, model.modules()):
-            stack.enter_context(mock.patch.object(module, "forward", partial(_forward, module)))
-        yield
+def make_rotation_stateless(model: Any) -> None:
+    for module in filter(_limits_of, model.modules()):
+        module.forward = partial(_forward, module)

@@ -1,0 +1,130 @@
+"""Exports a model that has only a decoder."""
+
+from typing import Any
+
+import torch
+
+from tenon.compiler.fx.export import export_program
+from tenon.pretrained.generative.caches import PROBES, CacheLayout, Layers
+from tenon.pretrained.generative.calls import (
+    BATCH,
+    LENGTH,
+    PAST,
+    TOKENS,
+    Part,
+    call_with_cache,
+    ones,
+    positions_of,
+    takes,
+)
+from tenon.pretrained.generative.checks import Trials, are_close
+from tenon.pretrained.generative.guards import fewer_guards
+from tenon.pretrained.generative.recurrences import looping_recurrences
+from tenon.pretrained.sources import some_tokens
+
+# Twice the largest group of tokens that a cache is expected to compress into one position.
+LONGEST_EXAMPLE = 1024
+# How much reordering f32 sums may change a value, relative to the largest one.
+ROUNDING = 1e-4
+
+
+class _Decoder(Part):
+    def __init__(self, model: Any, layout: CacheLayout) -> None:
+        super().__init__(model)
+        self.layout = layout
+
+    def forward(
+        self, input_ids: Any, attention_mask: Any, position_ids: Any, past: Layers, **kwargs: Any
+    ) -> Any:
+        batch, length = input_ids.shape
+        held = self.layout.length_of(past)
+        held = attention_mask.shape[1] - length if held is None else held
+        logits, cache = call_with_cache(
+            self.model,
+            self.layout.cache_of(self.layout.flat(past), batch, held),
+            input_ids=input_ids,
+            attention_mask=self.layout.mask_for(attention_mask, length),
+            position_ids=position_ids,
+            **kwargs,
+        )
+        return {"logits": logits, "present": self.layout.layers_of(cache)}
+
+
+class _Uncached(Part):
+    """A model without a cache gets the whole text each time."""
+
+    def forward(self, input_ids: Any) -> Any:
+        inputs = self.model.prepare_inputs_for_generation(input_ids, use_cache=False)
+        return {"logits": self.model(**inputs, return_dict=True).logits}
+
+
+def _cache_after(model: Any, batch: int, length: int) -> Any:
+    return call_with_cache(model, None, input_ids=some_tokens(model, batch, length))[1]
+
+
+def layout_of(model: Any, keep_history: bool) -> CacheLayout:
+    first, second = (_cache_after(model, *each) for each in PROBES)
+    return CacheLayout(first, second, keep_history)
+
+
+def _example_past(model: Any, layout: CacheLayout) -> tuple[Layers, int]:
+    """A past so long that each tensor has a few positions: the exporter would fix a size of 1."""
+    length = PAST
+    while True:
+        past = layout.zeros(BATCH, _cache_after(model, 1, length))
+        sizes = [each.shape[s.length] for s, each in layout.flat(past).items() if s.length]
+        if min(sizes, default=PAST) > 2 or length > LONGEST_EXAMPLE:
+            return past, length
+        length = 2 * length + 1
+
+
+def export_decoder(model: Any, keep_history: bool, picks_logits: bool) -> tuple[Any, bool]:
+    """Returns the program, and whether it skips padding on the left.
+
+    With `picks_logits` it takes `logits_to_keep`, a tensor of positions, if the model does.
+    """
+    layout = layout_of(model, keep_history)
+    if not layout.slots:
+        program = export_program(_Uncached(model), {"input_ids": ones(BATCH, PAST)}, (TOKENS,))
+        Trials(model, program, lambda _: {}).check(1)
+        return program, False
+
+    past, held = _example_past(model, layout)
+    inputs = {
+        "input_ids": ones(BATCH, LENGTH),
+        "attention_mask": ones(BATCH, held + LENGTH),
+        "position_ids": ones(BATCH, LENGTH),
+    }
+    dims: dict[str, Any] = dict.fromkeys(inputs, TOKENS) | {"past": layout.dims()}
+    if picks_logits and takes(model, "logits_to_keep"):
+        inputs["logits_to_keep"] = torch.arange(LENGTH - 1)
+        dims["kwargs"] = {"logits_to_keep": {0: TOKENS[0]}}
+    with looping_recurrences(model, layout), fewer_guards():
+        program = export_program(_Decoder(model, layout), inputs | {"past": past}, dims)
+    trials = Trials(model, program, lambda batch: {"past": layout.zeros(batch)})
+    trials.check(1)
+    trials.check(BATCH + 1)
+    trials.try_longer_prompts()
+    return program, _skips_left_padding(model, layout)
+
+
+def _skips_left_padding(model: Any, layout: CacheLayout) -> bool:
+    """Whether a padded row gives the same logits as it does alone, and its cache the same end."""
+    # Such layers scale queries by the position in the cache, which a short test cannot detect.
+    if any(getattr(module, "attn_temperature_tuning", False) for module in model.modules()):
+        return False
+    tokens = some_tokens(model, 1, PAST + LENGTH)
+    mask = (torch.arange(PAST + LENGTH)[None] >= PAST).long()
+    (padded, longer), (alone, shorter) = (
+        call_with_cache(model, None, input_ids=ids, attention_mask=m, position_ids=positions_of(m))
+        for ids, m in ((tokens, mask), (tokens[:, PAST:], mask[:, PAST:]))
+    )
+    pairs = [(padded[:, -1], alone[:, -1])]
+    for slot in layout.slots:
+        whole, end = slot.of(longer), slot.of(shorter)
+        if slot.length is not None:
+            size = end.shape[slot.length]
+            whole = whole.narrow(slot.length, whole.shape[slot.length] - size, size)
+        pairs.append((whole, end))
+    is_aligned = not any("compressed_states" in slot.path for slot in layout.slots)
+    return is_aligned and all(are_close(*pair, ROUNDING) for pair in pairs)
