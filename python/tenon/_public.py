@@ -36,6 +36,7 @@ from tenon.generation.continuous import Batch
 from tenon.model import Entry, Model, Session, load
 from tenon.model.limits import Limits
 from tenon.model.port import Port
+from tenon.pretrained import from_pretrained
 from tenon.support.random import set_seed
 
 __all__ = [
@@ -70,6 +71,7 @@ __all__ = [
     "compile",
     "disable_telemetry_events",
     "export",
+    "from_pretrained",
     "generate",
     "get_all_providers",
     "get_available_providers",

@@ -12,7 +12,8 @@ import tenon
 ERRORS = """CompileError CompileWarning DeadlineError Error InputError InternalError LoadError
     OptionError RunError"""
 DOCUMENTED = {
-    "tenon": f"""{ERRORS} __version__ compile export generate load patch_onnxruntime set_seed
+    "tenon": f"""{ERRORS} __version__ compile export from_pretrained generate load
+        patch_onnxruntime set_seed
         Batch Completion Entry ExportedModule Limits Model Port Session Token
         ExecutionMode ExecutionOrder GraphOptimizationLevel IOBinding InferenceSession
         ModelMetadata NodeArg OrtValue RunOptions SessionOptions disable_telemetry_events

@@ -9,7 +9,7 @@ import numpy as np
 
 from tenon.cli import simulation
 from tenon.cli.calls import Call, add_call_arguments
-from tenon.cli.console import StatusLine, UsageError
+from tenon.cli.console import UsageError
 from tenon.cli.model_options import (
     is_compiled,
     open_model,
@@ -24,6 +24,7 @@ from tenon.errors import Error
 from tenon.model import Model
 from tenon.support.arrays import Array
 from tenon.support.files import protect
+from tenon.support.status import StatusLine
 from tenon.support.text import table, time_text
 
 

@@ -15,6 +15,7 @@ from tenon.cli.model_options import (
     is_compiled,
 )
 from tenon.cli.option_arguments import add_options
+from tenon.cli.pretrained import compile_pretrained, is_pretrained
 from tenon.compiler.entries import NAME
 from tenon.compiler.options import (
     EXPORT_KINDS,
@@ -34,19 +35,26 @@ EMIT_EXPORT = f"--emit {' or '.join(EXPORT_KINDS.values())}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, "an .onnx, .mlir or .pt2 file")
+    add_model_arguments(
+        parser, "an .onnx, .mlir or .pt2 file, or a model of transformers: its name or folder"
+    )
     parser.add_argument(
         "more",
         nargs="*",
         metavar="NAME=MODEL",
         help="further entry points, which share their weights; the first may have a NAME= too",
     )
+    parser.add_argument(
+        "--task",
+        help="for a model of transformers: a class such as AutoModel, or the task of a pipeline",
+    )
     add_decoder_arguments(parser)
     parser.add_argument(
         "-o",
         "--output",
         metavar="OUT",
-        help="default: MODEL with the suffix .tenon or .o, or standard output for text",
+        help="default: MODEL with the suffix .tenon or .o, standard output for text, or the folder "
+        "MODEL-tenon for a model of transformers",
     )
     parser.add_argument(
         "--emit",
@@ -86,6 +94,11 @@ def _entries_of(texts: list[str]) -> dict[str, str] | None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    if not arguments.more and is_pretrained(arguments.model):
+        print(f"wrote {compile_pretrained(arguments)}", file=sys.stderr)
+        return
+    if arguments.task:
+        raise UsageError("--task is for a model of transformers")
     arguments.entries = _entries_of([arguments.model, *arguments.more])
     models = list(arguments.entries.values()) if arguments.entries else [arguments.model]
     arguments.model = models[0]

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tenon.cli.console import StatusLine, UsageError
+from tenon.cli.console import UsageError
 from tenon.cli.inputs import add_input_arguments
 from tenon.cli.model_options import add_model_arguments, compiler_flags, is_compiled
 from tenon.cli.port_files import as_type_of, read_arrays, read_file
@@ -24,6 +24,7 @@ from tenon.debug.runners import ONNXRUNTIME_LEVELS
 from tenon.errors import InputError
 from tenon.model.port import Port
 from tenon.support.arrays import Array, dtype_named
+from tenon.support.status import StatusLine
 from tenon.support.text import quoted
 
 ENGINES = ["tenon", "onnxruntime", "iree", "openvino"]

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tenon.cli.console import StatusLine, UsageError
+from tenon.cli.console import UsageError
 from tenon.cli.option_arguments import add_options
 from tenon.compiler.child import run_compiler, serve
 from tenon.compiler.entries import prepared_with_options
@@ -20,6 +20,7 @@ from tenon.compiler.sources import prepared
 from tenon.compiler.trust import named_program
 from tenon.model import ARTIFACT_MAGIC, Model, load, load_fresh
 from tenon.support.files import Inputs, memory_file, protect
+from tenon.support.status import StatusLine
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, what: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tenon.cli.console import StatusLine, UsageError
+from tenon.cli.console import UsageError
 from tenon.cli.debug_options import (
     USUAL_TIMEOUT,
     add_debug_arguments,
@@ -29,6 +29,7 @@ from tenon.debug.reduction import Reduction
 from tenon.errors import Error
 from tenon.formats.tensor_files import write_arrays
 from tenon.support.files import Inputs, protect, replacing
+from tenon.support.status import StatusLine
 from tenon.support.text import printable, size_text, table
 
 MOST_NODES_SHOWN = 10

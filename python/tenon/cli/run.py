@@ -7,7 +7,7 @@ import os
 import numpy as np
 
 from tenon.cli.calls import Call, add_call_arguments
-from tenon.cli.console import StatusLine, UsageError
+from tenon.cli.console import UsageError
 from tenon.cli.model_options import (
     open_model,
 )
@@ -19,6 +19,7 @@ from tenon.model import Model
 from tenon.model.limits import Limits
 from tenon.support.arrays import Array, type_name
 from tenon.support.files import is_same_file, protect
+from tenon.support.status import StatusLine
 from tenon.support.text import shape_text, table
 
 PREVIEW_VALUES = 6

@@ -4,7 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
-from tenon.cli.console import StatusLine, UsageError
+from tenon.cli.console import UsageError
 from tenon.cli.debug_options import add_debug_arguments, open_experiment, starting_parts
 from tenon.cli.model_options import summary_of
 from tenon.compiler.options import CodegenOptions, flags_for
@@ -17,6 +17,7 @@ from tenon.debug.graph import Part
 from tenon.debug.precision import costliest_nodes, describe_divergence, describe_errors
 from tenon.errors import Error, InternalError
 from tenon.support.arrays import Array
+from tenon.support.status import StatusLine
 from tenon.support.text import printable
 
 MOST_SHOWN = 3

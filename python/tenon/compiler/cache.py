@@ -129,6 +129,13 @@ def stamps_of(contents: Sequence[Content]) -> list[tuple[int, ...]]:
     return [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
 
 
+def digests_of(files: Sequence[Path]) -> list[str]:
+    """The SHA-256 of each file. The cache remembers those of large files, if it can be used."""
+    with contextlib.suppress(OSError, RuntimeError), private_folder(_folder()) as folder:
+        return [_digest(file, folder) for file in files]
+    return [_digest(file, Path(os.devnull)) for file in files]
+
+
 def _digest(content: Content, folder: Path) -> str:
     """The file's SHA-256. For a large file it is cached by stamp, so later starts skip reading."""
     if not isinstance(content, Path):

@@ -74,8 +74,12 @@ def test_weights_of_16_bits_compute_in_f32_and_stay_small(tmp_path):
 def test_an_encoder_of_images():
     config = transformers.VisionEncoderDecoderConfig.from_encoder_decoder_configs(
         transformers.ViTConfig(
-            hidden_size=8, num_hidden_layers=1, num_attention_heads=2,
-            intermediate_size=8, image_size=8, patch_size=4,
+            hidden_size=8,
+            num_hidden_layers=1,
+            num_attention_heads=2,
+            intermediate_size=8,
+            image_size=8,
+            patch_size=4,
         ),
         transformers.GPT2Config(vocab_size=WORDS, n_embd=16, n_layer=1, n_head=2),
     )

@@ -1,0 +1,170 @@
+"""Runs a call of a model without a cache. Each set of arguments is compiled when it first comes."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from tenon.compiler.compile import compile
+from tenon.errors import CompileError, InputError, RunError
+from tenon.model import Model
+from tenon.pretrained.generative.calls import takes
+from tenon.pretrained.generative.checks import are_close
+from tenon.pretrained.sources import Inputs, some_tokens, sources_for
+from tenon.pretrained.store import Store
+from tenon.pretrained.widening import widened, working_copy
+
+# How a compiled model words its refusal of sizes that the export has ruled out.
+OTHER_SIZES = "the model was exported for"
+# What usually stands for an input that a tokenizer or an image processor may leave out.
+USUAL_VALUES = {"attention_mask": 1, "token_type_ids": 0, "pixel_mask": 1}
+
+
+class _NoExample(Exception):
+    """The model takes other inputs than were guessed."""
+
+
+def trial_tokens(model: Any) -> Any:
+    """A row with the padding token in it, from which some models make their own mask."""
+    tokens = some_tokens(model, 1, 4)
+    pad = getattr(model.config.get_text_config(), "pad_token_id", None)
+    tokens[0, 1] = tokens[0, 1] if pad is None or pad < 0 else pad
+    return tokens
+
+
+class Forward:
+    def __init__(self, module: Any, store: Store, part: str = "") -> None:
+        """`part` names `module`, if that is not the whole model."""
+        self._module, self._store, self._part = module, store, part
+        self._fixed = {"use_cache": False} if takes(self._module, "use_cache") else {}
+        self._optional = [name for name in USUAL_VALUES if self._is_usual(name)]
+        self._harmless: dict[str, bool] = {}
+        self._variants: dict[str, list[Model]] = {}
+        self._lock = threading.Lock()
+
+    def _is_usual(self, name: str) -> bool:
+        has_types = getattr(getattr(self._module, "config", None), "type_vocab_size", 0)
+        return takes(self._module, name) and bool(name != "token_type_ids" or has_types)
+
+    def prepare(self) -> Model | None:
+        """Compiles for the inputs that the model most likely gets."""
+        model = self._module
+        for source in sources_for(model.main_input_name, model.config):
+            example = {source.name: source.example(model, 2)[source.name]}
+            with contextlib.suppress(_NoExample):
+                inputs = self._normal(example | dict(self._missing(example)))
+                return self._first_variant(inputs, is_guess=True)[0]
+        return None
+
+    def __call__(self, given: Inputs) -> Any:
+        missing = {k: v for k, v in self._missing(given) if self._is_harmless(k)}
+        inputs = self._normal(given | missing)
+        variants = self._first_variant(inputs, False)
+        for model in variants:
+            if _has_static_sizes(model, inputs):
+                try:
+                    return model(**inputs)
+                except (InputError, RunError) as error:
+                    if OTHER_SIZES not in str(error):
+                        raise
+        sizes = [list(each.shape) for each in pytree.tree_leaves(inputs) if torch.is_tensor(each)]
+        with self._lock:
+            model = self._store.get(
+                [self._signature(inputs), sizes], partial(self._build, inputs, False)
+            )
+            variants += [model] if model not in variants else []
+        return model(**inputs)
+
+    def _missing(self, given: Inputs) -> Iterator[tuple[str, Any]]:
+        for name in self._optional:
+            like = given.get("pixel_values" if name == "pixel_mask" else "input_ids")
+            if name not in given and torch.is_tensor(like):
+                shape = like[:, 0].shape if name == "pixel_mask" else like.shape
+                yield name, torch.full(shape, USUAL_VALUES[name])
+
+    @torch.no_grad()  # type: ignore[untyped-decorator]
+    def _is_harmless(self, name: str) -> bool:
+        """Whether the usual value means the same as none, so that one program serves both."""
+        if name not in self._harmless:
+            self._harmless[name] = name == "pixel_mask"
+            with contextlib.suppress(Exception):
+                tokens = trial_tokens(self._module)
+                usual = {name: torch.full(tokens.shape, USUAL_VALUES[name])}
+                results = (self._module(input_ids=tokens, **more)[0] for more in (usual, {}))
+                self._harmless[name] = are_close(*results, tolerance=1e-5)
+        return self._harmless[name]
+
+    def _normal(self, inputs: Inputs) -> Inputs:
+        def normal(tensor: Any) -> Any:
+            return tensor.detach() if self._store.keep_dtype else widened(tensor.detach())
+
+        tensors = pytree.tree_map_only(torch.Tensor, normal, dict(sorted(inputs.items())))
+        return tensors | self._fixed  # type: ignore[no-any-return]
+
+    def _signature(self, inputs: Inputs) -> str:
+        def describe(path: Any, leaf: Any) -> str:
+            if torch.is_tensor(leaf):
+                return f"{pytree.keystr(path)}:{leaf.dtype}:{leaf.ndim}"
+            if leaf is None or isinstance(leaf, (int, float, str)):
+                return f"{pytree.keystr(path)}={leaf!r}"
+            raise InputError(
+                f"a compiled model cannot take a {type(leaf).__name__} as '{path[0].key}'"
+            )
+
+        leaves = pytree.tree_flatten_with_path(inputs)[0]
+        return " ".join([self._part, *(describe(*each) for each in leaves)])
+
+    def _first_variant(self, inputs: Inputs, is_guess: bool) -> list[Model]:
+        signature = self._signature(inputs)
+        with self._lock:
+            if signature not in self._variants:
+                build = partial(self._build, inputs, is_guess)
+                self._variants[signature] = [self._store.get(signature, build)]
+            return self._variants[signature]
+
+    def _build(self, inputs: Inputs, is_guess: bool, **options: Any) -> Model:
+        with torch.inference_mode(False), torch.no_grad():
+            module = working_copy(self._module, self._store.keep_dtype)
+            # The exporter fixes a size of 1, so a single row is given twice if the model agrees.
+            errors = []
+            for example in (_doubled(inputs), inputs):
+                example = pytree.tree_map_only(torch.Tensor, torch.clone, example)
+                try:
+                    module(**example)
+                except Exception as error:
+                    errors.append(error)
+                else:
+                    return _compile_for_any_size(module, example, options)
+        # Inputs that the original refuses get its own error.
+        raise _NoExample if is_guess else errors[-1]
+
+
+def _doubled(inputs: Inputs) -> Inputs:
+    def doubled(tensor: Any) -> Any:
+        return torch.cat([tensor, tensor]) if tensor.shape[:1] == (1,) else tensor
+
+    return dict(pytree.tree_map_only(torch.Tensor, doubled, inputs))
+
+
+def _compile_for_any_size(module: Any, example: Inputs, options: dict[str, Any]) -> Model:
+    dims = torch.export.ShapesCollection()
+    for tensor in filter(torch.is_tensor, pytree.tree_leaves(example)):
+        dims[tensor] = {at: torch.export.Dim.AUTO for at, n in enumerate(tensor.shape) if n > 1}
+    try:
+        return compile(module, example, dynamic_shapes=dims, **options)
+    except CompileError as error:
+        names = ", ".join(name for name in example if name != "use_cache")
+        raise type(error)(f"{type(module).__name__}({names}): {error}") from error.__cause__
+
+
+def _has_static_sizes(model: Model, inputs: Inputs) -> bool:
+    shapes = {name: each.shape for name, each in inputs.items() if torch.is_tensor(each)}
+    return all(
+        isinstance(dim, str) or dim == size
+        for port in model.inputs
+        for dim, size in zip(port.shape, shapes.get(port.name, ()), strict=False)
+    )
