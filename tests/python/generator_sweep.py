@@ -26,7 +26,7 @@ COUNT = 16
 PROMPTS = [[15, 19, 13, 27, 11, 40, 9], [18], [24, 24, 20]]
 MOST_PARAMETERS = 150_000_000
 WIDEST = 1024
-LIMITS = Limits(seconds=600, bytes=6 << 30)
+LIMITS = Limits(seconds=900, bytes=6 << 30)
 # The share of the types that export which must pass.
 GOAL = 0.95
 

@@ -60,8 +60,8 @@ class Conversation:
             and decoder.notes.get("takes_chunks", True)
             # The branch that reads the cache may have been traced for one token.
             and "use_cache_branch" not in decoder.step_inputs
-            # Inputs such as an image go with some of the prompt's tokens.
-            and bool(self.roles.encoder or not self._given)
+            # Other inputs, such as an image without positions, go with some of the tokens.
+            and bool(self.roles.encoder or self.roles.media or not self._given)
             and not (rotation and length > rotation.limit)
         )
 

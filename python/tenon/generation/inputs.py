@@ -21,7 +21,11 @@ def given_inputs(inputs: Mapping[str, Any], roles: Roles, pad_token: int) -> dic
     given = dict(inputs)
     types = {name: port.dtype for name, port in roles.inputs.items()}
     if unknown := [name for name in given if name not in types and name != "attention_mask"]:
-        raise InputError(f"the model has no input {quoted(unknown)}; it has {quoted(types)}")
+        cause = roles.decode.notes.get("media_refusal")
+        raise InputError(
+            f"the model has no input {quoted(unknown)}; it has {quoted(types)}"
+            + (f". It was compiled without images and sounds, as {cause}" if cause else "")
+        )
     _refuse_step_inputs(given, roles)
     if "input_ids" in given:
         batch = padded(given["input_ids"], "input_ids", pad_token, on_left=False)
@@ -66,7 +70,9 @@ def _has_source_padding(given: Mapping[str, Any]) -> bool:
 def _refuse_step_inputs(names: Iterable[str], roles: Roles) -> None:
     made = {name for decoder in roles.decoders for name in decoder.step_inputs}
     taken = {port.name for decoder in roles.decoders for port in decoder.entry.inputs} - made
-    if roles.encoder:
+    if roles.media:
+        taken = {port.name for port in roles.media.inputs}
+    elif roles.encoder:
         taken |= {"attention_mask", *(port.name for port in roles.encoder.inputs)}
     elif "encoder_attention_mask" in taken:
         taken.add("attention_mask")

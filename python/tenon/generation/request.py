@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tenon.generation import media
 from tenon.generation.layout import Layout
 from tenon.generation.roles import Roles
 from tenon.generation.rotation import Rotation
@@ -21,6 +22,14 @@ class Request:
     transcript: Transcript
     is_kept: bool
     """Whether the caller gave a session with state, which must hold the conversation afterwards."""
+
+    def __post_init__(self) -> None:
+        if encoder := self.roles.media:
+            text, decoder = self.transcript, self.roles.decode
+            is_special = (text.tokens == decoder.notes["media_token"]) & (text.mask != 0)
+            is_special[:, : text.past] = False
+            features = media.features_of(encoder, self.given)
+            self.given = media.placed(decoder.entry, features, is_special, text.mask.cumsum(1) - 1)
 
     @cached_property
     def layout(self) -> Layout:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tenon.errors import InputError
+from tenon.generation import media
 from tenon.model import Entry, Model, Session
 from tenon.model.manifest import Update
 from tenon.model.port import Port
@@ -125,8 +126,13 @@ class Roles:
         return self.prefill, self.decode
 
     @property
+    def media(self) -> Entry | None:
+        """The encoder of images or sounds that are part of a prompt."""
+        return self.owner.entries[media.ENTRY] if "media_token" in self.decode.notes else None
+
+    @property
     def inputs(self) -> dict[str, Port]:
-        entries = [self.encoder, self.prefill.entry, self.decode.entry]
+        entries = [self.encoder, self.media, self.prefill.entry, self.decode.entry]
         return {port.name: port for entry in entries if entry for port in entry.inputs}
 
     def in_new_session(self) -> "Roles":
@@ -141,6 +147,8 @@ class Roles:
 
 def assign_roles(owner: Model | Session, encoder: Entry | None) -> Roles:
     entries = list(owner.entries.values())
+    if any("media_token" in entry._convention.generation for entry in entries):
+        entries = [entry for entry in entries if entry.name != media.ENTRY]
     has_logits = [entry for entry in entries if _first_of(entry.outputs, "logits")]
     decoders = has_logits or [entry for entry in entries if "encode" not in entry.name]
     encoders = [entry for entry in entries if entry not in decoders]

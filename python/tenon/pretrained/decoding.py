@@ -11,17 +11,19 @@ from transformers import modeling_outputs
 
 from tenon.compiler.compile import compile
 from tenon.errors import InputError
+from tenon.generation.media import placed
 from tenon.model import Model
 from tenon.pretrained.forward import Forward, trial_tokens
 from tenon.pretrained.generative import carry_for, export_entries
 from tenon.pretrained.generative.calls import CACHE_NAMES, cache_name, positions_of, takes
 from tenon.pretrained.generative.checks import are_close
 from tenon.pretrained.generative.encoders import HIDDEN
+from tenon.pretrained.generative.media import KINDS, encoder_of, flat_features, kinds_of
 from tenon.pretrained.session_cache import Held, held_by
 from tenon.pretrained.sources import Inputs
 from tenon.pretrained.store import Store
 from tenon.pretrained.widening import widened
-from tenon.support.arrays import to_torch
+from tenon.support.arrays import Array, to_torch
 from tenon.support.text import quoted
 
 
@@ -44,7 +46,8 @@ class Decoding:
 
     prefix = ""
 
-    def __init__(self, original: Any, store: Store, model: Model) -> None:
+    def __init__(self, original: Any, store: Store, model: Model, installed: Any = None) -> None:
+        """`installed` is the model that the user has, whose parts run compiled code."""
         self._original, self._store, self._model = original, store, model
         self._plain = Forward(original, store)
         self._ports = {port.name for port in model.entries["decoder"].inputs}
@@ -52,6 +55,11 @@ class Decoding:
         self._takes_positions = takes(original, f"{self.prefix}position_ids")
         own = (self.prefix + name for name in ("input_ids", "attention_mask", "position_ids"))
         self._known = {*own, "logits_to_keep", "cache_position"}
+        self._installed = installed
+        self._media_token = model.entries["decoder"]._convention.generation.get("media_token")
+        if self._media_token is not None:
+            self._kind = next(kinds_of(original))[0]
+            self._known |= {KINDS[self._kind][0]}
 
     def __call__(self, given: Inputs) -> Any:
         caches = [given.pop(name) for name in CACHE_NAMES if name in given]
@@ -72,6 +80,10 @@ class Decoding:
     def _beyond_the_decoder(self, given: Inputs) -> list[str]:
         """The arguments that the compiled decoder has no input for, or needs and does not get."""
         others = [name for name in given if name not in self._known]
+        if "mm_encoder_outputs" in given:
+            kinds = {kind for kind, each in given["mm_encoder_outputs"].items() if each is not None}
+            kinds -= {self._kind} if self._media_token is not None else set()
+            others = [*(name for name in others if name != "mm_encoder_outputs"), *kinds]
         mask, positions = (given.get(self.prefix + n) for n in ("attention_mask", "position_ids"))
         if mask is not None and (not torch.is_tensor(mask) or mask.ndim != 2):
             others.append("a mask of four axes, as for a static cache")
@@ -98,6 +110,13 @@ class Decoding:
                     return rule
         return None
 
+    @torch.no_grad()  # type: ignore[untyped-decorator]
+    def _features(self, given: Inputs) -> list[Array]:
+        encoded, name = given.get("mm_encoder_outputs", {}).get(self._kind), KINDS[self._kind][0]
+        if encoded is None and name in given:
+            encoded = encoder_of(self._installed, self._kind)(**{name: given[name]})
+        return [] if encoded is None else [flat_features(encoded).float().numpy()]
+
     def _new_cache(self) -> Any:
         return transformers.DynamicCache()
 
@@ -123,6 +142,10 @@ class Decoding:
             "position_ids": positions.long().expand(batch, length),
             "logits_to_keep": kept.long(),
         }
+        if self._media_token is not None:
+            is_special = (tokens.numpy() == self._media_token) & (mask[:, -length:] != 0)
+            decoder, places = self._model.entries["decoder"], inputs["position_ids"].numpy()
+            inputs |= placed(decoder, self._features(given), is_special, places)
         [logits] = held.run("decoder", inputs | more)
         held.batch, held.length = batch, held.length + length
         return to_torch(logits)

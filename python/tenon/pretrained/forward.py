@@ -16,7 +16,7 @@ from tenon.pretrained.generative.calls import takes
 from tenon.pretrained.generative.checks import are_close
 from tenon.pretrained.sources import Inputs, some_tokens, sources_for
 from tenon.pretrained.store import Store
-from tenon.pretrained.widening import widened, working_copy
+from tenon.pretrained.widening import HALF_TYPES, widened, working_copy
 
 # How a compiled model words its refusal of sizes that the export has ruled out.
 OTHER_SIZES = "the model was exported for"
@@ -37,8 +37,14 @@ def trial_tokens(model: Any) -> Any:
 
 
 class Forward:
-    def __init__(self, module: Any, store: Store, part: str = "") -> None:
-        """`part` names `module`, if that is not the whole model."""
+    def __init__(
+        self, module: Any, store: Store, part: str = "", keeps_types: bool = False
+    ) -> None:
+        """`part` names `module`, if that is not the whole model.
+
+        `keeps_types` rounds the results to the module's dtype, for PyTorch's layers after it.
+        """
+        self._rounds = keeps_types and module.dtype in HALF_TYPES
         self._module, self._store, self._part = module, store, part
         self._fixed = {"use_cache": False} if takes(self._module, "use_cache") else {}
         self._optional = [name for name in USUAL_VALUES if self._is_usual(name)]
@@ -61,6 +67,13 @@ class Forward:
         return None
 
     def __call__(self, given: Inputs) -> Any:
+        def rounded(tensor: Any) -> Any:
+            return tensor.to(self._module.dtype) if tensor.is_floating_point() else tensor
+
+        result = self._run(given)
+        return pytree.tree_map_only(torch.Tensor, rounded, result) if self._rounds else result
+
+    def _run(self, given: Inputs) -> Any:
         missing = {k: v for k, v in self._missing(given) if self._is_harmless(k)}
         inputs = self._normal(given | missing)
         variants = self._first_variant(inputs, False)

@@ -35,9 +35,9 @@ def install(
         runs[model] = forward = Forward(original, store)
         forward.prepare()
     # Methods such as `get_text_features` call a part of the model, and not its `forward`.
-    for name, part in original.named_children():
-        if hasattr(part, "main_input_name"):
-            runs.setdefault(getattr(model, name), Forward(part, store, name))
+    for name, part in original.named_modules():
+        if name and hasattr(part, "main_input_name"):
+            runs.setdefault(model.get_submodule(name), Forward(part, store, name, keeps_types=True))
     check = _weights_check(model)
     for module, run in runs.items():
         module.forward = _as_forward(module, run, check)
@@ -65,7 +65,7 @@ def _generating(model: Any, original: Any, store: Store) -> dict[Any, Callable[[
             model: lambda given: plain({k: v for k, v in given.items() if k not in CACHE_NAMES})
         }
     if not model.config.is_encoder_decoder:
-        return {model: Decoding(original, store, compiled)}
+        return {model: Decoding(original, store, compiled, model)}
     decoding = CrossDecoding(original, store, compiled)
     return {model: decoding, model.get_encoder(): decoding.encode}
 

@@ -7,6 +7,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
+from generation.test_caches import IMAGE, small_llava
 from generation.test_generate import SMALL, WORDS, seeded
 
 import tenon
@@ -178,6 +179,20 @@ def test_whisper_with_beams(tmp_path_factory):
         for each in (tenon.from_pretrained(folder), module)
     )
     assert found.sequences.tolist() == wanted.sequences.tolist()
+
+
+def test_an_image_in_the_prompt(tmp_path):
+    module = small_llava()
+    module.save_pretrained(tmp_path)
+    inputs = {
+        "input_ids": torch.tensor([[5, *[IMAGE] * 4, 7]]),
+        "pixel_values": torch.randn(1, 3, 8, 8),
+    }
+    found, wanted = (
+        each.generate(**inputs, max_new_tokens=8, num_beams=2).tolist()
+        for each in (tenon.from_pretrained(tmp_path), module)
+    )
+    assert found == wanted
 
 
 def test_the_command_writes_a_folder_or_a_file(bert, tmp_path, monkeypatch):

@@ -47,15 +47,11 @@ def export_entries(
             call_with_cache(model, None, input_ids=ones(1, 2))
         twin = working_copy(model, keep_dtype)
         make_rotation_stateless(twin)
-        if twin.config.is_encoder_decoder:
-            programs, skips_padding = export_both(twin, keep_history, for_transformers)
-        else:
-            decoder, skips_padding = export_decoder(twin, keep_history, for_transformers)
-            programs = {"decoder": decoder}
-    notes = {
+        export = export_both if twin.config.is_encoder_decoder else export_decoder
+        programs, notes = export(twin, keep_history, for_transformers)
+    notes |= {
         "config": read_config(getattr(model, "generation_config", None) or {}),
         "rotation": describe_rotation(model),
-        "skips_left_padding": skips_padding,
     }
     # As text, since the compiler's JSON has no infinity. `torch.export.save` keeps this entry.
     programs["decoder"].graph_module.meta.setdefault("custom", {})["generation"] = json.dumps(notes)

@@ -5,9 +5,11 @@ from typing import Any
 import torch
 
 from tenon.compiler.fx.export import export_program
+from tenon.generation.media import ENTRY, FEATURES, POSITIONS
 from tenon.pretrained.generative.caches import PROBES, CacheLayout, Layers
 from tenon.pretrained.generative.calls import (
     BATCH,
+    DYNAMIC,
     LENGTH,
     PAST,
     TOKENS,
@@ -19,6 +21,7 @@ from tenon.pretrained.generative.calls import (
 )
 from tenon.pretrained.generative.checks import Trials, are_close
 from tenon.pretrained.generative.guards import fewer_guards
+from tenon.pretrained.generative.media import Media, MediaEncoder, embedded, media_of, no_media
 from tenon.pretrained.generative.recurrences import looping_recurrences
 from tenon.pretrained.sources import some_tokens
 
@@ -39,10 +42,14 @@ class _Decoder(Part):
         batch, length = input_ids.shape
         held = self.layout.length_of(past)
         held = attention_mask.shape[1] - length if held is None else held
+        if FEATURES in kwargs:
+            media = kwargs.pop(FEATURES), kwargs.pop(POSITIONS)
+            kwargs["inputs_embeds"] = embedded(self.model, input_ids, position_ids, *media)
+        else:
+            kwargs["input_ids"] = input_ids
         logits, cache = call_with_cache(
             self.model,
             self.layout.cache_of(self.layout.flat(past), batch, held),
-            input_ids=input_ids,
             attention_mask=self.layout.mask_for(attention_mask, length),
             position_ids=position_ids,
             **kwargs,
@@ -78,16 +85,37 @@ def _example_past(model: Any, layout: CacheLayout) -> tuple[Layers, int]:
         length = 2 * length + 1
 
 
-def export_decoder(model: Any, keep_history: bool, picks_logits: bool) -> tuple[Any, bool]:
-    """Returns the program, and whether it skips padding on the left.
+def export_decoder(
+    model: Any, keep_history: bool, for_transformers: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the programs, and the notes for `tenon.generate`.
 
-    With `picks_logits` it takes `logits_to_keep`, a tensor of positions, if the model does.
+    `for_transformers` adds the input `logits_to_keep`, a tensor of positions, if the model has it.
     """
     layout = layout_of(model, keep_history)
     if not layout.slots:
         program = export_program(_Uncached(model), {"input_ids": ones(BATCH, PAST)}, (TOKENS,))
         Trials(model, program, lambda _: {}).check(1)
-        return program, False
+        return {"decoder": program}, {"skips_left_padding": False}
+
+    notes: dict[str, Any] = {"skips_left_padding": _skips_left_padding(model, layout)}
+    try:
+        if media := media_of(model):
+            programs = {}
+            if not for_transformers:
+                encoder = MediaEncoder(model, media.kind)
+                programs[ENTRY] = export_program(encoder, media.example, None)
+            decoder = _export_cached(model, layout, for_transformers, media)
+            return {"decoder": decoder} | programs, notes | {"media_token": media.token}
+    except Exception as error:
+        # The model still serves for text, and `generate` gives this to a caller who has more.
+        notes["media_refusal"] = str(error).partition("\n")[0] or type(error).__name__
+    return {"decoder": _export_cached(model, layout, for_transformers, None)}, notes
+
+
+def _export_cached(model: Any, layout: CacheLayout, picks_logits: bool, media: Media | None) -> Any:
+    def start(batch: int) -> dict[str, Any]:
+        return {"past": layout.zeros(batch)} | (no_media(batch, 1, media.features) if media else {})
 
     past, held = _example_past(model, layout)
     inputs = {
@@ -95,17 +123,22 @@ def export_decoder(model: Any, keep_history: bool, picks_logits: bool) -> tuple[
         "attention_mask": ones(BATCH, held + LENGTH),
         "position_ids": ones(BATCH, LENGTH),
     }
-    dims: dict[str, Any] = dict.fromkeys(inputs, TOKENS) | {"past": layout.dims()}
+    more = no_media(BATCH, LENGTH + 1, media.features) if media else {}
+    more_dims = dict.fromkeys(more, TOKENS)
     if picks_logits and takes(model, "logits_to_keep"):
-        inputs["logits_to_keep"] = torch.arange(LENGTH - 1)
-        dims["kwargs"] = {"logits_to_keep": {0: TOKENS[0]}}
+        more["logits_to_keep"], more_dims["logits_to_keep"] = torch.arange(BATCH), {0: DYNAMIC}
+    dims: dict[str, Any] = dict.fromkeys(inputs, TOKENS) | {"past": layout.dims()}
+    dims |= {"kwargs": more_dims} if more else {}
     with looping_recurrences(model, layout), fewer_guards():
-        program = export_program(_Decoder(model, layout), inputs | {"past": past}, dims)
-    trials = Trials(model, program, lambda batch: {"past": layout.zeros(batch)})
+        program = export_program(_Decoder(model, layout), inputs | {"past": past} | more, dims)
+    trials = Trials(model, program, start)
     trials.check(1)
     trials.check(BATCH + 1)
     trials.try_longer_prompts()
-    return program, _skips_left_padding(model, layout)
+    if media:
+        given = start(1) | media.inputs()
+        Trials(model, program, lambda _: given, media.example).compare(media.prompt(model))
+    return program
 
 
 def _skips_left_padding(model: Any, layout: CacheLayout) -> bool:

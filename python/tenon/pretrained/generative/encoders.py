@@ -171,8 +171,10 @@ def _export_decoder(model: Any, halves: _Halves, dims: dict[int, Any]) -> Any:
         return export_program(_CrossDecoder(model, halves), tokens | {"past": past}, all_dims)
 
 
-def export_both(model: Any, keep_history: bool, splits: bool) -> tuple[dict[str, Any], bool]:
-    """Returns the programs, and whether the decoder skips padding on the left.
+def export_both(
+    model: Any, keep_history: bool, splits: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the programs, and the notes for `tenon.generate`.
 
     `encoder` fills the cache of the cross-attention. With `splits` it gives the hidden states, from
     which `cross` does that.
@@ -186,7 +188,7 @@ def export_both(model: Any, keep_history: bool, splits: bool) -> tuple[dict[str,
         # Some encoders of sound fix the length of their input when they shorten its mask.
         unmasked = replace(source, has_mask=False)
         programs = _export(model, _Halves(model, unmasked, keep_history), splits)
-    return programs, _skips_left_padding(model)
+    return programs, {"skips_left_padding": _skips_left_padding(model)}
 
 
 def _export(model: Any, halves: _Halves, splits: bool) -> dict[str, Any]:
