@@ -95,7 +95,7 @@ class Forward:
     def _missing(self, given: Inputs) -> Iterator[tuple[str, Any]]:
         for name in self._optional:
             like = given.get("pixel_values" if name == "pixel_mask" else "input_ids")
-            if name not in given and torch.is_tensor(like):
+            if name not in given and like is not None and torch.is_tensor(like):
                 shape = like[:, 0].shape if name == "pixel_mask" else like.shape
                 yield name, torch.full(shape, USUAL_VALUES[name])
 
@@ -107,8 +107,8 @@ class Forward:
             with contextlib.suppress(Exception):
                 tokens = trial_tokens(self._module)
                 usual = {name: torch.full(tokens.shape, USUAL_VALUES[name])}
-                results = (self._module(input_ids=tokens, **more)[0] for more in (usual, {}))
-                self._harmless[name] = are_close(*results, tolerance=1e-5)
+                filled, plain = (self._module(input_ids=tokens, **more)[0] for more in (usual, {}))
+                self._harmless[name] = are_close(filled, plain, tolerance=1e-5)
         return self._harmless[name]
 
     def _normal(self, inputs: Inputs) -> Inputs:

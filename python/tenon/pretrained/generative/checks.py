@@ -72,7 +72,8 @@ class Trials:
 
     def try_longer_prompts(self) -> None:
         """Compares at each length from which a guard would refuse a prompt."""
-        start, known = self.start(1), set()
+        start = self.start(1)
+        known: set[str] = set()
         for length in LONGER_PROMPTS:
             tokens = some_tokens(self.model, 1, length)
             if broken := set(broken_guards(self.program, _inputs(tokens, 0) | start)) - known:
@@ -85,7 +86,7 @@ class Trials:
         """Raises if the logits differ. If they do not, the guards that were broken are dropped."""
         tokens, logits = self._generate(prompt)
         carried = self.start(len(prompt))
-        start, end, broken = 0, prompt.shape[1], set()
+        start, end, broken = 0, prompt.shape[1], set[str]()
         for count in (0, *STEPS):
             end += count
             inputs = _inputs(tokens[:, :end], start if "past" in carried else 0) | carried

@@ -148,10 +148,22 @@ def _skips_left_padding(model: Any, layout: CacheLayout) -> bool:
         return False
     tokens = some_tokens(model, 1, PAST + LENGTH)
     mask = (torch.arange(PAST + LENGTH)[None] >= PAST).long()
-    (padded, longer), (alone, shorter) = (
-        call_with_cache(model, None, input_ids=ids, attention_mask=m, position_ids=positions_of(m))
-        for ids, m in ((tokens, mask), (tokens[:, PAST:], mask[:, PAST:]))
-    )
+
+    def prompt_and_step(tokens: Any, mask: Any) -> tuple[Any, Any]:
+        cache = None
+        for start, end in ((0, -1), (-1, None)):
+            new, seen = tokens[:, start:end], mask[:, :end]
+            logits, cache = call_with_cache(
+                model,
+                cache,
+                input_ids=new,
+                attention_mask=layout.mask_for(seen, new.shape[1]),
+                position_ids=positions_of(seen)[:, start:],
+            )
+        return logits, cache
+
+    padded, longer = prompt_and_step(tokens, mask)
+    alone, shorter = prompt_and_step(tokens[:, PAST:], mask[:, PAST:])
     pairs = [(padded[:, -1], alone[:, -1])]
     for slot in layout.slots:
         whole, end = slot.of(longer), slot.of(shorter)

@@ -55,7 +55,7 @@ class _Halves:
 
     def __init__(self, model: Any, source: Source, keep_history: bool) -> None:
         self.source = source
-        caches = []
+        caches: list[Any] = []
         for factor, (batch, length) in reversed(list(enumerate(PROBES, 1))):
             self.example = self.source.example(model, batch, factor)
             self.encoded = _encode(model, self.example)
@@ -68,7 +68,8 @@ class _Halves:
             )
             caches.insert(0, cache)
         self.cache = caches[0]
-        self.own = CacheLayout(*(each.self_attention_cache for each in caches), keep_history)
+        first, second = (each.self_attention_cache for each in caches)
+        self.own = CacheLayout(first, second, keep_history)
         self.cross = CacheLayout(*(each.cross_attention_cache for each in caches))
         if not self.own.slots or not self.cross.slots:
             raise CompileError("the decoder does not keep its attention's keys in its cache")
