@@ -18,8 +18,24 @@ bool canJoin(GenerateOp kernel) {
   return kernel && isRowwise(kernel) && (dotOf(kernel) || hasLoop(kernel));
 }
 
+/// Whether the right factor is an input that lies like the weight of a linear layer. A group would
+/// pack it for each item. Alone, GEMM reads it in place.
+bool readsLargeWeight(GenerateOp kernel) {
+  // More than fills the first-level cache.
+  constexpr int64_t mostElements = 1 << 14;
+  DotOp dot = dotOf(kernel);
+  Matrices matrices(kernel);
+  std::optional<Dim> down = strideIn(simplify(dot.getRight().getAddress()),
+                                     symbolOf(dot.getBody().getArguments().back()));
+  return isa<mlir::BlockArgument>(storageOf(dot.getRight().getInput())) && down && *down == 1 &&
+         product(matrices.batch.extents) == 1 &&
+         (dot.getExtents().back() * matrices.columns).constant().value_or(0) > mostElements;
+}
+
 bool paysToJoin(GenerateOp kernel, const CostModel &cost) {
   DotOp dot = dotOf(kernel);
+  if (dot && readsLargeWeight(kernel))
+    return false;
   return !dot || cost.prefersGroup(Matrices(kernel).lines(), dot.getExtents().back(),
                                    shapeOf(kernel).back());
 }

@@ -7,16 +7,28 @@ from onnx_checks import floats, model_of
 pytestmark = pytest.mark.parametrize("target", TARGETS)
 
 
-@pytest.mark.parametrize(("depth", "columns"), [(64, 128), (77, 131), (1613, 150)])
-def test_a_linear_layer_at_any_number_of_rows(tmp_path, target, depth, columns):
+@pytest.mark.parametrize(("depth", "columns"), [(72, 1091), (1613, 128)])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_a_linear_layer_at_any_number_of_rows(tmp_path, target, transposed, depth, columns):
+    shape = [columns, depth] if transposed else [depth, columns]
     model = model_of(
-        f"""(float[m, {depth}] x, float[{columns}, {depth}] w, float[{columns}] b) => (y) {{
-          sums = Gemm<transB = 1>(x, w, b) y = Relu(sums)
+        f"""(float[m, {depth}] x, float{shape} w, float[{columns}] b) => (y) {{
+          sums = Gemm<transB = {transposed}>(x, w, b) y = Relu(sums)
         }}"""
     )
-    weights = [floats(columns, depth), floats(columns)]
-    heights = (0, 1, 2, 5, 13, 14, 16, 17, 44, 63, 96, 129, 300)
+    weights = [floats(*shape), floats(columns)]
+    heights = (0, 1, 2, 5, 13, 14, 16, 17, 24, 44, 63, 96, 129, 300)
     check_kernels(model, [[floats(rows, depth), *weights] for rows in heights], tmp_path, target)
+
+
+def test_a_large_weight_is_not_packed_by_a_group(tmp_path, target):
+    model = model_of(
+        """(float[m, 64] x, float[500, 64] w) => (y) {
+          shares = Softmax(x) y = Gemm<transB = 1>(shares, w)
+        }"""
+    )
+    kernels = check_kernels(model, [[floats(20, 64), floats(500, 64)]], tmp_path, target)
+    assert kernels["contraction"] == 1
 
 
 def test_rows_of_several_axes_and_part_of_a_weight(tmp_path, target):

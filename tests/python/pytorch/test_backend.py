@@ -198,3 +198,22 @@ def test_permuted_tensors_keep_their_strides(compiles, dtype):
     for shape in (2, 3, 4), (5, 7, 6):
         x = torch.randint(3, shape).to(dtype).permute(2, 0, 1)
         torch.testing.assert_close(compiled(x), function(x), check_stride=True)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_weights_are_not_widened_into_memory(compiles, dtype):
+    def function(x, by_columns, by_steps):
+        return torch.nn.functional.linear(x, by_columns), x @ by_steps
+
+    # Small integers keep every sum exact.
+    weights = [torch.randint(-1, 2, shape).to(dtype) for shape in ((1030, 200), (200, 1030))]
+    compiled = torch.compile(function, backend="tenon", dynamic=True)
+    for weight in weights:
+        torch._dynamo.mark_static(weight)
+    calls = [(torch.randint(-1, 2, (rows, 200)).to(dtype), *weights) for rows in (3, 21, 40)]
+    assert_agrees(compiled, function, *calls)
+    [model] = compiles
+    # Each kernel's result has the dynamic rows, so none is a copy of a weight.
+    for kernel in model.summary["program"]:
+        assert not all(str(dim).isdecimal() for dim in kernel["shape"])

@@ -3,8 +3,8 @@
 #include "cpu/partition/Attention.h"
 #include "cpu/partition/Convolution.h"
 #include "cpu/partition/Gemm.h"
+#include "cpu/partition/InPlaceGemm.h"
 #include "cpu/partition/Rows.h"
-#include "cpu/partition/TransposedGemm.h"
 
 #include <gtest/gtest.h>
 #include <queue>
@@ -117,13 +117,14 @@ TEST(Partitions, AGemmCoversItsResultOnceInBlocksThatFitTheirBuffer) {
           });
 }
 
-TEST(Partitions, ATransposedGemmCoversItsResultOnceInBlocksThatFitTheirBuffer) {
+TEST(Partitions, AGemmInPlaceCoversItsResultOnceInBlocksThatFitTheirBuffer) {
   for (int64_t m : {0, 1, 17, 128, 129, 1500})
     for (int64_t n : {128, 1000})
       forEachMachine([&](const Machine &machine, int64_t) {
         SCOPED_TRACE(format("[{0}, {1}]", m, n));
         expectCover(partitionTransposedGemm(m, n, 384, machine), {m, n},
                     {mostTransposedRows, transposedBlockColumns});
+        expectCover(partitionOuterProducts(n, 384, machine), {n}, {mostOuterColumns});
       });
 }
 

@@ -2,6 +2,7 @@
 
 #include "cpu/codegen/Conversions.h"
 #include "cpu/kernels/gemm/MicrokernelEmitter.h"
+#include "cpu/kernels/gemm/WeightInPlace.h"
 
 namespace tenon::cpu {
 namespace {
@@ -89,17 +90,8 @@ private:
         [&] { return sums; });
   }
 
-  /// The lanes from `count` on are 0.
   Val load(Val run, DType stored, Val k, int64_t count) {
-    llvm::Type *element = storageType(code, stored);
-    auto *vector = llvm::FixedVectorType::get(element, lanes);
-    Val pointer = code.at(run, element, k);
-    if (count >= lanes)
-      return fromStorage(code.load(vector, pointer), stored);
-    return fromStorage(code.val(code.CreateMaskedLoad(vector, pointer, llvm::Align(1),
-                                                      code.laneNumbers(lanes) < count,
-                                                      llvm::Constant::getNullValue(vector))),
-                       stored);
+    return loadWidened(code.at(run, storageType(code, stored), k), stored, lanes, count);
   }
 
   void store(ArrayRef<Val> sums, Val top, Val column, Val continues) {

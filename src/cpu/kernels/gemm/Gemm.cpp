@@ -3,6 +3,7 @@
 #include "cpu/kernels/CancellationPoints.h"
 #include "cpu/kernels/Kernels.h"
 #include "cpu/kernels/gemm/GemmEmitter.h"
+#include "cpu/kernels/gemm/OuterProducts.h"
 #include "cpu/kernels/gemm/TransposedGemm.h"
 
 namespace tenon::cpu {
@@ -97,10 +98,7 @@ private:
 
 } // namespace
 
-Launches emitGemm(Kernel kernel, EmitContext &context) {
-  auto product = cast<GenerateOp>(kernel);
-  if (suitsTransposedGemm(product, context.facts))
-    return emitTransposedGemm(product, context);
+static Launches emitWithPanels(GenerateOp product, EmitContext &context) {
   Task task(context, "contraction");
   GemmEmitter gemm(product, task);
   Launch whole = gemm.roundsRows() ? emitRoundedRows(task, gemm) : emitBlocks(task, gemm);
@@ -119,6 +117,21 @@ Launches emitGemm(Kernel kernel, EmitContext &context) {
   if (mayShareDepth)
     llvm::append_values(launches, GemvStep(product, context).emitParts().onlyIf(sharesDepth),
                         GemvStep(product, context).emitTotals().onlyIf(sharesDepth));
+  return launches;
+}
+
+Launches emitGemm(Kernel kernel, EmitContext &context) {
+  auto product = cast<GenerateOp>(kernel);
+  std::optional<WeightInPlace> weight = WeightInPlace::of(product, context.facts);
+  if (weight && weight->stepStride == 1)
+    return emitTransposedGemm(product, *weight, context);
+  Dim hasFewRows = weight ? suitsOuterProducts(product, *weight) : -1;
+  if (!weight || context.facts.proves(lt(hasFewRows, 0)))
+    return emitWithPanels(product, context);
+  Launches launches = {emitOuterProducts(product, *weight, context).onlyIf(hasFewRows)};
+  if (!context.facts.proves(ge(hasFewRows, 0)))
+    for (const Launch &launch : emitWithPanels(product, context))
+      launches.push_back(launch.onlyIf(-1 - hasFewRows));
   return launches;
 }
 

@@ -1,31 +1,23 @@
 #include "cpu/kernels/gemm/TransposedGemm.h"
 
-#include "core/builder/Builder.h"
-#include "cpu/codegen/Conversions.h"
 #include "cpu/codegen/Transposes.h"
 #include "cpu/kernels/gemm/DotProducts.h"
 #include "cpu/kernels/gemm/Macrokernel.h"
 #include "cpu/kernels/gemm/PackPanels.h"
-#include "cpu/partition/TransposedGemm.h"
+#include "cpu/partition/InPlaceGemm.h"
 
 namespace tenon::cpu {
 namespace {
 
-/// With fewer columns or less depth, packing the rows and transposing the sums cost too much.
-constexpr int64_t fewestColumns = 128, leastDepth = 64;
-/// The K blocks are added in a row, so rounding errors would grow beyond this.
-constexpr int64_t mostDepth = 1 << 17;
-
-Dim stepOf(DotOp dot) { return symbolOf(dot.getBody().getArguments().back()); }
-
 /// One of two tasks. The first packs the rows, and the second multiplies.
 class TransposedStep {
 public:
-  TransposedStep(GenerateOp kernel, EmitContext &context, StringRef name)
+  TransposedStep(GenerateOp kernel, const WeightInPlace &weight, EmitContext &context,
+                 StringRef name)
       : task(context, name), code(task.code), target(context.target), body(task), kernel(kernel),
         dot(dotOf(kernel)), matrices(kernel), row(body.merge(matrices.rows)),
-        rows(product(matrices.rows.extents)), k(stepOf(dot)), depth(dot.getExtents().back()),
-        packedRows(body.resolve(packedRowsOf(rows))), dtype(dtypeOf(dot.getRight())),
+        rows(product(matrices.rows.extents)), k(weight.step), depth(dot.getExtents().back()),
+        packedRows(body.resolve(packedRowsOf(rows))), weight(weight),
         panelStride(ceilDiv(depth, panelWidth) * panelWidth * panelWidth) {
     task.sharesScratch = true;
     body.spell(matrices.batch, 0);
@@ -75,20 +67,11 @@ private:
 
   Val sumsOf(Val blockRow) { return code.atFloat(sums, blockRow * transposedBlockColumns); }
 
-  Val columnStride() {
-    return body.index(*strideIn(body.resolve(dot.getRight().getAddress()), matrices.column));
-  }
-
-  /// The column may lie past the last, for a prefetch.
-  Val weightAt(Val column, Val step) {
-    body.setSymbol(matrices.column, code.word(0));
-    return code.at(body.pointerTo(dot.getRight().getInput(), dot.getRight().getAddress()),
-                   storageType(code, dtype), column * columnStride() + step);
-  }
+  Val weightAt(Val column, Val step) { return weight.at(body, step, column); }
 
   /// Some steps of a column as f32. Halves are widened into `buffer`.
   Val floatsOf(Val column, Range<Val> steps, Val buffer) {
-    if (dtype == DType::F32)
+    if (weight.dtype == DType::F32)
       return weightAt(column, steps.begin);
     body.setSymbol(matrices.column, column);
     body.vectorLoop(k, steps.begin, steps.end, depth, panelWidth, {}, [&](Val step, ArrayRef<Val>) {
@@ -109,9 +92,9 @@ private:
     });
     emitDotProducts(task.context,
                     {runs, blockRows.end - blockRows.begin, weightAt(columns.begin, code.word(0)),
-                     columnStride(), columns.end - columns.begin, totals,
+                     code.word(weight.columnStride), columns.end - columns.begin, totals,
                      code.word(transposedBlockColumns)},
-                    depth.offset(), dtype);
+                    depth.offset(), weight.dtype);
   }
 
   void sumTransposed(Range<Val> blockRows, Range<Val> columns) {
@@ -162,8 +145,9 @@ private:
     int64_t tilePanels = target.nr / panelWidth;
     Val panels = ceilQuotient(strip.width, panelWidth), calls = ceilQuotient(panels, tilePanels);
     // With calls enough, each prefetches one run, and otherwise a part of them all.
-    Val areFew = calls < target.mr, bytes = code.word(bytesOf(dtype));
-    Val runBytes = columnStride() * bytes, step = select(areFew, ceilQuotient(bytes, calls), bytes);
+    Val areFew = calls < target.mr, bytes = code.word(bytesOf(weight.dtype));
+    Val runBytes = bytes * weight.columnStride,
+        step = select(areFew, ceilQuotient(bytes, calls), bytes);
     code.loop(code.word(0), calls, 1, [&](Val call) {
       Val first = call * tilePanels, chosen;
       for (int64_t across = tilePanels; across > 0; --across) {
@@ -198,8 +182,7 @@ private:
   Dim k, depth;
   /// The first so many rows are packed, and the others take dot products.
   Dim packedRows;
-  /// Of the weight.
-  DType dtype;
+  WeightInPlace weight;
   Dim panelStride;
   Val packed;
   /// Those of a block, row by row.
@@ -208,26 +191,11 @@ private:
 
 } // namespace
 
-bool suitsTransposedGemm(GenerateOp kernel, const Facts &facts) {
-  DotOp dot = dotOf(kernel);
-  if (!isStridedGemm(dot) || dot.getArithmetic() != Arithmetic::F32 ||
-      dot.getExtents().size() != 1 || dot.getLeft().guard != 1 || dot.getScale())
-    return false;
-  Matrices matrices(kernel);
-  int64_t depth = dot.getExtents().back().constant().value_or(0);
-  Dim address = facts.simplify(dot.getRight().getAddress());
-  std::optional<Dim> down = strideIn(address, stepOf(dot));
-  std::optional<Dim> across = strideIn(address, matrices.column);
-  return product(matrices.batch.extents) == 1 && depth >= leastDepth && depth <= mostDepth &&
-         matrices.columns.constant().value_or(0) >= fewestColumns && down && *down == 1 && across &&
-         across->constant();
-}
-
-Launches emitTransposedGemm(GenerateOp kernel, EmitContext &context) {
-  Launch blocks = TransposedStep(kernel, context, "contraction").emitBlocks();
+Launches emitTransposedGemm(GenerateOp kernel, const WeightInPlace &weight, EmitContext &context) {
+  Launch blocks = TransposedStep(kernel, weight, context, "contraction").emitBlocks();
   if (context.facts.proves(le(packedRowsOf(product(Matrices(kernel).rows.extents)), 0)))
     return {blocks};
-  return {TransposedStep(kernel, context, "packing").emitPacking(), blocks};
+  return {TransposedStep(kernel, weight, context, "packing").emitPacking(), blocks};
 }
 
 } // namespace tenon::cpu

@@ -4,12 +4,11 @@
 
 #pragma once
 
-#include "cpu/kernels/Task.h"
+#include "cpu/kernels/gemm/WeightInPlace.h"
 
 namespace tenon::cpu {
 
-bool suitsTransposedGemm(GenerateOp kernel, const Facts &facts);
-
-Launches emitTransposedGemm(GenerateOp kernel, EmitContext &context);
+/// For a `weight` whose steps of depth lie side by side.
+Launches emitTransposedGemm(GenerateOp kernel, const WeightInPlace &weight, EmitContext &context);
 
 } // namespace tenon::cpu

@@ -20,4 +20,10 @@ Partition partitionTransposedGemm(Dim rows, Dim columns, Dim depth, const Machin
 /// For packing the rows first. The axes are the rows and the depth.
 Partition partitionRowPacking(Dim rows, Dim depth);
 
+/// The largest block of outer products. With more rows, packing the weight is as fast on Zen 3.
+inline constexpr int64_t mostOuterRows = 24, mostOuterColumns = 512;
+
+/// The one axis is the columns. An item is one block, with all the rows.
+Partition partitionOuterProducts(Dim columns, Dim depth, const Machine &machine);
+
 } // namespace tenon::cpu

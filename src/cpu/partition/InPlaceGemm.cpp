@@ -1,4 +1,4 @@
-#include "cpu/partition/TransposedGemm.h"
+#include "cpu/partition/InPlaceGemm.h"
 
 #include "core/ir/Dot.h"
 
@@ -29,6 +29,15 @@ Partition partitionRowPacking(Dim rows, Dim depth) {
   // Packing a float takes about as long as eight products.
   constexpr int64_t steps = leastProducts / 8 / panelWidth;
   return {{Split::byUnit(rows, panelWidth), Split::byUnit(depth, steps)}, grainFor(depth, steps)};
+}
+
+Partition partitionOuterProducts(Dim columns, Dim depth, const Machine &machine) {
+  // Memory gives long runs fastest, so they are cut only to keep the threads busy.
+  Dim rounds = ceilDiv(columns, mostOuterColumns * machine.threads);
+  Dim blocks = min(rounds * machine.threads, ceilDiv(columns, mostBlockColumns));
+  // Reading a weight takes about as long as eight products.
+  return {{Split::evenly(columns, mostBlockColumns, blocks)},
+          grainFor(floorDiv(columns, blocks) * depth, leastProducts / 8)};
 }
 
 } // namespace tenon::cpu
