@@ -90,6 +90,12 @@ int main() {
   } catch (const tenon::BufferTooSmall &error) {
     std::cout << error.shapes[0][0] << ' ' << tenon::Model(tenon_triple).outputs()[0].name;
   }
+  try {
+    std::cout << ' ' << tenon::Model(tenon_triple).findOutput("y");
+    tenon::Model(tenon_triple).findInput("y");
+  } catch (const tenon::Error &error) {
+    std::cout << ' ' << error.what();
+  }
 }
 """
 
@@ -103,7 +109,7 @@ def test_two_models_link_into_one_cpp_program_whatever_their_names(prefix, comma
     (tmp_path / "main.cpp").write_text(TWO_MODELS)
     objects = ["double-it.o", "triple.o", prefix / "lib" / "libtenon.a"]
     run("c++", "-std=c++17", "-Wall", "-Werror", f"-I{prefix}/include", "main.cpp", *objects)
-    assert run("./a.out").split() == ["6", "18", "-1", "3", "y"]
+    assert run("./a.out") == "6 18 -1\n3 y 0 the model has no input 'y'"
 
 
 def test_an_object_needs_a_name(encoder, command):

@@ -166,6 +166,8 @@ TEST_F(ArtifactTest, HasTheFirstVersionUnlessItNeedsMore) {
   EXPECT_EQ(versionsOf([](Artifact &it) { it.furtherEntries = {{"other"}}; }), std::pair(2, 2));
   EXPECT_EQ(versionsOf([](Artifact &it) { it.outputs[0].isCarried = true; }), std::pair(3, 2));
   EXPECT_EQ(versionsOf([](Artifact &it) { it.inputs[0].initialOffset = 0; }), std::pair(3, 1));
+  EXPECT_EQ(versionsOf([](Artifact &it) { it.inputs[0].overwrites = true; }).second, 3);
+  EXPECT_EQ(versionsOf([](Artifact &it) { it.inputs[0].slides = true; }).second, 4);
   EXPECT_EQ(versionsOf([](Artifact &it) { it.convention.nesting = "{}"; }), std::pair(3, 1));
   EXPECT_EQ(versionsOf([](Artifact &it) {
               it.furtherEntries = {{.name = "other", .convention = {.padsOnRight = true}}};

@@ -210,3 +210,17 @@ def test_a_batch_goes_on_after_bad_prompts_and_cancelled_calls(llama):
 def test_a_wrong_option_is_refused(llama, options, fault):
     with pytest.raises(tenon.OptionError, match=fault):
         tenon.generate(llama[1], [[1], [2]], **options)
+
+
+@pytest.mark.parametrize("kv_cache", ["f16", "int8"])
+def test_rows_of_a_narrow_cache_join_and_leave(llama, kv_cache, calls):
+    model = compile_generator(llama[0], kv_cache=kv_cache)
+    options = [{"max_new_tokens": count, "logprobs": True} for count in (4, 12, 8)]
+    rows = tenon.generate(model, PROMPTS, row_options=options)
+    assert max(inputs[0][0] for inputs in calls) == 3
+    for row, prompt, own in zip(rows, PROMPTS, options, strict=True):
+        wanted = tenon.generate(model, prompt, **own)
+        assert row == wanted
+        assert [each.logprob for each in row] == pytest.approx(
+            [each.logprob for each in wanted], 1e-3
+        )
