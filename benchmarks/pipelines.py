@@ -29,7 +29,13 @@ Run = Callable[[], Any]
 def _pipeline(task: str, name: str, model: Any, *parts: str) -> Any:
     import transformers
 
-    return transformers.pipeline(task, model, device="cpu", **dict.fromkeys(parts, name))
+    loaders = {
+        "tokenizer": transformers.AutoTokenizer,
+        "image_processor": transformers.AutoImageProcessor,
+        "feature_extractor": transformers.AutoFeatureExtractor,
+    }
+    loaded = {part: loaders[part].from_pretrained(name) for part in parts}
+    return transformers.pipeline(task, model, device="cpu", **loaded)
 
 
 def _on_text(task: str, text: str, name: str, model: Any, **options: Any) -> Run:

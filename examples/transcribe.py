@@ -15,11 +15,12 @@ parser.add_argument("--language", help="a code such as fr (default: the model de
 options = parser.parse_args()
 
 samples, rate = soundfile.read(options.sound, dtype="float32", always_2d=True)
-model, name = tenon.from_pretrained(options.model), options.model
+model = tenon.from_pretrained(options.model)
+extractor = transformers.AutoFeatureExtractor.from_pretrained(options.model)
 listen = transformers.pipeline(
-    "automatic-speech-recognition", model, tokenizer=name, feature_extractor=name
+    "automatic-speech-recognition", model, tokenizer=options.model, feature_extractor=extractor
 )
-sound = soxr.resample(samples.mean(axis=1), rate, listen.feature_extractor.sampling_rate)
+sound = soxr.resample(samples.mean(axis=1), rate, extractor.sampling_rate)
 heard = listen(sound, return_timestamps=True, generate_kwargs={"language": options.language})
 for chunk in heard["chunks"]:
     print(f"{chunk['timestamp'][0]:7.2f} {chunk['text']}")

@@ -1,6 +1,7 @@
 """Compares greedy tokens with transformers', for every causal model type built small."""
 
 import argparse
+import copy
 import json
 import sys
 import traceback
@@ -29,6 +30,19 @@ WIDEST = 1024
 LIMITS = Limits(seconds=900, bytes=6 << 30)
 # The share of the types that export which must pass.
 GOAL = 0.95
+# For types whose default config cannot generate, or stays large.
+EXPERTS = {"n_routed_experts": 8, "n_shared_experts": 1, "num_experts_per_tok": 2}
+SETTINGS = {
+    "bailing_hybrid": {"n_group": 1, "topk_group": 1},
+    "bamba": {"num_hidden_layers": 2, "attn_layer_indices": [1]},
+    "dbrx": {"attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0}, "d_model": 64, "n_heads": 4},
+    "deepseek_v2": EXPERTS,
+    "dots1": EXPERTS,
+    "lfm2_moe": {"num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]},
+    "nemotron": {"num_key_value_heads": 8},
+    "granitemoehybrid": {"num_hidden_layers": 2, "layer_types": ["mamba", "attention"]},
+    "gemma3n_text": {"hidden_size": 64, "intermediate_size": 64},
+}
 
 
 def greedy(model, prompt):
@@ -38,7 +52,7 @@ def greedy(model, prompt):
 
 def small_model(kind, narrows=True, least_layers=1):
     cls = getattr(transformers, CLASSES[kind])
-    config = transformers.AutoConfig.for_model(kind)
+    config = transformers.AutoConfig.for_model(kind, **copy.deepcopy(SETTINGS.get(kind, {})))
     shrink(config, narrows, crops=True)
     if not isinstance(config, cls.config_class):
         config = config.get_text_config(decoder=True)

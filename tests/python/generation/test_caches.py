@@ -18,7 +18,7 @@ IMAGES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2} | 
 }
 IMAGE = WORDS - 1
 CONFIGS = {
-    "window": lambda: transformers.Gemma2Config(**HEADS, head_dim=8, sliding_window=4),
+    "window": lambda: transformers.Gemma2Config(**HEADS, head_dim=8, sliding_window=12),
     "convolution": lambda: transformers.Lfm2Config(**HEADS, layer_types=["conv", "full_attention"]),
     "state space": lambda: transformers.MambaConfig(**SIZES, num_hidden_layers=1, state_size=4),
     "delta rule": lambda: transformers.Qwen3_5TextConfig(
@@ -62,7 +62,7 @@ def test_one_compile_serves_any_batch_and_any_parts_of_a_prompt(kind):
     assert tenon.generate(session, text[80:], max_new_tokens=10) == greedy(module, text)
     if kind == "window":
         state = session.get_state()
-        assert [state[f"past.{layer}.key"].shape[2] for layer in (0, 1)] == [3, 99]
+        assert [state[f"past.{layer}.key"].shape[2] for layer in (0, 1)] == [11, 99]
 
 
 def test_weights_of_16_bits_compute_in_f32_and_stay_small(tmp_path):

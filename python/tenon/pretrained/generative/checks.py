@@ -11,7 +11,11 @@ import torch
 import transformers
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.value_ranges import ValueRanges
 
+from tenon.compiler.fx.graph import example_of
+from tenon.compiler.fx.inputs import expression_of
 from tenon.errors import CompileError
 from tenon.pretrained.generative.calls import ones, positions_of
 from tenon.pretrained.sources import some_tokens
@@ -20,6 +24,8 @@ from tenon.pretrained.sources import some_tokens
 STEPS = (1, 2)
 # Sparse attention, for one, changes its path at up to 2048 tokens.
 LONGER_PROMPTS = [(1 << bits) + 1 for bits in range(3, 12)]
+# Longer than the usual chunk of 64.
+UNBOUNDED_PROMPT = 70
 # The largest difference in a logit, relative to the largest logit, by the bytes of its type.
 TOLERANCES = {2: 0.1, 4: 1e-3, 8: 1e-3}
 # Models ban a token with a logit beyond this.
@@ -34,16 +40,30 @@ def are_close(found: Any, wanted: Any, tolerance: float) -> bool:
     )
 
 
-def run_program(program: Any, inputs: Mapping[str, Any]) -> Any:
-    """Runs the graph on those of `inputs` that it takes, whatever the export assumed of sizes."""
+def _arguments_of(program: Any, inputs: Mapping[str, Any]) -> list[Any]:
     names = program.module_call_graph[0].signature.forward_arg_names
     given = iter(pytree.tree_leaves([inputs[name] for name in names]))
     tensors = {**program.state_dict, **program.constants}
-    arguments = [
+    return [
         next(given) if spec.kind == InputKind.USER_INPUT else tensors[spec.target]
         for spec in program.graph_signature.input_specs
     ]
-    return pytree.tree_unflatten(program.graph_module(*arguments), program.call_spec.out_spec)
+
+
+def run_program(program: Any, inputs: Mapping[str, Any]) -> Any:
+    """Runs the graph on those of `inputs` that it takes, whatever the export assumed of sizes."""
+    results = program.graph_module(*_arguments_of(program, inputs))
+    return pytree.tree_unflatten(results, program.call_spec.out_spec)
+
+
+def _widen_ranges(program: Any, inputs: Mapping[str, Any], ranges: dict[Any, Any]) -> None:
+    """Removes from `ranges` each bound on a size that `inputs` break."""
+    nodes = program.graph.find_nodes(op="placeholder")
+    for node, value in zip(nodes, _arguments_of(program, inputs), strict=True):
+        for dim, size in zip(example_of(node).shape, value.shape, strict=True):
+            if (bounds := ranges.get(symbol := expression_of(dim))) is not None:
+                lower = 0 if size < bounds.lower else bounds.lower
+                ranges[symbol] = ValueRanges(lower, int_oo if size > bounds.upper else bounds.upper)
 
 
 def broken_guards(program: Any, inputs: Mapping[str, Any]) -> list[str]:
@@ -79,14 +99,18 @@ class Trials:
             if broken := set(broken_guards(self.program, _inputs(tokens, 0) | start)) - known:
                 known |= broken
                 # The guard stays if it is needed, or if the model itself fails at this length.
-                with contextlib.suppress(Exception):
+                ranges = dict(self.program.range_constraints)
+                try:
                     self.compare(tokens)
+                except Exception:
+                    self.program.range_constraints.update(ranges)
 
     def compare(self, prompt: Any) -> None:
         """Raises if the logits differ. If they do not, the guards that were broken are dropped."""
         tokens, logits = self._generate(prompt)
         carried = self.start(len(prompt))
         start, end, broken = 0, prompt.shape[1], set[str]()
+        ranges = dict(self.program.range_constraints)
         for count in (0, *STEPS):
             end += count
             inputs = _inputs(tokens[:, :end], start if "past" in carried else 0) | carried
@@ -95,6 +119,7 @@ class Trials:
             cause = f"its export assumes {guards[0]}" if guards else None
             if any(" == " in guard for guard in guards):
                 raise CompileError(f"the model's code fixes a size, and fails for {sizes}: {cause}")
+            _widen_ranges(self.program, inputs, ranges)
             result = run_program(self.program, inputs)
             tolerance = TOLERANCES[self.model.dtype.itemsize]
             if not are_close(result["logits"][:, -1], logits[end - prompt.shape[1]], tolerance):
@@ -106,6 +131,12 @@ class Trials:
                 past, present = carried["past"], result["present"]
                 carried["past"] = past | present if isinstance(past, dict) else present
             start = end
+        known = self.program.range_constraints
+        was_bounded = any(ranges[symbol].upper != known[symbol].upper for symbol in known)
+        known.update(ranges)
+        if was_bounded and prompt.shape[1] < UNBOUNDED_PROMPT:
+            # Under that bound, the export has decided other branches without a guard.
+            self.compare(some_tokens(self.model, 1, UNBOUNDED_PROMPT))
         if broken:
             self.program._guards_code = [g for g in self.program._guards_code if g not in broken]
 

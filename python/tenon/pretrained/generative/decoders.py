@@ -118,10 +118,12 @@ def _export_cached(model: Any, layout: CacheLayout, picks_logits: bool, media: M
         return {"past": layout.zeros(batch)} | (no_media(batch, 1, media.features) if media else {})
 
     past, held = _example_past(model, layout)
+    # The new tokens must fill several groups too.
+    length = LENGTH if held == PAST else held + 2
     inputs = {
-        "input_ids": ones(BATCH, LENGTH),
-        "attention_mask": ones(BATCH, held + LENGTH),
-        "position_ids": ones(BATCH, LENGTH),
+        "input_ids": ones(BATCH, length),
+        "attention_mask": ones(BATCH, held + length),
+        "position_ids": ones(BATCH, length),
     }
     more = no_media(BATCH, LENGTH + 1, media.features) if media else {}
     more_dims = dict.fromkeys(more, TOKENS)
