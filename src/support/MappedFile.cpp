@@ -5,8 +5,11 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 
+#include <atomic>
+#include <linux/magic.h>
 #include <mutex>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 
 namespace tenon {
 namespace {
@@ -18,6 +21,7 @@ struct Mappings {
   std::mutex lock;
   std::vector<std::weak_ptr<llvm::MemoryBuffer>> buffers;
   int64_t bytesRead = 0;
+  std::atomic<bool> areAllOnDisk = true;
 };
 
 Mappings &mappings() {
@@ -39,6 +43,10 @@ MappedFile adopt(llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> opened) {
 
 MappedFile MappedFile::open(StringRef path) {
   check(!llvm::sys::fs::is_directory(path), "it is a folder, not a file");
+  // Files without a name that lie in memory are of this kind too.
+  if (struct statfs system{}; statfs(path.str().c_str(), &system) != 0 ||
+                              system.f_type == TMPFS_MAGIC || !llvm::sys::fs::is_regular_file(path))
+    mappings().areAllOnDisk = false;
   return adopt(
       llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false));
 }
@@ -47,6 +55,8 @@ MappedFile MappedFile::open(int descriptor) {
   return adopt(llvm::MemoryBuffer::getOpenFile(descriptor, "", /*FileSize=*/-1,
                                                /*RequiresNullTerminator=*/false));
 }
+
+bool MappedFile::areAllOnDisk() { return mappings().areAllOnDisk; }
 
 void MappedFile::noteRead(int64_t bytes) {
   Mappings &all = mappings();

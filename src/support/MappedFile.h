@@ -12,6 +12,9 @@ struct MappedFile {
   static MappedFile open(StringRef path);
   static MappedFile open(int descriptor);
 
+  /// False once a path has been opened that leads to memory or to a pipe.
+  static bool areAllOnDisk();
+
   /// Notes that about `bytes` of mapped files are being read. Now and then, their pages are given
   /// back to the page cache, so that the process does not grow to the size of the model.
   static void noteRead(int64_t bytes);

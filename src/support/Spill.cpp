@@ -1,6 +1,5 @@
 #include "support/Spill.h"
 
-#include "support/Error.h"
 #include "support/MappedFile.h"
 
 #include "llvm/ADT/SmallString.h"
@@ -13,21 +12,20 @@ namespace tenon {
 static constexpr int64_t smallestSpilled = 1 << 18;
 
 Array spill(const Array &array) {
-  if (array.bytes() < smallestSpilled)
+  if (array.bytes() < smallestSpilled || !MappedFile::areAllOnDisk())
     return array;
   int descriptor = -1;
   llvm::SmallString<128> path;
-  auto require = [](std::error_code fault) {
-    check(!fault, "cannot write a temporary file for the weights: {0}; TMPDIR names their folder",
-          fault.message());
-  };
-  require(llvm::sys::fs::createTemporaryFile("tenon", "weight", descriptor, path));
+  if (llvm::sys::fs::createTemporaryFile("tenon", "weight", descriptor, path))
+    return array;
   llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true, /*unbuffered=*/true);
-  require(llvm::sys::fs::remove(path));
+  if (llvm::sys::fs::remove(path))
+    return array;
   stream.write(array.data(), array.bytes());
-  std::error_code fault = stream.error();
-  stream.clear_error();
-  require(fault);
+  if (stream.has_error()) {
+    stream.clear_error();
+    return array;
+  }
   MappedFile file = MappedFile::open(descriptor);
   return Array::borrow(array.dtype(), array.shape(), file.bytes.data(), file.owner);
 }

@@ -117,9 +117,12 @@ def _written(source: WrittenSource, title: str, is_bytes: bool) -> Iterator[Prep
 
 @contextlib.contextmanager
 def _unnamed(source: WrittenSource, is_bytes: bool) -> Iterator[Prepared]:
-    """Writes to anonymous files, so a kill leaves nothing. A module's weights stay out of RAM."""
+    """Writes to anonymous files, so a kill leaves nothing. A module's weights stay out of RAM.
+
+    The compiler writes nothing to the disk if one of its files is in memory.
+    """
     with (
-        memory_file("tenon-source") as text,
+        memory_file("tenon-source") if is_bytes else tempfile.TemporaryFile() as text,
         memory_file("tenon-weights") if is_bytes else tempfile.TemporaryFile() as weights,
     ):
         text.write(source.write(weights).encode())

@@ -1,5 +1,6 @@
 """`--quantize-weights`: the widths that it chooses, and the kernels that read them."""
 
+import os
 import re
 
 import numpy as np
@@ -155,3 +156,18 @@ def test_verify_reports_the_divergence_of_logits(tmp_path, capsys):
     p, q = (np.exp(each) / np.exp(each).sum(1, keepdims=True) for each in (exact, rounded))
     assert float(found[1]) == pytest.approx((p * np.log(p / q)).sum(1).mean(), rel=0.05)
     assert float(found[2]) == pytest.approx(100 * np.mean(p.argmax(1) == q.argmax(1)), abs=0.05)
+
+
+def test_a_model_in_memory_leaves_no_codes_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    os.utime(tmp_path, (0, 0))
+    tenon.compile(linear(floats(512, 512)), quantize_weights="int8")
+    # A file that is removed at once changes the time of its folder all the same.
+    assert tmp_path.stat().st_mtime == 0
+
+
+def test_codes_stay_in_memory_without_a_temporary_folder(tmp_path, monkeypatch):
+    onnx.save(source := linear(floats(512, 512)), path := tmp_path / "model.onnx")
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
+    model, x = tenon.compile(path, quantize_weights="int8"), floats(2, 512)
+    np.testing.assert_array_equal(model(x), tenon.compile(source, quantize_weights="int8")(x))
