@@ -29,7 +29,10 @@ KNOWN_ENTRIES = (
     *(ENTRY_PREFIX + name for name in COMPILER_OPTIONS),
 )
 # What these methods set cannot be read back.
-SETTERS = [name for name in vars(SessionOptions) if name.startswith(("add_", "register_"))]
+SETTERS = [
+    *(name for name in vars(SessionOptions) if name.startswith(("add_", "register_"))),
+    "add_active_adapter",
+]
 
 _calls: weakref.WeakKeyDictionary[Any, list[tuple[str, tuple[Any, ...]]]] = (
     weakref.WeakKeyDictionary()
@@ -64,7 +67,7 @@ def own_options(given: Any) -> SessionOptions:
 
 
 def record_setters(kind: type) -> None:
-    """Makes ONNX Runtime's class `SessionOptions` keep its calls for `own_options`."""
+    """Makes a class of ONNX Runtime's options keep its calls for `own_options` or `limits_of`."""
 
     def recording(name: str, setter: Callable[..., None]) -> Callable[..., None]:
         def record(self: Any, *arguments: Any) -> None:
@@ -84,6 +87,8 @@ def limits_of(options: Any) -> Limits:
         return (options or RunOptions())._limits
     if not hasattr(options, "terminate"):
         raise TypeError(f"run_options must be a RunOptions, not {type(options).__name__}")
+    for name, arguments in _calls.get(options, ()):
+        getattr(RunOptions(), name)(*arguments)
     if options not in _limits:
         _follow_terminate(type(options))  # type: ignore[arg-type]
         limits = _limits.setdefault(options, Limits())

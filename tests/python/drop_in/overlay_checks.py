@@ -64,6 +64,19 @@ def test_options_that_cannot_be_read_back_are_followed_or_refused(save):
     assert weight.is_tensor()
 
 
+def test_an_adapter_is_refused_or_stays_with_onnxruntime(save, tmp_path):
+    stored, path = ort.AdapterFormat(), str(tmp_path / "double.onnx_adapter")
+    stored.set_parameters({"w": ort.OrtValue.ortvalue_from_numpy(np.float32([2]))})
+    stored.export_adapter(path)
+    (adapter := ort.LoraAdapter()).Load(path)
+    (options := ort.RunOptions()).add_active_adapter(adapter)
+    model = save("g (float[n] x, float[1] w) => (float[n] y) <float[1] w = {1}> { y = Mul(x, w) }")
+    with pytest.raises(state.Fail, match="no adapters"):
+        ort.InferenceSession(model).run(None, {"x": X}, options)
+    tenon.patch_onnxruntime(fallback=True)
+    assert ort.InferenceSession(model).run(None, {"x": X}, options)[0].tolist() == [2, 4]
+
+
 def test_compiler_options_reach_each_session_unless_it_has_its_own(save, compiles):
     with pytest.raises(tenon.OptionError):
         tenon.patch_onnxruntime(precision=7)

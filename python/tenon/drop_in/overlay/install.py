@@ -17,6 +17,7 @@ from tenon.support.random import set_seed
 @functools.cache
 def install() -> None:
     record_setters(onnxruntime.SessionOptions)
+    record_setters(onnxruntime.RunOptions)
     replacements: dict[str, Any] = {"InferenceSession": InferenceSession, "IOBinding": IOBinding}
     for own in (set_seed, set_default_logger_severity):
         replacements[own.__name__] = _both(getattr(onnxruntime, own.__name__), own)
