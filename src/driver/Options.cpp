@@ -23,7 +23,8 @@ void checkOptions(const CompileOptions &options) {
                        bracketed(allOptimizations()));
   if (options.passes.precision == Precision::Full && options.passes.weightBits == WeightBits::All &&
       !options.passes.keptInF32.empty())
-    fail<UsageError>("--keep-f32 exempts nodes from --precision 16, which was not given");
+    fail<UsageError>("--keep-f32 exempts nodes from --precision 16 or --quantize-weights, and "
+                     "neither was given");
   if (outputKindNamed(options.emit).form == OutputKind::Export)
     checkExport(options.passes);
   if (!options.compileFrom.empty())

@@ -135,8 +135,9 @@ void listOverwritten(Builder &builder, UpdateOp update) {
   Dims shape(update.getSteps());
   if (writesRuns(update))
     shape.back() = simplify(min(shape.back(), 1));
-  Tensor starts = generateUnchecked(
-      shape, [&](Index index) { return fromDim(buildWrittenPosition(update, index)); });
+  Tensor starts = generateUnchecked(shape, [&](Index index) {
+    return fromDim(linearize(buildWrite(update, index).index, shapeOf(update)));
+  });
   auto kernel = valueOf(starts).getDefiningOp<GenerateOp>();
   kernel->setAttr(overwrittenAttribute, builder.ops().getUnitAttr());
   // The new elements are not needed here.

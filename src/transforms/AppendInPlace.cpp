@@ -1,6 +1,7 @@
 #include "core/builder/Builder.h"
 #include "core/ir/State.h"
 #include "transforms/Appends.h"
+#include "transforms/Branches.h"
 #include "transforms/Passes.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -92,26 +93,18 @@ void rewrite(Builder &builder, mlir::func::FuncOp function, mlir::OpOperand &ret
   adopt(builder, function, returned, state, buffer, append.axis);
 }
 
-/// A buffer that both branches of an `IfOp` have filled, and that is to become a result of it.
-struct BranchedBuffer {
-  std::array<mlir::Value, 2> filled;
-  /// What is to read that result.
-  SmallVector<mlir::OpOperand *> uses;
-};
-
 /// A branch that does not append starts the cache again, as in a merged decoder. It writes after
 /// the old positions too, and then those are dropped.
-BranchedBuffer rewriteBranches(Builder &builder, mlir::func::FuncOp function,
-                               mlir::OpOperand &returned, mlir::BlockArgument state,
-                               const BranchedAppend &found) {
+void rewriteBranches(Builder &builder, mlir::func::FuncOp function, mlir::OpOperand &returned,
+                     mlir::BlockArgument state, const BranchedAppend &found) {
   mlir::OpResult result = found.result;
   const Append &append = found.any();
   int64_t axis = append.axis;
   Dims shape(shapeOf(result)), empty{0, shape[axis]};
   Tensor buffer = addBuffer(builder, function, state, append, shape[axis]);
-  BranchedBuffer branched;
+  std::array<mlir::Value, 2> buffers;
   for (auto [branch, own, filled] :
-       llvm::zip_equal(result.getOwner()->getRegions(), found.appends, branched.filled)) {
+       llvm::zip_equal(result.getOwner()->getRegions(), found.appends, buffers)) {
     mlir::OpOperand &yielded =
         branch.front().getTerminator()->getOpOperand(result.getResultNumber());
     builder.moveBefore(yielded.getOwner());
@@ -124,36 +117,15 @@ BranchedBuffer rewriteBranches(Builder &builder, mlir::func::FuncOp function,
     yielded.set(valueOf(builder.refine(full(ownShape, 0, dtypeOf(result)), ownShape)));
   }
 
+  unsigned number = result.getResultNumber();
+  mlir::OpResult filled = addBranchResult(result.getOwner(), valueOf(buffer).getType(), buffers);
+  result = filled.getOwner()->getResult(number);
   builder.moveBefore(result.getOwner()->getNextNode());
-  Tensor window = slice(buffer, axis, append.length - shape[axis], shape[axis]);
-  branched.uses = {&returned, &valueOf(window).getDefiningOp()->getOpOperand(0)};
+  Tensor window = slice(tensorOf(filled), axis, append.length - shape[axis], shape[axis]);
   result.replaceAllUsesWith(valueOf(builder.refine(window, shape)));
   result.setType(builder.type(empty, dtypeOf(result)));
+  returned.set(filled);
   adopt(builder, function, returned, state, buffer, axis);
-  return branched;
-}
-
-/// Builds `op` again with `buffers` after its tensors.
-void addResults(mlir::Operation *op, ArrayRef<BranchedBuffer> buffers) {
-  auto first = static_cast<unsigned>(tensorsIn(op->getResults()).size());
-  SmallVector<mlir::Type> types(op->getResultTypes());
-  for (auto [position, buffer] : llvm::enumerate(buffers))
-    types.insert(types.begin() + first + position, buffer.filled[0].getType());
-  mlir::OperationState parts(op->getLoc(), op->getName(), op->getOperands(), types, op->getAttrs());
-  for (auto [side, branch] : llvm::enumerate(op->getRegions())) {
-    mlir::Operation *end = branch.front().getTerminator();
-    for (const BranchedBuffer &buffer : buffers)
-      end->insertOperands(end->getNumOperands(), buffer.filled[side]);
-    parts.addRegion()->takeBody(branch);
-  }
-  mlir::Operation *wider = mlir::OpBuilder(op).create(parts);
-  for (auto [position, old] : llvm::enumerate(op->getResults()))
-    old.replaceAllUsesWith(
-        wider->getResult(position < first ? position : position + buffers.size()));
-  for (auto [position, buffer] : llvm::enumerate(buffers))
-    for (mlir::OpOperand *use : buffer.uses)
-      use->set(wider->getResult(first + position));
-  op->erase();
 }
 
 } // namespace
@@ -163,7 +135,6 @@ void appendInPlace(mlir::func::FuncOp function) {
     return;
   Builder builder(function, nullptr);
   mlir::Operation *end = function.front().getTerminator();
-  llvm::MapVector<mlir::Operation *, SmallVector<BranchedBuffer>> branched;
   for (mlir::OpOperand &returned : end->getOpOperands()) {
     std::optional<int64_t> target = writtenBy(function, returned.getOperandNumber());
     if (!target || !isCarried(function.getArgument(*target)))
@@ -173,11 +144,8 @@ void appendInPlace(mlir::func::FuncOp function) {
     if (std::optional<Append> append = findAppend(state, returned.get()))
       rewrite(builder, function, returned, state, *append);
     else if (std::optional<BranchedAppend> found = findBranchedAppend(state, returned.get()))
-      branched[found->result.getOwner()].push_back(
-          rewriteBranches(builder, function, returned, state, *found));
+      rewriteBranches(builder, function, returned, state, *found);
   }
-  for (auto &[op, buffers] : branched)
-    addResults(op, buffers);
   function.setType(
       builder.ops().getFunctionType(function.getArgumentTypes(), end->getOperandTypes()));
   removeDeadOps(function);

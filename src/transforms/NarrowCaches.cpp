@@ -1,15 +1,14 @@
-/// The views and concatenations that lead from a cache to its next value are rebuilt on the narrow
-/// type. So only new positions are rounded, and whatever reads the cache widens it.
+/// The ops that lead from a cache to its next value are rebuilt on the narrow type. So only new
+/// positions are rounded, and whatever reads the cache widens it.
 
 #include "core/builder/Builder.h"
+#include "core/builder/Replay.h"
 #include "core/ir/State.h"
 #include "dim/Joined.h"
+#include "transforms/Branches.h"
 #include "transforms/PassContext.h"
+#include "transforms/Passages.h"
 #include "transforms/Passes.h"
-#include "transforms/Traversal.h"
-
-#include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/SetVector.h"
 
 namespace tenon {
 namespace {
@@ -55,77 +54,10 @@ struct Form {
   }
 };
 
-/// A state as one entry point has it. Either end may be missing.
-struct Passage {
-  mlir::func::FuncOp function;
-  mlir::BlockArgument argument;
-  std::optional<unsigned> result;
-
-  mlir::Value next() const {
-    return result ? yieldedBy(mlir::func::FuncOp(function).getBody())[*result] : mlir::Value();
-  }
-  mlir::Value either() const { return argument ? mlir::Value(argument) : next(); }
-
-  /// The ops that move the argument's elements to the result, in program order.
-  llvm::SetVector<mlir::Operation *> route() const {
-    llvm::SetVector<mlir::Operation *> ops;
-    DenseSet<mlir::Value> seen;
-    auto reaches = [&](auto &self, mlir::Value value) -> bool {
-      mlir::Operation *op = value.getDefiningOp();
-      if (!cutsOrJoins(op) || !seen.insert(value).second)
-        return value == argument || ops.contains(op);
-      if (llvm::count_if(tensorsIn(op->getOperands()),
-                         [&](mlir::Value x) { return self(self, x); }))
-        ops.insert(op);
-      return ops.contains(op);
-    };
-    if (argument && result)
-      reaches(reaches, next());
-    return ops;
-  }
-};
-
-bool isMultiplied(mlir::Value value) {
-  return llvm::any_of(value.getUses(), [](mlir::OpOperand &use) {
-    mlir::Operation *user = use.getOwner();
-    return has<traits::View>(user) ? isMultiplied(user->getResult(0))
-                                   : isa<MatmulOp>(user) && use.getOperandNumber() == 1;
-  });
-}
-
-/// A cache grows, as in self-attention, or is only multiplied, as in cross-attention.
-bool isCache(const Passage &passage) {
-  if (!passage.argument || accumulatorOf(dtypeOf(passage.argument)) != DType::F32 ||
-      shapeOf(passage.argument).size() < 3)
-    return false;
-  llvm::SetVector<mlir::Operation *> route = passage.route();
-  auto grows = [](mlir::Operation *op) {
-    auto joint = dyn_cast<ConcatOp>(op);
-    return joint && !shapeOf(joint.getParts().front())[joint.getAxis()].constant();
-  };
-  bool isKept = !passage.result || lookThrough<traits::Aliases>(passage.next()) == passage.argument;
-  return llvm::any_of(route, grows) || (isKept && isMultiplied(passage.argument));
-}
-
-bool keepsLastAxis(mlir::Operation *op) {
-  auto last = std::ssize(shapeOf(op->getResult(0))) - 1;
-  if (auto transposition = dyn_cast<TransposeOp>(op))
-    return transposition.getPermutation().back() == last;
-  if (auto part = dyn_cast<SliceOp>(op); part && part.getSteps().back() != 1)
-    return false;
-  return last >= 0 && llvm::all_of(tensorsIn(op->getOperands()), [&](mlir::Value x) {
-           return shapeOf(x).take_back() == shapeOf(op->getResult(0)).take_back();
-         });
-}
-
 /// Codes need a last axis that stays whole. Without one, a cache takes f16.
 Form formOf(ArrayRef<Passage> passages, CacheType wanted) {
   Dim length = shapeOf(passages.front().either()).back();
-  auto keepsIt = [&](const Passage &passage) {
-    return shapeOf(passage.either()).back() == length &&
-           (!passage.result || shapeOf(passage.next()).back() == length) &&
-           llvm::all_of(passage.route(), keepsLastAxis);
-  };
+  auto keepsIt = [&](const Passage &passage) { return passage.keepsLastAxis(length); };
   if (wanted != CacheType::Int8 || length.constant().value_or(0) == 0 ||
       !llvm::all_of(passages, keepsIt))
     return {};
@@ -139,11 +71,15 @@ public:
         scaleName(builder.ops().getStringAttr(name + ".scale")) {}
 
   void run() {
-    llvm::SetVector<mlir::Operation *> route = passage.route();
+    for (mlir::OpResult value : passage.route())
+      route.emplace_back(value.getOwner(), value.getResultNumber());
     if (passage.argument)
       retypeArgument();
-    for (mlir::Operation *op : route)
-      rebuild(op);
+    for (auto [op, number] : route)
+      if (isa<IfOp>(op))
+        retypeBranches(op, number);
+      else
+        rebuild(op);
     if (passage.result)
       retypeResult(*passage.result);
     function.setType(builder.ops().getFunctionType(function.getArgumentTypes(),
@@ -153,7 +89,13 @@ public:
 private:
   Tensors storedOf(mlir::Value wide) {
     auto found = stored.find(wide);
-    return found == stored.end() ? form.narrow(tensorOf(wide)) : found->second;
+    return found == stored.end() ? shapedLike(wide, form.narrow(tensorOf(wide))) : found->second;
+  }
+
+  Tensors shapedLike(mlir::Value wide, Tensors parts) {
+    for (auto [part, type] : llvm::zip_equal(parts, form.typesOf(wide)))
+      part = builder.refine(part, type.getShape());
+    return parts;
   }
 
   /// Gives `uses` the widened `parts`, under `type`.
@@ -191,18 +133,63 @@ private:
 
   void rebuild(mlir::Operation *op) {
     builder.moveBefore(op);
+    mlir::Value result = op->getResult(0);
+    Tensors parts = isa<UpdateOp>(op) ? rebuildWrites(cast<UpdateOp>(op)) : rebuildMoves(op);
+    redirect(usesOf(result), parts, typeOf(result));
+    op->erase();
+  }
+
+  Tensors rebuildMoves(mlir::Operation *op) {
     auto operands = llvm::map_to_vector<2>(tensorsIn(op->getOperands()),
                                            [&](mlir::Value x) { return storedOf(x); });
-    mlir::Value result = op->getResult(0);
     Tensors parts;
-    for (auto [number, type] : llvm::enumerate(form.typesOf(result))) {
+    for (auto [number, type] : llvm::enumerate(form.typesOf(op->getResult(0)))) {
       mlir::Operation *copy = builder.ops().clone(*op);
       for (auto [position, operand] : llvm::enumerate(operands))
         copy->setOperand(position, valueOf(operand[number]));
       copy->getResult(0).setType(type);
       parts.push_back(tensorOf(copy->getResult(0)));
     }
-    redirect(usesOf(result), parts, typeOf(result));
+    return parts;
+  }
+
+  Tensors rebuildWrites(UpdateOp op) {
+    Tensors written = form.narrow(
+        generateUnchecked(op.getSteps(), [&](Index step) { return buildWrite(op, step).value; }));
+    Tensors parts;
+    for (auto pair : llvm::zip_equal(storedOf(op.getTarget()), written)) {
+      auto [target, values] = pair;
+      parts.push_back(
+          update(target, values.shape(), op.getIndependent(), [&](Tensor, Index step) -> Write {
+            return {buildWrite(op, step).index, values.at(step)};
+          }));
+    }
+    return shapedLike(op, parts);
+  }
+
+  void retypeBranches(mlir::Operation *op, unsigned number) {
+    std::array<mlir::Value, 2> scales;
+    for (auto [branch, scale] : llvm::zip_equal(op->getRegions(), scales)) {
+      mlir::Operation *end = branch.front().getTerminator();
+      builder.moveBefore(end);
+      Tensors parts = storedOf(end->getOperand(number));
+      end->setOperand(number, valueOf(parts.front()));
+      scale = valueOf(parts.back());
+    }
+    TensorType wide = typeOf(op->getResult(number));
+    auto types = form.typesOf(op->getResult(number));
+    op->getResult(number).setType(types[0]);
+    Tensors parts;
+    if (form.group) {
+      mlir::OpResult added = addBranchResult(op, types[1], scales);
+      for (auto &step : route)
+        step.first = step.first == op ? added.getOwner() : step.first;
+      op = added.getOwner();
+      parts.push_back(tensorOf(added));
+    }
+    parts.insert(parts.begin(), tensorOf(op->getResult(number)));
+    builder.moveBefore(op->getNextNode());
+    redirect(usesOf(op->getResult(number)), parts, wide);
   }
 
   void retypeResult(unsigned position) {
@@ -228,30 +215,11 @@ private:
   Form form;
   mlir::StringAttr scaleName;
   std::optional<unsigned> scaleArgument;
+  /// Ops with the number of a result, as an `IfOp` may be replaced on the way.
+  SmallVector<std::pair<mlir::Operation *, unsigned>> route;
   /// For the values that are widened, what they are made of.
   DenseMap<mlir::Value, Tensors> stored;
 };
-
-llvm::MapVector<StringRef, SmallVector<Passage, 1>>
-passagesOf(ArrayRef<mlir::func::FuncOp> entries) {
-  llvm::MapVector<StringRef, SmallVector<Passage, 1>> states;
-  for (mlir::func::FuncOp function : entries) {
-    auto passageOf = [&](StringRef name) -> Passage & {
-      SmallVector<Passage, 1> &all = states[name];
-      return !all.empty() && all.back().function == function ? all.back()
-                                                             : all.emplace_back(function);
-    };
-    for (mlir::BlockArgument argument : function.getArguments())
-      if (isCarried(argument))
-        passageOf(
-            function.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), nameAttribute))
-            .argument = argument;
-    for (unsigned position : llvm::seq(function.getNumResults()))
-      if (auto name = function.getResultAttrOfType<mlir::StringAttr>(position, carriedAttribute))
-        passageOf(name).result = position;
-  }
-  return states;
-}
 
 } // namespace
 
@@ -259,10 +227,12 @@ void narrowCaches(ArrayRef<mlir::func::FuncOp> entries, const PassContext &conte
   if (context.options.cacheType == CacheType::Same)
     return;
   auto states = passagesOf(entries);
-  states.remove_if([](const auto &state) { return llvm::none_of(state.second, isCache); });
+  states.remove_if([](const auto &state) {
+    return llvm::none_of(state.second, std::mem_fn(&Passage::isCache));
+  });
   if (states.empty())
     fail<UsageError>("--kv-cache: the model carries no KV cache. That is state from --carry which "
-                     "grows by concatenation, outside any branch");
+                     "grows by concatenation, outside any loop");
   for (auto &[name, passages] : states) {
     Form form = formOf(passages, context.options.cacheType);
     // Halves of either kind are narrow enough.

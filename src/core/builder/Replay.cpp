@@ -27,8 +27,6 @@ public:
   }
 
   Dim mapped(Dim dim) const { return substitute(dim, symbols); }
-
-private:
   Dims mapped(ArrayRef<Dim> dims) const {
     return llvm::map_to_vector<4>(dims, [&](Dim dim) { return mapped(dim); });
   }
@@ -37,6 +35,7 @@ private:
                                   [&](mlir::Value x) { return values.lookup_or(x, tensorOf(x)); });
   }
 
+private:
   Tensors build(mlir::Operation *op) {
     Tensors operands = mapped(tensorsIn(op->getOperands()));
     return llvm::TypeSwitch<mlir::Operation *, Tensors>(op)
@@ -85,11 +84,12 @@ private:
 
 Tensor GenerateOp::buildElement(Index index) { return Replay().run(getBody(), {}, index).front(); }
 
-Dim buildWrittenPosition(UpdateOp update, Index index) {
+Write buildWrite(UpdateOp update, Index index) {
   Replay replay;
   replay.run(update.getBody(), tensorOf(update.getTarget()), index);
   auto write = cast<WriteOp>(update.getBody().front().back());
-  return replay.mapped(linearize(write.getIndex(), shapeOf(update)));
+  return {replay.mapped(write.getIndex()),
+          replay.mapped(mlir::ValueRange(write.getValue())).front()};
 }
 
 } // namespace tenon

@@ -4,8 +4,8 @@
 
 namespace tenon {
 
-/// Builds the step `index` of `update` again, and returns the row-major position that it writes.
+/// Builds the step `index` of `update` again, and returns what it writes and where.
 /// The step must not read what earlier ones have written.
-Dim buildWrittenPosition(UpdateOp update, Index index);
+Write buildWrite(UpdateOp update, Index index);
 
 } // namespace tenon

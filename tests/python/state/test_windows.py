@@ -73,10 +73,8 @@ def test_a_window_is_truncated_only_while_it_holds_every_position(with_full_cach
         np.testing.assert_array_equal(session.get_state()["past"], text[:, :2])
 
 
-@pytest.mark.parametrize("total_is_data", [True, False])
-def test_group_query_attention_appends_in_place(total_is_data):
-    total = "Identity(given)" if total_is_data else "Cast<to = 6>(width)"
-    source = onnx.parser.parse_model(f"""
+def group_query_attention(total="Identity(given)"):
+    return onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>
         model (float[b, n, 32] q, float[b, n, 16] k, float[b, n, 16] v, int32[b] lasts, int32 given,
                float[b, t] mask, int64[1] at, float[b, 1, p, 16] past_k, float[b, 1, p, 16] past_v)
@@ -89,37 +87,45 @@ def test_group_query_attention_appends_in_place(total_is_data):
                 <num_heads = 2, kv_num_heads = 1>(q, k, v, past_k, past_v, lasts, total)
             z = Gather<axis = 1>(y, at)
         }}""")
+
+
+def queries(count, lengths, at=0):
+    batch, total = len(lengths), max(lengths)
+    return {
+        "q": noise(batch, count, 32),
+        "k": noise(batch, count, 16),
+        "v": noise(batch, count, 16),
+        "lasts": np.int32(lengths) - 1,
+        "given": np.array(total, np.int32),
+        "mask": noise(batch, total),
+        "at": np.int64([at]),
+    }
+
+
+@pytest.mark.parametrize("total", ["Identity(given)", "Cast<to = 6>(width)"])
+def test_group_query_attention_appends_in_place(total):
+    source = group_query_attention(total)
     model = tenon.compile(source, carry="auto")
     assert updates(model) == dict.fromkeys(["past_k", "past_v"], "appended in place")
 
-    def inputs(count, lengths, at=0):
-        batch, total = len(lengths), max(lengths)
-        return {
-            "q": noise(batch, count, 32),
-            "k": noise(batch, count, 16),
-            "v": noise(batch, count, 16),
-            "lasts": np.int32(lengths) - 1,
-            "given": np.array(total, np.int32),
-            "mask": noise(batch, total),
-            "at": np.int64([at]),
-        }
-
     state = dict.fromkeys(["past_k", "past_v"], np.zeros((2, 1, 0, 16), "f"))
     reference = ByHand(source, {"present_k": "past_k", "present_v": "past_v"}, state)
-    reference.check(model, **inputs(5, [5, 5]))
+    reference.check(model, **queries(5, [5, 5]))
     # The second row goes back by three, and so writes over positions that the cache holds.
     for length in range(6, 40):
         with pytest.raises(tenon.RunError, match="out of range"):
-            model.run(inputs(1, [length, 2], at=9))
+            model.run(queries(1, [length, 2], at=9))
         for name, value in model.get_state().items():
             np.testing.assert_allclose(value, reference.state[name], atol=1e-6)
-        reference.check(model, **inputs(1, [length, length - 3]))
+        reference.check(model, **queries(1, [length, length - 3]))
         assert model.length == length
 
 
-@pytest.mark.parametrize("first", ["Identity(new)", "Concat<axis = 1>(past, new)"])
-def test_a_cache_inside_the_branches_of_a_merged_decoder(first):
-    source = parsed(f"""(float[b, n, 4] x, bool[1] use_cache_branch, int64[1] at,
+FIRST_BRANCHES = ["Identity(new)", "Concat<axis = 1>(past, new)"]
+
+
+def merged_decoder(first):
+    return parsed(f"""(float[b, n, 4] x, bool[1] use_cache_branch, int64[1] at,
         float[b, p, 4] past) => (float[b, ?, 4] y, float[b, 1, 4] z, float[b, ?, 4] present) {{
         y, present = If(use_cache_branch) <
             then_branch = later () => (float[?, ?, ?] a, float[?, ?, ?] all) {{
@@ -133,6 +139,11 @@ def test_a_cache_inside_the_branches_of_a_merged_decoder(first):
             }}>
         z = Gather<axis = 1>(present, at)
     }}""")
+
+
+@pytest.mark.parametrize("first", FIRST_BRANCHES)
+def test_a_cache_inside_the_branches_of_a_merged_decoder(first):
+    source = merged_decoder(first)
     model = tenon.compile(source, carry="auto")
     assert updates(model)["past"] == ("appended" if "past" in first else "slid") + " in place"
     reference = ByHand(source, {"present": "past"}, {"past": np.zeros((2, 0, 4), "f")})
