@@ -185,7 +185,7 @@ def test_patterns_keep_nodes_in_f32():
     for pattern, complaint in [("medium", "no product"), ("layer[", "no pattern")]:
         with pytest.raises(tenon.Error, match=complaint):
             tenon.compile(two_layers(), keep_f32=pattern, **options)
-    with pytest.raises(tenon.Error, match="was not given"):
+    with pytest.raises(tenon.Error, match="neither was given"):
         tenon.compile(two_layers(), keep_f32="large")
 
 
