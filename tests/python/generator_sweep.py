@@ -32,6 +32,7 @@ LIMITS = Limits(seconds=900, bytes=6 << 30)
 GOAL = 0.95
 # For types whose default config cannot generate, or stays large.
 EXPERTS = {"n_routed_experts": 8, "n_shared_experts": 1, "num_experts_per_tok": 2}
+NARROW = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 4}
 SETTINGS = {
     "bailing_hybrid": {"n_group": 1, "topk_group": 1},
     "bamba": {"num_hidden_layers": 2, "attn_layer_indices": [1]},
@@ -40,6 +41,8 @@ SETTINGS = {
     "dots1": EXPERTS,
     "lfm2_moe": {"num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]},
     "nemotron": {"num_key_value_heads": 8},
+    "xmod": {"default_language": "en_XX"},
+    "zamba2": NARROW | {"num_hidden_layers": 2, "layers_block_type": ["mamba", "hybrid"]},
     "granitemoehybrid": {"num_hidden_layers": 2, "layer_types": ["mamba", "attention"]},
     "gemma3n_text": {"hidden_size": 64, "intermediate_size": 64},
 }
