@@ -65,6 +65,13 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
                     const Split &parts, Range<Val> steps, const PanelFormat &format,
                     const PanelPointers &first) {
   int64_t depth = parts.extent.offset(), part = parts.unit.offset();
+  Code &code = strip.height.code();
+  Val isPending = code.val(code.getTrue());
+  if (int64_t most = mostNibbleRows(format, depth, context.target))
+    isPending = code.choose(
+        strip.height <= most,
+        [&] { return Vals{~emitNibbleGemv(context, strip, format, first, depth)}; },
+        [&] { return Vals{isPending}; })[0];
   for (int64_t height : heights) {
     int64_t registers = height * panelWidth / context.target.floatsInRegister;
     auto ways = static_cast<int64_t>(
@@ -100,14 +107,7 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
           {first.values, first.zeros, first.scales, steps.begin, steps.end, strip.depth.like(part)},
           emitBody);
     };
-    Code &code = strip.height.code();
-    code.when(isEqual(strip.height, height), [&] {
-      if (height != 1 || !suitsNibbleGemv(format, depth, context.target))
-        return inFloats();
-      code.when(~emitNibbleGemv(context, format, first, strip.runOf(code.word(0)), depth,
-                                strip.width, strip.sums),
-                inFloats);
-    });
+    code.when(isPending & isEqual(strip.height, height), inFloats);
   }
 }
 

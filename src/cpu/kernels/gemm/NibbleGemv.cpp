@@ -16,7 +16,7 @@ constexpr int64_t scaleOffset = mostDigits * pieceLength;
 constexpr int64_t sumOffset = scaleOffset + sizeof(float);
 constexpr int64_t pieceBytes = sumOffset + sizeof(float);
 /// The pieces lie on the stack.
-constexpr int64_t longestRow = 1 << 15;
+constexpr int64_t mostValues = 1 << 16;
 
 /// How the row is rounded, for codes of `bits`.
 struct Digits {
@@ -106,45 +106,58 @@ Val addPiece(PanelReader &reader, Val k, Val piece, Val total, const Digits &dig
 
 } // namespace
 
-bool suitsNibbleGemv(const PanelFormat &format, int64_t depth, const Target &target) {
-  return format.nibbles && format.groupSize % pieceLength == 0 && depth % pieceLength == 0 &&
-         depth <= longestRow && (target.isX86() || target.hasInt8Dot());
+int64_t mostNibbleRows(const PanelFormat &format, int64_t depth, const Target &target) {
+  if (!format.nibbles || format.groupSize % pieceLength != 0 || depth % pieceLength != 0 ||
+      !(target.isX86() || target.hasInt8Dot()))
+    return 0;
+  // From three digits on, several rows are faster as floats, which they widen once.
+  return std::min(format.allowsInt16 ? target.mr : 1, mostValues / depth);
 }
 
-Val emitNibbleGemv(EmitContext &context, const PanelFormat &format, const PanelPointers &first,
-                   Val run, int64_t depth, Val width, Val sums) {
-  Val isDone = run.code().stackArray(run.code().getInt8Ty(), 1);
+Val emitNibbleGemv(EmitContext &context, const GemvStrip &strip, const PanelFormat &format,
+                   const PanelPointers &first, int64_t depth) {
+  Code &caller = strip.height.code();
+  Val isDone = caller.stackArray(caller.getInt8Ty(), 1);
   Digits digits(format, format.nibbles.value_or(NibbleCodes{4}).bits);
-  auto emitBody = [&](Code &code, ArrayRef<Val> given) {
-    Val run = given[3], width = given[4], sums = given[5];
-    Val pieces = code.stackArray(code.getInt8Ty(), depth / pieceLength * pieceBytes);
-    auto pieceAt = [&](Val k) {
-      return code.at(pieces, code.getInt8Ty(), quotient(k, pieceLength) * pieceBytes);
+  auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
+    int64_t rowBytes = depth / pieceLength * pieceBytes;
+    Val pieces =
+        code.stackArray(code.getInt8Ty(), mostNibbleRows(format, depth, context.target) * rowBytes);
+    auto pieceAt = [&](Val row, Val k) {
+      return code.at(pieces, code.getInt8Ty(),
+                     row * rowBytes + quotient(k, pieceLength) * pieceBytes);
     };
-    Val fits =
-        code.loop(code.word(0), code.word(depth), pieceLength, code.val(code.getTrue()),
-                  [&](Val k, ArrayRef<Val> before) -> Vals {
-                    return {before[0] & writePiece(code.atFloat(run, k), pieceAt(k), digits)};
-                  })[0];
-    code.store(toStorage(fits, DType::Bool), given[6]);
+    auto roundRow = [&](Val row, ArrayRef<Val> earlier) {
+      Val run = strip.runOf(row);
+      return code.loop(code.word(0), code.word(depth), pieceLength, earlier,
+                       [&](Val k, ArrayRef<Val> before) -> Vals {
+                         return {before[0] &
+                                 writePiece(code.atFloat(run, k), pieceAt(row, k), digits)};
+                       });
+    };
+    Val fits = code.loop(code.word(0), strip.height, 1, code.val(code.getTrue()), roundRow)[0];
+    code.store(toStorage(fits, DType::Bool), given[3]);
     code.exitIf(~fits, [&] { code.CreateRetVoid(); });
 
-    Val zero = code.zeros(panelWidth);
-    forEachPanel(
-        format, {given[0], given[1], given[2]}, code.word(depth), width,
-        [&](PanelReader &reader, Val column) {
-          auto addGroup = [&](Val begin, Val end, ArrayRef<Val> before) {
-            return code.loop(begin, end, pieceLength, before, [&](Val k, ArrayRef<Val> total) {
-              return Vals{addPiece(reader, k, pieceAt(k), total[0], digits)};
-            });
-          };
-          code.store(reader.forEachGroup(code.word(0), code.word(depth), zero, addGroup)[0],
-                     code.atFloat(sums, column));
-        });
+    // The rows take a panel in turn, while it is in the cache.
+    auto sumPanel = [&](PanelReader &reader, Val column) {
+      code.loop(code.word(0), strip.height, 1, [&](Val row) {
+        auto addGroup = [&](Val begin, Val end, ArrayRef<Val> before) {
+          return code.loop(begin, end, pieceLength, before, [&](Val k, ArrayRef<Val> total) {
+            return Vals{addPiece(reader, k, pieceAt(row, k), total[0], digits)};
+          });
+        };
+        Vals sums =
+            reader.forEachGroup(code.word(0), code.word(depth), code.zeros(panelWidth), addGroup);
+        code.store(sums[0], code.atFloat(strip.sums, strip.sumStride * row + column));
+      });
+    };
+    forEachPanel(format, {given[0], given[1], given[2]}, code.word(depth), strip.width, sumPanel);
   };
-  context.callShared(tenon::format("gemv.digits{0}.{1}.{2}", digits.count, format.name(), depth),
-                     {first.values, first.zeros, first.scales, run, width, sums, isDone}, emitBody);
-  return fromStorage(run.code().load(run.code().getInt8Ty(), isDone), DType::Bool);
+  strip.callShared(context,
+                   tenon::format("gemv.digits{0}.{1}.{2}", digits.count, format.name(), depth),
+                   {first.values, first.zeros, first.scales, isDone}, emitBody);
+  return fromStorage(caller.load(caller.getInt8Ty(), isDone), DType::Bool);
 }
 
 } // namespace tenon::cpu
