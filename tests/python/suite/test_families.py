@@ -106,7 +106,7 @@ def test_a_program_that_refuses_a_size_is_a_wrong_export(run, stand_in):
     [
         (lambda x: x + 1 if x.shape[2] < 20 else x, [(1, 6, 9), (3, 19, 21), (4, 16, 36)]),
         (lambda x: sum(x.unbind(2)), [(1, 9, 9), (3, 9, 21), (4, 9, 36)]),
-        (lambda x: x + 1 if x.shape == (2, 1, 9, 15) else x, [(2, 9, 15)]),
+        (lambda x: sum(sum(sum(x[:, 0]))), [(2, 9, 7)]),
     ],
     ids=["bounded", "one dim fixed", "all dims fixed"],
 )
@@ -118,6 +118,18 @@ def test_an_architecture_runs_at_shapes_that_meet_its_guards(
     assert (result.status, result.shapes) == ("passed", len(shapes))
     [folder] = tmp_path.iterdir()
     assert [each.inputs["pixel_values"][:, 0].shape for each in read_samples(folder)] == shapes
+
+
+def test_an_architecture_that_fixes_its_batch_runs_on_smaller_images(run, monkeypatch, tmp_path):
+    def call(model, named):
+        return (named["pixel_values"] * len(named["pixel_values"]),)
+
+    network = Network(None, inputs.fixed_image(1, 8, 8), call)
+    monkeypatch.setattr(routes, "build_network", lambda subject: network)
+    assert run("timm/family/resnet", "export").status == "passed"
+    [folder] = tmp_path.iterdir()
+    shapes = [each.inputs["pixel_values"].shape for each in read_samples(folder)]
+    assert shapes[:2] == [(2, 1, 8, 8), (2, 1, 6, 6)]
 
 
 def test_a_decomposition_that_fixes_a_size_is_a_wrong_export(run, stand_in):

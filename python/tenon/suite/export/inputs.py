@@ -131,6 +131,18 @@ def fixed_image(channels: int, height: int, width: int) -> Signature:
     )
 
 
+def smaller_images(largest: Sequence[int], sizes: Sequence[Size]) -> Signature:
+    """Each side keeps two to four quarters, which most strides and patches still divide."""
+    *others, height, width = largest[1:]
+
+    def make(size: Size) -> Inputs:
+        sides = height * (4 - size.length % 3) // 4, width * (4 - size.other % 3) // 4
+        return {"pixel_values": torch.randn(size.batch, *others, *sides)}
+
+    axes = {0: "batch", len(largest) - 2: "height", len(largest) - 1: "width"}
+    return Signature(make, {"pixel_values": axes}, sizes)
+
+
 def image(channels: int, least: int) -> Signature:
     def make(size: Size) -> Inputs:
         height, width = least + size.length, least + 3 * size.other

@@ -17,6 +17,7 @@ class Network(torch.nn.Module):  # type: ignore[misc]
         self.model = model
         self.signature = signature
         self.names = list(signature.axes)
+        self._call = call
 
         def forward(*tensors: Any, **named: Any) -> tuple[Any, ...]:
             return call(self.model, dict(zip(self.names, tensors, strict=False)) | named)
@@ -27,6 +28,9 @@ class Network(torch.nn.Module):  # type: ignore[misc]
         vars(forward)["__signature__"] = inspect.Signature(parameters)
         self.forward = forward
         self.eval().requires_grad_(False)
+
+    def taking(self, signature: Signature) -> "Network":
+        return Network(self.model, signature, self._call)
 
     def arguments(self, number: int) -> tuple[Any, ...]:
         return tuple(self.signature.inputs(number).values())

@@ -73,15 +73,28 @@ def export(subject: Subject, file: Path) -> None:
 
 def _export_within_guards(network: Network, file: Path) -> None:
     """Lets the exporter fix or bound any dim, and replaces the samples that this rules out."""
+    usual = list(network.signature.sizes)
     with _blaming_exporter():
-        program = _program(network, torch.export.Dim.AUTO)
+        program, network = _guarded_program(network)
+    example, first, *_ = network.signature.sizes
+    if first == example and network.names == ["pixel_values"]:
+        # The batch is fixed, so only the size of the image can give other shapes.
+        with contextlib.suppress(Exception):
+            smaller = inputs.smaller_images(network.arguments(0)[0].shape, usual)
+            program, network = _guarded_program(network.taking(smaller))
+    with _blaming_exporter():
         torch.export.save(program, file)
-        sizes = sizes_within_guards(program, network.signature)
-    if sizes != list(network.signature.sizes):
+    if first == example or network.signature.sizes != usual:
         for sample in file.parent.glob("*.npz"):
             sample.unlink()
-        network.signature = replace(network.signature, sizes=sizes)
         _write_samples(network, file.parent, has_outputs=True)
+
+
+def _guarded_program(network: Network) -> tuple[Any, Network]:
+    """Also returns the network with only such sizes as the program accepts."""
+    program = _program(network, torch.export.Dim.AUTO)
+    sizes = sizes_within_guards(program, network.signature)
+    return program, network.taking(replace(network.signature, sizes=sizes))
 
 
 def _write_samples(network: Network, folder: Path, has_outputs: bool) -> list[dict[str, Array]]:
