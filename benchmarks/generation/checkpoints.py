@@ -44,7 +44,7 @@ def _write(name: str, folder: Path) -> None:
     unfinished = folder.with_suffix(".unfinished")
     model.save_pretrained(unfinished)
     transformers.AutoTokenizer.from_pretrained(source).save_pretrained(unfinished)
-    torch.export.save(export_generator(model.float())["decoder"], unfinished / "decoder.pt2")
+    torch.export.save(export_generator(model)["decoder"], unfinished / "decoder.pt2")
     unfinished.replace(folder)
 
 
