@@ -10,6 +10,10 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(TenonRuntime STATIC ${sources})
 set_target_properties(TenonRuntime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(TenonRuntime PRIVATE TENON_VERSION="${PROJECT_VERSION}")
+# These run once for a model, or do little but forward a call.
+foreach(name Api ControlGroups CpuFeatures Host LoadedCode Manifest Model State StateTable Topology)
+  set_source_files_properties(src/${name}.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endforeach()
 # Such symbols could not be made local below.
 target_compile_options(TenonRuntime PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 # That check of UBSan's reads the bytes before a function, and compiled code can start a mapping.

@@ -70,29 +70,38 @@ struct RowBlocks {
 /// Returns the scale of each row in a lane.
 Val scalesOf(const RowBlocks &blocks) {
   Code &code = blocks.words.code();
-  auto overRows = [&](Val start, function_ref<Val(Val before, Val x)> add) {
+  auto overRows = [&](Val start, function_ref<Val(Val before, Val x, size_t row)> add) {
     return code.loop(code.word(0), blocks.words * 2, panelWidth, Vals(rowsAtOnce, start),
                      [&](Val k, ArrayRef<Val> before) {
                        Vals after;
                        for (auto [row, partial] : llvm::enumerate(before))
-                         after.push_back(add(partial, blocks.read(row, k)));
+                         after.push_back(add(partial, blocks.read(row, k), row));
                        return after;
                      });
   };
   Val zero = code.zeros(panelWidth);
-  Val energy = reduceEach(overRows(zero, [](Val sum, Val x) { return fma(x, x, sum); }),
-                          [](Val a, Val b) { return a + b; });
+  auto sumOfSquares = [&](function_ref<Val(Val x, size_t row)> term) {
+    auto add = [&](Val sum, Val x, size_t row) {
+      Val value = term(x, row);
+      return fma(value, value, sum);
+    };
+    return reduceEach(overRows(zero, add), [](Val a, Val b) { return a + b; });
+  };
+  Val energy = sumOfSquares([](Val x, size_t) { return x; });
   Val fromNorm = intrinsic(llvm::Intrinsic::sqrt, energy) * (1 / largestCode);
   Val isUsable = (energy > 0x1p-80) & (energy < INFINITY);
 
-  // Where squares overflow or vanish, the largest value bounds the norm.
+  // Where squares overflow or vanish, they are taken in units of the largest value.
   auto withLargest = [&] {
-    Vals most = overRows(magnitudeBits(zero),
-                         [](Val before, Val x) { return atLeast(before, magnitudeBits(x)); });
-    Val largest = reduceEach(most, atLeast<Val>).bitcast(code.getFloatTy());
-    return Vals{
-        select(isUsable, fromNorm,
-               atLeast(largest, smallestMagnitude) * (std::sqrt(longestBlock) / largestCode))};
+    Vals most = overRows(magnitudeBits(zero), [](Val before, Val x, size_t) {
+      return atLeast(before, magnitudeBits(x));
+    });
+    Val largest =
+        atLeast(reduceEach(most, atLeast<Val>).bitcast(code.getFloatTy()), smallestMagnitude);
+    Val squares = sumOfSquares(
+        [&](Val x, size_t row) { return x / code.val(code.CreateExtractElement(largest, row)); });
+    Val norm = intrinsic(llvm::Intrinsic::sqrt, atLeast(squares, 1));
+    return Vals{select(isUsable, fromNorm, largest * (norm * (1 / largestCode)))};
   };
   return code.choose(any(~isUsable), withLargest, [&] { return Vals{fromNorm}; })[0];
 }
