@@ -10,8 +10,9 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(TenonRuntime STATIC ${sources})
 set_target_properties(TenonRuntime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(TenonRuntime PRIVATE TENON_VERSION="${PROJECT_VERSION}")
-# These run once for a model, or do little but forward a call.
-foreach(name Api ControlGroups CpuFeatures Host LoadedCode Manifest Model State StateTable Topology)
+# These take little of a call's time, so they are optimised for size.
+foreach(name Api ControlGroups Host LoadedCode Manifest Model Signature State StateRows StateTable
+             Topology Writes)
   set_source_files_properties(src/${name}.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endforeach()
 # Such symbols could not be made local below.
