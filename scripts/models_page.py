@@ -119,12 +119,16 @@ def _outcome(result: Result) -> str:
 
 
 def _totals(report: Report) -> Iterator[str]:
-    rows = []
+    rows, missing = [], []
     for library, prefix in catalogue.PREFIXES.items():
         counts = Counter(_outcome(each) for each in report.results if each.model.startswith(prefix))
         numbers = [len(catalogue.matching(f"{prefix}*")), counts.total()]
         rows.append([library, *map(str, numbers), *(str(counts[each]) for each in OUTCOMES)])
+        if left := numbers[0] - numbers[1]:
+            missing.append(f"{left} of {library}")
     yield markdown.table(["Library", "Architectures", "Run", *OUTCOMES], rows)
+    if missing:
+        yield f"The run is not complete. Architectures with no result: {' and '.join(missing)}."
     given = [each.inputs or "" for each in report.results if _outcome(each) == "Passed"]
     with_text = [each for each in given if each.startswith("input_ids")]
     media = sum(any(word in each for word in ("_values", "_features")) for each in with_text)

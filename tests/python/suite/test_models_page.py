@@ -47,5 +47,6 @@ def test_architectures_are_counted_and_leave_the_other_tables_alone():
     page = render(report, "# Tested models\n\nOld tables\n")
     assert page.startswith("# Tested models\n\nOld tables\n\n## Every architecture")
     assert "| 5 | 1 | 1 | 0 | 1 | 1 | 1 |" in page
+    assert "The run is not complete." in page
     assert "tries: `transformers/pixtral`." in page
     assert render(report, page) == page

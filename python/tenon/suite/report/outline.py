@@ -89,6 +89,7 @@ def _cause_of(result: Result) -> str:
     if result.stage == "compare" and re.search(r"' differs in \d+ of \d+ values", line):
         return "the results differ from the reference"
     line = line.removeprefix(f"{result.model}: ")
+    line = re.sub(r"(?<=data-dependent expression) .*", "", line)
     # Exporters print Python objects: addresses, and dicts of metadata that fill the line.
     line = re.sub(r"\{'.*", "{…}", re.sub(r" at 0x[0-9a-f]+", "", line))
     line = re.sub(r"\S*/\S*\s?", "", re.sub(r"(?<!\w)'[^']*'", "'…'", line))
