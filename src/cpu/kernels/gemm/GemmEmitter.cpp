@@ -7,7 +7,6 @@
 
 namespace tenon::cpu {
 
-static constexpr int64_t mostBlockTaps = 64;
 /// Rounding errors grow with the K blocks that are added in a row. After so many, the sums are set
 /// aside.
 static constexpr int64_t kBlocksInPart = 256;

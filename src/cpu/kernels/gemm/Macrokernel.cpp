@@ -115,6 +115,7 @@ void Macrokernel::emit(const Strip &strip, Val number, const Prefetch &prefetch)
     }
     return microkernel.multiplyStrip(context, strip, own);
   }
+  Val runs = microkernel.half ? widenStrip(context, strip) : strip.rows;
   Val count = ceilQuotient(strip.width, panelWidth);
   int64_t callsInStrip = blockPanels / tilePanels;
   code.loop(code.word(0), count, tilePanels, [&](Val panel) {
@@ -135,7 +136,7 @@ void Macrokernel::emit(const Strip &strip, Val number, const Prefetch &prefetch)
     }
     code.CreateCall(
         microkernelType(code.getContext()), unrolled(function, step, prefetch.panels ? 1 : 0),
-        {strip.rows, strip.taps, strip.depth, code.atFloat(strip.panels, panel * strip.panelStride),
+        {runs, strip.taps, strip.depth, code.atFloat(strip.panels, panel * strip.panelStride),
          strip.panelStride, code.atFloat(strip.sums, panel * panelWidth), strip.sumStride,
          strip.continues, fetched, step, prefetch.panelBytes});
   });

@@ -33,14 +33,12 @@ Val addOffsetInt8Dot(Val sums, Val left, Val right) {
   return addUnsignedInt8Dot(sums, left, right ^ static_cast<int32_t>(0x80808080));
 }
 
-/// The even or the odd bytes, as 16 bits.
-Val widenBytes(Val words, int step, bool isSigned) {
+/// The even or the odd i8, as 16 bits.
+Val widenBytes(Val words, int step) {
   Code &code = words.code();
   Val pairs = code.val(
       code.CreateBitCast(words, llvm::FixedVectorType::get(code.getInt16Ty(), 2 * words.lanes())));
-  if (isSigned)
-    return (step == 0 ? pairs << 8 : pairs) >> 8;
-  return step == 0 ? pairs & 0xff : quotient(pairs, 256);
+  return (step == 0 ? pairs << 8 : pairs) >> 8;
 }
 
 using enum Arithmetic;

@@ -26,8 +26,9 @@ struct Microkernel {
   Val (*multiplyAdd)(Val sums, Val left, Val right) = nullptr;
   /// It is exact only for right operands within these bounds.
   Interval range;
-  /// If a word takes two steps: the operand for step 0 or 1.
-  Val (*half)(Val words, int step, bool isRight) = nullptr;
+  /// If a word of bytes takes two steps: the right operand for step 0 or 1. The left one comes from
+  /// `widenStrip`.
+  Val (*half)(Val words, int step) = nullptr;
   /// Whether registers are left to unroll the loop over the depth.
   bool unrolls = false;
   /// Whether `multiplyAdd` adds a constant to the right operand. Its result for a right operand of

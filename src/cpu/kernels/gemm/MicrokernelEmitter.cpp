@@ -1,11 +1,22 @@
 #include "cpu/kernels/gemm/MicrokernelEmitter.h"
 
 #include "cpu/kernels/gemm/Int16Blocks.h"
+#include "cpu/partition/Gemm.h"
 
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 
 namespace tenon::cpu {
 namespace {
+
+/// The same register, with a value that LLVM knows nothing about.
+Val opaque(Val vector) {
+  Code &code = vector.code();
+  auto *type = llvm::FunctionType::get(vector.type(), vector.type(), false);
+  StringRef constraints = code.target().isX86() ? "=v,0" : "=w,0";
+  return code.val(code.CreateCall(
+      llvm::InlineAsm::get(type, "", constraints, /*hasSideEffects=*/false), {vector}));
+}
 
 class MicrokernelEmitter {
 public:
@@ -180,21 +191,23 @@ private:
   void step(ArrayRef<Val> runs, Val k, Val panels, Vals &sums) {
     bool inHalves = microkernel.half;
     for (int half : llvm::seq(inHalves ? 2 : 1)) {
-      // A load for each half leaves the registers to the sums.
-      auto load = [&](llvm::Type *type, Val pointer, bool isRight) {
-        Val words = code.load(type, pointer);
-        cast<llvm::LoadInst>(static_cast<llvm::Value *>(words))->setVolatile(inHalves);
-        words = words.spread(target.floatsInRegister);
-        return inHalves ? microkernel.half(words, half, isRight) : words;
-      };
       Vals right;
-      for (int64_t column : llvm::seq(vectors))
-        right.push_back(load(vector, placeInLine(panels, column), true));
+      for (int64_t column : llvm::seq(vectors)) {
+        Val words = code.load(vector, placeInLine(panels, column));
+        // A load for each half leaves the registers to the sums.
+        cast<llvm::LoadInst>(static_cast<llvm::Value *>(words))->setVolatile(inHalves);
+        right.push_back(inHalves ? microkernel.half(words, half) : words);
+      }
       for (int64_t row : llvm::seq(shape.rows)) {
-        Val left = load(word, code.atFloat(runs[row], k), false);
-        for (int64_t column : llvm::seq(vectors))
-          sums[row * vectors + column] =
-              microkernel.multiplyAdd(sums[row * vectors + column], left, right[column]);
+        Val left = code.load(word, code.atFloat(runs[row], inHalves ? k * 2 + half : k))
+                       .spread(target.floatsInRegister);
+        for (int64_t column : llvm::seq(vectors)) {
+          Val &sum = sums[row * vectors + column];
+          sum = microkernel.multiplyAdd(sum, left, right[column]);
+          // Otherwise LLVM adds the two halves first, and spills the sums to hold those.
+          if (inHalves)
+            sum = opaque(sum);
+        }
       }
     }
   }
@@ -216,6 +229,41 @@ private:
 };
 
 } // namespace
+
+Val widenStrip(EmitContext &context, const Strip &strip) {
+  Code &caller = strip.rows.code();
+  int64_t mr = context.target.mr, mostWords = mostBlockDepth(context.target.caches);
+  auto emitBody = [&](Code &code, ArrayRef<Val> given) {
+    Val taps = given[1], depth = given[2];
+    auto widen = [&](Val from, Val to, Val begin, Val end, int words) {
+      code.loop(begin, end, words, [&](Val k) {
+        Val bytes = code.load(llvm::FixedVectorType::get(code.getInt8Ty(), words * bytesInWord),
+                              code.atFloat(from, k));
+        SmallVector<int> order;
+        for (int first = 0; first < words * bytesInWord; first += bytesInWord)
+          llvm::append_values(order, first, first + 2, first + 1, first + 3);
+        code.store(code.val(code.CreateZExt(code.CreateShuffleVector(bytes, order),
+                                            bytes.typeWith(code.getInt16Ty()))),
+                   code.atFloat(to, k * 2));
+      });
+    };
+    code.loop(code.word(0), taps, 1, [&](Val tap) {
+      code.loop(code.word(0), given[3], 1, [&](Val row) {
+        Val from = code.load(code.getPtrTy(), code.at(given[0], code.getPtrTy(), tap * mr + row));
+        Val to = code.atFloat(given[4], (row * taps + tap) * depth * 2);
+        code.store(to, code.at(given[5], code.getPtrTy(), tap * mr + row));
+        widen(from, to, code.word(0), depth & -4, 4);
+        widen(from, to, depth & -4, depth, 1);
+      });
+    });
+  };
+  Val pointers = caller.stackArray(caller.getPtrTy(), mr * mostBlockTaps);
+  context.callShared("widen.strip",
+                     {strip.rows, strip.taps, strip.depth, strip.height,
+                      caller.stackArray(caller.getInt32Ty(), mr * mostWords * 2), pointers},
+                     emitBody);
+  return pointers;
+}
 
 llvm::FunctionType *microkernelType(llvm::LLVMContext &context) {
   llvm::IRBuilder<> types(context);

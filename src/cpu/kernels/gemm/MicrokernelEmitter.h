@@ -7,6 +7,8 @@ namespace tenon::cpu {
 
 inline constexpr int64_t panelRowBytes = panelWidth * bytesInWord;
 
+inline constexpr int64_t mostBlockTaps = 64;
+
 /// Up to MR rows of a block. Operands are counted in words.
 struct Strip {
   /// For each tap, MR pointers to runs of `depth` words. With 16 bits, each tap is one of
@@ -46,6 +48,10 @@ struct TileOperands {
   /// To be called once for each line of the panel, with its number.
   function_ref<void(Val line)> prefetch;
 };
+
+/// Copies a strip of u8 for all its tiles. Each word becomes two: its even bytes as 16 bits, and
+/// then its odd ones. Returns the new `rows`.
+Val widenStrip(EmitContext &context, const Strip &strip);
 
 /// The parameters are the members of `Strip` up to `continues`. Then come the address to prefetch
 /// from, and the bytes that it moves by for each step of depth and for each panel.
