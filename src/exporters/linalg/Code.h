@@ -2,12 +2,14 @@
 
 #pragma once
 
+#include "exporters/Types.h"
 #include "support/Error.h"
 
 #include "mlir/IR/Builders.h"
 
 namespace tenon::linalg {
 
+using namespace exporters;
 using mlir::Type;
 using mlir::Value;
 using mlir::ValueRange;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "dim/Facts.h"
+#include "exporters/Types.h"
 #include "exporters/linalg/Code.h"
-#include "exporters/linalg/Types.h"
 
 namespace tenon::linalg {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/Function.h"
+#include "exporters/Types.h"
 #include "exporters/linalg/Code.h"
-#include "exporters/linalg/Types.h"
 
 namespace tenon::linalg {
 

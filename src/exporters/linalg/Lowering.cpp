@@ -164,7 +164,7 @@ void Lowering::lowerConstant(Value constant) {
   Value &stored = weights[{weight.getPosition(), key}];
   if (!stored) {
     auto guard = code.moveOutTo(code.homeOf({}));
-    stored = tensors.constant(array(), tenon::format("weight{0}", weight.getPosition()));
+    stored = tensors.constant(array(), weightName(weight.getPosition()));
   }
   ArrayRef<int64_t> sizes = cast<mlir::ShapedType>(stored.getType()).getShape();
   define(constant, tensors.reshape(stored, Dims(sizes.begin(), sizes.end()), shapeOf(constant)));

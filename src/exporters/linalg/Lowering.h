@@ -3,6 +3,8 @@
 #include "core/builder/Builder.h"
 #include "exporters/linalg/Functions.h"
 #include "exporters/linalg/TensorCode.h"
+#include "exporters/patterns/Pools.h"
+#include "exporters/patterns/Scatters.h"
 
 namespace tenon::linalg {
 
@@ -72,12 +74,6 @@ private:
   Value addProduct(ValueRange elements, DType dtype);
 
   // Windows.cpp
-  struct Windows {
-    Dims taps;
-    Sizes strides;
-    Sizes dilations;
-    Dims low;
-  };
   /// `input` with all that the windows of a result of `shape` read. `padded` is set to its shape.
   Value padForWindows(Value input, const Windows &windows, ArrayRef<Dim> shape, Value scalar,
                       Dims &padded);
@@ -104,9 +100,7 @@ private:
   bool lowerScan(UpdateOp op);
 
   // Updates.cpp
-  struct Scatter;
   void lower(UpdateOp op);
-  std::optional<Scatter> matchScatter(UpdateOp op) const;
   Value insertBlock(Scatter &scatter);
   Value gatherWrites(Scatter &scatter);
   /// Lowers the ops of the body that are `isLate`, or else the others.

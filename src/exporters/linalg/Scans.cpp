@@ -1,6 +1,7 @@
 /// A running sum, without a loop over tensors: each element adds its own block's elements to the
 /// total of the blocks before it, and those totals are a shorter running sum.
 
+#include "exporters/patterns/Scans.h"
 #include "exporters/linalg/Lowering.h"
 
 namespace tenon::linalg {
@@ -40,57 +41,18 @@ Tensor prefixes(Function function, Tensor x, size_t axis, Dim count, int extra, 
   });
 }
 
-/// What `op` combines. Blocks are accurate without the f64 that a sequential sum of f32 is given,
-/// and many targets lack that type.
-Tensor termsOf(UpdateOp op) {
-  auto isNarrow = [](Value value) {
-    return isFloat(dtypeOf(value)) && dtypeOf(value) != DType::F64;
-  };
-  auto converts = [](mlir::Operation *other) {
-    return isa_and_nonnull<MapOp>(other) && cast<MapOp>(other).getFunction() == Function::Convert;
-  };
-  auto narrows = [&](mlir::Operation *user) {
-    return converts(user) && isNarrow(user->getResult(0));
-  };
-  mlir::Operation *source = op.getTarget().getDefiningOp();
-  if (converts(source) && isNarrow(source->getOperand(0)) &&
-      llvm::all_of(op->getUsers(), narrows) && dtypeOf(op) == DType::F64)
-    return convert(tensorOf(source->getOperand(0)), DType::F32);
-  return tensorOf(op.getTarget());
-}
-
 } // namespace
 
 bool Lowering::lowerScan(UpdateOp op) {
-  mlir::Block &body = op.getBody().front();
-  auto write = cast<WriteOp>(body.back());
-  auto step = write.getValue().getDefiningOp<MapOp>();
-  ArrayRef<Dim> shape = shapeOf(op);
-  if (!step || !isReduction(step.getFunction()) || op.getSteps().size() != shape.size() ||
-      !body.getOps<RequireOp>().empty())
+  std::optional<Scan> scan = matchScan(op, facts);
+  if (!scan)
     return false;
-  auto reads = [&](Value value, ArrayRef<Dim> index) {
-    auto load = value.getDefiningOp<LoadOp>();
-    return load && load.getInput() == body.getArgument(0) &&
-           facts.simplify(load.getIndex()) == index;
-  };
-  Dims here = facts.simplify(symbolsIn(body.getArguments()));
-  for (size_t axis : llvm::seq(shape.size())) {
-    Dims next = here;
-    Dims steps(shape);
-    next[axis] = next[axis] + 1;
-    steps[axis] = max(steps[axis] - 1, 0);
-    if (facts.simplify(write.getIndex()) == next && reads(step.getInputs()[0], here) &&
-        reads(step.getInputs()[1], next) &&
-        facts.simplify(op.getSteps()) == facts.simplify(steps)) {
-      lowerAs(op, [&] {
-        return convert(prefixes(step.getFunction(), termsOf(op), axis, shape[axis], 1, mostLevels),
-                       dtypeOf(op));
-      });
-      return true;
-    }
-  }
-  return false;
+  lowerAs(op, [&] {
+    Dim length = shapeOf(op)[scan->axis];
+    return convert(prefixes(scan->function, termsOf(op), scan->axis, length, 1, mostLevels),
+                   dtypeOf(op));
+  });
+  return true;
 }
 
 } // namespace tenon::linalg

@@ -1,10 +1,10 @@
-#include "exporters/linalg/Demotion.h"
+#include "exporters/Demotion.h"
 
 #include "core/ir/Ops.h"
 
 #include "llvm/ADT/MapVector.h"
 
-namespace tenon::linalg {
+namespace tenon::exporters {
 namespace {
 
 /// What the ops of one source node do in 64-bit integers, or in f64.
@@ -49,4 +49,4 @@ void checkDemotion(mlir::func::FuncOp function, const Types &types) {
            describe(node), isReal ? "f64" : "i64");
 }
 
-} // namespace tenon::linalg
+} // namespace tenon::exporters

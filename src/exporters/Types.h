@@ -6,16 +6,20 @@
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
 
-namespace tenon::linalg {
+namespace tenon::exporters {
 
 /// The builtin types and attributes for the core's dtypes and arrays, after any demotion.
 class Types {
 public:
+  /// Whether a dialect writes `u8` as `i8` or as `ui8`.
+  enum class Integers : uint8_t { Signless, Unsigned };
+
   /// Throws a `UsageError` unless each of `demoted` is `i64` or `f64`.
-  Types(mlir::MLIRContext *context, ArrayRef<std::string> demoted, Reporter &reporter);
+  Types(mlir::MLIRContext *context, ArrayRef<std::string> demoted, Reporter &reporter,
+        Integers integers = Integers::Signless);
 
   DType demoted(DType dtype) const;
-  /// Integers are signless, and an element of a narrow type is the byte that holds it.
+  /// An element of a narrow type is the byte that holds it.
   mlir::Type element(DType dtype) const;
   mlir::RankedTensorType tensor(TensorType type) const;
 
@@ -34,12 +38,16 @@ public:
 private:
   mlir::MLIRContext *context;
   Reporter &reporter;
+  Integers integers;
   bool demotesIntegers = false;
   bool demotesFloats = false;
   bool hasWarned = false;
 };
 
+/// The name of the resource that holds the weight at `position` in the table.
+inline std::string weightName(int64_t position) { return format("weight{0}", position); }
+
 /// Static wherever a dim is constant.
 mlir::RankedTensorType tensorType(ArrayRef<Dim> shape, mlir::Type element);
 
-} // namespace tenon::linalg
+} // namespace tenon::exporters

@@ -1,17 +1,18 @@
-#include "exporters/linalg/Types.h"
+#include "exporters/Types.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/Builders.h"
 
 #include <cfloat>
 
-namespace tenon::linalg {
+namespace tenon::exporters {
 
 /// Exporters write "to the end" as a number this close to the limits of an `i64`.
 static constexpr int64_t endMargin = 1 << 10;
 
-Types::Types(mlir::MLIRContext *context, ArrayRef<std::string> demoted, Reporter &reporter)
-    : context(context), reporter(reporter) {
+Types::Types(mlir::MLIRContext *context, ArrayRef<std::string> demoted, Reporter &reporter,
+             Integers integers)
+    : context(context), reporter(reporter), integers(integers) {
   for (const std::string &name : demoted) {
     if (name != "i64" && name != "f64")
       fail<UsageError>("--demote: only i64 and f64 can be demoted, not '{0}'", name);
@@ -41,6 +42,8 @@ mlir::Type Types::element(DType dtype) const {
   case DType::Bool:
     return builder.getI1Type();
   default:
+    if (integers == Integers::Unsigned && isUnsigned(dtype))
+      return builder.getIntegerType(8 * bytesOf(dtype), /*isSigned=*/false);
     return builder.getIntegerType(8 * bytesOf(dtype));
   }
 }
@@ -114,4 +117,4 @@ mlir::TypedAttr Types::resource(const Array &array, StringRef name) const {
       mlir::RankedTensorType::get(array.shape(), element(array.dtype())), name, std::move(blob));
 }
 
-} // namespace tenon::linalg
+} // namespace tenon::exporters

@@ -1,0 +1,29 @@
+/// The core has no op for a pool, so it is known by its meaning: a fold of the elements in a
+/// window, with nothing for those outside the input.
+
+#pragma once
+
+#include "core/ir/Ops.h"
+
+namespace tenon::exporters {
+
+/// For each spatial axis. The tap `t` at the position `p` reads `p * stride + t * dilation - low`.
+struct Windows {
+  Dims taps;
+  Sizes strides;
+  Sizes dilations;
+  Dims low;
+};
+
+/// Over `[batch, spatial..., channels]`. The numbers of taps are constants.
+struct Pooling {
+  /// Add or max.
+  Function function;
+  mlir::Value input;
+  Windows windows;
+};
+
+/// The pool that gives the values of `fold` at every index of `op`, whose body holds it.
+std::optional<Pooling> matchPool(GenerateOp op, FoldOp fold, const Facts &facts);
+
+} // namespace tenon::exporters
