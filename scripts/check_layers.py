@@ -26,7 +26,7 @@ USES = {
     "transforms": ["interpreter"],
     "fusion": ["transforms"],
     "cpu": ["fusion", "artifact"],
-    "exporters": ["core"],
+    "exporters": ["transforms"],
     "driver": ["frontend", "cpu", "exporters"],
     "debug": ["driver"],
     "tools": ["debug"],

@@ -1,1 +1,1 @@
-tenon_library(TenonExporters HEADERS MLIR USES TenonCore)
+tenon_library(TenonExporters HEADERS MLIR USES TenonTransforms)
