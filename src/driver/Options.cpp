@@ -27,6 +27,9 @@ void checkOptions(const CompileOptions &options) {
                      "neither was given");
   if (outputKindNamed(options.emit).form == OutputKind::Export)
     checkExport(options.passes);
+  if (options.exporting.usesDynamicOps && options.emit != "stablehlo")
+    fail<UsageError>(
+        "--dynamic-ops chooses among the ops of StableHLO, so it needs --emit stablehlo");
   if (!options.compileFrom.empty())
     checkResumption(options);
 }

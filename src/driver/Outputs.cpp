@@ -8,6 +8,7 @@
 #include "exporters/ModuleFile.h"
 #include "exporters/linalg/Export.h"
 #include "exporters/linalg/Upstream.h"
+#include "exporters/stablehlo/Export.h"
 #include "support/OutputFile.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -25,10 +26,10 @@ template <typename Printable> void writeText(const OutputJob &job, const Printab
 
 void writeIR(const OutputJob &job) { writeText(job, *mlir::ModuleOp(job.entries.front().module)); }
 
-void writeLinalg(const OutputJob &job) {
+template <auto exportFunction> void writeExport(const OutputJob &job) {
   job.begin("export");
   const ExportOptions &options = job.options.exporting;
-  auto exported = linalg::exportFunction(job.entries.front().function(), options, job.reporter);
+  auto exported = exportFunction(job.entries.front().function(), options, job.reporter);
   job.begin("write");
   writeModule(*exported, options.isBytecode, job.path);
 }
@@ -72,7 +73,10 @@ void writeTenonFile(const OutputJob &job) {
 constexpr OutputKind outputKinds[] = {
     {"source", Phase::Read, OutputKind::Stage, writeIR},
     {"core", Phase::Core, OutputKind::Stage, writeIR},
-    {"linalg", Phase::Core, OutputKind::Export, writeLinalg, linalg::loadUpstreamDialects},
+    {"linalg", Phase::Core, OutputKind::Export, writeExport<linalg::exportFunction>,
+     linalg::loadUpstreamDialects},
+    {"stablehlo", Phase::Core, OutputKind::Export, writeExport<stablehlo::exportFunction>,
+     stablehlo::allowDialect},
     {"kernels", Phase::Kernels, OutputKind::Stage, writeIR},
     {"summary", Phase::Kernels, OutputKind::Stage, writeSummary},
     {"llvm", Phase::Kernels, OutputKind::Listing, writeLLVM},

@@ -1,5 +1,7 @@
 #include "exporters/Elementary.h"
 
+#include "exporters/ErrorFunction.h"
+
 #include <cmath>
 #include <numbers>
 
@@ -169,6 +171,10 @@ Tensor ofFloats(Function function, Tensor x, Tensor y) {
     return inverseHyperbolicCosine(x);
   case Atanh:
     return withSignOf(x, map(Log1p, {2 * abs(x) / (1 - abs(x))}) * 0.5);
+  case Erf:
+    return errorFunction(x);
+  case Erfc:
+    return errorComplement(x);
   case Lgamma:
     return logGamma(x);
   default:

@@ -10,12 +10,14 @@ struct ExportOptions {
   std::string functionName;
   std::vector<std::string> demoted;
   bool isBytecode = false;
+  bool usesDynamicOps = false;
 
   void declare(Flags &flags) {
     flags.add("func-name", functionName, "The name of the exported function");
     flags.add("demote", demoted, "A type to export as 32 bits: i64 or f64",
               llvm::cl::CommaSeparated);
     flags.add("emit-bytecode", isBytecode, "Export bytecode, not text");
+    flags.add("dynamic-ops", usesDynamicOps, "Use all of StableHLO's ops for dynamic shapes");
   }
 };
 

@@ -68,6 +68,11 @@ class Port:
         found = re.search(r"tenon.writes = (\d+)", self.attributes)
         return int(found[1]) if found else None
 
+    @property
+    def is_state(self):
+        """Or, of a result, whether it is the new value of an argument."""
+        return "tenon.state" in self.attributes or self.writes is not None
+
     def type(self, kind, sizes=None):
         sizes = self.sizes if sizes is None else sizes
         return f"{kind}<{''.join(f'{size}x' for size in sizes)}{self.element}>"

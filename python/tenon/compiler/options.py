@@ -162,6 +162,10 @@ class MlirOptions(TypedDict, total=False):
         str | None,
         Name("the exported function's name (default: main, or that of an MLIR source)", "NAME"),
     ]
+    dynamic_ops: Annotated[
+        bool,
+        Switch("in StableHLO, use the ops for dynamic shapes that XLA takes and IREE does not"),
+    ]
 
 
 class PhaseOptions(TypedDict, total=False):
@@ -203,6 +207,7 @@ OUTPUT_KINDS = {
     "refined": OutputKind(),
     "core": OutputKind(),
     "linalg": OutputKind(output_type="linalg-on-tensors"),
+    "stablehlo": OutputKind(output_type="stablehlo"),
     "kernels": OutputKind(),
     "llvm": OutputKind(),
     "asm": OutputKind(),

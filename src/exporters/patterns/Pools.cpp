@@ -67,6 +67,17 @@ std::optional<int64_t> takeStep(Dim &dim, Dim symbol) {
 
 } // namespace
 
+Dim Windows::high(size_t axis, Dim size, Dim positions, const Facts &facts) const {
+  constexpr int64_t mostTried = 64;
+  Dim missing = facts.simplify((positions - 1) * strides[axis] + span(axis) - size - low[axis]);
+  Dim exact = facts.simplify(max(missing, 0));
+  if (!exact.constant() && span(axis).constant())
+    for (int64_t enough : llvm::seq(std::min(span(axis).offset() + strides[axis], mostTried)))
+      if (facts.proves(le(missing, enough)))
+        return enough;
+  return exact;
+}
+
 std::optional<Pooling> matchPool(GenerateOp op, FoldOp fold, const Facts &facts) {
   std::optional<Taps> taps = fold.getNumResults() == 1 ? matchTaps(fold) : std::nullopt;
   ArrayRef<Dim> shape = shapeOf(op);

@@ -13,6 +13,11 @@ struct Windows {
   Sizes strides;
   Sizes dilations;
   Dims low;
+
+  Dim span(size_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
+  /// How much padding must follow `size` elements, for so many `positions`. With a stride the last
+  /// window ends at a place that varies. More than it needs does no harm, and can be a constant.
+  Dim high(size_t axis, Dim size, Dim positions, const Facts &facts) const;
 };
 
 /// Over `[batch, spatial..., channels]`. The numbers of taps are constants.

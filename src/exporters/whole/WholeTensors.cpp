@@ -61,6 +61,15 @@ Tensor gatherInRange(GatherOp op) {
                 op.getAxis());
 }
 
+/// Such a view is empty, or in a loop that never runs. But a verifier may refuse it.
+bool showsTooMuch(mlir::Operation *op) {
+  if (has<traits::View>(op) && hasNoElements(shapeOf(op->getOperand(0))))
+    return true;
+  auto part = dyn_cast<SliceOp>(op);
+  return part && !llvm::equal(shapeOf(part), shapeOf(part.getInput()),
+                              [](Dim size, Dim length) { return !proves(gt(size, length)); });
+}
+
 /// Whether no dialect has the view `op`, because an index depends on what is known only at run
 /// time.
 bool needsIndices(mlir::Operation *op) {
@@ -127,7 +136,7 @@ void lowerToWholeTensors(mlir::func::FuncOp function,
   emptyFailingBlocks(function);
   rewriteOps(function, evaluateOp, [](mlir::Operation *op) {
     mlir::Value result = op->getResult(0);
-    if (hasNoElements(shapeOf(result)))
+    if (hasNoElements(shapeOf(result)) || showsTooMuch(op))
       return zerosOf(shapeOf(result), dtypeOf(result));
     if (auto lookup = dyn_cast<GatherOp>(op))
       return gatherInRange(lookup);

@@ -1,0 +1,222 @@
+/// The walk over a function: its values, constants, checks, branches and loops.
+
+#include "exporters/stablehlo/Lowering.h"
+
+#include "core/ir/Blame.h"
+#include "exporters/patterns/Counters.h"
+#include "exporters/whole/Rewriting.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tenon::stablehlo {
+
+Lowering::Lowering(mlir::func::FuncOp function, mlir::Block &entry, Types &types,
+                   bool usesDynamicOps)
+    : function(function), types(types), usesDynamicOps(usesDynamicOps), builder(function, nullptr),
+      facts(builder.facts()), code(entry, types), dims(code),
+      tensors(code, dims, facts, usesDynamicOps) {}
+
+void Lowering::run() {
+  enter();
+  auto exported = cast<mlir::func::FuncOp>(code.getBlock()->getParentOp());
+  code.op("func.return", lowerBlock(function.front(), exported.getResultTypes()), {});
+}
+
+void Lowering::enter() {
+  for (auto [core, tensor] :
+       llvm::zip_equal(function.getArguments(), code.getBlock()->getArguments())) {
+    define(core, tensor);
+    auto name = function.getArgAttrOfType<mlir::StringAttr>(core.getArgNumber(), nameAttribute);
+    for (auto [axis, dim] : llvm::enumerate(shapeOf(core))) {
+      if (dim.constant())
+        continue;
+      Value size = dims.sizeOf(tensor, static_cast<int64_t>(axis));
+      if (!dims.isDefined(dim))
+        dims.define(dim, size);
+      else
+        assertShapes(
+            code.compare("EQ", size, dims(dim)),
+            {"axis {} of the input '{}' must have the size {}",
+             {Message(std::to_string(axis)),
+              Message(name ? name.str() : std::to_string(core.getArgNumber())), Message(dim)}});
+    }
+  }
+  // The builder's facts follow from these checks, so they cannot help to compute them.
+  for (RequireOp op : function.getOps<RequireOp>())
+    if (op.isOnInputs()) {
+      code.location = op.getLoc();
+      assertShapes(dims.test(op.getCondition()), op.getMessage());
+    }
+  dims.trust(facts);
+}
+
+/// JAX checks these when it refines the shapes, and puts the operand `n + 1` in place of `{n}`.
+void Lowering::assertShapes(Value test, const Message &otherwise) {
+  constexpr size_t mostValues = 32;
+  auto literally = [](std::string text) {
+    llvm::replace(text, '{', '(');
+    llvm::replace(text, '}', ')');
+    return text;
+  };
+  std::string node = describe(code.location);
+  std::string text = literally(node + (node.empty() ? "" : ": ") + otherwise.pieces.front());
+  Values operands = {test};
+  for (auto [dim, piece] : llvm::zip_equal(otherwise.values, llvm::drop_begin(otherwise.pieces))) {
+    bool isShown = !dim.constant() && operands.size() <= mostValues;
+    text += (isShown ? "{" + std::to_string(operands.size() - 1) + "}" : literally(dim.str())) +
+            literally(piece);
+    if (isShown)
+      operands.push_back(dims(dim));
+  }
+  code.op("stablehlo.custom_call", operands, {},
+          {{"call_target_name", code.getStringAttr("shape_assertion")},
+           {"has_side_effect", code.getBoolAttr(true)},
+           {"error_message", code.getStringAttr(text)}});
+}
+
+Values Lowering::lowerBlock(mlir::Block &block, mlir::TypeRange results) {
+  for (mlir::Operation &op : block.without_terminator()) {
+    code.location = op.getLoc();
+    blame(op.getLoc());
+    lowerOp(&op);
+  }
+  Values yielded;
+  for (auto [core, type] : llvm::zip_equal(yieldedBy(*block.getParent()), results))
+    yielded.push_back(code.cast(whole(core), type));
+  return yielded;
+}
+
+void Lowering::lowerOp(mlir::Operation *op) {
+  llvm::TypeSwitch<mlir::Operation *>(op)
+      .Case([](RequireOp) {})
+      .Case<ConstantOp, WeightOp>([&](auto op) { lowerConstant(op); })
+      .Case([&](IotaOp op) { define(op, tensors.iota(shapeOf(op), 0)); })
+      .Case([&](BindOp op) { dims.define(symbolOf(op), whole(op.getInput())); })
+      .Case([&](RefineOp op) { define(op, viewOf(op.getInput())); })
+      .Case([&](TransposeOp op) {
+        defineAs(op, viewOf(op.getInput()), mlir::invertPermutationVector(op.getPermutation()));
+      })
+      .Case([&](PadOp op) {
+        Value input = whole(op.getInput());
+        define(op, tensors.pad(input, shapeOf(op.getInput()), op.getLow(), shapeOf(op),
+                               whole(op.getValue())));
+      })
+      .Case([&](UpdateOp op) {
+        define(op, std::visit([&](const auto &form) { return write(form); }, writeOf(op)));
+      })
+      .Case<FromDimsOp, ReshapeOp, BroadcastOp, SliceOp, ConcatOp, MapOp, ReduceOp, GatherOp,
+            ArgsortOp, MatmulOp, ConvolutionOp, GenerateOp, IfOp, WhileOp>(
+          [&](auto op) { lower(op); })
+      .Default([](mlir::Operation *op) {
+        fail("{0}: {1} belongs to Tenon's CPU back end, and cannot be exported",
+             describe(op->getLoc()), op->getName());
+      });
+}
+
+void Lowering::define(Value core, View view) {
+  view.source = tensors.cast(view.source, sourceShape(view.axes, shapeOf(core)));
+  values[core] = {std::move(view), code.getBlock(), {}};
+}
+
+void Lowering::defineAll(ValueRange cores, ValueRange lowered) {
+  for (auto [core, tensor] : llvm::zip_equal(tensorsIn(cores), lowered))
+    define(core, tensor);
+  for (Dim symbol : symbolsIn(cores))
+    if (std::optional<AxisOf> place = findAxis(symbol, tensorsIn(cores)))
+      dims.define(symbol, dims.sizeOf(lowered[place->tensor], static_cast<int64_t>(place->axis)));
+}
+
+Value Lowering::whole(Value core) {
+  Lowered &lowered = values.find(core)->second;
+  if (!lowered.whole) {
+    auto guard = code.moveOutTo(lowered.block);
+    lowered.whole = tensors.materialize(lowered.view, shapeOf(core));
+  }
+  return lowered.whole;
+}
+
+Value Lowering::along(Value core, ArrayRef<int64_t> axes) {
+  if (axes == ArrayRef(firstAxes(shapeOf(core).size())))
+    return whole(core);
+  View view = viewOf(core);
+  for (int64_t &axis : view.axes)
+    axis = llvm::is_contained(axes, axis) ? llvm::find(axes, axis) - axes.begin() : noAxis;
+  return tensors.materialize(view, sourceShape(axes, shapeOf(core)));
+}
+
+Value Lowering::identity(Function reduction, DType dtype) {
+  return code.constant(identityOf(reduction, types.demoted(dtype)));
+}
+
+void Lowering::lowerConstant(Value constant) {
+  auto array = [&] { return types.demoted(*constantOf(constant), code.location); };
+  auto weight = constant.getDefiningOp<WeightOp>();
+  if (!weight)
+    return define(constant, code.constant(array()));
+
+  // The same bytes may be read under several shapes, and are stored once.
+  Value &stored = weights[{weight.getPosition(), builder.type({}, dtypeOf(constant))}];
+  if (!stored) {
+    auto guard = code.moveOutTo(code.homeOf({}));
+    stored = code.constant(array(), weightName(weight.getPosition()));
+  }
+  ArrayRef<int64_t> sizes = tensorTypeOf(stored).getShape();
+  define(constant, tensors.reshape(stored, Dims(sizes.begin(), sizes.end()), shapeOf(constant)));
+}
+
+void Lowering::lower(FromDimsOp op) {
+  Dims all(op.getValues());
+  for (Dim &dim : all)
+    if (dim.constant() && isInteger(dtypeOf(op)))
+      dim = types.demoted(dim.offset(), dtypeOf(op), op.getLoc());
+  Type element = types.element(dtypeOf(op));
+  if (llvm::all_equal(all))
+    return define(op, View{code.convert(dims(all.front()), element), {}});
+  define(op,
+         tensors.reshape(code.convert(dims.vector(all), element), Dim(all.size()), shapeOf(op)));
+}
+
+void Lowering::lower(IfOp op) {
+  auto results = llvm::map_to_vector(
+      tensorsIn(op.getResults()), [&](Value core) -> Type { return types.tensor(typeOf(core)); });
+  if (auto known = op.getCondition().getDefiningOp<FromDimsOp>())
+    if (Proof proof = facts.prove(ne(known.getValues().front(), 0)); proof != Proof::Unknown) {
+      mlir::Region &taken = proof == Proof::Yes ? op.getThen() : op.getOtherwise();
+      return defineAll(op.getResults(), lowerBlock(taken.front(), results));
+    }
+  // It could only have failed, which StableHLO cannot.
+  if (results.empty())
+    return;
+  mlir::Operation *choice = code.op("stablehlo.if", whole(op.getCondition()), results, {}, 2);
+  for (int side : {0, 1})
+    code.fill(choice->getRegion(side), {}, "stablehlo.return",
+              [&](ValueRange) { return lowerBlock(op->getRegion(side).front(), results); });
+  defineAll(op.getResults(), choice->getResults());
+}
+
+void Lowering::lower(WhileOp op) {
+  Values initial;
+  for (auto [core, result] : llvm::zip(op.getInitial(), op.getResults()))
+    initial.push_back(tensors.cast(whole(core), shapeOf(result)));
+  // IREE makes an `scf.for` of a loop that compares its counter with a limit.
+  std::optional<Counter> counter = matchCounter(op);
+  Value count;
+  if (counter) {
+    Value starts = code.convert(initial.front(), code.word());
+    count = code.pointwise("multiply", {starts, dims(facts.simplify(max(counter->limit, 1)))});
+  }
+
+  auto carried = llvm::to_vector(ValueRange(initial).getTypes());
+  mlir::Operation *loop = code.op("stablehlo.while", initial, carried, {}, 2);
+  code.fill(loop->getRegion(0), carried, "stablehlo.return", [&](ValueRange now) {
+    return Values{counter ? code.compare("LT", now[counter->position], count) : now.front()};
+  });
+  code.fill(loop->getRegion(1), carried, "stablehlo.return", [&](ValueRange now) {
+    defineAll(op.getBody().getArguments(), now);
+    return lowerBlock(op.getBody().front(), carried);
+  });
+  defineAll(op.getResults(), loop->getResults());
+}
+
+} // namespace tenon::stablehlo
