@@ -78,6 +78,11 @@ Dim Windows::high(size_t axis, Dim size, Dim positions, const Facts &facts) cons
   return exact;
 }
 
+Windows windowsOf(ConvolutionOp op) {
+  return {Dims(shapeOf(op.getWeights()).drop_back(2)), Sizes(op.getStrides()),
+          Sizes(op.getDilations()), Dims(op.getLow())};
+}
+
 std::optional<Pooling> matchPool(GenerateOp op, FoldOp fold, const Facts &facts) {
   std::optional<Taps> taps = fold.getNumResults() == 1 ? matchTaps(fold) : std::nullopt;
   ArrayRef<Dim> shape = shapeOf(op);

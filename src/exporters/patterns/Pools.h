@@ -20,6 +20,8 @@ struct Windows {
   Dim high(size_t axis, Dim size, Dim positions, const Facts &facts) const;
 };
 
+Windows windowsOf(ConvolutionOp op);
+
 /// Over `[batch, spatial..., channels]`. The numbers of taps are constants.
 struct Pooling {
   /// Add or max.

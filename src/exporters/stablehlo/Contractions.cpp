@@ -1,8 +1,8 @@
 /// Matrix products, convolutions and pools.
 
 #include "dim/Joined.h"
+#include "exporters/ByteProducts.h"
 #include "exporters/stablehlo/Lowering.h"
-#include "exporters/stablehlo/Preparation.h"
 #include "exporters/whole/Rewriting.h"
 
 #include "llvm/ADT/StringExtras.h"

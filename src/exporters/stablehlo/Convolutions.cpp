@@ -1,6 +1,8 @@
 /// Convolutions with dynamic shapes, in the forms that IREE 3.14 compiles.
 
 #include "dim/Joined.h"
+#include "exporters/ByteProducts.h"
+#include "exporters/patterns/Pools.h"
 #include "exporters/stablehlo/Preparation.h"
 #include "exporters/whole/Rewriting.h"
 
@@ -109,11 +111,6 @@ Tensor byRows(const Convolution &op) {
 }
 
 } // namespace
-
-Windows windowsOf(ConvolutionOp op) {
-  return {Dims(shapeOf(op.getWeights()).drop_back(2)), Sizes(op.getStrides()),
-          Sizes(op.getDilations()), Dims(op.getLow())};
-}
 
 Tensor withStaticWindows(ConvolutionOp op) {
   ArrayRef<Dim> input = shapeOf(op.getInput()), filter = shapeOf(op.getWeights());

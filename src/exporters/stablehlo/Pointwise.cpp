@@ -20,13 +20,13 @@ static Axes commonOrder(ArrayRef<View> views) {
 }
 
 Value Lowering::reinterpret(MapOp op, Value operand) {
-  DType from = dtypeOf(op.getInputs().front());
-  DType to = dtypeOf(op);
-  if (isFloat(from) != isFloat(to) && (types.demoted(from) != from || types.demoted(to) != to))
-    fail("{0}: it works on the bits of 64-bit numbers, so --demote cannot narrow them",
-         describe(op.getLoc()));
-  Type type = tensorTypeOf(operand).clone(types.element(to));
-  return type == operand.getType() ? operand : code.hlo("bitcast_convert", operand, type);
+  Type element = types.element(dtypeOf(op));
+  // Where only the float is demoted, this keeps the sign and the order of the bits.
+  bool widens = element.getIntOrFloatBitWidth() > elementOf(operand).getIntOrFloatBitWidth();
+  Type type = tensorTypeOf(operand).clone(widens ? code.getI32Type() : element);
+  return type == operand.getType()
+             ? operand
+             : code.convert(code.hlo("bitcast_convert", operand, type), element);
 }
 
 void Lowering::lower(MapOp op) {

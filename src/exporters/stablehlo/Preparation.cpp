@@ -1,5 +1,6 @@
 #include "exporters/stablehlo/Preparation.h"
 
+#include "exporters/ByteProducts.h"
 #include "exporters/Elementary.h"
 #include "exporters/whole/Forms.h"
 #include "exporters/whole/Rewriting.h"
@@ -92,8 +93,8 @@ Tensor saturated(Tensor real, DType dtype) {
   return where(fits, convert(where(fits, inside, 0), dtype), constant(identityOf(Min, dtype)));
 }
 
-/// `1 + tanh(x)`, as in a GELU, would keep little but the error of a back end's `tanh` where that is
-/// near -1.
+/// `1 + tanh(x)`, as in a GELU, would keep little but the error of a back end's `tanh` where that
+/// is near -1.
 Tensor onePlusTanh(ArrayRef<Tensor> terms) {
   for (int side : {0, 1})
     if (auto curve = valueOf(terms[side]).getDefiningOp<MapOp>();

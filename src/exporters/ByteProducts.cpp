@@ -1,17 +1,17 @@
 /// With `a` and `b` in i8, the sum of `(a - p) * (b - q)` is that of `a * b`, less `q` times the
 /// sum of `a`, less `p` times the sum of `b - q`.
 
+#include "exporters/ByteProducts.h"
+
 #include "core/Quantization.h"
 #include "dim/Joined.h"
 #include "exporters/View.h"
-#include "exporters/stablehlo/Preparation.h"
+#include "exporters/patterns/Pools.h"
 #include "exporters/whole/Rewriting.h"
 #include "transforms/Quantized.h"
 
-namespace tenon::stablehlo {
+namespace tenon::exporters {
 namespace {
-
-using namespace exporters;
 
 struct Factor {
   /// In i8, since both factors must have one type.
@@ -108,4 +108,4 @@ mlir::Value bytesBehind(mlir::Value value) {
   return isOfBytes ? widening.getOperand(0) : mlir::Value();
 }
 
-} // namespace tenon::stablehlo
+} // namespace tenon::exporters
