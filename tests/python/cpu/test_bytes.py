@@ -44,6 +44,27 @@ def test_weights_at_the_edge_of_seven_bits(tmp_path, target, left, right, larges
     check_exact(model, [[extremes(left, rows, 200)] for rows in (1, 20)], tmp_path, target)
 
 
+def mostly_low(dtype, share, *shape):
+    """Pairs of these add up to about 256 above the lowest value, and a share to much more."""
+    values = np.where(random.random(shape) < share, 255, random.choice([0, 100, 128], shape))
+    values[random.random(shape) < share] = 129
+    return (values + np.iinfo(dtype).min).astype(dtype)
+
+
+@pytest.mark.parametrize("depth", [28, 100, 2400])
+def test_few_pairs_that_would_saturate(tmp_path, target, left, right, depth):
+    model = node_model("MatMulInteger", [Input("m", depth, dtype=left), extremes(right, depth, 83)])
+    runs = [[mostly_low(left, share, 41, depth)] for share in (0, 0.001, 0.01, 0.02, 0.05)]
+    check_exact(model, runs, tmp_path, target)
+
+
+def test_few_pairs_that_would_saturate_in_a_window(tmp_path, target, left, right):
+    arguments = [Input(1, 44, "h", "w", dtype=left), extremes(right, 70, 44, 3, 3)]
+    model = node_model("ConvInteger", arguments, pads=[1, 1, 1, 1])
+    runs = [[mostly_low(left, share, 1, 44, 9, 7)] for share in (0.002, 0.015)]
+    check_exact(model, runs, tmp_path, target)
+
+
 def test_a_product_of_two_inputs(tmp_path, target, left, right):
     model = node_model(
         "MatMulInteger", [Input("b", "m", "k", dtype=left), Input("b", "k", "n", dtype=right)]

@@ -128,13 +128,15 @@ def test_the_sums_of_a_tile_stay_in_registers(tmp_path, target, tile):
         assert not re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm", code)
 
 
-@pytest.mark.parametrize(("largest", "tile"), [(64, "u8i7_pairs"), (65, "u8i8_widened")])
-def test_only_weights_of_seven_bits_are_not_widened(tmp_path, largest, tile):
+@pytest.mark.parametrize(
+    ("largest", "tiles"), [(64, {"u8i8_pairs"}), (65, {"u8i8_pairs", "u8i8_widened"})]
+)
+def test_weights_of_seven_bits_are_never_widened(tmp_path, largest, tiles):
     text = "(uint8[m, 96] x) => (y) { sums = MatMulInteger(x, w) y = Cast<to = 1>(sums) }"
     weights = np.resize(np.int8([-largest, 3, largest]), (96, 64))
     onnx.save(model_of(text, w=weights), path := tmp_path / "model.onnx")
     assembly = command("compile", path, "--emit=asm", "--target=x86-64-v3", "-o", "-")
-    assert set(re.findall(r"^gemm\.(\w+)\.", assembly, re.MULTILINE)) == {tile}
+    assert set(re.findall(r"^gemm\.(\w+)\.", assembly, re.MULTILINE)) == tiles
 
 
 def test_the_same_model_gives_the_same_bytes(tmp_path):

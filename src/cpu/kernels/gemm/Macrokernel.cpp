@@ -1,5 +1,7 @@
 #include "cpu/kernels/gemm/Macrokernel.h"
 
+#include "cpu/kernels/gemm/LargePairs.h"
+
 namespace tenon::cpu {
 namespace {
 
@@ -59,11 +61,14 @@ Sizes Macrokernel::heights() const {
   return sizes;
 }
 
-Val Macrokernel::choose(Val height, Val count, int64_t fetchedPanels) {
+Val Macrokernel::choose(Val height, Val count, int64_t fetchedPanels, Val saturates) {
   Code &code = height.code();
   auto functionOf = [&](int64_t down, int64_t across) {
-    return code.val(microkernelFunction(context, chooseMicrokernel(spec, context.target, down),
-                                        {down, across, fetchedPanels}));
+    const Microkernel &exact = chooseMicrokernel(spec, context.target, down);
+    auto of = [&](const Microkernel &kernel) {
+      return code.val(microkernelFunction(context, kernel, {down, across, fetchedPanels}));
+    };
+    return saturates ? select(saturates, of(*exact.saturating), of(exact)) : of(exact);
   };
   Sizes downs = heights(), acrosses = partSizes(panels, tilePanels);
   auto search = [&] {
@@ -115,12 +120,16 @@ void Macrokernel::emit(const Strip &strip, Val number, const Prefetch &prefetch)
     }
     return microkernel.multiplyStrip(context, strip, own);
   }
-  Val runs = microkernel.half ? widenStrip(context, strip) : strip.rows;
+  std::optional<LargePairs> largePairs;
+  Val saturates = microkernel.saturating ? largePairs.emplace(context, strip).areFew() : Val();
+  auto widen = [&] { return Vals{microkernel.half ? widenStrip(context, strip) : strip.rows}; };
+  Val runs =
+      (saturates ? code.choose(saturates, [&] { return Vals{strip.rows}; }, widen) : widen())[0];
   Val count = ceilQuotient(strip.width, panelWidth);
   int64_t callsInStrip = blockPanels / tilePanels;
   code.loop(code.word(0), count, tilePanels, [&](Val panel) {
     Val across = atMost(count - panel, tilePanels);
-    Val function = choose(strip.height, across, prefetch.panels ? 1 : 0);
+    Val function = choose(strip.height, across, prefetch.panels ? 1 : 0, saturates);
     Val fetched = strip.panels;
     Val step = code.word(0);
     if (prefetch.panels) {
@@ -132,7 +141,7 @@ void Macrokernel::emit(const Strip &strip, Val number, const Prefetch &prefetch)
                         select(areFew, code.word(0), part[1]) * prefetch.panelBytes +
                             select(areFew, call, part[0]) * step * strip.depth * strip.taps);
       if (callsInStrip < blockPanels)
-        function = select(areFew, choose(strip.height, across, blockPanels), function);
+        function = select(areFew, choose(strip.height, across, blockPanels, saturates), function);
     }
     code.CreateCall(
         microkernelType(code.getContext()), unrolled(function, step, prefetch.panels ? 1 : 0),
@@ -140,6 +149,8 @@ void Macrokernel::emit(const Strip &strip, Val number, const Prefetch &prefetch)
          strip.panelStride, code.atFloat(strip.sums, panel * panelWidth), strip.sumStride,
          strip.continues, fetched, step, prefetch.panelBytes});
   });
+  if (largePairs)
+    largePairs->correctSums();
 }
 
 } // namespace tenon::cpu

@@ -46,7 +46,8 @@ private:
   /// A lower strip has too few sums to hide the latency of FMA, and takes rows from the one before.
   int64_t lowestStrip() const { return 2 * mr() / 3; }
   Sizes heights() const;
-  Val choose(Val height, Val panels, int64_t fetchedPanels);
+  /// The function for a tile. `saturates` may be null.
+  Val choose(Val height, Val panels, int64_t fetchedPanels, Val saturates);
   /// In place of the whole tile's `function`, one that takes several steps in a turn.
   Val unrolled(Val function, Val prefetchStep, int64_t fetchedPanels);
 

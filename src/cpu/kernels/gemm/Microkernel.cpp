@@ -43,6 +43,9 @@ Val widenBytes(Val words, int step) {
 
 using enum Arithmetic;
 
+/// `pmaddubsw` saturates, unless any two products fit in 16 bits.
+constexpr Microkernel int8Pairs = {"u8i8_pairs", Int8, onX86, addInt8Pairs, {-64, 64}};
+
 /// The first that fits is chosen.
 constexpr Microkernel microkernels[] = {
     {.name = "u8i8_amx",
@@ -63,8 +66,8 @@ constexpr Microkernel microkernels[] = {
      .runsOn = withDotProduct,
      .multiplyAdd = addOffsetInt8Dot,
      .offsetsRight = true},
-    // `pmaddubsw` saturates, unless any two products fit in 16 bits.
-    {"u8i7_pairs", Int8, onX86, addInt8Pairs, {-64, 64}},
+    int8Pairs,
+    {"u8i8_widened", Int8, onX86, addInt16Dot, {}, widenBytes, &int8Pairs},
     {"u8i8_widened", Int8, anywhere, addInt16Dot, {}, widenBytes},
     {.name = "i16_amx",
      .arithmetic = Int16,

@@ -29,6 +29,8 @@ struct Microkernel {
   /// If a word of bytes takes two steps: the right operand for step 0 or 1. The left one comes from
   /// `widenStrip`.
   Val (*half)(Val words, int step) = nullptr;
+  /// A faster one, which is exact but for the left operand's `LargePairs`.
+  const Microkernel *saturating = nullptr;
   /// Whether registers are left to unroll the loop over the depth.
   bool unrolls = false;
   /// Whether `multiplyAdd` adds a constant to the right operand. Its result for a right operand of
