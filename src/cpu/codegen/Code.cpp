@@ -1,6 +1,7 @@
 #include "cpu/codegen/Code.h"
 
 #include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/ValueSymbolTable.h"
@@ -75,24 +76,48 @@ Val sumLanes(Val floats) {
   return code.val(sum);
 }
 
+/// Takes `width` lanes from `a` and `b` in turn, from one `half` of each block. A block is 128 bits
+/// or more, so that this is one cheap shuffle.
+static Val interleave(Val a, Val b, unsigned width, unsigned half) {
+  unsigned lanes = a.lanes(), block = std::min(std::max(4U, 2 * width), lanes);
+  SmallVector<int> mask;
+  for (unsigned lane : llvm::seq(lanes)) {
+    unsigned turn = lane % block / width;
+    mask.push_back(static_cast<int>(turn % 2 * lanes + lane / block * block + half * block / 2 +
+                                    turn / 2 * width + lane % width));
+  }
+  return a.code().val(a.code().CreateShuffleVector(a, b, mask));
+}
+
 Val reduceEach(Vals vectors, function_ref<Val(Val, Val)> combine) {
   Code &code = vectors.front().code();
   unsigned count = vectors.size();
-  // Each round combines neighbouring lanes, and puts two vectors into one while there are several.
-  while (vectors.size() > 1 || vectors.front().lanes() > count) {
-    unsigned lanes = vectors.front().lanes() / (vectors.size() > 1 ? 1 : 2);
-    Vals halved;
+  for (unsigned width = 1; width < count; width *= 2) {
+    Vals merged;
     for (size_t first = 0; first < vectors.size(); first += 2) {
-      auto everyOther = [&](unsigned start) {
-        return code.val(code.CreateShuffleVector(vectors[first],
-                                                 vectors[std::min(first + 1, vectors.size() - 1)],
-                                                 llvm::createStrideMask(start, 2, lanes)));
-      };
-      halved.push_back(combine(everyOther(0), everyOther(1)));
+      Val a = vectors[first], b = vectors[first + 1];
+      merged.push_back(combine(interleave(a, b, width, 0), interleave(a, b, width, 1)));
     }
-    vectors = halved;
+    vectors = merged;
   }
-  return vectors.front();
+  Val all = vectors.front();
+  for (unsigned lanes = all.lanes() / 2; lanes >= count; lanes /= 2) {
+    auto from = [&](unsigned start) {
+      return code.val(code.CreateShuffleVector(all, llvm::createSequentialMask(start, lanes, 0)));
+    };
+    all = combine(from(0), from(lanes));
+  }
+  return all;
+}
+
+Val opaque(Val vector) {
+  Code &code = vector.code();
+  auto *type = llvm::FunctionType::get(vector.type(), vector.type(), false);
+  StringRef constraints = code.target().isX86() ? "=v,0" : "=w,0";
+  llvm::CallInst *call = code.CreateCall(
+      llvm::InlineAsm::get(type, "", constraints, /*hasSideEffects=*/true), {vector});
+  call->setOnlyAccessesInaccessibleMemory();
+  return code.val(call);
 }
 
 Vals digitsOf(Val position, ArrayRef<Val> extents) {

@@ -122,6 +122,9 @@ Val sumLanes(Val floats);
 /// Lane `i` of the result combines the lanes of `vectors[i]`, in the same order for each `i`. Their
 /// number is a power of two, and at most that of their lanes.
 Val reduceEach(Vals vectors, function_ref<Val(Val, Val)> combine);
+/// The same register, with a value that LLVM knows nothing about, and so cannot regroup. These
+/// stay in their order.
+Val opaque(Val vector);
 
 template <typename T>
 concept ValOrNumber = std::is_arithmetic_v<T> || std::same_as<T, Val>;

@@ -15,11 +15,14 @@ constexpr int64_t fewestOwnRows = 72;
 
 Dim roundUp(Dim value, Dim multiple) { return ceilDiv(value, multiple) * multiple; }
 
-/// GEMV gives each thread contiguous weight panels, limited by the accumulator buffer.
+/// GEMV gives each thread contiguous weight panels, limited by the accumulator buffer. Several
+/// strips take one panel in turn, while it is in the cache.
 Dim gemvWidth(const GemmShape &shape, Dim threads) {
   int64_t mostPanels = mostBlockRows(shape.mr) / shape.mr * mostBlockColumns / panelWidth;
   Dim panels = max(ceilDiv(shape.n, panelWidth), 1);
-  return ceilDiv(panels, ceilDiv(panels, threads * mostPanels) * threads) * panelWidth;
+  return select(shape.mr - shape.m,
+                ceilDiv(panels, ceilDiv(panels, threads * mostPanels) * threads), 1) *
+         panelWidth;
 }
 
 /// More and lower blocks, if the threads then finish `across` columns of them sooner.
@@ -113,7 +116,8 @@ Split splitGemvDepth(Dim columns, Dim depth) {
 Dim sharesGemvDepth(const GemmShape &shape, const Machine &machine) {
   Dim panels = ceilDiv(shape.n, panelWidth);
   // At least a quarter of the threads' time would be lost.
-  return min(min(shape.isGemv, shape.m - 1), 3 * roundUp(panels, machine.threads) - 4 * panels - 1);
+  return min(min(shape.isGemv, min(shape.m - 1, shape.mr - shape.m)),
+             3 * roundUp(panels, machine.threads) - 4 * panels - 1);
 }
 
 Partition partitionGemvParts(const GemmShape &shape, const Split &depth, const Machine &machine) {

@@ -76,8 +76,9 @@ def test_amx_configures_its_tiles_and_stores_only_sums(tmp_path, precision, name
     ("target", "rows"), [("host", "m"), ("icelake-server", "m"), ("graniterapids", 15)]
 )
 def test_amx_takes_a_named_cpu_and_a_tile_of_rows(tmp_path, target, rows):
-    [name] = microkernels_of(int8_product(256, 64, rows), target, tmp_path)
-    assert "amx" not in name
+    names = microkernels_of(int8_product(256, 64, rows), target, tmp_path)
+    assert names
+    assert not any("amx" in name for name in names)
 
 
 def test_attention_runs_on_amx(tmp_path):

@@ -11,9 +11,6 @@
 namespace tenon::cpu {
 namespace {
 
-/// The run of a key is unrolled, and a row's sums are kept in registers.
-constexpr int64_t longestRun = 256;
-
 /// Keys are masked if their scores stay below `maskedScore` for products up to `largestProduct`.
 constexpr double largestProduct = 1e20, maskedScore = -1e30;
 
@@ -47,6 +44,9 @@ public:
     Val rows = index(shape.rows);
     code.loop(task.begin, task.end, 1, [&](Val item) {
       auto own = scores.body.rangesOf(partition, item);
+      auto next = scores.body.rangesOf(partition, atMost(item + 1, index(partition.items()) - 1));
+      startBatch(next[0].begin);
+      nextKeys = runsAt(scores, code.word(0), next[1].begin);
       startBatch(own[0].begin);
       Val block = item - own[0].begin * index(blocks);
       code.loop(code.word(0), rows, task.context.target.mr, [&](Val top) {
@@ -110,7 +110,8 @@ private:
     product.body.setSymbol(product.matrices.column, column);
     std::optional<RunLayout> layout =
         runsOf(product.kernel, &product == &scores, task.context.facts);
-    return layout ? layout->locate(product.body) : Runs();
+    int64_t length = &product == &scores ? shape.depth.offset() : width;
+    return layout ? layout->locate(product.body, length) : Runs();
   }
 
   /// The first of `keys` that is not padding, in steps of a vector. Padding is masked for all the
@@ -155,7 +156,9 @@ private:
       return code.atFloat(powers, (row - strip.begin) * mostBlockKeys);
     };
 
-    Runs firstKey = runsAt(scores, code.word(0), keys.begin);
+    // The keys prefetch the values, and those the next keys, so that a short cache starts warm too.
+    Runs firstKey = runsAt(scores, code.word(0), keys.begin)
+                        .followedBy(runsAt(output, keys.begin, code.word(0)));
     pointTo(strip, [&](Val row) {
       scores.body.setSymbol(scores.row, row);
       return scores.body.pointerTo(scores.dot.getLeft(), 0);
@@ -173,10 +176,12 @@ private:
     pointTo(strip, powersIn);
     for (int64_t column = 0; column < width; column += mostBlockColumns) {
       int64_t columns = std::min(mostBlockColumns, width - column);
+      Runs values = runsAt(output, keys.begin, code.word(column)).followedBy(nextKeys);
+      values.later = code.atByte(values.later, column * bytesOf(values.format.values));
       emitRowGemv(task.context,
                   {pointers, height, count, code.word(columns),
                    code.atFloat(firstRecord, code.word(column)), rowStride},
-                  columns, runsAt(output, keys.begin, code.word(column)));
+                  columns, values);
     }
   }
 
@@ -212,19 +217,17 @@ private:
   Val records;
   /// For each row of a strip.
   Val powers, pointers;
+  /// Those of the next item.
+  Runs nextKeys;
 };
 
 } // namespace
 
 bool suitsFlashDecoding(const Attention &attention, const Facts &facts) {
   AttentionShape shape = shapeOf(attention);
-  // Runs come in whole vectors, of the narrowest kind.
-  auto isRun = [](Dim length) {
-    return length.constant() && length.offset() > 0 && length.offset() <= longestRun &&
-           length.offset() % 4 == 0;
-  };
-  return isRun(shape.depth) && isRun(shape.width) && runsOf(attention.scores, true, facts) &&
-         runsOf(attention.output, false, facts);
+  // A row's sums are kept in registers, so the values must be short too.
+  return isShortRun(shape.depth) && isShortRun(shape.width) &&
+         runsOf(attention.scores, true, facts) && runsOf(attention.output, false, facts);
 }
 
 Launches emitFlashDecoding(const Attention &attention, EmitContext &context) {

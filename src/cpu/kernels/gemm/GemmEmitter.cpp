@@ -207,7 +207,7 @@ void GemmEmitter::multiply(const Block &block) {
                          position, prefetch);
       });
       if (isGemv)
-        code.when(isGemv, [&] { emitGemv(block, strip); });
+        code.when(isGemv, [&] { emitGemv(block, strip, position, strips); });
       if (earlierParts)
         code.when(
             (count > kBlocksInPart) & (isLast | isEqual((number + 1) % kBlocksInPart, 0)),
@@ -255,11 +255,18 @@ void GemmEmitter::multiplyInt16(const Block &block) {
     });
 }
 
-void GemmEmitter::emitGemv(const Block &block, Range<Val> strip) {
-  right.emitGemv({pointers, strip.end - strip.begin, body.index(depth),
-                  block.columns.end - block.columns.begin, block.sumsOf(strip.begin),
-                  block.sumStride},
-                 block.columns.begin, macrokernel.blockWidth());
+void GemmEmitter::emitGemv(const Block &block, Range<Val> strip, Val position, Val strips) {
+  auto [first, end] = block.columns;
+  GemvStrip own{pointers,    strip.end - strip.begin,   body.index(depth),
+                end - first, block.sumsOf(strip.begin), block.sumStride};
+  if (right.hasSeveralStrips() == -1)
+    return right.emitGemv(own, first, macrokernel.blockWidth());
+  Val areSeveral = body.index(right.hasSeveralStrips()) >= 0;
+  code.when(~areSeveral, [&] { right.emitGemv(own, first, macrokernel.blockWidth()); });
+  code.when(areSeveral, [&] {
+    right.emitOneOfStrips(own, first, splitDepth(), position, strips,
+                          block.upcoming ? block.upcoming : panelsOf(currentBatch, first));
+  });
 }
 
 void GemmEmitter::sumGemvPart(Val column, Range<Val> steps, Val sums, Val sumStride) {

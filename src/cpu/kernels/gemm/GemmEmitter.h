@@ -84,7 +84,8 @@ private:
   void multiplyInt16(const Block &block);
   /// Leaves the total of all K blocks so far in both `sums` and `earlierParts`.
   void addEarlierParts(Range<Val> strip, Val sums, Val sumStride, Val hasEarlier);
-  void emitGemv(const Block &block, Range<Val> strip);
+  /// `strip` is number `position` of `strips`.
+  void emitGemv(const Block &block, Range<Val> strip, Val position = {}, Val strips = {});
   /// Returns the taps of the K block without the first and last ones that it can skip.
   Range<Val> emitPointers(Range<Val> strip, const KBlock &kBlock);
 

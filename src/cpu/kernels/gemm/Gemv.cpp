@@ -12,14 +12,14 @@ constexpr int64_t chains = 4;
 
 /// The sums of one panel. Each row has `ways` partial sums, which take the lines in turn.
 Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Range<Val> steps, int64_t ways,
-              int64_t lines) {
+              int64_t lines, function_ref<void(Val k)> prefetch) {
   Code &code = steps.begin.code();
   Val zero = code.zeros(panelWidth);
   auto step = [&](Val k, ArrayRef<Val> before) {
     Vals sums(before);
-    reader.fetchAhead(k, lines);
+    prefetch(k);
     for (int64_t offset = 0; offset < lines;)
-      for (Val line : reader.read(k, offset)) {
+      for (Val line : reader.readInAnyOrder(k, offset)) {
         for (auto [row, run] : llvm::enumerate(runs)) {
           Val &sum = sums[row * ways + offset % ways];
           sum = fma(line, code.load(code.getFloatTy(), code.atFloat(run, k + offset)), sum);
@@ -41,6 +41,30 @@ Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Range<Val> steps, int64_t
                                }
                                return totals;
                              });
+}
+
+/// Writes the sums of `height` rows and the panel at `column`. `sumPart` gives those of some steps.
+void sumInParts(const GemvStrip &strip, int64_t height, PanelReader &reader, Val column,
+                Range<Val> steps, Val part,
+                function_ref<Vals(ArrayRef<Val> runs, Range<Val>)> sumPart) {
+  Code &code = column.code();
+  Vals runs = llvm::map_to_vector<4>(llvm::seq(height),
+                                     [&](int64_t row) { return strip.runOf(code.word(row)); });
+  auto isLeft = [&](ArrayRef<Val> state) { return state.back() < steps.end; };
+  auto addPart = [&](ArrayRef<Val> before) {
+    Val end = atMost(before.back() + part, steps.end);
+    Vals state = sumPart(runs, {before.back(), end});
+    for (auto [sum, earlier] : llvm::zip_first(state, before))
+      sum = earlier + sum;
+    state.push_back(end);
+    return state;
+  };
+  Vals state(height, code.zeros(panelWidth));
+  state.push_back(steps.begin);
+  state = code.repeat(state, isLeft, addPart);
+  for (int64_t row : llvm::seq(height))
+    code.store(reader.inOrder(state[row]),
+               code.atFloat(strip.sums, strip.sumStride * row + column));
 }
 
 } // namespace
@@ -80,24 +104,13 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
     int64_t lines = height == 1 && format.scales
                         ? std::gcd(std::gcd(depth, format.groupSize), 4 * gemvUnroll)
                         : std::max(gemvUnroll, format.linesInStep());
-    auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
-      Range<Val> steps{given[3], given[4]};
-      Val count = ceilQuotient(steps.end - steps.begin, atLeast(given[5], 1));
-      Vals runs = llvm::map_to_vector<4>(llvm::seq(height),
-                                         [&](int64_t row) { return strip.runOf(code.word(row)); });
+    auto emitBody = [&](Code &, const GemvStrip &strip, ArrayRef<Val> given) {
       auto sum = [&](PanelReader &reader, Val column) {
-        auto addPart = [&](Val number, ArrayRef<Val> before) {
-          Val begin = steps.begin + number * given[5];
-          Vals sums =
-              sumPanel(reader, runs, {begin, atMost(begin + given[5], steps.end)}, ways, lines);
-          for (auto [sum, earlier] : llvm::zip_equal(sums, before))
-            sum = earlier + sum;
-          return sums;
-        };
-        Vals totals =
-            code.loop(code.word(0), count, 1, Vals(height, code.zeros(panelWidth)), addPart);
-        for (auto [row, sums] : llvm::enumerate(totals))
-          code.store(sums, code.atFloat(strip.sums, strip.sumStride * row + column));
+        sumInParts(strip, height, reader, column, {given[3], given[4]}, given[5],
+                   [&](ArrayRef<Val> runs, Range<Val> part) {
+                     return sumPanel(reader, runs, part, ways, lines,
+                                     [&](Val k) { reader.fetchAhead(k, lines); });
+                   });
       };
       forEachPanel(format, {given[0], given[1], given[2]}, strip.depth, strip.width, sum);
     };
@@ -108,6 +121,33 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
           emitBody);
     };
     code.when(isPending & isEqual(strip.height, height), inFloats);
+  }
+}
+
+void emitGemvOfHalves(EmitContext &context, const GemvStrip &strip, const Split &depth,
+                      const PanelFormat &format, const PanelPointers &first, Val later, Val step) {
+  // With two strips or more, so many lines move on by at most a line of the cache.
+  constexpr int64_t linesForEachPrefetch = 4;
+  for (int64_t height : llvm::seq_inclusive<int64_t>(1, context.target.mr)) {
+    auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
+      auto sum = [&](PanelReader &reader, Val column) {
+        auto prefetch = [&](Val k) {
+          Val line = quotient(column, panelWidth) * strip.depth + k;
+          for (int64_t offset = 0; offset < gemvUnroll; offset += linesForEachPrefetch)
+            code.prefetch(code.at(given[2], code.getInt8Ty(), (line + offset) * given[3]));
+        };
+        sumInParts(strip, height, reader, column, {code.word(0), strip.depth}, given[1],
+                   [&](ArrayRef<Val> runs, Range<Val> part) {
+                     return sumPanel(reader, runs, part, /*ways=*/1, gemvUnroll, prefetch);
+                   });
+      };
+      forEachPanel(format, {given[0], given[0], given[0]}, strip.depth, strip.width, sum);
+    };
+    strip.height.code().when(isEqual(strip.height, height), [&] {
+      strip.callShared(context, tenon::format("gemv.strips.{0}.{1}", format.name(), height),
+                       {first.values, strip.depth.like(depth.unit.offset()), later, step},
+                       emitBody);
+    });
   }
 }
 

@@ -35,4 +35,10 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
                     const Split &depth, Range<Val> steps, const PanelFormat &format,
                     const PanelPointers &first);
 
+/// For one of several strips that read a weight of a half type in turn. It sums in the order of
+/// GEMM, whose K blocks are the parts of `depth`. It prefetches from `later` on, `step` bytes for
+/// each line.
+void emitGemvOfHalves(EmitContext &context, const GemvStrip &strip, const Split &depth,
+                      const PanelFormat &format, const PanelPointers &first, Val later, Val step);
+
 } // namespace tenon::cpu

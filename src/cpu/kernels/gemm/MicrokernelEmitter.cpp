@@ -3,20 +3,10 @@
 #include "cpu/kernels/gemm/Int16Blocks.h"
 #include "cpu/partition/Gemm.h"
 
-#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 
 namespace tenon::cpu {
 namespace {
-
-/// The same register, with a value that LLVM knows nothing about.
-Val opaque(Val vector) {
-  Code &code = vector.code();
-  auto *type = llvm::FunctionType::get(vector.type(), vector.type(), false);
-  StringRef constraints = code.target().isX86() ? "=v,0" : "=w,0";
-  return code.val(code.CreateCall(
-      llvm::InlineAsm::get(type, "", constraints, /*hasSideEffects=*/false), {vector}));
-}
 
 class MicrokernelEmitter {
 public:

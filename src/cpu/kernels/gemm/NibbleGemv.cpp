@@ -9,22 +9,26 @@
 namespace tenon::cpu {
 namespace {
 
-constexpr int64_t pieceLength = 32;
-constexpr int64_t mostDigits = 3;
-/// A piece of the row is a run of bytes for each digit, then its scale, and then minus its sum.
-constexpr int64_t scaleOffset = mostDigits * pieceLength;
-constexpr int64_t sumOffset = scaleOffset + sizeof(float);
-constexpr int64_t pieceBytes = sumOffset + sizeof(float);
+constexpr int64_t shortestPiece = 32;
 /// The pieces lie on the stack.
 constexpr int64_t mostValues = 1 << 16;
 
-/// How the row is rounded, for codes of `bits`.
+/// How the row is rounded, for codes of `bits`. A piece of it is a run of bytes for each digit,
+/// then its scale, and then minus its sum.
 struct Digits {
-  Digits(const PanelFormat &format, int64_t bits)
-      : count(format.allowsInt16 ? 2 : mostDigits),
+  Digits(const PanelFormat &format, int64_t bits, int64_t depth)
+      : count(format.allowsInt16 ? 2 : 3),
+        length(format.allowsInt16 ? std::gcd(std::gcd(format.groupSize, depth), 2 * shortestPiece)
+                                  : shortestPiece),
         largest(format.allowsInt16 ? 0x7f7f : 1 << (26 - bits)), wordsInSum(1 << (7 - bits)) {}
 
+  int64_t scaleOffset() const { return count * length; }
+  int64_t sumOffset() const { return scaleOffset() + bytesInWord; }
+  int64_t pieceBytes() const { return sumOffset() + bytesInWord; }
+
   int64_t count;
+  /// The values in a piece.
+  int64_t length;
   /// The products of a piece with integers up to this fit a sum of 32 bits.
   double largest;
   /// The pairs of products of so many words of codes with a digit fit a sum of 16 bits.
@@ -38,7 +42,7 @@ constexpr double smallShare = 0x1p-11;
 /// dwarf most of the others.
 Val writePiece(Val run, Val piece, const Digits &digits) {
   Code &code = run.code();
-  Val values = code.load(llvm::FixedVectorType::get(code.getFloatTy(), pieceLength), run);
+  Val values = code.load(llvm::FixedVectorType::get(code.getFloatTy(), digits.length), run);
   Val magnitudes = magnitudeBits(values);
   Val largest = atLeast(code.val(code.CreateIntMaxReduce(magnitudes)).bitcast(code.getFloatTy()),
                         smallestMagnitude);
@@ -49,65 +53,73 @@ Val writePiece(Val run, Val piece, const Digits &digits) {
   Val biased = integers + 0x808080;
   for (int64_t digit : llvm::seq(digits.count))
     code.store(emitConvert(biased >> (8 * digit), DType::I32, DType::I8) ^ -128,
-               code.atByte(piece, digit * pieceLength));
-  code.store(largest * (1 / digits.largest), code.atByte(piece, scaleOffset));
+               code.atByte(piece, digit * digits.length));
+  code.store(largest * (1 / digits.largest), code.atByte(piece, digits.scaleOffset()));
   code.store(emitConvert(code.val(code.CreateAddReduce(integers)), DType::I32, DType::F32) * -1,
-             code.atByte(piece, sumOffset));
+             code.atByte(piece, digits.sumOffset()));
 
   auto count = [&](Val mask) {
-    return intrinsic(llvm::Intrinsic::ctpop, code.val(code.CreateBitCast(mask, code.getInt32Ty())));
+    return intrinsic(llvm::Intrinsic::ctpop,
+                     code.val(code.CreateBitCast(mask, code.getIntNTy(digits.length))));
   };
   Val isLarge = magnitudes.bitcast(code.getFloatTy()) >= largest * smallShare;
   return (largest < INFINITY) & (count(isLarge) * 2 >= count(magnitudes > 0));
 }
 
-/// The sums of a piece and the lines from `k` on, for a register of columns.
-Val sumPiece(PanelReader &reader, Val k, int64_t column, Val piece, const Digits &digits) {
+/// The sums of a piece and the lines from `k` on.
+Val sumPiece(PanelReader &reader, Val k, Val piece, const Digits &digits) {
   Code &code = k.code();
-  unsigned lanes = code.target().floatsInRegister;
+  int64_t lanes = code.target().floatsInRegister, registers = panelWidth / lanes;
   Val zero = code.val(code.getInt32(0)).spread(lanes);
-  Vals sums(digits.count, zero), pairs(digits.count);
-  for (int64_t word : llvm::seq(pieceLength / bytesInWord)) {
-    Val codes = reader.readBytes(k, word * bytesInWord, column, lanes);
-    for (auto [digit, sum, pair] : llvm::enumerate(sums, pairs)) {
-      Val row =
-          code.load(code.getInt32Ty(), code.atByte(piece, digit * pieceLength + word * bytesInWord))
-              .spread(lanes);
-      if (code.target().hasInt8Dot()) {
-        sum = addInt8Dot(sum, codes, row);
-        continue;
-      }
-      pair = pair ? pair + multiplyInt8Pairs(codes, row) : multiplyInt8Pairs(codes, row);
-      if ((word + 1) % digits.wordsInSum == 0) {
-        sum = addInt16Dot(sum, pair, pair.like(1));
-        pair = {};
+  SmallVector<Vals> sums(registers, Vals(digits.count, zero)), pairs(registers, Vals(digits.count));
+  for (int64_t word : llvm::seq(digits.length / bytesInWord)) {
+    int64_t line = word * bytesInWord, step = line / shortestPiece * shortestPiece;
+    for (int64_t part : llvm::seq(registers)) {
+      Val codes = reader.readBytes(k + step, line - step, part * lanes, lanes);
+      for (auto [digit, sum, pair] : llvm::enumerate(sums[part], pairs[part])) {
+        Val row = code.load(code.getInt32Ty(), code.atByte(piece, digit * digits.length + line))
+                      .spread(lanes);
+        if (code.target().hasInt8Dot()) {
+          sum = addInt8Dot(sum, codes, row);
+          continue;
+        }
+        // Otherwise LLVM regroups the sums, and spills the row to do so.
+        pair = opaque(pair ? pair + multiplyInt8Pairs(codes, row) : multiplyInt8Pairs(codes, row));
+        if ((word + 1) % digits.wordsInSum == 0) {
+          // The multiplication shifts the second digit for free.
+          Val &own = digit == 1 ? sums[part][0] : sum;
+          own = addInt16Dot(own, pair, pair.like(digit == 1 ? 256 : 1));
+          pair = {};
+        }
       }
     }
   }
-  Val total = sums.pop_back_val();
-  for (Val sum : llvm::reverse(sums))
-    total = (total << 8) + sum;
-  return total;
+  SmallVector<llvm::Value *> parts;
+  for (Vals &own : sums) {
+    Val total = own.pop_back_val();
+    for (Val sum : llvm::reverse(own))
+      total = (total << 8) + sum;
+    parts.push_back(total);
+  }
+  return code.val(parts.size() > 1 ? llvm::concatenateVectors(code, parts) : parts.front());
 }
 
 /// Adds the product of a piece and the lines from `k` on to `total`.
 Val addPiece(PanelReader &reader, Val k, Val piece, Val total, const Digits &digits) {
   Code &code = k.code();
-  reader.fetchAhead(k, pieceLength);
-  SmallVector<llvm::Value *> parts;
-  for (int64_t column = 0; column < panelWidth; column += code.target().floatsInRegister)
-    parts.push_back(sumPiece(reader, k, column, piece, digits));
-  Val sums = code.val(parts.size() > 1 ? llvm::concatenateVectors(code, parts) : parts.front());
-  Val centred = fma(reader.zero(), code.load(code.getFloatTy(), code.atByte(piece, sumOffset)),
-                    emitConvert(sums, DType::I32, DType::F32));
-  return fma(centred * code.load(code.getFloatTy(), code.atByte(piece, scaleOffset)),
+  reader.fetchAhead(k, digits.length);
+  Val sums = sumPiece(reader, k, piece, digits);
+  Val centred =
+      fma(reader.zero(), code.load(code.getFloatTy(), code.atByte(piece, digits.sumOffset())),
+          emitConvert(sums, DType::I32, DType::F32));
+  return fma(centred * code.load(code.getFloatTy(), code.atByte(piece, digits.scaleOffset())),
              reader.scale(), total);
 }
 
 } // namespace
 
 int64_t mostNibbleRows(const PanelFormat &format, int64_t depth, const Target &target) {
-  if (!format.nibbles || format.groupSize % pieceLength != 0 || depth % pieceLength != 0 ||
+  if (!format.nibbles || format.groupSize % shortestPiece != 0 || depth % shortestPiece != 0 ||
       !(target.isX86() || target.hasInt8Dot()))
     return 0;
   // From three digits on, several rows are faster as floats, which they widen once.
@@ -118,18 +130,18 @@ Val emitNibbleGemv(EmitContext &context, const GemvStrip &strip, const PanelForm
                    const PanelPointers &first, int64_t depth) {
   Code &caller = strip.height.code();
   Val isDone = caller.stackArray(caller.getInt8Ty(), 1);
-  Digits digits(format, format.nibbles.value_or(NibbleCodes{4}).bits);
+  Digits digits(format, format.nibbles.value_or(NibbleCodes{4}).bits, depth);
   auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
-    int64_t rowBytes = depth / pieceLength * pieceBytes;
+    int64_t rowBytes = depth / digits.length * digits.pieceBytes();
     Val pieces =
         code.stackArray(code.getInt8Ty(), mostNibbleRows(format, depth, context.target) * rowBytes);
     auto pieceAt = [&](Val row, Val k) {
       return code.at(pieces, code.getInt8Ty(),
-                     row * rowBytes + quotient(k, pieceLength) * pieceBytes);
+                     row * rowBytes + quotient(k, digits.length) * digits.pieceBytes());
     };
     auto roundRow = [&](Val row, ArrayRef<Val> earlier) {
       Val run = strip.runOf(row);
-      return code.loop(code.word(0), code.word(depth), pieceLength, earlier,
+      return code.loop(code.word(0), code.word(depth), digits.length, earlier,
                        [&](Val k, ArrayRef<Val> before) -> Vals {
                          return {before[0] &
                                  writePiece(code.atFloat(run, k), pieceAt(row, k), digits)};
@@ -143,9 +155,12 @@ Val emitNibbleGemv(EmitContext &context, const GemvStrip &strip, const PanelForm
     auto sumPanel = [&](PanelReader &reader, Val column) {
       code.loop(code.word(0), strip.height, 1, [&](Val row) {
         auto addGroup = [&](Val begin, Val end, ArrayRef<Val> before) {
-          return code.loop(begin, end, pieceLength, before, [&](Val k, ArrayRef<Val> total) {
+          auto add = [&](Val k, ArrayRef<Val> total) {
             return Vals{addPiece(reader, k, pieceAt(row, k), total[0], digits)};
-          });
+          };
+          return digits.length == format.groupSize
+                     ? add(begin, before)
+                     : code.loop(begin, end, digits.length, before, add);
         };
         Vals sums =
             reader.forEachGroup(code.word(0), code.word(depth), code.zeros(panelWidth), addGroup);

@@ -1,6 +1,6 @@
 /// GEMV of floats and a weight of 4 to 6 bits. Widening the codes would take longer than
-/// reading them. So a row becomes integers of two or three bytes, with a scale for each 32, and
-/// the codes are multiplied as they are by each of those bytes.
+/// reading them. So a row becomes integers of two or three bytes, with a scale for each 32 or 64,
+/// and the codes are multiplied as they are by each of those bytes.
 
 #pragma once
 

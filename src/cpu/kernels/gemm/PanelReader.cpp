@@ -3,6 +3,8 @@
 #include "cpu/codegen/Conversions.h"
 #include "tenon/abi.h"
 
+#include "llvm/Analysis/VectorUtils.h"
+
 #include <bit>
 
 namespace tenon::cpu {
@@ -108,6 +110,26 @@ Vals PanelReader::read(Val k, int64_t offset) {
   Val line = load(code.atByte(lineAt(k), offset * format.lineBytes()), format.values);
   return {format.hasZeros ? centred(emitConvert(line, DType::U8, DType::I32), 0xff)
                           : emitConvert(line, format.values, DType::F32)};
+}
+
+/// A word holds two bf16, and each becomes a float in one instruction.
+bool PanelReader::readsEvenColumnsFirst() const {
+  return format.values == DType::BF16 && code.target().floatsInRegister < panelWidth;
+}
+
+Vals PanelReader::readInAnyOrder(Val k, int64_t offset) {
+  if (!readsEvenColumnsFirst())
+    return read(k, offset);
+  Val words = code.load(llvm::FixedVectorType::get(code.getInt32Ty(), panelWidth / 2),
+                        code.atByte(lineAt(k), offset * format.lineBytes()));
+  return {code.val(llvm::concatenateVectors(code, {words << 16, words & -0x10000}))
+              .bitcast(code.getFloatTy())};
+}
+
+Val PanelReader::inOrder(Val columns) const {
+  if (!readsEvenColumnsFirst())
+    return columns;
+  return code.val(code.CreateShuffleVector(columns, llvm::createInterleaveMask(panelWidth / 2, 2)));
 }
 
 void forEachPanel(const PanelFormat &format, const PanelPointers &first, Val depth, Val width,

@@ -16,6 +16,7 @@ struct PanelFormat {
 
   explicit PanelFormat(DotOp dot);
   bool isNarrow() const { return values != DType::F32; }
+  bool isHalf() const { return isNarrow() && !scales; }
   int64_t lineBytes() const;
   /// A reader starts at a multiple of so many lines.
   int64_t linesInStep() const { return nibbles ? nibbles->step() : 1; }
@@ -50,6 +51,9 @@ public:
   /// The lines from `k + offset` on that share their words: one, or four of nibbles. They are less
   /// their zero point, but not scaled.
   Vals read(Val k, int64_t offset = 0);
+  /// The same, perhaps with the columns in another order, which `inOrder` undoes.
+  Vals readInAnyOrder(Val k, int64_t offset);
+  Val inOrder(Val columns) const;
   /// For nibbles: words with the codes of those four lines, for `lanes` columns from `column` on.
   Val readBytes(Val k, int64_t offset, int64_t column, unsigned lanes);
   /// Where the line `k` lies.
@@ -60,6 +64,7 @@ public:
   PanelPointers next(Val depth);
 
 private:
+  bool readsEvenColumnsFirst() const;
   Val groupAt(Val start, DType dtype, Val group);
   Val load(Val pointer, DType dtype);
   Val centred(Val codes, int64_t mask);

@@ -6,10 +6,10 @@
 
 namespace tenon::cpu {
 
-/// The run of a key is unrolled.
-static constexpr int64_t longestKey = 256;
 /// Packing keys costs as much as summing across lanes does for about this many rows.
 static constexpr int64_t mostRowsInPlace = 12;
+/// On Zen 3, up to so many strips widen a half type in registers faster than GEMM does in memory.
+static constexpr int64_t mostHalfStrips = 8;
 
 RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &body,
                            EmitContext &context)
@@ -22,7 +22,11 @@ RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &bod
 }
 
 int64_t RightOperand::mostGemvRows() const {
-  return panelFormat ? context.target.mr : mostRowsInPlace;
+  if (!panelFormat)
+    return mostRowsInPlace;
+  // With a panel in one register, a strip has too few sums to keep the pipes full.
+  bool takesStrips = panelFormat->isHalf() && context.target.floatsInRegister < panelWidth;
+  return context.target.mr * (takesStrips ? mostHalfStrips : 1);
 }
 
 /// A number that divides `dim`, whatever its symbols are.
@@ -44,13 +48,9 @@ RightOperand::Gemv RightOperand::chooseGemv() {
                : Gemv::None;
 
   Dim k = symbolOf(dot.getBody().getArguments().back());
-  // Runs come in whole vectors, of the narrowest kind.
-  auto isRun = [](Dim length) {
-    return length.constant() && length.offset() > 0 && length.offset() % 4 == 0;
-  };
   runs = RunLayout::of(dot, k, column, body.known());
   if (runs)
-    return isRun(depth) && depth.offset() <= longestKey ? Gemv::Columns : Gemv::None;
+    return isShortRun(depth) ? Gemv::Columns : Gemv::None;
   runs = RunLayout::of(dot, column, k, body.known());
   // A block of columns may start inside a group.
   bool cutsGroups = runs && runs->format.groupSize && columns.offset() > mostBlockColumns;
@@ -99,6 +99,19 @@ Dim RightOperand::isGemvOfWeight() const {
   return kind == Gemv::Panels ? mostGemvRows() - rows : -1;
 }
 
+Dim RightOperand::hasSeveralStrips() const {
+  int64_t mr = context.target.mr;
+  return kind == Gemv::Panels && mostGemvRows() > mr ? rows - mr - 1 : -1;
+}
+
+void RightOperand::emitOneOfStrips(const GemvStrip &strip, Val first, const Split &blocks,
+                                   Val number, Val count, Val later) {
+  Val step = ceilQuotient(count.like(lineBytes()), atLeast(count, 2));
+  Code &code = step.code();
+  emitGemvOfHalves(context, strip, blocks, PanelFormat(dot), panelAt(first),
+                   code.at(later, code.getInt8Ty(), number * strip.depth * step), step);
+}
+
 Split RightOperand::gemvParts() const {
   // The kernel for nibbles rounds a whole row at once.
   return kind == Gemv::Panels && panelFormat && !panelFormat->nibbles
@@ -108,7 +121,7 @@ Split RightOperand::gemvParts() const {
 
 void RightOperand::emitGemvParts(const GemvStrip &strip, Val first, Range<Val> steps) {
   Sizes heights;
-  for (int64_t height = 1; height <= mostGemvRows(); ++height)
+  for (int64_t height = 1; height <= context.target.mr; ++height)
     if (height % constantFactorOf(rows) == 0 && body.known().prove(eq(rows, height)) != Proof::No)
       heights.push_back(height);
   emitPackedGemv(context, strip, heights, gemvParts(), steps, PanelFormat(dot), panelAt(first));
@@ -121,7 +134,7 @@ void RightOperand::emitGemv(const GemvStrip &strip, Val first, int64_t blockWidt
     return;
   body.setSymbol(column, first);
   body.setSymbol(symbolOf(dot.getBody().getArguments().back()), first.like(0));
-  Runs own = runs->locate(body);
+  Runs own = runs->locate(body, (kind == Gemv::Columns ? depth : columns).offset());
   if (kind == Gemv::Columns)
     return emitColumnGemv(context, strip, depth.offset(), own);
   for (int64_t width : {blockWidth, columns.offset() % blockWidth})

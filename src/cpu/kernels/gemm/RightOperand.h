@@ -31,6 +31,12 @@ public:
   Dim isGemvOfWeight() const;
   /// Sums a strip whose columns start at `column`. Blocks but the last have `blockWidth` of them.
   void emitGemv(const GemvStrip &strip, Val column, int64_t blockWidth);
+  /// Not negative where GEMV has several strips of a weight. They take each panel in turn.
+  Dim hasSeveralStrips() const;
+  /// Sums strip `number` of `count`, in the K blocks of `depth`. It prefetches its share of
+  /// `later`.
+  void emitOneOfStrips(const GemvStrip &strip, Val column, const Split &depth, Val number,
+                       Val count, Val later);
   /// The parts in which GEMV sums the depth of a packed weight. There is one for any other operand.
   Split gemvParts() const;
   /// Sums the `steps` of some of those alone.

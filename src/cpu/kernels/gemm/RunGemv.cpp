@@ -9,11 +9,13 @@ constexpr int64_t tileRows = 3, tileRegisters = 4;
 void callWith(EmitContext &context, StringRef name, const GemvStrip &strip, const Runs &runs,
               int64_t length,
               function_ref<void(Code &, const GemvStrip &, const Runs &)> emitBody) {
-  strip.callShared(context, format("gemv.{0}{1}.{2}", name, length, runs.format.name()),
-                   {runs.first, runs.stride, runs.scales, runs.scaleStride},
-                   [&](Code &code, const GemvStrip &own, ArrayRef<Val> given) {
-                     emitBody(code, own, {runs.format, given[0], given[1], given[2], given[3]});
-                   });
+  strip.callShared(
+      context, format("gemv.{0}{1}.{2}", name, length, runs.format.name()),
+      {runs.first, runs.stride, runs.scales, runs.scaleStride, runs.later, runs.laterBytes},
+      [&](Code &code, const GemvStrip &own, ArrayRef<Val> given) {
+        emitBody(code, own,
+                 {runs.format, given[0], given[1], given[2], given[3], given[4], given[5]});
+      });
 }
 
 /// Cuts the strip into tiles of about equal heights, and visits each with its first row.
@@ -30,6 +32,13 @@ void forEachTile(const GemvStrip &strip, function_ref<void(Val top, int64_t heig
       });
 }
 
+/// The run to prefetch while the tile at `top` reads `run` of `chunk`. Two tiles take half each, so
+/// that the memory is never idle.
+Val runToFetch(const GemvStrip &strip, Val top, Range<Val> chunk, Val run) {
+  Val turn = run + select(top > 0, chunk.end, chunk.begin);
+  return select(strip.height > tileRows, turn >> 1, run);
+}
+
 Val loadFloats(Val pointer, int64_t count) {
   return pointer.code().load(pointer.code().zeros(count).type(), pointer);
 }
@@ -41,12 +50,13 @@ void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth,
   // So many keys stay in the first-level cache for the next tile.
   constexpr int64_t chunk = 16;
   auto emitBody = [&](Code &code, const GemvStrip &strip, const Runs &runs) {
-    auto sumKeys = [&](Val column, Val top, ArrayRef<Val> rows) {
+    auto sumKeys = [&](Range<Val> some, Val column, Val top, ArrayRef<Val> rows) {
       SmallVector<Runs> keys;
       // Lanes past the last column repeat it.
-      for (int64_t offset : llvm::seq(tileRegisters))
-        keys.emplace_back(runs.from(atMost(column + offset, strip.width - 1)))
-            .fetchAhead(depth, 0, depth);
+      for (int64_t offset : llvm::seq(tileRegisters)) {
+        keys.push_back(runs.from(atMost(column + offset, strip.width - 1)));
+        runs.fetchLater(runToFetch(strip, top, some, column + offset), 0, depth);
+      }
       SmallVector<Vals> sums(rows.size(), Vals(tileRegisters, code.zeros(lanes)));
       for (int64_t k = 0; k < depth; k += lanes) {
         Vals left = llvm::map_to_vector<4>(
@@ -65,8 +75,9 @@ void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth,
       forEachTile(strip, [&](Val top, int64_t height) {
         Vals rows = llvm::map_to_vector<4>(llvm::seq(height),
                                            [&](int64_t row) { return strip.runOf(top + row); });
-        code.loop(start, atMost(start + chunk, strip.width), tileRegisters,
-                  [&](Val column) { sumKeys(column, top, rows); });
+        Range<Val> some{start, atMost(start + chunk, strip.width)};
+        code.loop(some.begin, some.end, tileRegisters,
+                  [&](Val column) { sumKeys(some, column, top, rows); });
       });
     });
   };
@@ -95,7 +106,7 @@ void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, co
                                          [&](int64_t row) { return strip.runOf(top + row); });
       auto step = [&](Val k, ArrayRef<Val> before) {
         Runs line = runs.from(k);
-        line.fetchAhead(width, column, column + registers * lanes);
+        runs.fetchLater(runToFetch(strip, top, lines, k), column, column + registers * lanes);
         Vals sums(before), left = llvm::map_to_vector<4>(rows, [&](Val run) {
                              return code.load(code.getFloatTy(), code.atFloat(run, k));
                            });

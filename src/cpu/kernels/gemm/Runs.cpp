@@ -20,13 +20,19 @@ Runs Runs::from(Val run) const {
   return rest;
 }
 
-void Runs::fetchAhead(int64_t length, int64_t begin, int64_t end) const {
+Runs Runs::followedBy(const Runs &others) const {
+  Runs both = *this;
+  both.later = others.first;
+  both.laterBytes = others.stride * bytesOf(others.format.values);
+  return both;
+}
+
+void Runs::fetchLater(Val run, int64_t begin, int64_t end) const {
   Code &code = first.code();
   int64_t bytes = bytesOf(format.values);
-  Val later = from(code.word(llvm::divideCeilSigned(bytesAhead, length * bytes))).first;
   for (int64_t offset = 0; offset < end * bytes; offset += TENON_ALIGNMENT)
     if (offset >= begin * bytes)
-      code.prefetch(code.atByte(later, offset));
+      code.prefetch(code.at(later, code.getInt8Ty(), run * laterBytes + offset));
 }
 
 Val Runs::load(int64_t offset, int64_t lanes) const {
@@ -65,12 +71,20 @@ std::optional<RunLayout> RunLayout::of(DotOp dot, Dim along, Dim across, const F
   return step == floorDiv(along, layout.format.groupSize) ? std::optional(layout) : std::nullopt;
 }
 
-Runs RunLayout::locate(BodyEmitter &body) const {
+Runs RunLayout::locate(BodyEmitter &body, int64_t length) const {
   auto pointerOf = [&](LoadOp load) { return body.pointerTo(load.getInput(), load.getAddress()); };
   DotOp op = dot;
   Val first = pointerOf(op.getRight());
-  return {format, first, body.index(stride), op.getScale() ? pointerOf(op.getScale()) : first,
-          body.index(scaleStride)};
+  Val step = body.index(stride);
+  Runs runs{format,
+            first,
+            step,
+            op.getScale() ? pointerOf(op.getScale()) : first,
+            body.index(scaleStride),
+            first,
+            step};
+  return runs.followedBy(
+      runs.from(step.like(llvm::divideCeilSigned(bytesAhead, length * bytesOf(format.values)))));
 }
 
 } // namespace tenon::cpu

@@ -7,6 +7,13 @@
 
 namespace tenon::cpu {
 
+/// Whether GEMV reads runs of `length`. They come in whole vectors, of the narrowest kind.
+inline bool isRun(Dim length) {
+  return length.constant() && length.offset() > 0 && length.offset() % 4 == 0;
+}
+/// Whether such a run can also be unrolled, as that of a key is.
+inline bool isShortRun(Dim length) { return isRun(length) && length.offset() <= 256; }
+
 struct RunFormat {
   DType values;
   std::optional<DType> scales;
@@ -21,10 +28,13 @@ struct Runs {
   RunFormat format;
   Val first, stride;
   Val scales, scaleStride;
+  /// Runs that will be read later. One of them is prefetched with each of these.
+  Val later, laterBytes;
 
   Runs from(Val run) const;
-  /// Prefetches the elements from `begin` to `end` of a later run. Each has `length` of them.
-  void fetchAhead(int64_t length, int64_t begin, int64_t end) const;
+  Runs followedBy(const Runs &others) const;
+  /// Prefetches the elements from `begin` to `end` of one of the later runs.
+  void fetchLater(Val run, int64_t begin, int64_t end) const;
   /// Elements of the first run, as f32. They lie in one group.
   Val load(int64_t offset, int64_t lanes) const;
 };
@@ -34,7 +44,8 @@ struct RunLayout {
   /// another.
   static std::optional<RunLayout> of(DotOp dot, Dim along, Dim across, const Facts &facts);
   /// The runs from the current value of the indices on. A run is entered only where a group starts.
-  Runs locate(BodyEmitter &body) const;
+  /// Each has `length` elements.
+  Runs locate(BodyEmitter &body, int64_t length) const;
 
   DotOp dot;
   RunFormat format;
