@@ -169,6 +169,11 @@ generators: setup .venv/installed-test
 linalg-iree: setup .venv/installed-suite .venv/installed-iree
 	$(PYTHON) tests/python/linalg_iree.py $(ARGS)
 
+## external-weights: Run BERT-base and SmolLM2 in IREE with external weights, and export 8 GiB
+.PHONY: external-weights
+external-weights: setup .venv/installed-test
+	PYTHONPATH=. $(PYTHON) tests/python/external_weights.py $(ARGS)
+
 ## Check other environments
 .PHONY: check-wheel check-emulated neighbours
 

@@ -26,7 +26,7 @@ USES = {
     "transforms": ["interpreter"],
     "fusion": ["transforms"],
     "cpu": ["fusion", "artifact"],
-    "exporters": ["transforms"],
+    "exporters": ["formats", "transforms"],
     "driver": ["frontend", "cpu", "exporters"],
     "debug": ["driver"],
     "tools": ["debug"],

@@ -4,6 +4,7 @@ import functools
 import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from typing_extensions import Unpack
@@ -24,7 +25,7 @@ BYTECODE_SUFFIX = ".mlirbc"
 
 
 class ExportedModule:
-    """An MLIR module, with its weights. `str()` gives its text, and `bytes()` its bytecode."""
+    """An MLIR module. `str()` gives its text, and `bytes()` its bytecode."""
 
     def __init__(self, bytecode: bytes, sources: Inputs | None = None) -> None:
         self._bytecode = bytecode
@@ -92,6 +93,7 @@ def export(
         data_dir=data_dir,
         options=flags,
     ) as model:
+        protect(model.inputs, weights := options.get("external_weights"))
         try:
             bytecode = _output_of(
                 [*model.flags, *flags],
@@ -103,6 +105,8 @@ def export(
         finally:
             for message in messages:
                 warnings.warn(message, CompileWarning, stacklevel=2)
+    if weights:
+        model.inputs[Path(os.path.realpath(weights))] = "the module's weights"
     return ExportedModule(bytecode, model.inputs)
 
 

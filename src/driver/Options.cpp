@@ -16,6 +16,23 @@ static void checkExport(const PassOptions &passes) {
     fail<UsageError>("--precision is for Tenon's kernels; an export keeps its types");
 }
 
+/// These two change what the import makes, and only an export can take that.
+static void checkImportForExport(const CompileOptions &options) {
+  StringRef weights = options.exporting.externalWeights;
+  if (weights.empty() && options.reading.keptOps.empty())
+    return;
+  StringRef flag = weights.empty() ? "--keep-op" : "--external-weights";
+  if (outputKindNamed(options.emit).form != OutputKind::Export || !options.compileTo.empty())
+    fail<UsageError>("{0} is for an export, such as --emit linalg", flag);
+  if (!options.compileFrom.empty())
+    fail<UsageError>("{0} applies at the import, which --compile-from skips", flag);
+  if (!weights.empty() && !weights.ends_with(".safetensors"))
+    fail<UsageError>(
+        "--external-weights: IREE tells a file's format by its name, so '{0}' must end "
+        "in .safetensors",
+        weights);
+}
+
 void checkOptions(const CompileOptions &options) {
   for (const std::string &name : options.disabled)
     if (!llvm::is_contained(allOptimizations(), name))
@@ -30,6 +47,7 @@ void checkOptions(const CompileOptions &options) {
   if (options.exporting.usesDynamicOps && options.emit != "stablehlo")
     fail<UsageError>(
         "--dynamic-ops chooses among the ops of StableHLO, so it needs --emit stablehlo");
+  checkImportForExport(options);
   if (!options.compileFrom.empty())
     checkResumption(options);
 }

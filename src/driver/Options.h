@@ -35,8 +35,10 @@ struct CompileOptions {
     flags.add("data-dir", reading.dataDirectory, "The folder of the model's external data");
     flags.add("function", reading.function, "The function of an MLIR file to compile");
     flags.add("fake-weights", reading.fakesWeights, "Make up weights that were stripped");
+    flags.add("parameters", reading.parameters, "A file of external parameters: [SCOPE=]FILE");
     flags.add("custom-ops", reading.customOps, "An ONNX file of functions, or an object file");
     flags.add("c-op", reading.cOps, "Gives an op a C function: OP=FUNCTION(INPUTS) -> OUTPUTS");
+    flags.add("keep-op", reading.keptOps, "An op that an export leaves whole, as a call");
     flags.add("shape", importing.shapes, "Names or fixes an input's dims: NAME=batch,128");
     flags.add("assume", importing.assumptions, "A condition on dims, checked on entry");
     flags.add("outputs", importing.outputs, "A value to return");

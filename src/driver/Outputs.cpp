@@ -5,6 +5,7 @@
 #include "core/ir/Blame.h"
 #include "cpu/object/ObjectFile.h"
 #include "driver/Backend.h"
+#include "exporters/Export.h"
 #include "exporters/ModuleFile.h"
 #include "exporters/linalg/Export.h"
 #include "exporters/linalg/Upstream.h"
@@ -26,12 +27,9 @@ template <typename Printable> void writeText(const OutputJob &job, const Printab
 
 void writeIR(const OutputJob &job) { writeText(job, *mlir::ModuleOp(job.entries.front().module)); }
 
-template <auto exportFunction> void writeExport(const OutputJob &job) {
-  job.begin("export");
-  const ExportOptions &options = job.options.exporting;
-  auto exported = exportFunction(job.entries.front().function(), options, job.reporter);
-  job.begin("write");
-  writeModule(*exported, options.isBytecode, job.path);
+template <exporters::Exporter exporter> void writeExport(const OutputJob &job) {
+  exporters::writeExport(job.entries.front().function(), exporter, job.options.exporting, job.path,
+                         job.reporter);
 }
 
 void writeSummary(const OutputJob &job) {

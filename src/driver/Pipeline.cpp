@@ -88,7 +88,9 @@ public:
       return add(own.entryName, {}, model);
 
     begin("import");
-    model.core = importSource(model.source, own.importing, reporter);
+    ImportOptions importing = own.importing;
+    importing.hasParameters = !own.exporting.externalWeights.empty();
+    model.core = importSource(model.source, importing, reporter);
     refuseUnlistedCalls(*model.core, own.reading, model.source.format == Format::Onnx);
     noteConvention(model.source, census, /*carriesState=*/!own.passes.carries.empty(), *model.core);
     add(own.entryName, *model.core, model);

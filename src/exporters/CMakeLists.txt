@@ -1,1 +1,1 @@
-tenon_library(TenonExporters HEADERS MLIR USES TenonTransforms)
+tenon_library(TenonExporters HEADERS MLIR USES TenonFormats TenonTransforms)

@@ -3,6 +3,7 @@
 #include "core/ir/Blame.h"
 #include "core/ir/State.h"
 #include "exporters/Demotion.h"
+#include "exporters/KeptOps.h"
 
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"
@@ -100,7 +101,8 @@ mlir::OwningOpRef<mlir::ModuleOp> exportModule(FuncOp core, const ExportOptions 
     function.setResultAttrs(position, describePort(type, core.getResultAttrDict(position), types));
   writers.body(function.front());
   blameNothing();
-  addInitialState(*module, core, name + "_initial_state", types, writers);
+  addInitialState(*module, core, initialStateOf(name), types, writers);
+  declareKeptOps(*module, core, types);
 
   removeDeadOps(*module);
   if (writers.polish)

@@ -22,6 +22,10 @@ struct Writers {
   function_ref<void(mlir::Block &entry)> polish = nullptr;
 };
 
+inline std::string initialStateOf(const std::string &function) {
+  return function + "_initial_state";
+}
+
 /// A verified module with the function `core`, and one for its initial state if it has any.
 mlir::OwningOpRef<mlir::ModuleOp> exportModule(mlir::func::FuncOp core,
                                                const ExportOptions &options, Types &types,

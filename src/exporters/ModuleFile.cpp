@@ -1,5 +1,6 @@
 #include "exporters/ModuleFile.h"
 
+#include "formats/iree/Dialects.h"
 #include "support/Error.h"
 #include "support/OutputFile.h"
 
@@ -51,6 +52,7 @@ void writeModule(mlir::ModuleOp module, bool isBytecode, StringRef path) {
 }
 
 void printModule(StringRef path, mlir::MLIRContext &context, StringRef outputPath) {
+  iree::loadDialects(context);
   auto module = mlir::parseSourceFile<mlir::ModuleOp>(path, &context);
   check(bool(module), "{0} is no module that Tenon exported", path);
   writeModule(*module, false, outputPath);

@@ -11,6 +11,8 @@ struct ExportOptions {
   std::vector<std::string> demoted;
   bool isBytecode = false;
   bool usesDynamicOps = false;
+  /// The path of a safetensors file, or empty.
+  std::string externalWeights;
 
   void declare(Flags &flags) {
     flags.add("func-name", functionName, "The name of the exported function");
@@ -18,6 +20,7 @@ struct ExportOptions {
               llvm::cl::CommaSeparated);
     flags.add("emit-bytecode", isBytecode, "Export bytecode, not text");
     flags.add("dynamic-ops", usesDynamicOps, "Use all of StableHLO's ops for dynamic shapes");
+    flags.add("external-weights", externalWeights, "The .safetensors file to write the weights to");
   }
 };
 

@@ -33,11 +33,13 @@ Source readSource(StringRef path, const ReadOptions &options, mlir::MLIRContext 
     case FileKind::Onnx: {
       if (!options.function.empty())
         fail<UsageError>("--function picks a function of an MLIR file, and this model is ONNX");
+      if (!options.parameters.empty())
+        fail<UsageError>("--parameters is for an MLIR file, and this model is ONNX");
       onnx::ModelProto model = onnx::decodeModel(file.bytes);
       addFunctions(options.customOps, model, file);
       dropFunctions(signatures, model);
       onnx::TensorLoader loader(file, path, options.dataDirectory);
-      Source source = onnx::buildSource(model, loader, context);
+      Source source = onnx::buildSource(model, loader, options.keptOps, context);
       source.cFunctions = std::move(signatures);
       return source;
     }

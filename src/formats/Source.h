@@ -23,10 +23,14 @@ struct ReadOptions {
   std::string function;
   /// Whether weights that were stripped from the file get seeded stand-ins.
   bool fakesWeights = false;
+  /// The files of a module's external parameters, each as `SCOPE=FILE` or `FILE`.
+  std::vector<std::string> parameters;
   /// Files that define custom ops: ONNX files of functions, and object files.
   std::vector<std::string> customOps;
   /// Such as `acme.RowSums=row_sums(f32[n, d]) -> f32[n]`.
   std::vector<std::string> cOps;
+  /// The names of the ops that an export leaves whole.
+  std::vector<std::string> keptOps;
 };
 
 enum class Format : uint8_t { Onnx, Torch };
@@ -40,6 +44,8 @@ struct Source {
   Format format = Format::Onnx;
   /// The signature of the C function of each custom ONNX op that has one.
   llvm::StringMap<std::string> cFunctions;
+  /// As in `ReadOptions`.
+  std::vector<std::string> keptOps;
 };
 
 mlir::func::FuncOp modelOf(const Source &source);

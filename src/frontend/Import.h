@@ -20,6 +20,8 @@ struct ImportOptions {
   std::vector<std::string> assumptions;
   /// The values to return in place of the model's outputs. They may be inner ones.
   std::vector<std::string> outputs;
+  /// Whether the model's weights become parameters: see `core/ir/Parameters.h`.
+  bool hasParameters = false;
 };
 
 /// What the import has found out about a value of the model's own block.

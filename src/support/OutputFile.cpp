@@ -81,7 +81,7 @@ void OutputFile::write(StringRef bytes) {
   }
 }
 
-void OutputFile::finish() {
+void OutputFile::complete() {
   if (std::string change = describeChangedInput(); !change.empty())
     fail("{0}", change);
   if (temporary.empty())
@@ -91,9 +91,24 @@ void OutputFile::finish() {
     refuse(llvm::errnoAsErrorCode());
   if (close(std::exchange(descriptor, -1)) != 0)
     refuse(llvm::errnoAsErrorCode());
+}
+
+void OutputFile::finish() {
+  if (descriptor >= 0)
+    complete();
+  if (temporary.empty())
+    return;
   if (std::error_code cause = fs::rename(temporary, destination))
     refuse(cause);
   llvm::sys::DontRemoveFileOnSignal(std::exchange(temporary, ""));
+}
+
+bool OutputFile::isAt(StringRef other) const {
+  std::error_code ignored;
+  auto resolved = [&](const std::string &name) {
+    return weakly_canonical(absolute(std::filesystem::path(pastLinks(name)), ignored), ignored);
+  };
+  return resolved(path) == resolved(other.str());
 }
 
 void OutputFile::refuse(std::error_code cause) const {

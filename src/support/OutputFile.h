@@ -18,7 +18,12 @@ public:
   ~OutputFile();
 
   void write(StringRef bytes);
+  /// Does all of `finish` but the renaming, so that two files can be replaced together.
+  void complete();
   void finish();
+
+  /// Whether writing to `other` would replace the same file.
+  bool isAt(StringRef other) const;
 
 private:
   [[noreturn]] void refuse(std::error_code cause) const;

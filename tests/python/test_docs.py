@@ -43,6 +43,8 @@ PAGES = [
     "docs/generation.md",
     "docs/targets.md",
     "docs/linalg.md",
+    "docs/external-weights.md",
+    "docs/kept-ops.md",
     "docs/profiling.md",
     "docs/precision.md",
     "docs/weights.md",

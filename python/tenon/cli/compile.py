@@ -117,8 +117,8 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UsageError("an artifact is binary; give -o a file, or redirect the output")
     if output == "-" and arguments.emit == "refined" and sys.stdout.isatty():
         raise UsageError("a refined model has its weights in it; give -o a file")
-    if output != "-":
-        protect(dict.fromkeys(map(Path, models), "the model"), output)
+    inputs = dict.fromkeys(map(Path, models), "the model")
+    protect(inputs, None if output == "-" else output, arguments.external_weights)
     if suffix == ".tenon" and is_named_as_data(output):
         raise UsageError(f"a compiled model is not loaded from '{output}'; give -o a .tenon file")
 
@@ -137,6 +137,8 @@ def execute(arguments: argparse.Namespace) -> None:
         print(table(rows), file=sys.stderr)
     if output != "-" and Path(output).is_file():
         size, seconds = Path(output).stat().st_size, time.perf_counter() - start
+        if weights := arguments.external_weights:
+            print(f"wrote {weights} ({size_text(Path(weights).stat().st_size)})", file=sys.stderr)
         print(f"wrote {output} ({size_text(size)}) in {time_text(seconds)}", file=sys.stderr)
 
 

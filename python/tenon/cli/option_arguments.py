@@ -14,7 +14,7 @@ def add_options(
     section = parser.add_argument_group(title)
     for name, option in options_in(*groups).items():
         settings: dict[str, Any] = {"help": option.help} | _settings_for(option)
-        section.add_argument(flag_of(name), **settings)
+        section.add_argument(flag_of(name), dest=name, **settings)
     return section
 
 

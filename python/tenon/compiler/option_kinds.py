@@ -7,10 +7,13 @@ from typing import Any
 
 from tenon.errors import OptionError
 
+# The keywords that have torch-mlir's names.
+OTHER_FLAGS = {"backend_legal_ops": "--keep-op"}
+
 
 def flag_of(name: str) -> str:
     """`keep_f32` is `--keep-f32`, both for `tenon` and for `tenon-compile`."""
-    return f"--{name.replace('_', '-')}"
+    return OTHER_FLAGS.get(name) or f"--{name.replace('_', '-')}"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,13 @@ class Name(Option):
         if value == "":
             raise OptionError(f"{flag_of(name)}: the name is empty")
         return super().flags(name, value)
+
+
+class File(Name):
+    """A path."""
+
+    def flags(self, name: str, value: Any) -> list[str]:
+        return super().flags(name, os.fsdecode(value))
 
 
 @dataclass(frozen=True)
@@ -80,12 +90,20 @@ class Keywords(Repeated):
         return super().flags(name, words)
 
 
+class OpNames(Keywords):
+    """Names of ops, or PyTorch's objects for them."""
+
+    def flags(self, name: str, value: Any) -> list[str]:
+        return super().flags(name, [value] if callable(value) else value)
+
+
 class Pairs(Repeated):
     """Strings of the form `KEY=VALUE`, or a dict of them."""
 
     def flags(self, name: str, value: Any) -> list[str]:
-        pairs = map("=".join, value.items()) if isinstance(value, Mapping) else value or ()
-        return super().flags(name, pairs)
+        if isinstance(value, Mapping):
+            value = [f"{key}={os.fspath(each)}" for key, each in value.items()]
+        return super().flags(name, value or ())
 
 
 class Shapes(Repeated):

@@ -13,8 +13,10 @@ from typing import Annotated, Any, TypedDict, TypeVar, get_args
 
 from tenon.compiler.option_kinds import (
     Choice,
+    File,
     Keywords,
     Name,
+    OpNames,
     Option,
     Pairs,
     Repeated,
@@ -46,10 +48,18 @@ class ReadOptions(CustomOpOptions, total=False):
     """How the model's file is read."""
 
     function: Annotated[
-        str | None, Option("the function of an MLIR file to compile", "NAME", is_per_entry=True)
+        Strings | None,
+        Repeated("the function of an MLIR file to compile", "NAME", is_per_entry=True),
     ]
     fake_weights: Annotated[
         bool, Switch("make up the weights that were stripped from an MLIR file")
+    ]
+    parameters: Annotated[
+        StrPath | Iterable[StrPath] | Mapping[str, StrPath],
+        Pairs(
+            "a .safetensors or .irpa file with the external parameters of an MLIR file",
+            "[SCOPE=]FILE",
+        ),
     ]
 
 
@@ -165,6 +175,13 @@ class MlirOptions(TypedDict, total=False):
     dynamic_ops: Annotated[
         bool,
         Switch("in StableHLO, use the ops for dynamic shapes that XLA takes and IREE does not"),
+    ]
+    external_weights: Annotated[
+        StrPath | None,
+        File("write the weights to this file, as parameters for IREE", "FILE.safetensors"),
+    ]
+    backend_legal_ops: Annotated[
+        Iterable[Any], OpNames("leave this op whole, as a call that a back end can match", "NAME")
     ]
 
 

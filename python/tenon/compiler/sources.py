@@ -58,7 +58,7 @@ def prepared(
 
     data = [] if data_dir is None else [f"--data-dir={os.fsdecode(data_dir)}"]
     if isinstance(source, WrittenSource):
-        source.declare_c_ops(options)
+        source.declare_ops(options)
         with _written(source, title, is_bytes) as written:
             yield Prepared(written.flags, written.files, inputs)
     elif isinstance(source, (str, os.PathLike)):

@@ -24,4 +24,13 @@ mlir::LogicalResult CallOp::verify() {
                 "as many dims as its ranks add up to"}});
 }
 
+mlir::LogicalResult KeptOp::verify() {
+  auto standsAlone = [&](Dim symbol) {
+    return findAxis(symbol, tensorsIn(getResults())).has_value();
+  };
+  return need(*this,
+              {{getRoles().size() == tensorsIn(getOperands()).size(), "a role for each operand"},
+               {llvm::all_of(symbolsIn(getResults()), standsAlone), "an axis for each symbol"}});
+}
+
 } // namespace tenon

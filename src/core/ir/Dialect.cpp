@@ -47,7 +47,7 @@ TenonDialect::TenonDialect(mlir::MLIRContext *context)
 #define GET_OP_LIST
 #include "core/ir/Ops.cpp.inc"
       >();
-  addOperations<CallOp>();
+  addOperations<CallOp, KeptOp>();
 }
 
 mlir::Type TenonDialect::parseType(mlir::DialectAsmParser &parser) const {

@@ -1,5 +1,6 @@
 #include "core/ir/Ops.h"
 
+#include "core/ir/Parameters.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Builders.h"
 
@@ -28,17 +29,22 @@ mlir::ValueRange yieldedBy(mlir::Region &region) {
   return tensorsIn(region.front().back().getOperands());
 }
 
+Array arrayOf(WeightOp weight) {
+  const WeightTable &table = weightsOf(weight.getContext());
+  if (weight.getPosition() >= table.size())
+    fail("weight {0} is not in the weight table", weight.getPosition());
+  return table[weight.getPosition()].viewed(dtypeOf(weight),
+                                            typeOf(weight).getSizes().value_or(Sizes()));
+}
+
 std::optional<Array> constantOf(mlir::Value value) {
   mlir::Operation *op = value.getDefiningOp();
   if (!has<traits::Literal>(op))
     return std::nullopt;
+  if (auto weight = dyn_cast<WeightOp>(op))
+    return op->getDiscardableAttr(parameterAttribute) ? std::nullopt
+                                                      : std::optional(arrayOf(weight));
   Sizes sizes = typeOf(value).getSizes().value_or(Sizes());
-  if (auto weight = dyn_cast<WeightOp>(op)) {
-    const WeightTable &table = weightsOf(op->getContext());
-    if (weight.getPosition() >= table.size())
-      fail("weight {0} is not in the weight table", weight.getPosition());
-    return table[weight.getPosition()].viewed(dtypeOf(value), sizes);
-  }
   auto elements = cast<mlir::DenseElementsAttr>(cast<ConstantOp>(op).getValue());
   ArrayRef<char> bytes = elements.getRawData();
   Array array = Array::zeros(dtypeOf(value), sizes);

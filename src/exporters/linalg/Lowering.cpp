@@ -96,7 +96,7 @@ Values Lowering::lowerBlock(mlir::Block &block, mlir::TypeRange results) {
 }
 
 void Lowering::lowerOp(mlir::Operation *op) {
-  if (!has<traits::ControlFlow>(op) && !isa<FoldOp, BindOp>(op) &&
+  if (!has<traits::ControlFlow>(op) && !isa<FoldOp, BindOp, KeptOp>(op) &&
       isEmpty(shapeOf(op->getResult(0)))) {
     Value result = op->getResult(0);
     return define(result, tensors.empty(shapeOf(result), elementType(result)));
@@ -111,7 +111,7 @@ void Lowering::lowerOp(mlir::Operation *op) {
       .Case([&](LoadOp op) { define(op, element(op.getInput(), dims(op.getIndex()))); })
       .Case<FromDimsOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, PadOp, ConcatOp, MapOp,
             ReduceOp, ArgsortOp, MatmulOp, ConvolutionOp, IfOp, WhileOp, GenerateOp, UpdateOp,
-            FoldOp>([&](auto op) { lower(op); })
+            FoldOp, KeptOp>([&](auto op) { lower(op); })
       .Default([](mlir::Operation *op) {
         fail("{0}: {1} belongs to Tenon's CPU back end, and cannot be exported",
              describe(op->getLoc()), op->getName());
@@ -200,6 +200,17 @@ void Lowering::lower(IfOp op) {
                 element(op.getCondition()), results,
                 [&](ValueRange) { return lowerBlock(op.getThen().front(), results); },
                 [&](ValueRange) { return lowerBlock(op.getOtherwise().front(), results); }));
+}
+
+void Lowering::lower(KeptOp op) {
+  Values operands;
+  for (Value core : tensorsIn(op.getOperands()))
+    operands.push_back(tensors.cast(whole(core), types.tensor(typeOf(core))));
+  auto results = llvm::map_to_vector(
+      tensorsIn(op.getResults()), [&](Value core) -> Type { return types.tensor(typeOf(core)); });
+  defineAll(
+      op.getResults(),
+      code.op("func.call", operands, results, {{"callee", op.getDefinitionAttr()}})->getResults());
 }
 
 } // namespace tenon::linalg

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/builder/Builder.h"
+#include "core/ir/Call.h"
 #include "exporters/linalg/Functions.h"
 #include "exporters/linalg/TensorCode.h"
 #include "exporters/patterns/Pools.h"
@@ -30,6 +31,7 @@ private:
   void lower(FromDimsOp op);
   bool lowerRequirement(RequireOp op);
   void lower(IfOp op);
+  void lower(KeptOp op);
 
   void define(Value core, View view);
   void define(Value core, Value value);

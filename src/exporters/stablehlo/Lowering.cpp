@@ -3,6 +3,7 @@
 #include "exporters/stablehlo/Lowering.h"
 
 #include "core/ir/Blame.h"
+#include "exporters/KeptOps.h"
 #include "exporters/patterns/Counters.h"
 #include "exporters/whole/Rewriting.h"
 
@@ -106,7 +107,7 @@ void Lowering::lowerOp(mlir::Operation *op) {
         define(op, std::visit([&](const auto &form) { return write(form); }, writeOf(op)));
       })
       .Case<FromDimsOp, ReshapeOp, BroadcastOp, SliceOp, ConcatOp, MapOp, ReduceOp, GatherOp,
-            ArgsortOp, MatmulOp, ConvolutionOp, GenerateOp, IfOp, WhileOp>(
+            ArgsortOp, MatmulOp, ConvolutionOp, GenerateOp, IfOp, WhileOp, KeptOp>(
           [&](auto op) { lower(op); })
       .Default([](mlir::Operation *op) {
         fail("{0}: {1} belongs to Tenon's CPU back end, and cannot be exported",
@@ -217,6 +218,28 @@ void Lowering::lower(WhileOp op) {
     return lowerBlock(op.getBody().front(), carried);
   });
   defineAll(op.getResults(), loop->getResults());
+}
+
+void Lowering::lower(KeptOp op) {
+  Values operands;
+  for (Value core : tensorsIn(op.getOperands()))
+    operands.push_back(code.cast(whole(core), types.tensor(typeOf(core))));
+  auto results = llvm::map_to_vector(
+      tensorsIn(op.getResults()), [&](Value core) -> Type { return types.tensor(typeOf(core)); });
+  // The name of a composite must have a namespace.
+  std::string name = (op.getOp().contains('.') ? "" : "onnx.") + op.getOp().str();
+  // XLA's typed FFI, whose configuration is a dictionary.
+  constexpr int32_t typedInterface = 4;
+  mlir::Operation *call = exporters::definitionOf(op).isExternal()
+                              ? code.op("stablehlo.custom_call", operands, results,
+                                        {{"call_target_name", op.getOpAttr()},
+                                         {"api_version", code.getI32IntegerAttr(typedInterface)},
+                                         {"backend_config", op.getSettings()}})
+                              : code.op("stablehlo.composite", operands, results,
+                                        {{"name", code.getStringAttr(name)},
+                                         {"composite_attributes", op.getSettings()},
+                                         {"decomposition", op.getDefinitionAttr()}});
+  defineAll(op.getResults(), call->getResults());
 }
 
 } // namespace tenon::stablehlo

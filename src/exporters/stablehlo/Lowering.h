@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/builder/Builder.h"
+#include "core/ir/Call.h"
 #include "exporters/stablehlo/TensorCode.h"
 #include "exporters/whole/Forms.h"
 
@@ -27,6 +28,7 @@ private:
   void lower(FromDimsOp op);
   void lower(IfOp op);
   void lower(WhileOp op);
+  void lower(KeptOp op);
 
   void define(Value core, View view);
   void define(Value core, Value tensor) { define(core, {tensor, firstAxes(shapeOf(core).size())}); }

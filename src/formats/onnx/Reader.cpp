@@ -1,5 +1,6 @@
 #include "formats/onnx/Reader.h"
 
+#include "formats/KeptOps.h"
 #include "formats/torch/Dialect.h"
 #include "support/Error.h"
 
@@ -54,8 +55,10 @@ struct Scope {
 
 class Reader {
 public:
-  Reader(const ModelProto &model, TensorLoader &loader, mlir::MLIRContext &context)
-      : model(model), loader(loader), context(&context), builder(&context) {
+  Reader(const ModelProto &model, TensorLoader &loader, ArrayRef<std::string> keptOps,
+         mlir::MLIRContext &context)
+      : model(model), loader(loader), context(&context), builder(&context),
+        source{.keptOps = keptOps} {
     for (const FunctionProto &function : model.functions)
       functions[{function.domain, function.name, function.overload}] = &function;
   }
@@ -267,9 +270,15 @@ private:
       check(attributes.insert(attribute.name).second, "{0} has the attribute '{1}' twice",
             description, attribute.name);
     auto function = functions.find({node.domain, node.op, node.overload});
-    Values results = function != functions.end()
-                         ? readCall(*function->second, node, description, operands, scope)
-                         : readOperator(node, description, operands, scope);
+    Values results;
+    if (function == functions.end())
+      results = addOperator(node, description, operands, scope)->getResults();
+    else if (isAmong(source.keptOps,
+                     node.domain.empty() ? node.op.str() : (node.domain + "." + node.op).str(),
+                     /*isOnnx=*/true))
+      results = readKeptCall(*function->second, node, description, operands, scope);
+    else
+      results = readCall(*function->second, node, description, operands, scope);
     check(node.outputs.size() <= results.size(), "{0} has {1} outputs, and its function has {2}",
           description, node.outputs.size(), results.size());
     for (auto [name, result] : llvm::zip(node.outputs, results))
@@ -285,8 +294,9 @@ private:
     return best.second.empty() ? "" : tenon::format("; the nearest name is '{0}'", best.second);
   }
 
-  Values readOperator(const NodeProto &node, const std::string &description, const Values &operands,
-                      const Scope &scope) {
+  /// With `isDefined`, it gets an empty region for its definition.
+  mlir::Operation *addOperator(const NodeProto &node, const std::string &description,
+                               const Values &operands, const Scope &scope, bool isDefined = false) {
     mlir::OperationState state = startOperator(node.op, description, node.outputs, scope);
     state.addOperands(operands);
     describeNode(state, node.name, node.outputs, scope);
@@ -311,6 +321,10 @@ private:
     if (!subgraphs.empty())
       state.addAttribute(torch::subgraphNamesAttribute, builder.getStrArrayAttr(llvm::to_vector(
                                                             llvm::make_first_range(subgraphs))));
+    if (isDefined) {
+      state.addAttribute(torch::definitionAttribute, builder.getBoolAttr(true));
+      state.addRegion();
+    }
 
     mlir::Operation *op = add(state);
     for (auto [region, given] : llvm::zip(op->getRegions(), llvm::make_second_range(subgraphs))) {
@@ -324,7 +338,7 @@ private:
       Values outputs = readGraph(*given.attribute->graph, inner);
       add(mlir::OperationState(op->getLoc(), torch::terminatorOp, outputs, {}));
     }
-    return op->getResults();
+    return op;
   }
 
   Values readCall(const FunctionProto &function, const NodeProto &node,
@@ -361,6 +375,24 @@ private:
     return results;
   }
 
+  /// The node itself, with what its function does in a region.
+  Values readKeptCall(const FunctionProto &function, const NodeProto &node,
+                      const std::string &description, const Values &operands, const Scope &scope) {
+    check(llvm::none_of(node.attributes, [](const auto &each) { return each.graph != nullptr; }),
+          "--keep-op: {0} has a subgraph, so it cannot be kept whole", description);
+    mlir::Operation *op = addOperator(node, description, operands, scope, /*isDefined=*/true);
+    for (const AttributeProto &attribute : function.defaults)
+      if (std::string name = (torch::onnxAttributePrefix + attribute.name).str();
+          !op->hasAttr(name))
+        if (mlir::Attribute value = convert(attribute, description))
+          op->setAttr(name, value);
+    mlir::OpBuilder::InsertionGuard place(builder);
+    builder.createBlock(&op->getRegion(0));
+    add(mlir::OperationState(op->getLoc(), torch::terminatorOp,
+                             readCall(function, node, description, operands, scope), {}));
+    return op->getResults();
+  }
+
   const ModelProto &model;
   TensorLoader &loader;
   mlir::MLIRContext *context;
@@ -373,10 +405,11 @@ private:
 
 } // namespace
 
-Source buildSource(const ModelProto &model, TensorLoader &loader, mlir::MLIRContext &context) {
+Source buildSource(const ModelProto &model, TensorLoader &loader, ArrayRef<std::string> keptOps,
+                   mlir::MLIRContext &context) {
   checkNodeCount(countNodes(model));
   context.loadDialect<torch::TorchDialect, mlir::func::FuncDialect>();
-  return Reader(model, loader, context).read();
+  return Reader(model, loader, keptOps, context).read();
 }
 
 } // namespace tenon::onnx

@@ -46,8 +46,17 @@ inline constexpr llvm::StringLiteral opsetsAttribute = "torch.onnx_meta.opset_ve
 
 // What torch-dialect text leaves out.
 
-/// On a module: for each `dense_resource` that lies in another file, its `file` and `offset`.
+/// On a module: for each `dense_resource` that lies in another file, its `file`, its `offset`,
+/// and any `name` that it has in the model.
 inline constexpr llvm::StringLiteral weightsAttribute = "tenon.weights";
+/// On a constant: the name that it has among the model's weights.
+inline constexpr llvm::StringLiteral weightNameAttribute = "tenon.weight";
+/// On a `global_slot.get`: the slot is state even if only another function changes it.
+inline constexpr llvm::StringLiteral stateAttribute = "tenon.state";
+/// On an ATen op that may be kept whole: the names of its parameters.
+inline constexpr llvm::StringLiteral parameterNamesAttribute = "tenon.parameters";
+/// On an op: its one region says what it means. With the value false, that gives only its shapes.
+inline constexpr llvm::StringLiteral definitionAttribute = "tenon.defines";
 /// On a node outside the default domain.
 inline constexpr llvm::StringLiteral domainAttribute = "tenon.domain";
 /// On an ATen op that was written as a `torch.operator`: the name that it had there.

@@ -3,6 +3,7 @@
 #include "formats/torch/Bytecode.h"
 #include "formats/torch/ObjectGraph.h"
 #include "formats/torch/Text.h"
+#include "formats/torch/Turbine.h"
 #include "formats/torch/Weights.h"
 #include "support/CrashExcuse.h"
 #include "support/Limits.h"
@@ -46,10 +47,14 @@ mlir::OwningOpRef<mlir::ModuleOp> parse(std::unique_ptr<llvm::MemoryBuffer> buff
   auto module = mlir::parseSourceFile<mlir::ModuleOp>(sources, config);
   if (module)
     return module;
-  if (StringRef(problem).contains("Dialect `") || StringRef(problem).contains("unregistered dial"))
+  if (StringRef(problem).contains("Dialect `") ||
+      StringRef(problem).contains("unregistered dial") ||
+      StringRef(problem).contains("' is unknown"))
     problem = StringRef(problem).split('\n').first.split(" (tried").first.str() +
               "; Tenon reads the torch dialect alone, before any lowering";
-  if (StringRef(problem).contains("unknown attribute code"))
+  if (llvm::any_of(std::array{"unknown attribute code", "versioning", "a version entry",
+                              "has properties but"},
+                   [&](StringRef sign) { return StringRef(problem).contains(sign); }))
     problem += "; this bytecode is from a newer MLIR, so print the module as text";
   throw PlacedError(problem.empty() ? name + ": it is no valid MLIR" : problem);
 }
@@ -110,6 +115,7 @@ StringRef firstPropertyOf(StringRef op) {
       .Case("bind_symbolic_shape", "shape_expressions")
       .Case("global_slot", "sym_name")
       .Cases({"global_slot.get", "global_slot.set"}, "slot")
+      .Cases({"global.load", "global.store"}, "global")
       .Case("initialize.global_slots", "slotSymNames")
       .Default("value");
 }
@@ -150,7 +156,11 @@ void givePlainForm(mlir::Operation *op) {
 
 /// Such as `aten.mm at model.py:12`.
 std::string titleOf(mlir::Operation *op) {
-  std::string title = op->getName().stripDialect().str();
+  mlir::OperationName kind = op->getName();
+  bool isPlain = llvm::is_contained({"torch", "func", "builtin"}, kind.getDialectNamespace());
+  std::string title = (isPlain ? kind.stripDialect() : kind.getStringRef()).str();
+  if (auto name = op->getAttrOfType<mlir::StringAttr>("sym_name"); name && !isPlain)
+    title += tenon::format(" '{0}'", name.getValue());
   if (auto name = op->getAttrOfType<mlir::StringAttr>("name"); name && title == "operator")
     title = name.str();
   if (auto name = op->getLoc()->findInstanceOf<mlir::NameLoc>())
@@ -229,13 +239,15 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
                   mlir::MLIRContext &context) {
   context.loadDialect<mlir::func::FuncDialect>();
   auto *dialect = context.getOrLoadDialect<TorchDialect>();
+  acceptTurbineDialects(context);
   StringRef name = options.displayName.empty() ? path : StringRef(options.displayName);
   CrashExcuse excuse(
       tenon::format("{0}: it is damaged, or nested too deeply for MLIR's reader", name));
-  Source source{.format = Format::Torch};
+  Source source{.format = Format::Torch, .keptOps = options.keptOps};
   std::optional<Text> text;
   if (file.bytes.starts_with("ML\xefR")) {
     dialect->prepareForBytecode();
+    iree::prepareForBytecode(context);
     source.module = parse(bytecodeBuffer(file, name), context);
   } else {
     text.emplace(file);
@@ -251,6 +263,7 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
   for (mlir::Operation *op : opsOf(*source.module))
     givePlainForm(op);
   flattenObjectGraph(*source.module);
+  convertTurbineOps(*source.module, loader, titleOf);
   for (mlir::Operation *op : opsOf(*source.module)) {
     std::string title = titleOf(op);
     if (!isa<mlir::ModuleOp, FuncOp>(op))
@@ -258,9 +271,11 @@ Source readModule(const MappedFile &file, StringRef path, const ReadOptions &opt
     try {
       checkStructure(op);
       for (mlir::NamedAttribute attribute : op->getAttrDictionary())
-        if (isa<mlir::ElementsAttr>(attribute.getValue()))
-          op->setAttr(attribute.getName(),
-                      loader.load(cast<mlir::ElementsAttr>(attribute.getValue())));
+        if (auto elements = dyn_cast<mlir::ElementsAttr>(attribute.getValue())) {
+          op->setAttr(attribute.getName(), loader.load(elements));
+          if (mlir::StringAttr weightName = loader.nameOf(elements))
+            op->setAttr(weightNameAttribute, weightName);
+        }
     } catch (const Error &error) {
       fail<PlacedError>("{0}: {1}", title, error.what());
     }

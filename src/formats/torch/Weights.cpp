@@ -12,11 +12,8 @@ namespace {
 /// What MLIR prints in place of a large constant's name, when told to leave those out.
 constexpr llvm::StringLiteral elided = "__elided__";
 
-int64_t elementOf(mlir::Type type) {
-  if (type.isSignlessInteger() && !type.isInteger(1))
-    return elementNamed(tenon::format("s{0}", type));
-  return elementNamed(tenon::format("{0}", type));
-}
+/// A longer literal is taken for a weight.
+constexpr int64_t longestList = 64;
 
 Array allocate(DType dtype, ArrayRef<int64_t> shape) {
   check(countOf(shape) <= mostImpliedElements,
@@ -71,34 +68,97 @@ Array loadInline(mlir::DenseElementsAttr elements, DType dtype, ArrayRef<int64_t
 
 } // namespace
 
+int64_t elementOf(mlir::Type type) {
+  if (type.isIndex())
+    return elementNamed("si64");
+  if (type.isSignlessInteger() && !type.isInteger(1))
+    return elementNamed(tenon::format("s{0}", type));
+  return elementNamed(tenon::format("{0}", type));
+}
+
 WeightLoader::WeightLoader(Source &source, StringRef path, const ReadOptions &options,
                            const llvm::StringMap<StringRef> &resources)
     : source(source), resources(resources), files(path, options.dataDirectory),
-      fakesWeights(options.fakesWeights) {}
+      parameters(options.parameters), fakesWeights(options.fakesWeights) {}
+
+WeightAttr WeightLoader::add(const Declaration &declared,
+                             function_ref<Array(DType, ArrayRef<int64_t>)> make) {
+  Sizes shape = declared.sizes.value_or(Sizes());
+  std::optional<DType> part = partOfElement(declared.element);
+  if (part)
+    shape.push_back(2);
+  std::optional<DType> dtype = part ? part : dtypeNumbered(declared.element);
+  return WeightAttr::get(dtype ? source.weights.add(make(*dtype, shape)) : -1,
+                         ValueTensorType::get(source.module->getContext(), declared));
+}
 
 WeightAttr WeightLoader::load(mlir::ElementsAttr elements) {
   if (WeightAttr known = loaded.lookup(elements))
     return known;
   mlir::ShapedType type = elements.getShapedType();
   check(type.hasStaticShape(), "the shape of a constant must be given in full");
-  Declaration declared{elementOf(type.getElementType()), Sizes(type.getShape())};
-  auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(elements);
-  int64_t position = -1;
-  Sizes shape(type.getShape());
-  std::optional<DType> part = partOfElement(declared.element);
-  if (part)
-    shape.push_back(2);
-  if (std::optional<DType> dtype = part ? part : dtypeNumbered(declared.element)) {
-    auto dense = dyn_cast<mlir::DenseElementsAttr>(elements);
-    check(dense || resource, "a constant must be written as dense or dense_resource");
-    position = source.weights.add(dense ? loadInline(dense, *dtype, shape)
-                                        : withCleanBooleans(loadResource(resource, *dtype, shape)));
-  }
-  auto weight = WeightAttr::get(position, ValueTensorType::get(type.getContext(), declared));
+  WeightAttr weight = add(
+      {elementOf(type.getElementType()), Sizes(type.getShape())},
+      [&](DType dtype, ArrayRef<int64_t> shape) { return loadElements(elements, dtype, shape); });
   // Weights that have lost their names look alike, but are not the same.
+  auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(elements);
   if (!resource || resource.getRawHandle().getKey() != elided)
     loaded[elements] = weight;
   return weight;
+}
+
+WeightAttr WeightLoader::loadGlobal(mlir::Attribute value, const Declaration &declared) {
+  if (isa_and_nonnull<mlir::IntegerAttr, mlir::FloatAttr>(value))
+    value = mlir::DenseElementsAttr::get(
+        mlir::RankedTensorType::get({}, cast<mlir::TypedAttr>(value).getType()), value);
+  return add(declared, [&](DType dtype, ArrayRef<int64_t> shape) {
+    if (!value || iree::isUninitialized(value))
+      return allocate(dtype, shape);
+    if (std::optional<iree::ParameterName> name = iree::parameterNamedBy(value))
+      return loadParameter(*name, declared, dtype, shape);
+    auto elements = dyn_cast<mlir::ElementsAttr>(value);
+    check(elements != nullptr, "its initial value {0} is not supported", value);
+    mlir::ShapedType type = elements.getShapedType();
+    StringRef element = nameOfElement(elementOf(type.getElementType()));
+    check(declared.sizes == Sizes(type.getShape()) &&
+              element.ltrim("su") == nameOfElement(declared.element).ltrim("su"),
+          "its initial value is a {0}, which is not its type", type);
+    return loadElements(elements, dtype, shape);
+  });
+}
+
+mlir::StringAttr WeightLoader::nameOf(mlir::ElementsAttr elements) {
+  auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(elements);
+  if (!resource && (elements.isSplat() || elements.size() <= longestList))
+    return nullptr;
+  if (!resource)
+    return mlir::StringAttr::get(elements.getContext(),
+                                 tenon::format("literal{0}", literalCount++));
+  StringRef key = resource.getRawHandle().getKey();
+  if (auto external = source.module.get()->getAttrOfType<mlir::DictionaryAttr>(weightsAttribute))
+    if (auto fields = external.getAs<mlir::DictionaryAttr>(key))
+      return fields.getAs<mlir::StringAttr>("name");
+  return mlir::StringAttr::get(elements.getContext(), key);
+}
+
+Array WeightLoader::loadElements(mlir::ElementsAttr elements, DType dtype,
+                                 ArrayRef<int64_t> shape) {
+  if (auto dense = dyn_cast<mlir::DenseElementsAttr>(elements))
+    return loadInline(dense, dtype, shape);
+  auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(elements);
+  check(resource != nullptr, "a constant must be written as dense or dense_resource");
+  return withCleanBooleans(loadResource(resource, dtype, shape));
+}
+
+Array WeightLoader::loadParameter(const iree::ParameterName &name, const Declaration &declared,
+                                  DType dtype, ArrayRef<int64_t> shape) {
+  if (std::optional<Array> found = parameters.find(name, declared, dtype, shape))
+    return withCleanBooleans(*found);
+  check(fakesWeights,
+        "its value is the external parameter '{0}' of the scope '{1}'. Give the .safetensors or "
+        ".irpa file with --parameters {1}{2}FILE, or pass --fake-weights to compile with stand-ins",
+        name.key, name.scope, name.scope.empty() ? "" : "=");
+  return invent(dtype, shape);
 }
 
 Array WeightLoader::loadResource(mlir::DenseResourceElementsAttr elements, DType dtype,

@@ -34,8 +34,9 @@ bool isSpare(mlir::NamedAttribute attribute) {
   if (auto dims = dyn_cast<mlir::ArrayAttr>(attribute.getValue());
       dims && attribute.getName() == dimNamesAttribute)
     return llvm::all_of(dims, isUnnamed);
-  return llvm::is_contained({resultNamesAttribute, operatorNameAttribute, weightsAttribute},
-                            attribute.getName().getValue());
+  return llvm::is_contained(
+      {resultNamesAttribute, operatorNameAttribute, weightsAttribute, weightNameAttribute},
+      attribute.getName().getValue());
 }
 
 class Writer {

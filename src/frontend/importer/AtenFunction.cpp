@@ -2,6 +2,7 @@
 
 #include "frontend/importer/AtenFunction.h"
 
+#include "core/ir/Parameters.h"
 #include "core/ir/State.h"
 #include "formats/ElementType.h"
 #include "formats/torch/Dialect.h"
@@ -19,6 +20,8 @@ namespace {
 struct State {
   StringRef slot;
   Array initial;
+  /// The name of the parameter that `initial` is, or null.
+  mlir::Attribute parameter = nullptr;
 };
 
 struct Results {
@@ -75,10 +78,12 @@ struct Watched {
   Tensor start;
 };
 
-Array initialValueOf(StringRef slot, Tensor start) {
+State stateOf(StringRef slot, Tensor start) {
   check(bool(start), "the slot '{0}' changes, and is neither a tensor nor a number", slot);
+  if (auto weight = valueOf(start).getDefiningOp<WeightOp>())
+    return {slot, arrayOf(weight), weight->getAttr(parameterAttribute)};
   if (std::optional<Array> array = start.constant())
-    return *array;
+    return {slot, *array};
   std::optional<double> uniform = start.uniformValue();
   std::optional<Sizes> shape = constantIntegers(fromDims(start.shape()));
   if (!uniform || !shape)
@@ -86,7 +91,7 @@ Array initialValueOf(StringRef slot, Tensor start) {
   Array array = Array::zeros(start.dtype(), *shape);
   for (int64_t index : llvm::seq(array.count()))
     array.setReal(index, *uniform);
-  return array;
+  return {slot, array};
 }
 
 aten::Value entered(Tensor input, bool isNumber) {
@@ -110,7 +115,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const S
   Tensors ports = builder.inputs();
   unsigned count = function.getNumArguments();
 
-  AtenImporter importer(source, function, reporter, inferences);
+  AtenImporter importer(source, function, options, reporter, inferences);
   importer.initializeSlots();
   for (auto [state, port] : llvm::zip(states, llvm::drop_begin(ports, count)))
     importer.slots[state.slot] = entered(port, importer.slots[state.slot].isNumber());
@@ -127,11 +132,17 @@ mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const S
 
   aten::Values returned = importer.importFunction(arguments);
 
+  DenseSet<StringRef> shared;
+  walkReachable(function, [&](mlir::Operation *op) {
+    if (auto slot = op->getAttrOfType<mlir::FlatSymbolRefAttr>("slot");
+        slot && op->hasAttr(torch::stateAttribute))
+      shared.insert(slot.getValue());
+  });
   size_t knownStates = states.size();
   for (auto [entry, watched] : llvm::zip(importer.slots, watchedSlots))
-    if ((entry.second != watched.value || watched.isWritten()) &&
+    if ((entry.second != watched.value || watched.isWritten() || shared.contains(entry.first)) &&
         llvm::none_of(states, [&](const State &state) { return state.slot == entry.first; }))
-      states.push_back({entry.first, initialValueOf(entry.first, watched.start)});
+      states.push_back(stateOf(entry.first, watched.start));
   if (states.size() > knownStates)
     return nullptr;
 
@@ -165,6 +176,8 @@ mlir::OwningOpRef<mlir::ModuleOp> importWith(std::vector<State> &states, const S
   for (auto [position, state] : llvm::enumerate(states)) {
     core.setArgAttr(count + position, initialAttribute,
                     builder.ops().getI64IntegerAttr(weightsOf(context).add(state.initial)));
+    if (state.parameter)
+      core.setArgAttr(count + position, parameterAttribute, state.parameter);
     if (state.slot == drawsName)
       core.setArgAttr(count + position, randomAttribute, builder.ops().getStringAttr("torch"));
   }

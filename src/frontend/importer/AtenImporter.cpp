@@ -6,6 +6,7 @@
 #include "frontend/aten/Control.h"
 #include "frontend/aten/Promotion.h"
 #include "frontend/aten/Rules.h"
+#include "frontend/importer/Keeping.h"
 #include "frontend/importer/SourceNode.h"
 #include "frontend/ops/Random.h"
 #include "support/Limits.h"
@@ -137,9 +138,10 @@ bool isSupportedInAten(mlir::Operation *op) {
   return AtenImporter::handlerOf(op) || aten::Rules::all().find(nameOf(op));
 }
 
-AtenImporter::AtenImporter(const Source &source, mlir::func::FuncOp function, Reporter &reporter,
-                           Inferences *inferences)
-    : source(source), function(function), reporter(reporter), inferences(inferences) {
+AtenImporter::AtenImporter(const Source &source, mlir::func::FuncOp function,
+                           const ImportOptions &options, Reporter &reporter, Inferences *inferences)
+    : source(source), function(function), hasParameters(options.hasParameters), reporter(reporter),
+      inferences(inferences) {
   bool needsLayouts = false;
   walkReachable(function, [&](mlir::Operation *op) {
     ++opCount;
@@ -202,9 +204,8 @@ void AtenImporter::importOp(mlir::Operation *op) {
     if (isSymbolic(op))
       return bindShape(op);
     operands = lookUp(op->getOperands());
-    Handler handler = handlerOf(op);
     int64_t start = memory->tick();
-    define(op, handler ? (this->*handler)(op, operands) : applyRule(op, operands), start);
+    define(op, isKept(source, op) ? importKept(op, operands) : evaluate(op, operands), start);
   } catch (const OpError &) {
     throw;
   } catch (const aten::Raised &) {
@@ -212,6 +213,11 @@ void AtenImporter::importOp(mlir::Operation *op) {
   } catch (const Error &error) {
     fail<OpError>("{0}: {1}", introduce(op, operands), error.what());
   }
+}
+
+aten::Values AtenImporter::evaluate(mlir::Operation *op, aten::Values &operands) {
+  Handler handler = handlerOf(op);
+  return handler ? (this->*handler)(op, operands) : applyRule(op, operands);
 }
 
 aten::Values AtenImporter::applyRule(mlir::Operation *op, aten::Values &operands) {

@@ -23,8 +23,8 @@ bool isSupportedInAten(mlir::Operation *op);
 /// Runs a function's ops in order, on values that stand for tensors of the current builder.
 class AtenImporter {
 public:
-  AtenImporter(const Source &source, mlir::func::FuncOp function, Reporter &reporter,
-               Inferences *inferences);
+  AtenImporter(const Source &source, mlir::func::FuncOp function, const ImportOptions &options,
+               Reporter &reporter, Inferences *inferences);
 
   /// Gives the global slots their first values.
   void initializeSlots();
@@ -44,6 +44,7 @@ private:
   void define(mlir::Value name, const aten::Value &value);
   void define(mlir::Operation *op, aten::Values results, int64_t start);
   void compareWithDeclaration(mlir::Operation *op, mlir::Type type, const aten::Alias &inferred);
+  aten::Values evaluate(mlir::Operation *op, aten::Values &operands);
   aten::Values applyRule(mlir::Operation *op, aten::Values &operands);
 
   // AtenStructure.cpp: the ops that have attributes or regions.
@@ -58,12 +59,20 @@ private:
   aten::Values setSlot(mlir::Operation *op, aten::Values &operands);
   aten::Values importRegion(mlir::Operation *op, unsigned region, ArrayRef<aten::Value> arguments);
 
+  // AtenKeeping.cpp
+  aten::Values importKept(mlir::Operation *op, aten::Values &operands);
+  /// Builds the op again, on the `operands` of the function that defines it.
+  aten::Values defineKept(mlir::Operation *op, aten::Values &operands);
+
   // AtenSymbols.cpp
+  /// The dims that a `bind_symbolic_shape` gives `tensor`, as far as they are known.
+  SmallVector<std::optional<Dim>> boundShapeOf(mlir::Value tensor) const;
   void bindShape(mlir::Operation *op);
   void requireInputShapes();
 
   const Source &source;
   mlir::func::FuncOp function;
+  bool hasParameters;
   Reporter &reporter;
   Inferences *inferences;
   DenseMap<mlir::Value, aten::Value> values;

@@ -6,6 +6,8 @@
 #include "frontend/aten/Complex.h"
 #include "frontend/aten/Control.h"
 #include "frontend/importer/AtenImporter.h"
+#include "frontend/importer/Keeping.h"
+#include "frontend/importer/Parameters.h"
 #include "frontend/importer/SourceNode.h"
 #include "frontend/onnx/Rules.h"
 
@@ -39,6 +41,8 @@ mlir::func::FuncOp calleeOf(mlir::func::CallOp call) {
 }
 
 AtenImporter::Handler AtenImporter::handlerOf(mlir::Operation *op) {
+  if (isDefinedByRegion(op))
+    return &AtenImporter::importCalculation;
   return llvm::StringSwitch<Handler>(op->getName().getStringRef())
       .StartsWith("torch.constant.", &AtenImporter::importConstant)
       .Cases({"torch.vtensor.literal", "torch.tensor.literal"}, &AtenImporter::importConstant)
@@ -76,11 +80,15 @@ aten::Values AtenImporter::importConstant(mlir::Operation *op, aten::Values &) {
     return aten::Value::ofText(text);
   auto weight = dyn_cast<torch::WeightAttr>(value);
   check(weight != nullptr, "{0} is no constant of the torch dialect", value);
+  auto name = op->getAttrOfType<mlir::StringAttr>(torch::weightNameAttribute);
+  auto tensorOf = [&](const Array &array) {
+    return hasParameters && name ? parameter(name, array) : constant(array);
+  };
   const torch::Declaration &stored = weight.getTensorType().getDeclaration();
   if (std::optional<DType> part = partOfElement(stored.element)) {
     Sizes shape = stored.sizes.value_or(Sizes());
     shape.push_back(2);
-    aten::Value pairs = constant(source.weights[weight.getPosition()].viewed(*part, shape));
+    aten::Value pairs = tensorOf(source.weights[weight.getPosition()].viewed(*part, shape));
     return aten::viewAsComplex(pairs.alias());
   }
   Array array = arrayOf(weight, source.weights);
@@ -92,7 +100,7 @@ aten::Values AtenImporter::importConstant(mlir::Operation *op, aten::Values &) {
         dtype && isInteger(*dtype) && isInteger(array.dtype()) &&
         bytesOf(*dtype) == bytesOf(array.dtype()))
       array = array.viewed(*dtype, array.shape());
-  return constant(array);
+  return tensorOf(array);
 }
 
 aten::Values AtenImporter::importIf(mlir::Operation *op, aten::Values &operands) {

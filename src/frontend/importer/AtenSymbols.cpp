@@ -77,6 +77,25 @@ void AtenImporter::bindShape(mlir::Operation *op) {
         values.try_emplace(name, aten::Value::ofInteger(size));
 }
 
+SmallVector<std::optional<Dim>> AtenImporter::boundShapeOf(mlir::Value tensor) const {
+  for (mlir::Operation *op : tensor.getUsers()) {
+    if (op->getName().stripDialect() != "bind_symbolic_shape" || op->getOperand(0) != tensor)
+      continue;
+    mlir::AffineMap map = mapOf(op);
+    Dim unknown = Dim::fresh("s");
+    auto symbols = llvm::map_to_vector<4>(op->getOperands().drop_front(), [&](mlir::Value name) {
+      return values.contains(name) ? values.at(name).dim() : unknown;
+    });
+    return llvm::map_to_vector(map.getResults(), [&](mlir::AffineExpr expression) {
+      bool isOpen = llvm::any_of(llvm::enumerate(symbols), [&](auto symbol) {
+        return symbol.value() == unknown && expression.isFunctionOfSymbol(symbol.index());
+      });
+      return isOpen ? std::nullopt : std::optional(simplify(dimOf(expression, symbols)));
+    });
+  }
+  return {};
+}
+
 void AtenImporter::requireInputShapes() {
   struct Equation {
     mlir::Operation *op;

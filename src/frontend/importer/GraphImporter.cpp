@@ -6,6 +6,7 @@
 #include "formats/ElementType.h"
 #include "formats/Values.h"
 #include "formats/torch/Dialect.h"
+#include "frontend/importer/Parameters.h"
 #include "frontend/importer/SourceNode.h"
 #include "frontend/onnx/CFunction.h"
 #include "support/Limits.h"
@@ -52,13 +53,15 @@ Inferred inferredOf(Tensor tensor) {
 } // namespace
 
 GraphImporter::GraphImporter(const Source &source, mlir::func::FuncOp function,
-                             ArrayRef<mlir::Value> outputs, Reporter &reporter,
-                             Inferences *inferences)
+                             ArrayRef<mlir::Value> outputs, const ImportOptions &options,
+                             Reporter &reporter, Inferences *inferences)
     : source(source), function(function), outputs(outputs), reporter(reporter),
       inferences(inferences) {
   markNeeded();
   markSizes();
   measureDistances();
+  if (options.hasParameters)
+    parameters = parametersOf(function);
 }
 
 void GraphImporter::markNeeded() {
@@ -180,36 +183,46 @@ void GraphImporter::importNode(mlir::Operation *op) {
     // The end of a branch, in a path.
     if (!isOnnxNode(op))
       return define(op->getParentOp(), lookUp(op->getOperands()));
-    onnx::Node node;
-    node.opset = opsetOf(function, op);
-    node.number = steps;
-    node.draws = draws;
-    node.isNearEnd = distances.lookup(op) <= mostNodesNearEnd;
-    node.inputs = lookUp(op->getOperands());
-    node.attributes = attributesOf(op, source.weights);
-    for (mlir::Type type : op->getResultTypes())
-      node.outputIsNamed.push_back(!isa<torch::NoneType>(type));
-    if (op->getNumResults() > 0)
-      if (const Sizes *declared = declaredSizesOf(op->getResult(0)))
-        node.declaredRank = std::ssize(*declared);
-    for (mlir::Region &region : op->getRegions())
-      node.subgraphs.push_back(
-          [this, &region](ArrayRef<Value> arguments) { return importRegion(region, arguments); });
     llvm::SaveAndRestore scope(isComputingSizes,
                                llvm::any_of(op->getResults(), [&](mlir::Value result) {
                                  return sizes.contains(result) || conditions.contains(result);
                                }));
-    auto custom = source.cFunctions.find(kindOf(op));
-    Values results = custom == source.cFunctions.end()
-                         ? ruleOf(op)->apply(node)
-                         : onnx::ruleOfCFunction(custom->second).apply(node);
-    node.refuseUnreadAttributes();
-    define(op, results);
+    define(op, isKept(source, op) ? importKept(op) : applyRule(op, lookUp(op->getOperands())));
   } catch (const NodeError &) {
     throw;
   } catch (const Error &error) {
     fail<NodeError>("{0}: {1}", introduce(op), error.what());
   }
+}
+
+Values GraphImporter::applyRule(mlir::Operation *op, ArrayRef<Value> inputs) {
+  if (isDefinedByRegion(op)) {
+    check(op->getNumRegions() == 1, "it must have one region");
+    return importRegion(op->getRegion(0), {});
+  }
+  onnx::Node node;
+  node.opset = opsetOf(function, op);
+  node.number = steps;
+  node.draws = draws;
+  node.isNearEnd = distances.lookup(op) <= mostNodesNearEnd;
+  node.inputs = inputs;
+  node.attributes = attributesOf(op, source.weights);
+  for (mlir::Type type : op->getResultTypes())
+    node.outputIsNamed.push_back(!isa<torch::NoneType>(type));
+  if (op->getNumResults() > 0)
+    if (const Sizes *declared = declaredSizesOf(op->getResult(0)))
+      node.declaredRank = std::ssize(*declared);
+  for (mlir::Region &region : op->getRegions())
+    node.subgraphs.push_back(
+        [this, &region](ArrayRef<Value> arguments) { return importRegion(region, arguments); });
+  if (auto name = parameters.find(op); name != parameters.end())
+    return parameter(name->second, node.array("value"));
+  auto custom = source.cFunctions.find(kindOf(op));
+  Values results = custom == source.cFunctions.end()
+                       ? ruleOf(op)->apply(node)
+                       : onnx::ruleOfCFunction(custom->second).apply(node);
+  node.refuseUnreadAttributes();
+  return results;
 }
 
 void GraphImporter::define(mlir::Value name, const Value &value) {

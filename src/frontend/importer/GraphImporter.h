@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frontend/Import.h"
+#include "frontend/importer/Keeping.h"
 #include "frontend/onnx/Paths.h"
 #include "frontend/ops/Value.h"
 #include "support/Reporter.h"
@@ -15,7 +16,7 @@ namespace tenon {
 class GraphImporter {
 public:
   GraphImporter(const Source &source, mlir::func::FuncOp function, ArrayRef<mlir::Value> outputs,
-                Reporter &reporter, Inferences *inferences);
+                const ImportOptions &options, Reporter &reporter, Inferences *inferences);
 
   bool needs(mlir::Operation *op) const { return needed.contains(op); }
   Values importFunction(ArrayRef<Value> arguments, Tensor givenDraws);
@@ -49,6 +50,7 @@ private:
   /// `kept` are the values that are read after the `given` nodes.
   Values importNodes(Nodes given, ArrayRef<mlir::Value> kept);
   void importNode(mlir::Operation *op);
+  Values applyRule(mlir::Operation *op, ArrayRef<Value> inputs);
   void define(mlir::Value name, const Value &value);
   void define(mlir::Operation *op, ArrayRef<Value> results);
   void compareWithDeclaredType(mlir::Operation *op, mlir::Value declared, const Value &inferred);
@@ -57,6 +59,12 @@ private:
   /// The node, and the types of its inputs.
   std::string introduce(mlir::Operation *op) const;
   void warnOnce(const std::string &message);
+
+  // KeptNodes.cpp
+  Values importKept(mlir::Operation *op);
+  /// Builds the node again, in a function whose `arguments` stand for the `outer` inputs.
+  Tensors defineKept(mlir::Operation *op, ArrayRef<Value> outer, ArrayRef<Tensor> arguments);
+  SmallVector<KeptCall::Declared> declaredResults(mlir::Operation *op) const;
 
   // Forks.cpp. The fork is at the first of `nodes`.
   /// Imports a node that has asked `question`, or else an `If` whose own rule has failed, with as
@@ -84,6 +92,8 @@ private:
   DenseSet<mlir::Value> conditions;
   /// The length of the longest chain of nodes from each node to an output.
   DenseMap<mlir::Operation *, int64_t> distances;
+  /// The constants that become parameters, with their names.
+  DenseMap<mlir::Operation *, StringRef> parameters;
   DenseMap<mlir::Value, Value> values;
   Tensor draws;
   /// The forks around this place, outermost first, and what the nodes after their paths read.

@@ -2,17 +2,21 @@
 
 #include "core/builder/Builder.h"
 #include "core/ir/State.h"
+#include "formats/KeptOps.h"
 #include "formats/torch/Dialect.h"
 #include "frontend/aten/Rules.h"
 #include "frontend/importer/AtenFunction.h"
 #include "frontend/importer/AtenImporter.h"
 #include "frontend/importer/GraphImporter.h"
+#include "frontend/importer/Keeping.h"
 #include "frontend/importer/Signature.h"
 #include "frontend/importer/SourceNode.h"
 #include "frontend/onnx/CFunction.h"
 #include "frontend/ops/Random.h"
 #include "frontend/ops/Shapes.h"
 #include "interpreter/Interpreter.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 namespace tenon {
 namespace {
@@ -24,8 +28,8 @@ Census countOps(const Source &source, function_ref<bool(mlir::Operation *)> coun
     bool isOnnx = isOnnxNode(op);
     if ((!isOnnx && isAtenScaffolding(op)) || !counts(op))
       return;
-    std::string kind = isOnnx ? kindOf(op) : op->getName().stripDialect().str();
-    if (census.ops[kind]++ == 0 &&
+    std::string kind = nameOfOp(op);
+    if (census.ops[kind]++ == 0 && !isKept(source, op) &&
         !(isOnnx ? onnx::Rules::all().find(kind) || source.cFunctions.contains(kind)
                  : isSupportedInAten(op)))
       firstNodes[kind] = describe(op->getLoc());
@@ -45,8 +49,31 @@ void refuseUnsupported(const Census &census) {
       list += tenon::format(" and {0} more", entry.count - 1);
   }
   fail("the model has {0} unsupported {1}:{2}\nan op can be defined by other ops or by a C "
-       "function: see --custom-ops, --c-op and docs/custom-ops.md",
+       "function: see --custom-ops, --c-op and docs/custom-ops.md\nan export can leave it whole: "
+       "see --keep-op",
        census.unsupported.size(), census.unsupported.size() == 1 ? "op" : "ops", list);
+}
+
+/// A list for a back end names ops that some models lack, so this is no error.
+void warnOfUnusedNames(const Source &source, Reporter &reporter) {
+  if (source.keptOps.empty())
+    return;
+  std::set<std::pair<std::string, bool>> ops, kept;
+  walkReachable(modelOf(source), [&](mlir::Operation *op) {
+    (isKept(source, op) ? kept : ops).emplace(nameOfOp(op), isOnnxNode(op));
+  });
+  for (StringRef name : source.keptOps) {
+    if (llvm::any_of(kept, [&](const auto &op) { return isNameOf(name, op.first, op.second); }))
+      continue;
+    auto lettersOf = [](StringRef text) { return llvm::join(llvm::split(text.lower(), '_'), ""); };
+    std::string last = lettersOf(name.substr(name.find_last_of(".:") + 1));
+    SmallVector<StringRef> similar;
+    for (const std::string &op : llvm::make_first_range(ops))
+      if (!last.empty() && StringRef(lettersOf(op)).contains(last))
+        similar.push_back(op);
+    reporter.warn(tenon::format("--keep-op: the model has no op '{0}' that can be kept{1}{2}", name,
+                                similar.empty() ? "" : "; it has ", llvm::join(similar, ", ")));
+  }
 }
 
 struct Outputs {
@@ -108,6 +135,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const Impor
   mlir::MLIRContext *context = function.getContext();
   context->loadDialect<TenonDialect>();
 
+  warnOfUnusedNames(source, reporter);
   if (isAtenFunction(function)) {
     refuseUnsupported(takeCensus(source));
     return importAtenFunction(source, function, options, reporter, inferences);
@@ -117,7 +145,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const Impor
   for (const auto &[op, signature] : source.cFunctions)
     onnx::ruleOfCFunction(signature);
   Outputs outputs = chooseOutputs(function, options.outputs);
-  GraphImporter importer(source, function, outputs.values, reporter, inferences);
+  GraphImporter importer(source, function, outputs.values, options, reporter, inferences);
   refuseUnsupported(countOps(source, [&](mlir::Operation *op) { return importer.needs(op); }));
   Signature signature(function, options);
 

@@ -36,7 +36,7 @@ sys.exit(70)
 
 def sample(name, option):
     """A value that is not the default, and the flags that it must become."""
-    flag = "--" + name.replace("_", "-")
+    flag = "--keep-op" if name == "backend_legal_ops" else "--" + name.replace("_", "-")
     match option:
         case Switch():
             return True, [flag]

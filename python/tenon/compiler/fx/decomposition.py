@@ -8,6 +8,7 @@ Any other function that PyTorch can run on fake tensors, such as a `vmap`, is wr
 import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,8 +22,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tenon.compiler.fx import ops
 from tenon.compiler.fx.c_functions import write_call
+from tenon.compiler.fx.keeping import write_kept
 from tenon.compiler.fx.ops import SYMBOLIC
-from tenon.compiler.fx.scalars import Expressions, python_text
+from tenon.compiler.fx.scalars import Expressions, UnknownName, python_text
 from tenon.compiler.fx.subclasses import Wrapped, is_wrapper, rewrapped, unwrapped
 from tenon.compiler.fx.text import TENSOR, Value, Writer
 from tenon.errors import CompileError
@@ -61,7 +63,34 @@ def write_decomposed(
             raise NoDecomposition("its decomposition gives another type than the op")
         return traced
 
-    return _trace(writer, str(op), run, values, examples)
+    decompose = partial(_trace, writer, str(op), run, values, examples)
+    if not ops.is_kept(writer, op):
+        return decompose()
+    if ops.name_of(op) not in writer.c_functions:
+        with contextlib.suppress(NoDecomposition), writer.attempt():
+            return write_kept(writer, op, values, decompose, is_defined=True)
+    shapes = partial(_write_shapes, writer, op, values, examples)
+    return write_kept(writer, op, values, shapes, is_defined=False)
+
+
+def _write_shapes(
+    writer: Writer, op: Any, values: Mapping[str, Any], examples: Mapping[str, Any]
+) -> Any:
+    """Writes zeros of the types that the op's fake function gives."""
+
+    def run(tracer: _Tracer, stand_ins: dict[str, Any]) -> Any:
+        args, kwargs = ops.split_arguments(op, stand_ins)
+        with explaining_failures():
+            result = op(*args, **kwargs)
+        if not (leaves := pytree.tree_leaves(result)) or not all(map(torch.is_tensor, leaves)):
+            raise CompileError("--keep-op: an op without a decomposition can only return tensors")
+        with tracer:
+            return pytree.tree_map(lambda x: torch.zeros(x.shape, dtype=x.dtype), result)
+
+    try:
+        return _trace(writer, str(op), run, values, examples)
+    except UnknownName:
+        raise CompileError("--keep-op: the shapes of its results cannot depend on data") from None
 
 
 def write_traced(
@@ -126,22 +155,10 @@ def _types_of(result: Any) -> list[Any]:
     return [(leaf.dtype, leaf.ndim) for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
 
-def _diff(x: Any, *args: Any, **kwargs: Any) -> Any:
-    """Its two slices have one shape, so it does not matter whether their length is 1."""
-    with (
-        x.fake_mode.shape_env.suppress_guards()
-        if hasattr(x, "fake_mode")
-        else contextlib.nullcontext()
-    ):
-        return aten.diff.default.decompose(x, *args, **kwargs)
-
-
 def _decompositions(op: Any) -> Iterator[Callable[..., Any]]:
     if op is aten.ravel.default:
         # PyTorch's decomposition would see that the fake tensor is contiguous, and never copy.
         yield lambda x: aten.contiguous.default(x).view(-1)
-    if op is aten.diff.default:
-        yield _diff
     if op._can_decompose():
         yield op.decompose
     if (functional := ops.functional_form(op)) and torch.Tag.inplace_view not in op.tags:
@@ -282,6 +299,8 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
             # As in eager PyTorch, the subclass gets a composite op's parts.
             with self:
                 return op.decompose(*args, **kwargs) if op._can_decompose() else NotImplemented
+        if not ops.has_rule(op) and ops.is_kept(self.writer, op) and op not in self._open:
+            return self._keep(op, args, kwargs)
         if not ops.has_rule(op) and self._open:
             return self._expand(op, args, kwargs)
         if not ops.has_rule(op):
@@ -342,6 +361,18 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         values = write_call(self.writer, op, args, kwargs, leaves, self.value_of)
         for example, value in zip(leaves, values, strict=True):
             self._bind(example, value)
+        return result
+
+    def _keep(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """A tracer of its own writes the op's region, which may refer to nothing else."""
+        examples = ops.bind_arguments(op, args, kwargs)
+        given = pytree.tree_map(self.value_of, examples)
+        result = op(*args, **kwargs)
+        values = write_decomposed(self.writer, op, given, examples, result)
+        self._written |= set(map(_storage_of, ops.written_by(op, args, kwargs)))
+        for example, value in zip(*map(pytree.tree_leaves, (result, values)), strict=True):
+            self._bind(example, value)
+        self.write_checks()
         return result
 
     def _expand(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -48,6 +48,17 @@ def has_rule(op: Any) -> bool:
     return is_direct or name_of(functional_form(op)) in _supported()
 
 
+def is_kept(writer: Writer, op: Any) -> bool:
+    """Whether an export leaves `op` whole. A name without an overload stands for them all."""
+    return any(name in (str(op), str(op.overloadpacket)) for name in writer.kept_ops)
+
+
+def parameter_names(op: Any) -> str:
+    """The attribute from which a kept op's call gets the names of its arguments."""
+    quoted = (spelling.quoted(each.name) for each in op._schema.arguments)
+    return f"tenon.parameters = [{', '.join(quoted)}]"
+
+
 def functional_form(op: Any) -> Any:
     """`add.Tensor` for `add_.Tensor`, or None."""
     name = op.overloadpacket.__name__
@@ -93,7 +104,7 @@ def write_op(
     operands = []
     aliases: frozenset[Origin] = frozenset()
     for parameter in op._schema.arguments:
-        operands.append(operand := writer.operand(_as_declared(given[parameter.name], parameter)))
+        operands.append(operand := writer.operand(as_declared(given[parameter.name], parameter)))
         if parameter.alias_info or _may_return_argument(op):
             aliases |= operand.aliases
         if _is_written(op, parameter, given):
@@ -107,12 +118,14 @@ def write_op(
     if aliases:
         for result in results:
             result.may_be_copy = op.overloadpacket in MAY_COPY or operands[0].may_be_copy
-    writer.operation(name_of(op), operands, results)
+    writer.operation(
+        name_of(op), operands, results, parameter_names(op) if is_kept(writer, op) else ""
+    )
     values = [_unpacked(writer, *pair) for pair in zip(results, examples, strict=True)]
     return values[0] if len(declared) == 1 else values or None
 
 
-def _as_declared(given: Any, parameter: Any) -> Any:
+def as_declared(given: Any, parameter: Any) -> Any:
     """Applies the conversions that PyTorch's argument parser would."""
     is_int = type(given) is int or (isinstance(given, Value) and given.kind == "int")
     if is_int and "List" in str(parameter.type):

@@ -16,7 +16,7 @@ from tenon.compiler.fx.graph import GraphWriter, example_of
 from tenon.compiler.fx.inputs import Inputs
 from tenon.compiler.fx.retracing import without_transforms
 from tenon.compiler.fx.signature import describe_call
-from tenon.compiler.fx.subclasses import Wrapped, weight_of
+from tenon.compiler.fx.subclasses import Wrapped, note_name, weight_of
 from tenon.compiler.fx.text import TENSOR, Value, Writer
 from tenon.compiler.written import WrittenSource
 from tenon.errors import CompileError
@@ -56,6 +56,10 @@ class ProgramSource(WrittenSource):
     def write(self, file: BinaryIO) -> str:
         program = self._program
         self._writer.c_functions = self.c_functions
+        self._writer.kept_ops = self.kept_ops
+        for variant in self._variants:
+            for name, tensor in variant.program.state_dict.items():
+                note_name(self._writer, name, tensor)
         self._writer.default_dtype = defaults.default_dtype_of(program)
         call = self._add_inputs() | self._demands
         self._inputs.check(program.range_constraints, getattr(program, "_guards_code", ()))

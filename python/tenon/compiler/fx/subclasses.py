@@ -6,9 +6,10 @@ from typing import Any
 
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass as is_wrapper
 
+from tenon.compiler.fx import weights
 from tenon.compiler.fx.text import Value, Writer
 
-__all__ = ["Wrapped", "is_wrapper", "rewrapped", "unwrapped", "weight_of"]
+__all__ = ["Wrapped", "is_wrapper", "note_name", "rewrapped", "unwrapped", "weight_of"]
 
 
 @dataclass(eq=False, repr=False)
@@ -31,6 +32,14 @@ def unwrapped(tensor: Any, value_of: Callable[[str, Any], Any]) -> Wrapped:
 def rewrapped(like: Any, parts: dict[str, Any], shape: Any) -> Any:
     _, context = like.__tensor_flatten__()
     return type(like).__tensor_unflatten__(parts, context, shape, like.stride())
+
+
+def note_name(writer: Writer, name: str, tensor: Any) -> None:
+    """Notes an entry of the `state_dict`. A tied weight has its first name, as in a checkpoint."""
+    if is_wrapper(tensor):
+        unwrapped(tensor, lambda part, inner: note_name(writer, f"{name}.{part}", inner))
+    elif weights.has_data(tensor):
+        writer.weight_names.setdefault(weights.identity_of(tensor), name)
 
 
 def weight_of(writer: Writer, name: str, tensor: Any) -> Value | Wrapped:

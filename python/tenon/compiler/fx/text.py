@@ -46,6 +46,21 @@ def names(values: Iterable[Value]) -> str:
     return ", ".join(value.name for value in values)
 
 
+def _operator(
+    name: str, operands: Sequence[Value], results: Sequence[Value], attributes: str
+) -> Sequence[str | Sequence[Value]]:
+    head = f"torch.operator {quoted(f'torch.{name}')}({names(operands)})"
+    return (
+        head,
+        f" {{{attributes}}}" if attributes else "",
+        " : (",
+        operands,
+        ") -> (",
+        results,
+        ")",
+    )
+
+
 class Writer:
     def __init__(self) -> None:
         self.location = "loc(unknown)"
@@ -54,6 +69,9 @@ class Writer:
         """Why each op that has no rule could not be decomposed either."""
         # The C function of each custom op that has one.
         self.c_functions: dict[str, str] = {}
+        self.kept_ops: Sequence[str] = ()
+        # The key in the `state_dict` of each weight that has one, by its identity.
+        self.weight_names: dict[Hashable, str] = {}
         self.default_dtype = torch.get_default_dtype()
         # A list of values within a line stands for their types.
         self._lines: list[Sequence[str | Sequence[Value]]] = []
@@ -73,9 +91,29 @@ class Writer:
     def statement(self, results: Sequence[Value], *parts: str | Sequence[Value]) -> None:
         self.line(f"{names(results)} = " if results else "", *parts, f" {self.location}")
 
-    def operation(self, name: str, operands: Sequence[Value], results: Sequence[Value]) -> None:
-        head = f"torch.operator {quoted(f'torch.{name}')}({names(operands)}) : ("
-        self.statement(results, head, operands, ") -> (", results, ")")
+    def operation(
+        self, name: str, operands: Sequence[Value], results: Sequence[Value], attributes: str = ""
+    ) -> None:
+        self.statement(results, *_operator(name, operands, results, attributes))
+
+    def definition(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        attributes: str,
+        body: Callable[[], Sequence[Value]],
+    ) -> list[Value]:
+        """An op with a region, which `body` writes. Both have the same results."""
+        start = len(self._lines)
+        given = body()
+        self.statement(
+            [], f"torch.operator_terminator {names(given)}", " : " if given else "", given
+        )
+        self.line(f"}} {self.location}")
+        results = [self.value(each.kind, each.aliases) for each in given]
+        head = f"{names(results)} = " if results else ""
+        self._lines.insert(start, (head, *_operator(name, operands, results, attributes), " {"))
+        return results
 
     def apply(self, name: str, operands: Sequence[Any], kind: str) -> Value:
         result = self.value(kind)
@@ -140,7 +178,10 @@ class Writer:
         """A constant, or state if it turns out to be written."""
         weights.check_has_data(tensor, name)
         if tensor.is_complex():
-            parts = self.weight(name, torch.view_as_real(tensor.detach().resolve_conj()))
+            pairs = torch.view_as_real(tensor.detach().resolve_conj())
+            if key := self.weight_names.get(weights.identity_of(tensor)):
+                self.weight_names[weights.identity_of(pairs)] = key
+            parts = self.weight(name, pairs)
             value = self.apply("aten.view_as_complex", [parts], TENSOR)
             value.aliases = parts.aliases
             return value
@@ -169,8 +210,9 @@ class Writer:
         self._check_state_is_apart()
         offsets = weights.write_weights([tensor for _, tensor in self._weights.values()], file)
         entries = ", ".join(
-            f"w{number} = {{file = {quoted(WEIGHTS_FILE)}, offset = {offset} : i64}}"
-            for number, offset in enumerate(offsets)
+            f"w{number} = {{file = {quoted(WEIGHTS_FILE)}, offset = {offset} : i64"
+            + (f", name = {quoted(key)}}}" if (key := self.weight_names.get(identity)) else "}")
+            for number, (identity, offset) in enumerate(zip(self._weights, offsets, strict=True))
         )
         attributes = f"tenon.weights = {{{entries}}}"
         attributes += (

@@ -15,10 +15,16 @@ def identity_of(tensor: Any) -> Hashable:
     return (tensor.data_ptr(), tensor.dtype, tuple(tensor.shape), tensor.stride())
 
 
+def has_data(tensor: Any) -> bool:
+    """Whether it is a plain, dense tensor."""
+    is_plain = torch.is_tensor(tensor) and type(tensor.detach()) is torch.Tensor
+    return is_plain and tensor.layout == torch.strided and not tensor.is_meta
+
+
 def check_has_data(tensor: Any, name: str) -> None:
     if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor):
         raise CompileError(f"the weight '{name}' has no data; load the weights before exporting")
-    if tensor.layout != torch.strided or type(tensor.detach()) is not torch.Tensor:
+    if not has_data(tensor):
         kind = type(tensor.detach()).__name__ if tensor.layout == torch.strided else tensor.layout
         raise CompileError(f"the weight '{name}' is a {kind}; only dense tensors are supported")
 

@@ -167,6 +167,26 @@ Tensor shufflePixels(const Call &call, bool spreads) {
   return mergeAxes(transpose(x, order), first, first + 3);
 }
 
+/// By other rules, so that it takes complex tensors too.
+Values differences(const Call &call) {
+  int64_t order = call.integer(1, 1);
+  constexpr int64_t highestOrder = 1 << 12;
+  check(order >= 0 && order <= highestOrder, "its order must be from 0 to {0}", highestOrder);
+  Value axis = Value::ofInteger(call.integer(2, -1));
+  // With an order of 0, PyTorch adds nothing.
+  Values parts;
+  for (size_t position : {3, 0, 4})
+    if (position == 0 || (order > 0 && call.has(position)))
+      parts.push_back(call.value(position));
+  Value x = apply("aten.cat", {Value::ofList(parts), axis});
+  bool isBool = x.isTensor() && x.dtype() == DType::Bool;
+  for (; order > 0; --order)
+    x = apply(isBool ? "aten.logical_xor" : "aten.sub.Tensor",
+              {apply("aten.slice.Tensor", {x, axis, Value::ofInteger(1)}),
+               apply("aten.slice.Tensor", {x, axis, Value(), Value::ofInteger(-1)})});
+  return x;
+}
+
 } // namespace
 
 void addJoiningRules(Rules &rules) {
@@ -179,6 +199,7 @@ void addJoiningRules(Rules &rules) {
   rules.add("repeat_interleave.self_int repeat_interleave.self_Tensor", repeatElements);
   rules.add("repeat_interleave.Tensor",
             [](const Call &call) { return repeatedPositions(call[0], call, 1); });
+  rules.addOnComplex("diff", differences);
   rules.add("roll", roll);
   rules.add("flip", Strides::Following, flipped);
   rules.add("tril", [](const Call &call) { return triangle(call, true); });
