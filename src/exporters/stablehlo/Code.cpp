@@ -69,8 +69,17 @@ Value Code::convert(Value tensor, Type element) {
 Value Code::cast(Value tensor, Type type) {
   if (tensor.getType() == type)
     return tensor;
-  // IREE 3.14 takes a vector that is made of sizes for a shape, which must stay static.
-  return hlo("convert", tensorTypeOf(tensor).getRank() == 1 ? barrier(tensor) : tensor, type);
+  // IREE 3.14 would give this type to the op before, which may need a static one.
+  return hlo("convert",
+             tensor.getDefiningOp() && tensorTypeOf(tensor).hasStaticShape() ? barrier(tensor)
+                                                                             : tensor,
+             type);
+}
+
+Value Code::barrier(Value tensor) {
+  // IREE 3.14 loses the dynamic sizes of an `optimization_barrier`.
+  return tensorTypeOf(tensor).hasStaticShape() ? pointwise("optimization_barrier", tensor)
+                                               : pointwise("maximum", {tensor, tensor});
 }
 
 Value Code::compare(StringRef direction, Value a, Value b) {

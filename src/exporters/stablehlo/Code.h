@@ -46,7 +46,7 @@ public:
   /// Changes only which sizes are static.
   Value cast(Value tensor, Type type);
   /// The same tensor, which a back end does not fuse with what made it.
-  Value barrier(Value tensor) { return pointwise("optimization_barrier", tensor); }
+  Value barrier(Value tensor);
   /// `direction` is `EQ`, `NE`, `LT` or `LE`.
   Value compare(StringRef direction, Value a, Value b);
   /// A function that `prepare` has left, but for a conversion. `dtype` is the last operand's.

@@ -47,7 +47,11 @@ Value Lowering::write(const BlockWrite &write) {
 
 Value Lowering::write(const RowWrite &write) {
   Value target = whole(write.target);
-  Value rows = tensors.materialize(viewOf(write.rows), joined(shapeOf(write.rows), Dim(1)));
+  View list = viewOf(write.rows);
+  // A dynamic size is an i32 in StableHLO. IREE 3.14 may fail to narrow the indices itself.
+  if (!(shapeOf(write.target).front().constant() > INT32_MAX))
+    list.source = code.convert(list.source, code.getI32Type());
+  Value rows = tensors.materialize(list, joined(shapeOf(write.rows), Dim(1)));
   mlir::Attribute numbers =
       code.attribute("scatter<update_window_dims = [1], inserted_window_dims = [0], "
                      "scatter_dims_to_operand_dims = [0], index_vector_dim = 1>");

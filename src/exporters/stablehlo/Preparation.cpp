@@ -1,8 +1,10 @@
 #include "exporters/stablehlo/Preparation.h"
 
+#include "dim/Joined.h"
 #include "exporters/ByteProducts.h"
 #include "exporters/Elementary.h"
 #include "exporters/whole/Forms.h"
+#include "exporters/whole/Lanes.h"
 #include "exporters/whole/Rewriting.h"
 #include "exporters/whole/WholeTensors.h"
 #include "transforms/Passes.h"
@@ -58,19 +60,39 @@ bool isCommonPool(const Pooling &pool) {
 }
 
 /// A scatter writes in any order. So all the writes to a row are given the value of the last.
-Tensor orderWrites(mlir::Operation *op) {
-  if (!isa<UpdateOp>(op))
-    return {};
-  auto form = writeOf(cast<UpdateOp>(op));
-  auto *write = std::get_if<RowWrite>(&form);
-  if (!write || write->isUnique || write->combine)
-    return {};
-  Tensor rows = tensorOf(write->rows);
-  Tensor none = zerosOf({shapeOf(write->target).front(), 1}, DType::I64);
+Tensor inOrder(RowWrite write) {
+  Tensor rows = tensorOf(write.rows);
+  Tensor none = zerosOf({shapeOf(write.target).front(), 1}, DType::I64);
   Tensor last = build(
-      RowWrite{valueOf(none), write->rows, valueOf(unsqueeze(iota(rows.dim(0)), 1)), Max, false});
-  write->updates = valueOf(gather(tensorOf(write->updates), squeeze(gather(last, rows, 0), 1), 0));
-  return build(*write);
+      RowWrite{valueOf(none), write.rows, valueOf(unsqueeze(iota(rows.dim(0)), 1)), Max, false});
+  write.updates = valueOf(gather(tensorOf(write.updates), squeeze(gather(last, rows, 0), 1), 0));
+  return build(write);
+}
+
+/// IREE 3.14 takes a `dynamic_update_slice` only with static shapes.
+Tensor bySelection(const BlockWrite &write) {
+  Tensor target = tensorOf(write.target), block = tensorOf(write.block);
+  Tensor isWritten = scalar(1, DType::Bool);
+  for (auto [axis, start, size, length] :
+       llvm::enumerate(write.starts, block.shape(), target.shape())) {
+    if (size == length)
+      continue;
+    Tensor offsets = iota(length) - fromDim(start);
+    Tensor isInside = (offsets >= 0) & (offsets < fromDim(size));
+    isWritten = combine(Min, isWritten,
+                        reshape(isInside, joined(length, Dims(target.rank() - axis - 1, 1))));
+    if (size != 1)
+      block = gatherClamped(block, offsets, static_cast<int64_t>(axis));
+  }
+  return where(isWritten, block, target);
+}
+
+Tensor simplifyWrite(UpdateOp op, bool usesDynamicOps) {
+  auto form = writeOf(op);
+  if (auto *rows = std::get_if<RowWrite>(&form))
+    return rows->isUnique || rows->combine ? Tensor() : inOrder(*rows);
+  bool isTaken = usesDynamicOps || (isStatic(shapeOf(op)) && isStatic(op.getSteps()));
+  return isTaken ? Tensor() : bySelection(std::get<BlockWrite>(form));
 }
 
 bool isMissing(MapOp op) {
@@ -147,7 +169,9 @@ void prepare(mlir::func::FuncOp function, bool usesDynamicOps) {
     return usesDynamicOps || isCommonPool(pool) ||
            (isStatic(shapeOf(pool.input)) && isStatic(pool.windows.low));
   });
-  rewriteOps(function, nullptr, orderWrites);
+  rewriteOps(function, nullptr, [&](mlir::Operation *op) {
+    return isa<UpdateOp>(op) ? simplifyWrite(cast<UpdateOp>(op), usesDynamicOps) : Tensor();
+  });
   rewriteOps(function, nullptr, [](mlir::Operation *op) {
     auto map = dyn_cast<MapOp>(op);
     return map && isMissing(map) ? inSimplerFunctions(map.getFunction(), tensorsOf(map.getInputs()))

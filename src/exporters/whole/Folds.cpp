@@ -69,7 +69,6 @@ Tensors Lanes::fold(FoldOp op, Tensors initial) const {
   Dim extent = settled(op.getExtents().front());
   Dim most = simplify(max(extent, 0));
   Lanes inner = *this;
-  inner.isGuarded |= !proves(ge(extent, 1));
   // Null if every lane takes `most` steps.
   Tensor count;
   bool isFromData = false;

@@ -87,6 +87,8 @@ private:
 
 /// `indices`, each moved into an axis of `size`. They are 0 if that is empty.
 Tensor clampedTo(Tensor indices, Dim size);
+/// A gather that takes any indices, even if the axis is empty. Those out of range give any value.
+Tensor gatherClamped(Tensor x, Tensor indices, int64_t axis);
 
 /// `function(a, b)` for add, mul, min or max, or just `b` if `a` is its identity.
 Tensor combine(Function function, Tensor a, Tensor b);

@@ -36,6 +36,13 @@ SmallVector<Group> groupsOf(ArrayRef<Tensor> positions) {
 
 } // namespace
 
+Tensor gatherClamped(Tensor x, Tensor indices, int64_t axis) {
+  Dims none(x.rank(), 0), high = none;
+  high[axis] = proves(ge(x.dim(axis), 1)) ? 0 : 1;
+  x = pad(x, none, high, zerosOf({}, x.dtype()));
+  return gather(x, clampedTo(indices, x.dim(axis)), axis);
+}
+
 Tensor Lanes::sliceFor(Tensor x, int64_t axis, Dim index) const {
   std::optional<Run> run = runOf(index);
   if (run ? run->step < -1 : !isUniform(index))
@@ -87,15 +94,10 @@ Tensor Lanes::load(Tensor x, ArrayRef<Dim> index) const {
     Dim length = product(merged);
     x = reshape(x, joined(ArrayRef(all).take_front(axis), length,
                           ArrayRef(all).drop_front(axis + merged.size())));
-    // The guard may be all that keeps the body from an empty tensor.
-    if (isGuarded && !proves(ge(length, 1))) {
-      Dims none(x.rank(), 0), high = none;
-      high[axis] = 1;
-      x = pad(x, none, high, zerosOf({}, x.dtype()));
-      address = clampedTo(address, length + 1);
-    }
     address = along(address, lanesIn(group.lanes));
-    x = gather(x, address, axis);
+    // The guard may be all that keeps the body from an empty tensor.
+    x = isGuarded && !proves(ge(length, 1)) ? gatherClamped(x, address, axis)
+                                            : gather(x, address, axis);
     axis += address.rank();
   }
 
