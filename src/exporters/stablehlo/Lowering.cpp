@@ -197,6 +197,13 @@ void Lowering::lower(IfOp op) {
 }
 
 void Lowering::lower(WhileOp op) {
+  if (!usesDynamicOps && !tokensIn(op.getResults()).empty())
+    fail(
+        "{0}: a value of this loop may change its shape from step to step, and neither XLA nor "
+        "IREE "
+        "runs such a loop in StableHLO; fix its sizes and its number of steps with --shape or with "
+        "constants, or pass --dynamic-ops to write it anyway",
+        describe(op.getLoc()));
   Values initial;
   for (auto [core, result] : llvm::zip(op.getInitial(), op.getResults()))
     initial.push_back(tensors.cast(whole(core), shapeOf(result)));

@@ -50,6 +50,34 @@ Tensor padByIndices(mlir::Operation *op) {
   return {};
 }
 
+/// Where sizes come from data, IREE 3.14 cannot launch a kernel that has a slice or a pad fused in.
+Tensor withoutFusedViews(mlir::Operation *op) {
+  auto isFromData = [](Dim size) {
+    return !llvm::all_of(size.symbols(),
+                         [](Dim symbol) { return Builder::current().facts().isInput(symbol); });
+  };
+  if (!isa<SliceOp, PadOp>(op) || llvm::none_of(shapeOf(op->getResult(0)), isFromData))
+    return {};
+  Tensor x = tensorOf(op->getOperand(0));
+  for (auto [axis, size] : llvm::enumerate(shapeOf(op->getResult(0)))) {
+    auto at = static_cast<int64_t>(axis);
+    if (auto part = dyn_cast<SliceOp>(op)) {
+      Dim start = part.getStarts()[axis], step = part.getSteps()[axis];
+      if (size != x.dim(at) || step != 1)
+        x = gather(x, combine(Add, fromDim(start), combine(Mul, fromDim(step), iota(size))), at);
+      continue;
+    }
+    auto border = [&](Dim width) {
+      Dims shape = x.shape();
+      shape[axis] = width;
+      return broadcastTo(tensorOf(cast<PadOp>(op).getValue()), shape);
+    };
+    Dim low = cast<PadOp>(op).getLow()[axis];
+    x = concat({border(low), x, border(size - low - x.dim(at))}, at);
+  }
+  return x;
+}
+
 /// IREE 3.14 takes no other pool with a dynamic shape, or miscounts its windows.
 bool isCommonPool(const Pooling &pool) {
   const Windows &windows = pool.windows;
@@ -172,6 +200,8 @@ void prepare(mlir::func::FuncOp function, bool usesDynamicOps) {
   rewriteOps(function, nullptr, [&](mlir::Operation *op) {
     return isa<UpdateOp>(op) ? simplifyWrite(cast<UpdateOp>(op), usesDynamicOps) : Tensor();
   });
+  if (!usesDynamicOps)
+    rewriteOps(function, nullptr, withoutFusedViews);
   rewriteOps(function, nullptr, [](mlir::Operation *op) {
     auto map = dyn_cast<MapOp>(op);
     return map && isMissing(map) ? inSimplerFunctions(map.getFunction(), tensorsOf(map.getInputs()))
