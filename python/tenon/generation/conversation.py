@@ -8,6 +8,7 @@ import numpy as np
 from tenon.errors import InputError
 from tenon.generation.inputs import ENCODED, rows_of
 from tenon.generation.layout import Axes, last_positions, padded_to
+from tenon.generation.media import end_of_chunk
 from tenon.generation.roles import Decoder, Roles, present_outputs
 from tenon.generation.rotation import Rotation
 from tenon.generation.settings import Settings
@@ -47,9 +48,11 @@ class Conversation:
             size = 1
         elif not self._takes_chunks(self._length + tokens.shape[1]):
             size = tokens.shape[1]
-        for start in range(0, tokens.shape[1], size):
+        start = 0
+        while start < tokens.shape[1]:
+            end = end_of_chunk(decoder.notes, tokens, start + size)
             self._next = decoder if size > 1 and decoder.reads_cache else self._next
-            logits = self.feed(tokens[:, start : start + size])
+            logits, start = self.feed(tokens[:, start:end]), end
         return logits
 
     def _takes_chunks(self, length: int) -> bool:
@@ -57,7 +60,6 @@ class Conversation:
         return (
             decoder.reads_cache
             and isinstance(decoder.tokens.shape[1], str)
-            and decoder.notes.get("takes_chunks", True)
             # The branch that reads the cache may have been traced for one token.
             and "use_cache_branch" not in decoder.step_inputs
             # Other inputs, such as an image without positions, go with some of the tokens.

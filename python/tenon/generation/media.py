@@ -26,6 +26,17 @@ def features_of(encoder: Entry, inputs: Mapping[str, Any]) -> list[Array]:
     return [encoder.run([item[None]])[0] for item in items]
 
 
+def end_of_chunk(notes: Mapping[str, Any], tokens: Array, end: int) -> int:
+    """`end`, or the end of the image that it would cut, if that image's tokens see each other."""
+    if "token_types" in notes and "media_token" in notes:
+        while (
+            end < tokens.shape[1]
+            and (tokens[:, end - 1 : end + 1] == notes["media_token"]).all(1).any()
+        ):
+            end += 1
+    return end
+
+
 def placed(
     decoder: Entry, features: list[Array], is_special: Array, positions: Array
 ) -> dict[str, Array]:

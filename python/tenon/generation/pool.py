@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tenon.errors import InputError
 from tenon.generation.conversation import Conversation
 from tenon.generation.inputs import rows_of, sees_source_padding, without_source_padding
 from tenon.generation.layout import Axes, State, inseparable
@@ -111,6 +112,12 @@ def start(row: Row, roles: Roles, is_anew: bool = False) -> tuple[Conversation, 
     past = text.mask[:, : text.past]
     if is_anew or (text.past and _is_outdated(row, is_prompt=True)):
         text.require_tokens("a rotation that changes with the text's length")
+        earlier = text.tokens[row.index, : text.past][past[row.index] != 0]
+        if roles.media and (earlier == roles.decode.notes["media_token"]).any():
+            raise InputError(
+                "the model's rotation changes at this length, so it needs the images or sounds of "
+                "earlier turns again; reset the session, and give the whole text with all of them"
+            )
         past = past[:, :0]
     elif request.state:
         state = request.layout.start(request.state, row.index, past, text.has_own_past)

@@ -19,7 +19,7 @@ from tenon.pretrained.generative.calls import CACHE_NAMES, cache_name, positions
 from tenon.pretrained.generative.checks import are_close
 from tenon.pretrained.generative.encoders import HIDDEN
 from tenon.pretrained.generative.media import KINDS, encoder_of, flat_features, kinds_of
-from tenon.pretrained.session_cache import Held, held_by
+from tenon.pretrained.session_cache import Held, UnfilledCache, held_by
 from tenon.pretrained.sources import Inputs
 from tenon.pretrained.store import Store
 from tenon.pretrained.widening import widened
@@ -41,6 +41,25 @@ def _counted(mask: Any) -> Any:
     return torch.arange(mask.shape[1]).expand_as(mask)
 
 
+def _check_tokens(given: Inputs, prefix: str) -> None:
+    if (tokens := given.get(f"{prefix}input_ids")) is None:
+        return
+    if not torch.is_tensor(tokens) or tokens.ndim != 2 or tokens.is_floating_point():
+        raise InputError(f"{prefix}input_ids must be a tensor of integers, as [batch, length]")
+    mask: Any = given.get(f"{prefix}attention_mask")
+    if torch.is_tensor(mask) and mask.ndim == 2 and len(mask) not in (1, len(tokens)):
+        raise InputError(
+            f"{prefix}attention_mask has {len(mask)} rows, and {prefix}input_ids has {len(tokens)}"
+        )
+
+
+def _packs_texts(given: Inputs) -> bool:
+    """Without a mask or a cache, transformers starts a new text wherever the positions jump."""
+    positions = given.get("position_ids")
+    is_unmasked = positions is not None and "attention_mask" not in given
+    return is_unmasked and bool((torch.diff(positions) != 1).any())
+
+
 class Decoding:
     """The `forward` of a model that has only a decoder."""
 
@@ -56,21 +75,29 @@ class Decoding:
         own = (self.prefix + name for name in ("input_ids", "attention_mask", "position_ids"))
         self._known = {*own, "logits_to_keep", "cache_position"}
         self._installed = installed
-        self._media_token = model.entries["decoder"]._convention.generation.get("media_token")
-        if self._media_token is not None:
-            self._kind = next(kinds_of(original))[0]
-            self._known |= {KINDS[self._kind][0]}
+        self._notes = model.entries["decoder"]._convention.generation
+        self._media_token = self._notes.get("media_token")
+        self._kind = None if self._media_token is None else next(kinds_of(original))[0]
+        self._known |= {KINDS[self._kind][0]} if self._kind else set()
+        self._known |= {self._notes["token_types"]} if "token_types" in self._notes else set()
 
     def __call__(self, given: Inputs) -> Any:
         caches = [given.pop(name) for name in CACHE_NAMES if name in given]
         keeps = given.pop("use_cache", getattr(self._original.config, "use_cache", True))
+        if caches and isinstance(caches[0], UnfilledCache):
+            caches[0].refuse()
+        _check_tokens(given, self.prefix)
         if others := self._beyond_the_decoder(given):
             if caches:
+                cause = self._notes.get("media_refusal")
                 raise InputError(
                     f"a compiled model cannot take {quoted(others)} together with a cache; give "
                     "generate use_cache=False"
+                    + (f". It was compiled without images and sounds, as {cause}" if cause else "")
                 )
-            return self._plain(given)
+            return self._plain(given, bool(keeps))
+        if not (caches or keeps) and _packs_texts(given):
+            return self._plain(given, wants_cache=False)
         cache = caches[0] if caches else self._new_cache()
         result = self._run(held_by(cache, self._model), given)
         if caches or keeps:
@@ -82,7 +109,7 @@ class Decoding:
         others = [name for name in given if name not in self._known]
         if "mm_encoder_outputs" in given:
             kinds = {kind for kind, each in given["mm_encoder_outputs"].items() if each is not None}
-            kinds -= {self._kind} if self._media_token is not None else set()
+            kinds -= {self._kind}
             others = [*(name for name in others if name != "mm_encoder_outputs"), *kinds]
         mask, positions = (given.get(self.prefix + n) for n in ("attention_mask", "position_ids"))
         if mask is not None and (not torch.is_tensor(mask) or mask.ndim != 2):
@@ -95,7 +122,21 @@ class Decoding:
             others.append("a call without position_ids")
         if getattr(given.get("logits_to_keep"), "ndim", 0) > 1:
             others.append("logits_to_keep for each row")
+        if (name := self._notes.get("token_types")) and not self._has_usual_types(given, name):
+            others.append(f"images that differ from what {name} marks")
         return others + ["a call without tokens"] * (f"{self.prefix}input_ids" not in given)
+
+    def _has_usual_types(self, given: Inputs, name: str) -> bool:
+        """Whether they are those that the decoder makes: 1 for the tokens of its images."""
+        if (tokens := given.get("input_ids")) is None:
+            return True
+        has_images = self._kind and (
+            KINDS[self._kind][0] in given
+            or given.get("mm_encoder_outputs", {}).get(self._kind) is not None
+        )
+        none = torch.zeros_like(tokens)
+        usual = tokens == self._media_token if has_images else none
+        return bool((given.get(name, none)[:, -tokens.shape[1] :] == usual).all())
 
     @cached_property
     def _usual_positions(self) -> Callable[[Any], Any] | None:
@@ -111,10 +152,10 @@ class Decoding:
         return None
 
     @torch.no_grad()  # type: ignore[untyped-decorator]
-    def _features(self, given: Inputs) -> list[Array]:
-        encoded, name = given.get("mm_encoder_outputs", {}).get(self._kind), KINDS[self._kind][0]
+    def _features(self, given: Inputs, kind: str) -> list[Array]:
+        encoded, name = given.get("mm_encoder_outputs", {}).get(kind), KINDS[kind][0]
         if encoded is None and name in given:
-            encoded = encoder_of(self._installed, self._kind)(**{name: given[name]})
+            encoded = encoder_of(self._installed, kind)(**{name: given[name]})
         return [] if encoded is None else [flat_features(encoded).float().numpy()]
 
     def _new_cache(self) -> Any:
@@ -142,10 +183,10 @@ class Decoding:
             "position_ids": positions.long().expand(batch, length),
             "logits_to_keep": kept.long(),
         }
-        if self._media_token is not None:
+        if self._kind:
             is_special = (tokens.numpy() == self._media_token) & (mask[:, -length:] != 0)
             decoder, places = self._model.entries["decoder"], inputs["position_ids"].numpy()
-            inputs |= placed(decoder, self._features(given), is_special, places)
+            inputs |= placed(decoder, self._features(given, self._kind), is_special, places)
         [logits] = held.run("decoder", inputs | more)
         held.batch, held.length = batch, held.length + length
         return to_torch(logits)

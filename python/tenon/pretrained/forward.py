@@ -1,6 +1,7 @@
 """Runs a call of a model without a cache. Each set of arguments is compiled when it first comes."""
 
 import contextlib
+import dataclasses
 import threading
 from collections.abc import Iterator
 from functools import partial
@@ -12,8 +13,9 @@ from torch.utils import _pytree as pytree
 from tenon.compiler.compile import compile
 from tenon.errors import CompileError, InputError, RunError
 from tenon.model import Model
-from tenon.pretrained.generative.calls import takes
+from tenon.pretrained.generative.calls import CACHE_NAMES, takes
 from tenon.pretrained.generative.checks import are_close
+from tenon.pretrained.session_cache import UnfilledCache
 from tenon.pretrained.sources import Inputs, some_tokens, sources_for
 from tenon.pretrained.store import Store
 from tenon.pretrained.widening import HALF_TYPES, widened, working_copy
@@ -66,15 +68,34 @@ class Forward:
                 return self._first_variant(inputs, is_guess=True)[0]
         return None
 
-    def __call__(self, given: Inputs) -> Any:
+    def __call__(self, given: Inputs, wants_cache: bool | None = None) -> Any:
         def rounded(tensor: Any) -> Any:
             return tensor.to(self._module.dtype) if tensor.is_floating_point() else tensor
 
-        result = self._run(given)
-        return pytree.tree_map_only(torch.Tensor, rounded, result) if self._rounds else result
+        wants_cache = self._wants_cache(given) if wants_cache is None else wants_cache
+        result = self._run(given, wants_cache)
+        result = pytree.tree_map_only(torch.Tensor, rounded, result) if self._rounds else result
+        if wants_cache and dataclasses.is_dataclass(type(result)):
+            names = [
+                field.name for field in dataclasses.fields(result) if field.name in CACHE_NAMES
+            ]
+            result = dataclasses.replace(result, **dict.fromkeys(names, UnfilledCache()))
+        return result
 
-    def _run(self, given: Inputs) -> Any:
+    def _wants_cache(self, given: Inputs) -> bool:
+        """Whether the original would return a cache."""
+        config = getattr(self._module, "config", None)
+        decodes = getattr(config, "is_decoder", True) or getattr(
+            config, "is_encoder_decoder", False
+        )
+        is_asked = given.get("use_cache", getattr(config, "use_cache", False))
+        return bool(self._fixed and decodes and is_asked)
+
+    def _run(self, given: Inputs, wants_cache: bool) -> Any:
         missing = {k: v for k, v in self._missing(given) if self._is_harmless(k)}
+        if "position_ids" in given and not wants_cache:
+            # Without a mask, positions that start again mean several texts in a row.
+            missing.pop("attention_mask", None)
         inputs = self._normal(given | missing)
         variants = self._first_variant(inputs, False)
         for model in variants:
@@ -86,9 +107,9 @@ class Forward:
                         raise
         sizes = [list(each.shape) for each in pytree.tree_leaves(inputs) if torch.is_tensor(each)]
         with self._lock:
-            model = self._store.get(
-                [self._signature(inputs), sizes], partial(self._build, inputs, False)
-            )
+            # Not doubled, as that export may have ruled out a single row.
+            build = partial(self._build, [inputs], False)
+            model = self._store.get([self._signature(inputs), sizes], build)
             variants += [model] if model not in variants else []
         return model(**inputs)
 
@@ -124,6 +145,8 @@ class Forward:
                 return f"{pytree.keystr(path)}:{leaf.dtype}:{leaf.ndim}"
             if leaf is None or isinstance(leaf, (int, float, str)):
                 return f"{pytree.keystr(path)}={leaf!r}"
+            if isinstance(leaf, UnfilledCache):
+                leaf.refuse()
             raise InputError(
                 f"a compiled model cannot take a {type(leaf).__name__} as '{path[0].key}'"
             )
@@ -135,16 +158,16 @@ class Forward:
         signature = self._signature(inputs)
         with self._lock:
             if signature not in self._variants:
-                build = partial(self._build, inputs, is_guess)
+                # The exporter fixes a size of 1, so a single row is first tried twice.
+                build = partial(self._build, [_doubled(inputs), inputs], is_guess)
                 self._variants[signature] = [self._store.get(signature, build)]
             return self._variants[signature]
 
-    def _build(self, inputs: Inputs, is_guess: bool, **options: Any) -> Model:
+    def _build(self, examples: list[Inputs], is_guess: bool, **options: Any) -> Model:
         with torch.inference_mode(False), torch.no_grad():
             module = working_copy(self._module, self._store.keep_dtype)
-            # The exporter fixes a size of 1, so a single row is given twice if the model agrees.
             errors = []
-            for example in (_doubled(inputs), inputs):
+            for example in examples:
                 example = pytree.tree_map_only(torch.Tensor, torch.clone, example)
                 try:
                     module(**example)

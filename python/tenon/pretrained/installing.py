@@ -10,6 +10,7 @@ import torch
 
 from tenon.compiler.child import Progress
 from tenon.errors import InputError
+from tenon.pretrained.changes import configs_of, settings_watch, weights_check
 from tenon.pretrained.decoding import CrossDecoding, Decoding, compiled_generator
 from tenon.pretrained.forward import Forward
 from tenon.pretrained.generative.calls import CACHE_NAMES
@@ -20,6 +21,9 @@ from tenon.pretrained.widening import working_copy
 
 SWITCHES = ("output_attentions", "output_hidden_states")
 
+Runs = dict[Any, Callable[[Inputs], Any]]
+"""What stands for the `forward` of each module."""
+
 
 def install(
     checkpoint: Checkpoint,
@@ -29,7 +33,34 @@ def install(
 ) -> None:
     model = checkpoint.model
     store = Store(checkpoint, options, threads, progress)
-    original = working_copy(model, keep_dtype=True)
+    original = working_copy(model, keep_dtype=True, shared=configs_of(model))
+    check_weights, changes = weights_check(model), settings_watch(model)
+    runs = {"": _runs_of(model, original, store)}
+
+    def current_runs() -> Runs:
+        check_weights()
+        if (changed := changes()) not in runs:
+            runs[changed] = _runs_of(model, original, store.after(changed))
+        return runs[changed]
+
+    for module in runs[""]:
+        module.forward = _as_forward(module, current_runs)
+    if model.can_generate():
+        model.generate = _on_one_thread(model.generate)
+
+    usual_save = model.save_pretrained
+
+    @functools.wraps(usual_save)
+    def save_pretrained(save_directory: Any, *args: Any, **kwargs: Any) -> None:
+        check_weights()
+        usual_save(save_directory, *args, **kwargs)
+        # A changed config may build other layers when it is loaded, so no code is saved for it.
+        (store.after(changed) if (changed := changes()) else store).save(Path(save_directory))
+
+    model.save_pretrained = save_pretrained
+
+
+def _runs_of(model: Any, original: Any, store: Store) -> Runs:
     runs = _generating(model, original, store) if model.can_generate() else {}
     if not runs:
         runs[model] = forward = Forward(original, store)
@@ -38,32 +69,22 @@ def install(
     for name, part in original.named_modules():
         if name and hasattr(part, "main_input_name"):
             runs.setdefault(model.get_submodule(name), Forward(part, store, name, keeps_types=True))
-    check = _weights_check(model)
-    for module, run in runs.items():
-        module.forward = _as_forward(module, run, check)
-
-    usual_save = model.save_pretrained
-
-    @functools.wraps(usual_save)
-    def save_pretrained(save_directory: Any, *args: Any, **kwargs: Any) -> None:
-        check()
-        usual_save(save_directory, *args, **kwargs)
-        store.save(Path(save_directory))
-
-    model.save_pretrained = save_pretrained
+    return runs
 
 
-def _generating(model: Any, original: Any, store: Store) -> dict[Any, Callable[[Inputs], Any]]:
+def _generating(model: Any, original: Any, store: Store) -> Runs:
     compiled = compiled_generator(original, store)
     # The session is the cache, whatever kind the model's config asks for.
     model.generation_config.cache_implementation = None
-    model.generate = _on_one_thread(model.generate)
     if not compiled.state:
         plain = Forward(original, store)
         model.generation_config.use_cache = False
-        return {
-            model: lambda given: plain({k: v for k, v in given.items() if k not in CACHE_NAMES})
-        }
+
+        def run(given: Inputs) -> Any:
+            others = {name: each for name, each in given.items() if name not in CACHE_NAMES}
+            return plain(others, wants_cache=False)
+
+        return {model: run}
     if not model.config.is_encoder_decoder:
         return {model: Decoding(original, store, compiled, model)}
     decoding = CrossDecoding(original, store, compiled)
@@ -85,33 +106,12 @@ def _on_one_thread(generate: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _weights_check(model: Any) -> Callable[[], None]:
-    """Compiled code has its own copy of the weights, and would ignore a change to the model's."""
-    places = [(part._parameters, name) for part in model.modules() for name in part._parameters]
-    weights = [(table, name, table[name]) for table, name in places if table[name] is not None]
-
-    def versions() -> list[Any]:
-        return [table.get(name) is weight and (weight._version,) for table, name, weight in weights]
-
-    start = versions()
-
-    def check() -> None:
-        if versions() != start:
-            raise InputError(
-                "the model's weights have changed since it was compiled; change and save the "
-                "original, and give its folder to tenon.from_pretrained"
-            )
-
-    return check
-
-
-def _as_forward(module: Any, run: Callable[[Inputs], Any], check: Callable[[], None]) -> Any:
+def _as_forward(module: Any, current_runs: Callable[[], Runs]) -> Any:
     names = list(inspect.signature(module.forward).parameters)
     config = getattr(module, "config", None)
 
     @functools.wraps(module.forward)
     def forward(*args: Any, **kwargs: Any) -> Any:
-        check()
         if module.training:
             raise InputError("a compiled model cannot train; call its eval()")
         given = {
@@ -123,7 +123,7 @@ def _as_forward(module: Any, run: Callable[[Inputs], Any], check: Callable[[], N
             if given.pop(name, getattr(config, name, False)):
                 given[name] = True
         is_dict = given.pop("return_dict", getattr(config, "return_dict", True))
-        result = run(given)
+        result = current_runs()[module](given)
         return result if is_dict or not hasattr(result, "to_tuple") else result.to_tuple()
 
     return forward

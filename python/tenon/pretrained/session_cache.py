@@ -1,10 +1,10 @@
 """Makes a cache of transformers stand for a session, which holds the tensors."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
-from transformers.cache_utils import DynamicLayer
+from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from tenon.errors import InputError
 from tenon.model import Model
@@ -90,6 +90,18 @@ class SessionLayer(DynamicLayer):  # type: ignore[misc]
 
     def reset(self) -> None:
         self.held.reset()
+
+
+class UnfilledCache(DynamicCache):  # type: ignore[misc]
+    """The cache of a call that kept none. None would make the next call forget the text."""
+
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            "the compiled call that returned this cache did not fill it; only a generating model "
+            "does, in a call without such arguments as labels and output_hidden_states"
+        )
+
+    update = refuse
 
 
 def held_by(cache: Any, model: Model) -> Held:

@@ -1,6 +1,7 @@
 """Finds the compiled code of a model: in its folder, in the cache, or by compiling it."""
 
 import contextlib
+import copy
 import hashlib
 import json
 import sys
@@ -70,6 +71,12 @@ class Store:
         samples = (each.detach().flatten()[:SAMPLED_VALUES].tolist() for each in model.parameters())
         versions = torch.__version__, transformers.__version__
         self._origin = _hash([*samples, *versions, checkpoint.changes])
+
+    def after(self, changes: str) -> "Store":
+        """An empty store with the same options, for the model as `changes` describes it."""
+        store = copy.copy(self)
+        store._saved, store._loaded, store._origin = [], {}, _hash([self._origin, changes])
+        return store
 
     def get(self, purpose: Any, build: Build) -> Model:
         """`purpose` is any JSON value that tells this program from the model's others."""

@@ -1,6 +1,7 @@
 """A copy of a module that computes in f32 from its weights of 16 bits."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -18,10 +19,14 @@ def widened(value: Any) -> Any:
     return value.float() if torch.is_tensor(value) and value.dtype in HALF_TYPES else value
 
 
-def working_copy(model: Any, keep_dtype: bool) -> Any:
-    """Shares the parameters of `model`, and widens each one only while it is used."""
-    twin = copy.deepcopy(model, {id(each): each for each in model.parameters()}).eval()
-    if keep_dtype or not any(each.dtype in HALF_TYPES for each in model.parameters()):
+def working_copy(model: Any, keep_dtype: bool, shared: Iterable[Any] = ()) -> Any:
+    """Shares the parameters of `model`, and `shared`. A weight is widened only while in use."""
+    memo = {id(each): each for each in (*model.parameters(), *shared)}
+    halves = [] if keep_dtype else [each for each in model.parameters() if each.dtype in HALF_TYPES]
+    # Registering a parametrization counts as a write, so it gets an alias with a count of its own.
+    memo |= {id(each): torch.nn.Parameter(each.data, each.requires_grad) for each in halves}
+    twin = copy.deepcopy(model, memo).eval()
+    if not halves:
         return twin
     for module in list(twin.modules()):
         for name, buffer in list(module.named_buffers(recurse=False)):

@@ -16,7 +16,6 @@ IMAGES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2} | 
     "image_size": 8,
     "patch_size": 4,
 }
-IMAGE = WORDS - 1
 CONFIGS = {
     "window": lambda: transformers.Gemma2Config(**HEADS, head_dim=8, sliding_window=12),
     "convolution": lambda: transformers.Lfm2Config(**HEADS, layer_types=["conv", "full_attention"]),
@@ -100,32 +99,6 @@ def test_an_encoder_of_sounds_of_any_length():
         wanted = module.generate(sound, decoder_start_token_id=1, max_new_tokens=8)[:, 1:].tolist()
         inputs = {"input_values": sound.numpy()}
         assert tenon.generate(model, [1], inputs=inputs, max_new_tokens=8) == wanted
-
-
-def small_llava():
-    config = transformers.LlavaConfig(
-        vision_config=transformers.CLIPVisionConfig(**IMAGES),
-        text_config=transformers.LlamaConfig(**HEADS | {"num_hidden_layers": 1}),
-        image_token_id=IMAGE,
-        vision_feature_layer=-1,
-    )
-    return seeded(transformers.AutoModelForImageTextToText, config)
-
-
-def test_images_in_the_prompts():
-    module, images, four = small_llava(), torch.randn(3, 3, 8, 8), [IMAGE] * 4
-    prompts = [[5, *four, 7, *four, 9], [8, 3], [*four, 6]]
-    own = [{"pixel_values": images[:2]}, {}, {"pixel_values": images[2:]}]
-    wanted = [greedy(module, prompt, **more) for prompt, more in zip(prompts, own, strict=True)]
-    model, options = compile_generator(module), {"max_new_tokens": 10}
-    assert tenon.generate(model, prompts, inputs={"pixel_values": images}, **options) == wanted
-    assert tenon.generate(model, prompts[1], **options) == wanted[1]
-    session = model.session()
-    tenon.generate(session, prompts[0][:6], inputs={"pixel_values": images[:1]}, max_new_tokens=0)
-    second = {"pixel_values": images[1:2]}
-    assert tenon.generate(session, prompts[0][6:], inputs=second, **options) == wanted[0]
-    with pytest.raises(tenon.InputError, match="give 4 features, but the prompts have 8"):
-        tenon.generate(model, prompts[0], inputs=second)
 
 
 def test_an_export_that_differs_from_the_model_is_refused():

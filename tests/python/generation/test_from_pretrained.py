@@ -7,8 +7,8 @@ import pytest
 import tokenizers
 import torch
 import transformers
-from generation.test_caches import IMAGE, small_llava
 from generation.test_generate import SMALL, WORDS, seeded
+from generation.test_media import IMAGE, small_gemma, small_llava
 
 import tenon
 from tenon.cli import main
@@ -100,11 +100,37 @@ def test_a_saved_folder_needs_no_compile_until_its_weights_change(bert, tmp_path
     assert_close(tenon.from_pretrained(folder)(**PADDED).logits, changed(**PADDED).logits)
 
 
-def test_a_change_to_the_weights_is_refused(bert):
-    model = tenon.from_pretrained(bert[1])
-    torch.nn.init.zeros_(model.classifier.weight)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: torch.nn.init.zeros_(model.classifier.weight),
+        lambda model: setattr(model, "classifier", torch.nn.Linear(16, 2)),
+        lambda model: model.resize_token_embeddings(WORDS + 8, mean_resizing=False),
+    ],
+)
+def test_a_change_to_the_weights_is_refused(bert, change):
+    change(model := tenon.from_pretrained(bert[1]))
     with pytest.raises(tenon.InputError, match="weights have changed"):
         model(TOKENS)
+
+
+def test_a_change_to_the_config_or_the_dtype_is_followed(tmp_path_factory, tmp_path):
+    kind = transformers.AutoModelForSequenceClassification
+    module, folder = saved(tmp_path_factory, kind, transformers.LlamaConfig(**SIZES))
+    model, before = tenon.from_pretrained(folder), module(TOKENS).logits
+    # The model classifies the last token that is not padding.
+    model.config.pad_token_id = module.config.pad_token_id = 7
+    assert not torch.allclose(before, module(TOKENS).logits)
+    assert_close(model(TOKENS).logits, module(TOKENS).logits)
+    model.save_pretrained(tmp_path)
+    assert not [*tmp_path.glob("tenon/*.tenon")]
+    for weight in module.parameters():
+        weight.data = weight.data.bfloat16().float()
+    model.bfloat16()
+    # The compile in the first call must not count as a change to the weights.
+    for _ in range(2):
+        assert_close(model(TOKENS).logits, module(TOKENS).logits)
+    assert_close(tenon.from_pretrained(folder, progress=never_compiles)(TOKENS).logits, before)
 
 
 def test_the_model_inside_a_class_of_another_library_is_compiled(bert):
@@ -168,6 +194,30 @@ def test_a_cache_can_be_kept_copied_and_cropped(llama):
         model(TOKENS, cache=module(TOKENS).cache)
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [(TOKENS + 0.5,), (TOKENS[0],), (TOKENS.tolist(),), (TOKENS, torch.ones(3, 5))],
+)
+def test_malformed_tokens_are_refused(llama, arguments):
+    with pytest.raises(tenon.InputError, match="input_ids"):
+        llama[2](*arguments)
+
+
+def test_a_call_that_keeps_no_cache_cannot_be_continued(llama):
+    module, _, model = llama
+    found, wanted = (each(TOKENS, output_hidden_states=True) for each in (model, module))
+    assert [*found] == [*wanted]
+    for each in (model, model.model):
+        with pytest.raises(tenon.InputError, match="did not fill it"):
+            each(TOKENS[:, :1], cache=found.cache)
+
+
+def test_texts_that_are_packed_in_a_row_stay_apart(llama):
+    module, _, model = llama
+    inputs = {"position_ids": torch.tensor([[0, 1, 0, 1, 2]] * 2), "use_cache": False}
+    assert_close(model(TOKENS, **inputs).logits, module(TOKENS, **inputs).logits)
+
+
 def test_whisper_with_beams(tmp_path_factory):
     tokens = {"decoder_start_token_id": 1, "bos_token_id": 1, "eos_token_id": 2}
     config = transformers.WhisperConfig(**SMALL, **tokens, num_mel_bins=4, max_source_positions=6)
@@ -182,17 +232,43 @@ def test_whisper_with_beams(tmp_path_factory):
 
 
 def test_an_image_in_the_prompt(tmp_path):
-    module = small_llava()
+    module, tokens = small_gemma(), torch.tensor([[5, *[IMAGE] * 4, 7]])
     module.save_pretrained(tmp_path)
-    inputs = {
-        "input_ids": torch.tensor([[5, *[IMAGE] * 4, 7]]),
-        "pixel_values": torch.randn(1, 3, 8, 8),
-    }
-    found, wanted = (
-        each.generate(**inputs, max_new_tokens=8, num_beams=2).tolist()
-        for each in (tenon.from_pretrained(tmp_path), module)
+    model, image = tenon.from_pretrained(tmp_path), {"pixel_values": torch.randn(1, 3, 8, 8)}
+    options = {"max_new_tokens": 8, "num_beams": 2, "return_dict_in_generate": True}
+    for ids, more in ((tokens, image), (TOKENS[1:], {})):
+        found, wanted = (
+            each.generate(
+                ids, token_type_ids=(ids == IMAGE).long(), output_logits=True, **more, **options
+            )
+            for each in (model, module)
+        )
+        assert found.sequences.tolist() == wanted.sequences.tolist()
+        assert_close(found.logits, wanted.logits)
+    with pytest.raises(tenon.InputError, match="what token_type_ids marks"):
+        model.generate(tokens, **image, **options)
+
+
+def test_images_of_any_size(tmp_path):
+    parts = small_llava().config
+    config = transformers.LlavaNextConfig(
+        vision_config=parts.vision_config,
+        text_config=parts.text_config,
+        image_token_index=IMAGE,
+        image_grid_pinpoints=[[8, 16], [16, 8]],
+        vision_feature_layer=-1,
     )
-    assert found == wanted
+    module = seeded(transformers.AutoModelForImageTextToText, config)
+    module.save_pretrained(tmp_path)
+    model = tenon.from_pretrained(tmp_path)
+    for size, count in (([8, 16], 14), ([16, 8], 16)):
+        inputs = {
+            "input_ids": torch.tensor([[5, *[IMAGE] * count, 7]]),
+            "pixel_values": torch.randn(1, 3, 3, 8, 8),
+            "image_sizes": torch.tensor([size]),
+        }
+        found, wanted = (each.generate(**inputs, max_new_tokens=8) for each in (model, module))
+        assert found.tolist() == wanted.tolist()
 
 
 def test_the_command_writes_a_folder_or_a_file(bert, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Exports a model that has only a decoder."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -21,7 +22,15 @@ from tenon.pretrained.generative.calls import (
 )
 from tenon.pretrained.generative.checks import Trials, are_close
 from tenon.pretrained.generative.guards import fewer_guards
-from tenon.pretrained.generative.media import Media, MediaEncoder, embedded, media_of, no_media
+from tenon.pretrained.generative.media import (
+    Media,
+    MediaEncoder,
+    embedded,
+    masks_without_vmap,
+    media_of,
+    no_media,
+    token_types_of,
+)
 from tenon.pretrained.generative.recurrences import looping_recurrences
 from tenon.pretrained.sources import some_tokens
 
@@ -32,9 +41,9 @@ ROUNDING = 1e-4
 
 
 class _Decoder(Part):
-    def __init__(self, model: Any, layout: CacheLayout) -> None:
+    def __init__(self, model: Any, layout: CacheLayout, types: str | None) -> None:
         super().__init__(model)
-        self.layout = layout
+        self.layout, self.types = layout, types
 
     def forward(
         self, input_ids: Any, attention_mask: Any, position_ids: Any, past: Layers, **kwargs: Any
@@ -44,7 +53,10 @@ class _Decoder(Part):
         held = attention_mask.shape[1] - length if held is None else held
         if FEATURES in kwargs:
             media = kwargs.pop(FEATURES), kwargs.pop(POSITIONS)
-            kwargs["inputs_embeds"] = embedded(self.model, input_ids, position_ids, *media)
+            kwargs["inputs_embeds"], marks = embedded(self.model, input_ids, position_ids, *media)
+            if self.types:
+                # The mask looks types up by their place in the whole text.
+                kwargs[self.types] = torch.cat([input_ids.new_zeros(batch, held), marks.long()], 1)
         else:
             kwargs["input_ids"] = input_ids
         logits, cache = call_with_cache(
@@ -100,7 +112,9 @@ def export_decoder(
 
     notes: dict[str, Any] = {"skips_left_padding": _skips_left_padding(model, layout)}
     try:
-        if media := media_of(model):
+        if types := token_types_of(model):
+            notes["token_types"] = types
+        if media := media_of(model, types, for_transformers):
             programs = {}
             if not for_transformers:
                 encoder = MediaEncoder(model, media.kind)
@@ -131,15 +145,17 @@ def _export_cached(model: Any, layout: CacheLayout, picks_logits: bool, media: M
         more["logits_to_keep"], more_dims["logits_to_keep"] = torch.arange(BATCH), {0: DYNAMIC}
     dims: dict[str, Any] = dict.fromkeys(inputs, TOKENS) | {"past": layout.dims()}
     dims |= {"kwargs": more_dims} if more else {}
-    with looping_recurrences(model, layout), fewer_guards():
-        program = export_program(_Decoder(model, layout), inputs | {"past": past} | more, dims)
+    decoder = _Decoder(model, layout, media.types if media else None)
+    masks = masks_without_vmap() if decoder.types else nullcontext()
+    with looping_recurrences(model, layout), fewer_guards(), masks:
+        program = export_program(decoder, inputs | {"past": past} | more, dims)
     trials = Trials(model, program, start)
     trials.check(1)
     trials.check(BATCH + 1)
     trials.try_longer_prompts()
     if media:
         given = start(1) | media.inputs()
-        Trials(model, program, lambda _: given, media.example).compare(media.prompt(model))
+        Trials(model, program, lambda _: given, media.source(model)).compare(media.prompt(model))
     return program
 
 
