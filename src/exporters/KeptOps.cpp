@@ -171,6 +171,8 @@ void defineKeptOps(mlir::ModuleOp exported, mlir::ModuleOp core,
       continue;
     mlir::OwningOpRef<mlir::ModuleOp> own = exportFunction(definition);
     auto parts = llvm::to_vector(own->getOps<FuncOp>());
+    if (parts.front().getFunctionType() != function.getFunctionType())
+      fail<InternalError>("the kept op '{0}' is defined with another type", function.getName());
     function.getBody().takeBody(parts.front().getBody());
     for (FuncOp callee : llvm::drop_begin(parts))
       if (!exported.lookupSymbol(callee.getName()))

@@ -58,7 +58,7 @@ KeptCall::KeptCall(mlir::Operation *op, const WeightTable &weights)
 
 void KeptCall::addOperand(StringRef role, Tensor x) {
   roles.emplace_back(role);
-  operands.push_back(Builder::current().simplifyType(x));
+  operands.push_back(x);
 }
 
 Tensors KeptCall::finish(ArrayRef<Tensor> like, Definition define) const {
@@ -122,6 +122,9 @@ Tensors KeptCall::finish(ArrayRef<Declared> results, mlir::FlatSymbolRefAttr def
 
   mlir::OpBuilder &ops = builder.ops();
   auto all = allOperands();
+  // The op's own requirements may have fixed dims, which its function then has as constants.
+  for (Tensor &x : llvm::make_second_range(all))
+    x = builder.simplifyType(x);
   SmallVector<mlir::NamedAttribute> attributes{
       {"op", ops.getStringAttr(name)},
       {"settings", settings.getDictionary(builder.context())},

@@ -170,6 +170,16 @@ def test_onnx_nodes_functions_and_custom_ops(command):
         assert "(tensor<?x6xf32>, tensor<?x1xf32>) -> tensor<?x6xf32> attributes" in line
 
 
+def test_dims_that_the_op_itself_fixes():
+    model = model_of(
+        """(float[n, a, b] theta, int64[4] size) => (float[n, h, w, 2] y) {
+          y = AffineGrid(theta, size)
+        }"""
+    )
+    [line] = functions_of(tenon.export(model, backend_legal_ops="AffineGrid")).values()
+    assert "(%arg0: tensor<?x2x3xf32>, %arg1: tensor<4xi64>)" in line
+
+
 def test_a_name_that_matches_nothing_is_reported():
     program = torch.export.export(Block(), (torch.randn(1, 2, 5, 8),)).run_decompositions()
     with pytest.warns(

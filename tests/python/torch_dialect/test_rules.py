@@ -132,6 +132,15 @@ def test_joining_and_padding():
     assert_agrees(program, *matrices())
 
 
+def test_differences():
+    def program(aten, x, y):
+        flags = aten("gt.Scalar", y, 0)
+        results = [aten("diff", x, n, 0, x, None) for n in (0, 2, 20)]
+        return [*results, aten("diff", x), aten("diff", flags), aten("diff", y, 1, -1, None, flags)]
+
+    assert_agrees(program, *matrices())
+
+
 def test_reductions():
     def program(aten, x, y):
         mask = aten("gt.Tensor", x, y)
