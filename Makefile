@@ -118,6 +118,11 @@ conformance: conformance-onnx conformance-pytorch
 conformance-onnx conformance-pytorch conformance-linalg: conformance-%: setup .venv/installed-test
 	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
 
+.PHONY: conformance-tosa
+## conformance-tosa: Validate each node test's TOSA export, and run it through upstream MLIR
+conformance-tosa: setup .venv/installed-test
+	$(PYTHON) tests/python/tosa_conformance.py $(ARGS)
+
 ## sweep-pytorch: Compare every op_db sample with PyTorch, in seven dtypes
 sweep-pytorch: setup .venv/installed-test
 	$(PYTHON) tests/python/pytorch_sweep.py $(ARGS)

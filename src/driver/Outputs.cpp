@@ -10,6 +10,8 @@
 #include "exporters/linalg/Export.h"
 #include "exporters/linalg/Upstream.h"
 #include "exporters/stablehlo/Export.h"
+#include "exporters/tosa/Export.h"
+#include "exporters/tosa/Target.h"
 #include "support/OutputFile.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -27,9 +29,10 @@ template <typename Printable> void writeText(const OutputJob &job, const Printab
 
 void writeIR(const OutputJob &job) { writeText(job, *mlir::ModuleOp(job.entries.front().module)); }
 
-template <exporters::Exporter exporter> void writeExport(const OutputJob &job) {
+template <exporters::Exporter exporter, auto describe = nullptr>
+void writeExport(const OutputJob &job) {
   exporters::writeExport(job.entries.front().function(), exporter, job.options.exporting, job.path,
-                         job.reporter);
+                         job.reporter, describe);
 }
 
 void writeSummary(const OutputJob &job) {
@@ -75,6 +78,8 @@ constexpr OutputKind outputKinds[] = {
      linalg::loadUpstreamDialects},
     {"stablehlo", Phase::Core, OutputKind::Export, writeExport<stablehlo::exportFunction>,
      stablehlo::allowDialect},
+    {"tosa", Phase::Core, OutputKind::Export, writeExport<tosa::exportFunction, tosa::attachTarget>,
+     tosa::allowDialect},
     {"kernels", Phase::Kernels, OutputKind::Stage, writeIR},
     {"summary", Phase::Kernels, OutputKind::Stage, writeSummary},
     {"llvm", Phase::Kernels, OutputKind::Listing, writeLLVM},

@@ -87,9 +87,7 @@ Tensor convolve(ConvolutionOp op, const Factor &input, const Factor &weights) {
   return sums - input.zero * reduce(Function::Add, centred(weights), firstAxes(filter.size() - 1));
 }
 
-} // namespace
-
-Tensor asProductOfBytes(mlir::Operation *op) {
+Tensor rebuild(mlir::Operation *op, bool keepsConstantZeros) {
   if (!has<traits::Contraction>(op) || dtypeOf(op->getResult(0)) != DType::I32 ||
       hasNoElements(shapeOf(op->getOperand(1))))
     return {};
@@ -97,9 +95,21 @@ Tensor asProductOfBytes(mlir::Operation *op) {
   std::optional<Factor> right = factorOf(op->getOperand(1));
   if (!left || !right)
     return {};
+  auto isConstant = [](Tensor zero) { return !zero || zero.uniformValue(); };
+  if (keepsConstantZeros && isConstant(left->zero) && isConstant(right->zero)) {
+    mlir::Operation *same = Builder::current().insert(
+        op->getName().getStringRef(), valuesOf({centred(*left), centred(*right)}),
+        op->getResultTypes(), op->getAttrDictionary().getValue());
+    return tensorOf(same->getResult(0));
+  }
   return isa<MatmulOp>(op) ? multiply(*left, *right)
                            : convolve(cast<ConvolutionOp>(op), *left, *right);
 }
+
+} // namespace
+
+Tensor asProductOfBytes(mlir::Operation *op) { return rebuild(op, false); }
+Tensor asProductWithZeroPoints(mlir::Operation *op) { return rebuild(op, true); }
 
 mlir::Value bytesBehind(mlir::Value value) {
   auto widening = value.getDefiningOp<MapOp>();

@@ -11,7 +11,7 @@ namespace tenon::exporters {
 using mlir::func::FuncOp;
 
 void writeExport(FuncOp core, Exporter exporter, const ExportOptions &options, StringRef path,
-                 Reporter &reporter) {
+                 Reporter &reporter, void (*describe)(mlir::ModuleOp)) {
   blameNothing();
   reporter.progress("export");
   std::optional<OutputFile> weightsFile;
@@ -29,6 +29,8 @@ void writeExport(FuncOp core, Exporter exporter, const ExportOptions &options, S
   ofDefinitions.functionName.clear();
   defineKeptOps(*module, core->getParentOfType<mlir::ModuleOp>(),
                 [&](FuncOp definition) { return exporter(definition, ofDefinitions, reporter); });
+  if (describe)
+    describe(*module);
 
   blameNothing();
   reporter.progress("write");

@@ -16,8 +16,9 @@ using Exporter = mlir::OwningOpRef<mlir::ModuleOp> (*)(mlir::func::FuncOp core,
                                                        Reporter &reporter);
 
 /// Writes the module to `path`, with the functions of the ops that are kept whole, and any file of
-/// weights. If that fails, both files stay as they were.
+/// weights. If that fails, both files stay as they were. `describe` may give the whole module
+/// attributes.
 void writeExport(mlir::func::FuncOp core, Exporter exporter, const ExportOptions &options,
-                 StringRef path, Reporter &reporter);
+                 StringRef path, Reporter &reporter, void (*describe)(mlir::ModuleOp) = nullptr);
 
 } // namespace tenon::exporters

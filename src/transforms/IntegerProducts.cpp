@@ -73,19 +73,19 @@ std::optional<QuantizedBytes> quantizedWeightOf(mlir::Value weight) {
   return columns.scale && columns.zero ? std::optional(columns) : std::nullopt;
 }
 
-/// Kernels read unsigned activations. Signed ones that only pass from layer to layer are stored
-/// with 128 added, which spares a pass over them.
-void makeUnsigned(Builder &builder, QuantizeOp op) {
-  auto readsBytes = [](mlir::OpOperand &use) {
+/// A target reads activations of one dtype. Others that only pass from layer to layer are stored
+/// 128 apart from their own codes, which spares a pass over them.
+void storeAs(DType dtype, Builder &builder, QuantizeOp op) {
+  auto readsBytes = [&](mlir::OpOperand &use) {
     auto reader = dyn_cast<DequantizeOp>(use.getOwner());
     return reader && use.getOperandNumber() == 0 && !reader.getBits() &&
-           dtypeOf(reader.getZero()) == DType::I8;
+           dtypeOf(reader.getZero()) == dtypeOf(op);
   };
-  if (dtypeOf(op) != DType::I8 || op.getBits() || isConstantTensor(op) ||
+  if (dtypeOf(op) == dtype || op.getBits() || isConstantTensor(op) ||
       !llvm::all_of(op->getUses(), readsBytes))
     return;
-  auto shifted = [](Quantization quantization) {
-    quantization.zero = bitcast(quantization.zero, DType::U8) ^ 128;
+  auto shifted = [&](Quantization quantization) {
+    quantization.zero = bitcast(bitcast(quantization.zero, DType::U8) ^ 128, dtype);
     return quantization;
   };
   builder.moveBefore(op);
@@ -136,14 +136,16 @@ void multiplyIntegers(Builder &builder, mlir::Operation *op) {
 
 } // namespace
 
-void makeIntegerProducts(mlir::func::FuncOp function) {
+void makeIntegerProducts(mlir::func::FuncOp function) { multiplyCodes(function, DType::U8); }
+
+void multiplyCodes(mlir::func::FuncOp function, DType activations) {
   Builder builder(function, evaluateOp);
   SmallVector<QuantizeOp> all;
   for (mlir::Operation *op : tensorOpsOf(function))
     if (auto quantization = dyn_cast<QuantizeOp>(op))
       all.push_back(quantization);
   for (QuantizeOp op : all)
-    makeUnsigned(builder, op);
+    storeAs(activations, builder, op);
   for (mlir::Operation *op : tensorOpsOf(function))
     if (has<traits::Contraction>(op) && dtypeOf(op->getResult(0)) == DType::F32)
       multiplyIntegers(builder, op);

@@ -4,6 +4,8 @@
 
 #include "core/ir/Ops.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace tenon {
 
 /// The operands of a `tn.dequantize` of 8 bits, without blocks. One that gives i32 has no scale.
@@ -18,6 +20,9 @@ struct QuantizedBytes {
 
 /// If `value` is a view of such an op, builds the same view of its operands.
 std::optional<QuantizedBytes> quantizedOf(mlir::Value value);
+
+/// `makeIntegerProducts`, for a target that reads `activations` as u8 or as i8.
+void multiplyCodes(mlir::func::FuncOp function, DType activations);
 
 /// Whether `value` is a constant in the range of the bytes `dtype`, or was converted from those.
 bool fitsBytes(mlir::Value value, DType dtype);

@@ -225,6 +225,7 @@ OUTPUT_KINDS = {
     "core": OutputKind(),
     "linalg": OutputKind(output_type="linalg-on-tensors"),
     "stablehlo": OutputKind(output_type="stablehlo"),
+    "tosa": OutputKind(output_type="tosa"),
     "kernels": OutputKind(),
     "llvm": OutputKind(),
     "asm": OutputKind(),

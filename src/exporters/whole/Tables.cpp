@@ -68,7 +68,9 @@ void foldTables(mlir::func::FuncOp function) {
     if (auto lookup = dyn_cast<GatherOp>(op))
       fold(lookup.getIndices());
     else if (auto map = dyn_cast<MapOp>(op);
-             map && dtypeOf(map.getInputs().back()) == DType::F64 && dtypeOf(map) != DType::F64)
+             map && dtypeOf(map.getInputs().back()) == DType::F64 &&
+             (dtypeOf(map) != DType::F64 || map.getFunction() == Function::Sin ||
+              map.getFunction() == Function::Cos))
       fold(map);
   }
 }

@@ -1,6 +1,7 @@
 #include "frontend/Import.h"
 
 #include "core/builder/Builder.h"
+#include "core/ir/Declared.h"
 #include "core/ir/State.h"
 #include "formats/KeptOps.h"
 #include "formats/torch/Dialect.h"
@@ -119,6 +120,15 @@ void finishWithDraws(Builder &builder, Tensor draws, Tensors outputs,
   core.setArgAttr(position, randomAttribute, ops.getStringAttr("onnx"));
 }
 
+void noteDeclaredShape(mlir::func::FuncOp core, size_t position, mlir::Value output) {
+  std::optional<torch::Declaration> declared = torch::declarationOf(output.getType());
+  if (declared && declared->sizes &&
+      declared->sizes->size() ==
+          cast<TensorType>(core.getResultTypes()[position]).getShape().size())
+    core.setResultAttr(position, declaredAttribute,
+                       mlir::DenseI64ArrayAttr::get(core.getContext(), *declared->sizes));
+}
+
 } // namespace
 
 Census takeCensus(const Source &source) {
@@ -158,9 +168,15 @@ mlir::OwningOpRef<mlir::ModuleOp> importSource(const Source &source, const Impor
 
   Tensors tensors;
   std::vector<std::string> names;
-  for (auto [name, result] : llvm::zip(outputs.names, results))
+  SmallVector<std::pair<size_t, mlir::Value>> open;
+  for (auto [name, result, value] : llvm::zip(outputs.names, results, outputs.values)) {
     addOutputPorts(name, result, tensors, names);
+    if (signature.isFixedByFile() && result.isPlainTensor() && !result.tensor.count().constant())
+      open.push_back({tensors.size() - 1, value});
+  }
   finishWithDraws(builder, draws, tensors, names);
+  for (auto [position, value] : open)
+    noteDeclaredShape(cast<mlir::func::FuncOp>(module->front()), position, value);
   return module;
 }
 

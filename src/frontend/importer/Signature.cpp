@@ -81,6 +81,10 @@ Signature::Signature(mlir::func::FuncOp function, const ImportOptions &options)
       fail("input '{0}': {1}", nameOfInput(function, position), error.what());
     }
   }
+  isFixed =
+      options.shapes.empty() && !wasTraced(function) && llvm::all_of(ports, [](const Input &port) {
+        return llvm::all_of(port.shape, [](Dim dim) { return dim.constant().has_value(); });
+      });
   applyShapes(options.shapes);
   for (auto [position, port] : llvm::enumerate(ports))
     check(!lacksRank[position],

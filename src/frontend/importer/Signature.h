@@ -23,6 +23,8 @@ public:
   Signature(mlir::func::FuncOp function, const ImportOptions &options);
 
   ArrayRef<Input> inputs() const { return ports; }
+  /// Whether the file fixes the shape of each input, and was not written by running an example.
+  bool isFixedByFile() const { return isFixed; }
   /// Requires what the user stated, and returns the source function's arguments.
   Values enter(Builder &builder) const;
 
@@ -52,6 +54,7 @@ private:
 
   /// Whether the function may hold the fixed sizes of its inputs as plain numbers.
   bool isTrace;
+  bool isFixed = false;
   std::vector<Layout> layouts;
   std::vector<Input> ports;
   /// For each port, whether neither the file nor the user has given its rank.

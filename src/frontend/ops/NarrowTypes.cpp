@@ -5,8 +5,23 @@
 namespace tenon {
 namespace {
 
-constexpr int64_t doubleMantissaBits = 52;
-constexpr int64_t doubleBias = 1023;
+/// The fields of an f32 or an f64.
+struct WideFormat {
+  DType dtype;
+  DType word;
+  int mantissaBits;
+  int bias;
+
+  Tensor exponentOf(Tensor magnitude) const {
+    return shiftRight(bitcast(magnitude, word), mantissaBits) - bias;
+  }
+  Tensor powerOfTwo(Tensor exponent) const {
+    return bitcast(shiftLeft(exponent + bias, mantissaBits), dtype);
+  }
+};
+
+constexpr WideFormat singles = {DType::F32, DType::I32, 23, 127};
+constexpr WideFormat doubles = {DType::F64, DType::I64, 52, 1023};
 
 /// A sign, an exponent and a mantissa, with subnormals.
 struct FloatFormat {
@@ -65,28 +80,24 @@ Array tableOf(DType dtype) {
   return table;
 }
 
-Tensor exponentOf(Tensor magnitude) {
-  return shiftRight(bitcast(magnitude, DType::I64), doubleMantissaBits) - doubleBias;
-}
-
-Tensor powerOfTwo(Tensor exponent) {
-  return bitcast(shiftLeft(exponent + doubleBias, doubleMantissaBits), DType::F64);
-}
-
 Tensor encodeFloat(Tensor x, const FloatFormat &format, const Narrowing &narrowing) {
+  // It must be rounded only once, and not every target has f64.
+  const WideFormat &wide = accumulatorOf(x.dtype()) == DType::F32 ? singles : doubles;
+  x = convert(x, wide.dtype);
   // Every narrow float is far below this, and it keeps the arithmetic finite.
   constexpr double beyondAll = 1 << 20;
   Tensor magnitude = where(abs(x) < beyondAll, abs(x), beyondAll);
   int leastExponent = 1 - format.bias;
-  Tensor exponent = maximum(exponentOf(magnitude), leastExponent);
+  Tensor exponent = maximum(wide.exponentOf(magnitude), leastExponent);
   // A mantissa that rounds up carries into the exponent by itself.
-  Tensor code = shiftLeft(exponent - leastExponent, format.mantissaBits) +
-                convert(round(magnitude * powerOfTwo(format.mantissaBits - exponent)), DType::I64);
+  Tensor code =
+      shiftLeft(exponent - leastExponent, format.mantissaBits) +
+      convert(round(magnitude * wide.powerOfTwo(format.mantissaBits - exponent)), wide.word);
 
   int overflow = format.hasInfinity ? format.largest + 1 : format.nan;
   code = where(code > format.largest,
                narrowing.saturates || format.nan == 0 ? format.largest : overflow, code);
-  Tensor isNegative = bitcast(x, DType::I64) < 0;
+  Tensor isNegative = bitcast(x, wide.word) < 0;
   Tensor isInvalid = isNaN(x);
   if (format.hasOneZero()) {
     isNegative = isNegative & (code > 0);
@@ -108,12 +119,12 @@ Tensor encodeInteger(Tensor x, DType dtype) {
 
 Tensor encodeScale(Tensor x, const Narrowing &narrowing) {
   using Rounding = Narrowing::Rounding;
-  constexpr int64_t one = int64_t{1} << doubleMantissaBits;
+  constexpr int64_t one = int64_t{1} << doubles.mantissaBits;
   int64_t carry = narrowing.rounding == Rounding::Up        ? one - 1
                   : narrowing.rounding == Rounding::Nearest ? one / 2
                                                             : 0;
   Tensor rounded = bitcast(bitcast(abs(x), DType::I64) + exactInteger(carry), DType::F64);
-  Tensor code = exponentOf(rounded) + scaleBias;
+  Tensor code = doubles.exponentOf(rounded) + scaleBias;
   if (!narrowing.saturates)
     return where((code < 0) | (code > scaleNaN), scaleNaN, code);
   return where(isNaN(x), scaleNaN, clip(code, 0, scaleNaN - 1));
@@ -155,7 +166,7 @@ Tensor convertAny(Tensor x, DType dtype, const Narrowing &narrowing) {
   else if (dtype == DType::F8E8M0)
     code = encodeScale(convert(x, DType::F64), narrowing);
   else
-    code = encodeFloat(convert(x, DType::F64), formatOf(dtype), narrowing);
+    code = encodeFloat(x, formatOf(dtype), narrowing);
   return bitcast(convert(code, DType::U8), dtype);
 }
 
