@@ -102,8 +102,8 @@ def test_demoted_sort_keys_keep_the_order_or_are_refused():
 
 def test_wrong_options_are_refused(command):
     tenon.export(LINEAR, output_type=enum.Enum("OutputType", "LINALG_ON_TENSORS").LINALG_ON_TENSORS)
-    with pytest.raises(tenon.OptionError, match="must be 'linalg-on-tensors', not 'tosa'"):
-        tenon.export(LINEAR, output_type="tosa")
+    with pytest.raises(tenon.OptionError, match="'linalg-on-tensors'.*, not 'relay'"):
+        tenon.export(LINEAR, output_type="relay")
     with pytest.raises(tenon.OptionError, match="only i64 and f64"):
         tenon.export(LINEAR, demote="f32")
     onnx.save(LINEAR, "linear.onnx")
