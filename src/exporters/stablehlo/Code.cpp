@@ -62,8 +62,15 @@ Value Code::integers(ArrayRef<int64_t> shape, ArrayRef<int64_t> numbers) {
 }
 
 Value Code::convert(Value tensor, Type element) {
-  return elementOf(tensor) == element ? tensor
-                                      : hlo("convert", tensor, tensorTypeOf(tensor).clone(element));
+  mlir::RankedTensorType type = tensorTypeOf(tensor);
+  if (type.getElementType() == element)
+    return tensor;
+  // IREE 3.14 cannot convert a size to an unsigned type.
+  if (element.isUnsignedInteger() && type.getElementType().isSignlessInteger() &&
+      type.getRank() <= 1)
+    return hlo("bitcast_convert", convert(tensor, getIntegerType(element.getIntOrFloatBitWidth())),
+               type.clone(element));
+  return hlo("convert", tensor, type.clone(element));
 }
 
 Value Code::cast(Value tensor, Type type) {

@@ -31,9 +31,13 @@ Value DimValues::vector(ArrayRef<Dim> dims) {
 }
 
 Value DimValues::sizeOf(Value tensor, int64_t axis) {
-  return code.convert(code.hlo("get_dimension_size", tensor, tensorType({}, code.getI32Type()),
-                               code.number("dimension", axis)),
-                      code.word());
+  // IREE 3.14 cannot measure an unsigned tensor.
+  if (elementOf(tensor).isUnsignedInteger())
+    tensor = code.convert(tensor, code.getI32Type());
+  Value size = code.hlo("get_dimension_size", tensor, tensorType({}, code.getI32Type()),
+                        code.number("dimension", axis));
+  // Unless it knows that sizes are not negative, it mixes up the tensors that a loop carries.
+  return code.pointwise("maximum", {code.convert(size, code.word()), code.integer(0)});
 }
 
 Value DimValues::clamped(Value value, int64_t low, int64_t high) {

@@ -173,9 +173,12 @@ void Lowering::lower(FromDimsOp op) {
       dim = types.demoted(dim.offset(), dtypeOf(op), op.getLoc());
   Type element = types.element(dtypeOf(op));
   if (llvm::all_equal(all))
-    return define(op, View{code.convert(dims(all.front()), element), {}});
-  define(op,
-         tensors.reshape(code.convert(dims.vector(all), element), Dim(all.size()), shapeOf(op)));
+    return define(op, View{element.isInteger(1) ? dims.test(ne(all.front(), 0))
+                                                : code.convert(dims(all.front()), element),
+                           {}});
+  // IREE 3.14 misplaces the sizes in a tensor of a higher rank.
+  Value list = code.convert(code.barrier(dims.vector(all)), element);
+  define(op, tensors.reshape(list, Dim(all.size()), shapeOf(op)));
 }
 
 void Lowering::lower(IfOp op) {
