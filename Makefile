@@ -107,7 +107,8 @@ scaling: setup .venv/installed-test
 	$(PYTHON) tests/python/scaling.py $(ARGS)
 
 ## Compare ops with a reference
-.PHONY: conformance conformance-onnx conformance-pytorch conformance-linalg sweep-pytorch fuzz-onnx
+.PHONY: conformance conformance-onnx conformance-pytorch conformance-linalg conformance-stablehlo
+.PHONY: sweep-pytorch fuzz-onnx
 
 ## conformance: Run conformance-onnx and conformance-pytorch
 conformance: conformance-onnx conformance-pytorch
@@ -115,7 +116,9 @@ conformance: conformance-onnx conformance-pytorch
 ## conformance-onnx: Run ONNX's node tests, and write the table of ONNX ops
 ## conformance-pytorch: Run PyTorch's op_db, and write the table of PyTorch ops
 ## conformance-linalg: Run each node test's linalg export through upstream MLIR
-conformance-onnx conformance-pytorch conformance-linalg: conformance-%: setup .venv/installed-test
+## conformance-stablehlo: Run each node test's StableHLO export in XLA, or else in IREE
+conformance-onnx conformance-pytorch conformance-linalg conformance-stablehlo: conformance-%: \
+		setup .venv/installed-test
 	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
 
 .PHONY: conformance-tosa

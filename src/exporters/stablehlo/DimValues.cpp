@@ -36,7 +36,7 @@ Value DimValues::sizeOf(Value tensor, int64_t axis) {
     tensor = code.convert(tensor, code.getI32Type());
   Value size = code.hlo("get_dimension_size", tensor, tensorType({}, code.getI32Type()),
                         code.number("dimension", axis));
-  // Unless it knows that sizes are not negative, it mixes up the tensors that a loop carries.
+  // It also needs to be told that a size is not negative: see `SizeLimit`.
   return code.pointwise("maximum", {code.convert(size, code.word()), code.integer(0)});
 }
 

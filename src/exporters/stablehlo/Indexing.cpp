@@ -6,6 +6,9 @@
 
 namespace tenon::stablehlo {
 
+/// A quarter of the 32 KB that IREE allows a kernel on a CPU.
+static constexpr int64_t mostKeysOnStack = 1024;
+
 void Lowering::lower(GatherOp op) {
   Value input = op.getInput();
   size_t axis = op.getAxis(), count = 1;
@@ -35,7 +38,11 @@ void Lowering::lower(ArgsortOp op) {
   code.fill(sort->getRegion(0), SmallVector<Type>(4, tensorType({}, code.word())),
             "stablehlo.return",
             [&](ValueRange x) { return Values{code.compare("LT", x[0], x[1])}; });
-  define(op, tensors.slice(sort->getResult(1), shape, Dims(shape.size(), 0), shapeOf(op)));
+  Value order = sort->getResult(1);
+  // IREE 3.14 puts a result that nothing reads on its stack. So this reads the keys, to no effect.
+  if (!usesDynamicOps && !facts.proves(le(product(shape), mostKeysOnStack)))
+    order = code.pointwise("minimum", {order, code.pointwise("maximum", {order, sort->getResult(0)})});
+  define(op, tensors.slice(order, shape, Dims(shape.size(), 0), shapeOf(op)));
 }
 
 Value Lowering::write(const BlockWrite &write) {

@@ -5,6 +5,7 @@
 #include "core/ir/Blame.h"
 #include "exporters/KeptOps.h"
 #include "exporters/patterns/Counters.h"
+#include "exporters/stablehlo/SizeLimit.h"
 #include "exporters/whole/Rewriting.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -25,6 +26,7 @@ void Lowering::run() {
 }
 
 void Lowering::enter() {
+  SizeLimit limit = usesDynamicOps ? SizeLimit() : sizeLimitOf(function);
   for (auto [core, tensor] :
        llvm::zip_equal(function.getArguments(), code.getBlock()->getArguments())) {
     define(core, tensor);
@@ -33,14 +35,19 @@ void Lowering::enter() {
       if (dim.constant())
         continue;
       Value size = dims.sizeOf(tensor, static_cast<int64_t>(axis));
-      if (!dims.isDefined(dim))
+      auto demand = [&](StringRef direction, StringRef words, Dim bound) {
+        std::string subject = tenon::format("axis {0} of the input '{1}' {2} ", axis,
+                                     name ? name.str() : std::to_string(core.getArgNumber()), words);
+        assertShapes(code.compare(direction, size, dims(bound)), {"{}{}", {Message(subject), Message(bound)}});
+      };
+      if (dims.isDefined(dim)) {
+        demand("EQ", "must have the size", dim);
+      } else if (limit.symbols.contains(dim)) {
+        demand("LE", "needs --dynamic-ops for a size over", limit.most);
+        dims.define(dim, code.pointwise("minimum", {size, dims(limit.most)}));
+      } else {
         dims.define(dim, size);
-      else
-        assertShapes(
-            code.compare("EQ", size, dims(dim)),
-            {"axis {} of the input '{}' must have the size {}",
-             {Message(std::to_string(axis)),
-              Message(name ? name.str() : std::to_string(core.getArgNumber())), Message(dim)}});
+      }
     }
   }
   // The builder's facts follow from these checks, so they cannot help to compute them.
