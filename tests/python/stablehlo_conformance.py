@@ -32,7 +32,7 @@ def main():
     parser.add_argument("--iree", action="store_true", help="run all the tests in IREE")
     arguments = parser.parse_args()
     run_all = stablehlo_runner.run_all_in_iree if arguments.iree else run_in_either
-    return sweep(arguments, ["--emit=stablehlo"], run_all)
+    return sweep(arguments, ["--emit=stablehlo"], run_all, allows_refusals=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ IREE_FLAGS = [
     "--iree-input-demote-f64-to-f32=false",
     # With the C library, for the functions of f64.
     "--iree-llvmcpu-link-embedded=false",
+    "--iree-opt-const-eval=false",
     "--mlir-disable-threading",
 ]
 
@@ -97,7 +98,8 @@ def run(module, calls):
     return [function(*inputs) for inputs in calls]
 
 
-def _iree_module(text, flags):
+@functools.lru_cache(32)
+def _iree_module(text, *flags):
     import iree.compiler
     import iree.runtime
 
@@ -154,7 +156,7 @@ _IREE_KINDS = {"ui": "INT_", "i": "INT_", "f": "FLOAT_", "bf": "BFLOAT_"}
 def in_iree(module, function_at=0, flags=IREE_FLAGS):
     """A function from arrays to a list of arrays. IREE compiles it once, for all shapes."""
     function = functions_of(str(module))[function_at]
-    return _iree_function(_iree_module(str(module), flags), function.name, function)
+    return _iree_function(_iree_module(str(module), *flags), function.name, function)
 
 
 def run_all_in_iree(jobs):
@@ -163,7 +165,7 @@ def run_all_in_iree(jobs):
         text.strip().removeprefix("module {").removesuffix("}").replace(" @", f" @m{number}_")
         for number, (text, _) in enumerate(jobs)
     ]
-    loaded = _iree_module("\n".join(bodies), IREE_FLAGS)
+    loaded = _iree_module("\n".join(bodies), *IREE_FLAGS)
     results = []
     for number, (text, calls) in enumerate(jobs):
         function = functions_of(text)[0]
