@@ -102,7 +102,7 @@ def test_demoted_sort_keys_keep_the_order_or_are_refused():
 
 def test_wrong_options_are_refused(command):
     tenon.export(LINEAR, output_type=enum.Enum("OutputType", "LINALG_ON_TENSORS").LINALG_ON_TENSORS)
-    with pytest.raises(tenon.OptionError, match="'linalg-on-tensors'.*, not 'relay'"):
+    with pytest.raises(tenon.OptionError, match=r"'linalg-on-tensors'.*, not 'relay'"):
         tenon.export(LINEAR, output_type="relay")
     with pytest.raises(tenon.OptionError, match="only i64 and f64"):
         tenon.export(LINEAR, demote="f32")

@@ -97,6 +97,28 @@ def test_quantised_layers_stay_integers_and_are_within_a_step(dtype):
     assert len(np.unique(want)) > 10
 
 
+@pytest.mark.parametrize(
+    "node", ["Add(a, b)", "Mul(a, b)", "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(a)"]
+)
+def test_sums_gates_and_max_pools_of_codes_stay_integers(node):
+    model = model_of(
+        f"""(uint8[2,3,5,5] x, int8[2,3,1,1] z) => (uint8[2,3,5,5] y) {{
+        a = DequantizeLinear(x, first, zero)
+        b = DequantizeLinear(z, second)
+        c = {node}
+        y = QuantizeLinear(c, last, zero) }}""",
+        first=float32(0.031),
+        second=float32(0.007),
+        last=float32(0.037),
+        zero=np.uint8(120),
+    )
+    module = tosa_of(model)
+    inputs = [integers(0, 256, 2, 3, 5, 5, dtype=np.uint8), integers(-128, 128, 2, 3, 1, 1, dtype=np.int8)]
+    [[got]], [want] = tosa_runner.run(module, inputs), expected_of(model, inputs)
+    assert "f32" not in module
+    assert np.abs(got.astype(int) - want).max() <= 1
+
+
 def test_weights_that_alone_are_quantised_keep_their_bytes():
     model = model_of(
         "(float[2,16] x) => (float[2,8] y) { w = DequantizeLinear(codes, scale) y = MatMul(x, w) }",

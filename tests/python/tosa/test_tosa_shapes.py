@@ -123,6 +123,15 @@ def test_a_refusal_names_the_node_and_the_remedy(text, message):
         tosa_of(model_of(text, axes=int64([2, 3])))
 
 
+def test_f64_that_only_a_rule_brings_in_is_no_reason_to_refuse():
+    model = model_of(
+        "(float[3,4] x) => (float[3,4] y) { a = CumSum(x, up) b = CumSum(x, on) y = Add(a, b) }",
+        up=int64(0),
+        on=int64(1),
+    )
+    assert "f64" not in checked(model, [floats(3, 4)])
+
+
 def test_demotion_gives_plain_tosa():
     model = model_of("(double[5] x, int64[2] i) => (double[2] y) { y = Gather(x, i) }")
     module = tosa_of(model, demote="i64,f64")

@@ -17,6 +17,12 @@ bool converts(mlir::Operation *op, bool (*from)(DType), bool (*to)(DType)) {
          to(dtypeOf(map));
 }
 
+/// Whether the node that makes `value` reads it too. Other nodes of its kind may then share it.
+bool isInnerValue(mlir::Value value) {
+  return llvm::any_of(value.getUsers(),
+                      [&](mlir::Operation *user) { return user->getLoc() == value.getLoc(); });
+}
+
 bool isDouble(DType dtype) { return dtype == DType::F64; }
 bool isLong(DType dtype) { return isInteger(dtype) && bytesOf(dtype) >= 4; }
 
@@ -45,7 +51,7 @@ void refuseDoubles(mlir::func::FuncOp function) {
       readsData = true;
       // Python's numbers are scalars of f64.
       if (isDouble(dtypeOf(operand)) && !shapeOf(operand).empty() && operand.getDefiningOp() &&
-          operand.getLoc() != op->getLoc())
+          !isInnerValue(operand))
         refuse(operand.getLoc(), "its result is f64");
     }
     if (!readsData)

@@ -1,6 +1,8 @@
 #include "exporters/tosa/preparation/Rescales.h"
 
 #include "core/builder/Builder.h"
+#include "dim/Joined.h"
+#include "exporters/patterns/Pools.h"
 #include "transforms/Constants.h"
 #include "transforms/Quantized.h"
 #include "transforms/Weights.h"
@@ -48,47 +50,103 @@ bool forEachChannel(Affine &affine, Value value, function_ref<void(size_t, doubl
   return true;
 }
 
-Affine startFrom(Value integers) {
-  ArrayRef<Dim> shape = shapeOf(integers);
+/// Bytes with one positive scale and one zero point.
+struct Codes {
+  Tensor bytes;
+  double scale, zero;
+
+  Tensor centred() const { return convert(bytes, DType::I32) - zero; }
+};
+
+std::optional<Codes> codesOf(Value value) {
+  std::optional<QuantizedBytes> source = quantizedOf(value);
+  if (!source || !source->scale || !source->isZeroByte())
+    return std::nullopt;
+  std::optional<double> scale = source->scale.uniformValue(), zero = source->zero.uniformValue();
+  return scale > 0 && zero ? std::optional(Codes{source->codes, *scale, *zero}) : std::nullopt;
+}
+
+Affine scaledBy(Tensor integers, double scale, double zero = 0) {
+  ArrayRef<Dim> shape = shapeOf(valueOf(integers));
   size_t channels = shape.empty() ? 1 : std::max<int64_t>(shape.back().constant().value_or(1), 1);
-  return {integers, 0, SmallVector<double>(channels, 1), SmallVector<double>(channels, 0)};
+  return {valueOf(integers), zero, SmallVector<double>(channels, scale),
+          SmallVector<double>(channels, 0)};
+}
+
+/// A residual sum or a gate, on the codes of both operands.
+std::optional<Affine> affineOfPair(MapOp op) {
+  std::optional<Codes> a = codesOf(op.getOperand(0)), b = codesOf(op.getOperand(1));
+  if (!a || !b)
+    return std::nullopt;
+  if (op.getFunction() == Function::Mul)
+    return scaledBy(a->centred() * b->centred(), a->scale * b->scale);
+  // With 20 bits after the point, the sum of two centred bytes still fits 30.
+  double step = std::max(a->scale, b->scale) * 0x1p-20;
+  return scaledBy(a->centred() * std::round(a->scale / step) +
+                      b->centred() * std::round(b->scale / step),
+                  step);
+}
+
+/// The largest value in a window is that of the largest code.
+std::optional<Affine> affineOfPool(GenerateOp op) {
+  const Facts &facts = Builder::current().facts();
+  auto fold = yieldedBy(op.getBody()).front().getDefiningOp<FoldOp>();
+  std::optional<exporters::Pooling> pool =
+      fold && fold.getNumResults() == 1 ? exporters::matchPool(op, fold, facts) : std::nullopt;
+  std::optional<Codes> codes = pool ? codesOf(pool->input) : std::nullopt;
+  if (!codes || pool->function != Function::Max)
+    return std::nullopt;
+  const exporters::Windows &windows = pool->windows;
+  Dims high;
+  for (size_t axis : llvm::seq(windows.taps.size()))
+    high.push_back(windows.high(axis, shapeOf(pool->input)[axis + 1], shapeOf(op)[axis + 1], facts));
+  Tensor lowest = constant(identityOf(Function::Max, codes->bytes.dtype()));
+  Tensor padded =
+      pad(codes->bytes, joined(Dim(0), windows.low, Dim(0)), joined(Dim(0), high, Dim(0)), lowest);
+  auto largest = [&](Index index) {
+    return foldOver(Function::Max, windows.taps, lowest, [&](Index tap) {
+      Dims source(index);
+      for (auto [axis, step] : llvm::enumerate(tap))
+        source[axis + 1] = index[axis + 1] * windows.strides[axis] + step * windows.dilations[axis];
+      return padded.at(source);
+    });
+  };
+  return scaledBy(generateUnchecked(shapeOf(op), largest), codes->scale, codes->zero);
 }
 
 std::optional<Affine> affineOf(Value value) {
+  using enum Function;
   mlir::Operation *op = value.getDefiningOp();
-  if (auto source = dyn_cast_or_null<DequantizeOp>(op)) {
-    std::optional<double> scale = tensorOf(source.getScale()).uniformValue();
-    std::optional<double> zero = tensorOf(source.getZero()).uniformValue();
-    if (!scale || !zero || source.getBits() ||
-        dtypeOf(source.getZero()) != dtypeOf(source.getCodes()))
-      return std::nullopt;
-    Affine affine = startFrom(source.getCodes());
-    affine.zero = *zero;
-    llvm::fill(affine.scales, *scale);
-    return affine;
+  if (isa_and_nonnull<DequantizeOp>(op)) {
+    std::optional<Codes> codes = codesOf(value);
+    return codes ? std::optional(scaledBy(codes->bytes, codes->scale, codes->zero)) : std::nullopt;
   }
-  auto map = dyn_cast_or_null<MapOp>(op);
-  if (map && map.getFunction() == Function::Convert)
-    return dtypeOf(map.getOperand(0)) == DType::I32 &&
-                   has<traits::Contraction>(map.getOperand(0).getDefiningOp())
-               ? std::optional(startFrom(map.getOperand(0)))
-               : std::nullopt;
-  if (!map && !has<traits::Rearranges>(op))
-    return std::nullopt;
-  if (map && !llvm::is_contained({Function::Add, Function::Mul, Function::Min, Function::Max},
-                                 map.getFunction()))
-    return std::nullopt;
-
-  unsigned other = map && isConstantTensor(lookThrough<traits::View>(op->getOperand(0))) ? 0 : 1;
-  std::optional<Affine> affine =
-      !map || isConstantTensor(lookThrough<traits::View>(op->getOperand(other)))
-          ? affineOf(op->getOperand(1 - other))
-          : std::nullopt;
-  if (!affine || !map) {
+  if (auto generator = dyn_cast_or_null<GenerateOp>(op))
+    return affineOfPool(generator);
+  if (has<traits::Rearranges>(op)) {
+    std::optional<Affine> affine = affineOf(op->getOperand(0));
     if (affine)
       affine->views.push_back(op);
     return affine;
   }
+  auto map = dyn_cast_or_null<MapOp>(op);
+  if (map && map.getFunction() == Convert && dtypeOf(map.getOperand(0)) == DType::I32 &&
+      has<traits::Contraction>(map.getOperand(0).getDefiningOp()))
+    return scaledBy(tensorOf(map.getOperand(0)), 1);
+  if (!map || !llvm::is_contained({Add, Mul, Min, Max}, map.getFunction()))
+    return std::nullopt;
+  if (map.getFunction() == Add || map.getFunction() == Mul)
+    if (std::optional<Affine> pair = affineOfPair(map))
+      return pair;
+
+  auto isConstant = [&](unsigned position) {
+    return isConstantTensor(lookThrough<traits::View>(op->getOperand(position)));
+  };
+  unsigned other = isConstant(0) ? 0 : 1;
+  std::optional<Affine> affine =
+      isConstant(other) ? affineOf(op->getOperand(1 - other)) : std::nullopt;
+  if (!affine)
+    return std::nullopt;
   Function function = map.getFunction();
   if (function == Function::Min || function == Function::Max) {
     std::optional<double> bound = tensorOf(op->getOperand(other)).uniformValue();
