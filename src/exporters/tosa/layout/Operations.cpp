@@ -127,9 +127,11 @@ View reduce(const View &x, ArrayRef<int64_t> axes, bool countsRepeats,
   while (!open.empty()) {
     Layout own = view.layoutWith(open);
     Layout layout = splitBy(own, isOpen);
-    if (!view.suits(layout) && view.suits(own) && llvm::any_of(own, isDone)) {
+    // The sources of a mask are much smaller than it is, and so are their copies.
+    bool fits = view.suits(layout) || (view.combine && layout.size() == 3);
+    if (!fits && view.suits(own) && llvm::any_of(own, isDone)) {
       layout = own;
-    } else if (!view.suits(layout) || std::ssize(layout) > largestLevelRank) {
+    } else if (!fits || std::ssize(layout) > largestLevelRank) {
       Group kept = without(flattened(own), open);
       Group dynamic = filtered(kept, [&](int64_t factor) { return view.isDynamic(factor); });
       layout = view.sizeOf(open).constant() ? Layout{kept, open}
