@@ -113,7 +113,10 @@ private:
     mlir::DictionaryAttr notes = builder.getDictionaryAttr({{opAttribute, op.getOpAttr()},
                                                             {"tenon.attributes", op.getSettings()},
                                                             {"tenon.operands", op.getRoles()}});
-    SmallVector<FuncOp> &alike = made[{notes, function->getFunctionType()}];
+    // XLA gives a function one set of sizes, so only calls with the same dims share it.
+    mlir::Type given =
+        builder.getFunctionType(tensorsIn(op.getOperands()).getTypes(), function->getResultTypes());
+    SmallVector<FuncOp> &alike = made[{notes, given}];
     for (FuncOp other : alike)
       if (mlir::OperationEquivalence::isRegionEquivalentTo(
               &other.getBody(), &function->getBody(), mlir::OperationEquivalence::IgnoreLocations))

@@ -41,7 +41,8 @@ void Lowering::lower(ArgsortOp op) {
   Value order = sort->getResult(1);
   // IREE 3.14 puts a result that nothing reads on its stack. So this reads the keys, to no effect.
   if (!usesDynamicOps && !facts.proves(le(product(shape), mostKeysOnStack)))
-    order = code.pointwise("minimum", {order, code.pointwise("maximum", {order, sort->getResult(0)})});
+    order =
+        code.pointwise("minimum", {order, code.pointwise("maximum", {order, sort->getResult(0)})});
   define(op, tensors.slice(order, shape, Dims(shape.size(), 0), shapeOf(op)));
 }
 

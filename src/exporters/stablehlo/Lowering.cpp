@@ -36,9 +36,11 @@ void Lowering::enter() {
         continue;
       Value size = dims.sizeOf(tensor, static_cast<int64_t>(axis));
       auto demand = [&](StringRef direction, StringRef words, Dim bound) {
-        std::string subject = tenon::format("axis {0} of the input '{1}' {2} ", axis,
-                                     name ? name.str() : std::to_string(core.getArgNumber()), words);
-        assertShapes(code.compare(direction, size, dims(bound)), {"{}{}", {Message(subject), Message(bound)}});
+        std::string subject =
+            tenon::format("axis {0} of the input '{1}' {2} ", axis,
+                          name ? name.str() : std::to_string(core.getArgNumber()), words);
+        assertShapes(code.compare(direction, size, dims(bound)),
+                     {"{}{}", {Message(subject), Message(bound)}});
       };
       if (dims.isDefined(dim)) {
         demand("EQ", "must have the size", dim);
@@ -247,15 +249,20 @@ void Lowering::lower(KeptOp op) {
   std::string name = (op.getOp().contains('.') ? "" : "onnx.") + op.getOp().str();
   // XLA's typed FFI, whose configuration is a dictionary.
   constexpr int32_t typedInterface = 4;
-  mlir::Operation *call = exporters::definitionOf(op).isExternal()
-                              ? code.op("stablehlo.custom_call", operands, results,
-                                        {{"call_target_name", op.getOpAttr()},
-                                         {"api_version", code.getI32IntegerAttr(typedInterface)},
-                                         {"backend_config", op.getSettings()}})
-                              : code.op("stablehlo.composite", operands, results,
-                                        {{"name", code.getStringAttr(name)},
-                                         {"composite_attributes", op.getSettings()},
-                                         {"decomposition", op.getDefinitionAttr()}});
+  auto isFixed = [](Type type) { return cast<mlir::ShapedType>(type).hasStaticShape(); };
+  mlir::Operation *call = nullptr;
+  if (exporters::definitionOf(op).isExternal())
+    call = code.op("stablehlo.custom_call", operands, results,
+                   {{"call_target_name", op.getOpAttr()},
+                    {"api_version", code.getI32IntegerAttr(typedInterface)},
+                    {"backend_config", op.getSettings()}});
+  else if (llvm::all_of(ValueRange(operands).getTypes(), isFixed) && llvm::all_of(results, isFixed))
+    call = code.op("stablehlo.composite", operands, results,
+                   {{"name", code.getStringAttr(name)},
+                    {"composite_attributes", op.getSettings()},
+                    {"decomposition", op.getDefinitionAttr()}});
+  else // JAX cannot refine the shapes of a composite.
+    call = code.op("func.call", operands, results, {{"callee", op.getDefinitionAttr()}});
   defineAll(op.getResults(), call->getResults());
 }
 

@@ -6,6 +6,7 @@ import iree_parameters
 import numpy as np
 import onnx
 import pytest
+import stablehlo_runner
 import torch
 import torch.nn.functional as F
 from iree.compiler import ir
@@ -131,6 +132,25 @@ def test_a_custom_op_is_declared_with_its_fake_shapes():
     assert 'call_target_name = "kept.pairs"' in str(module)
     assert 'backend_config = {mode = "fast", scale = 3.000000e+00 : f64}' in str(module)
     ir.Module.parse(str(module), ir.Context())
+    module = tenon.export(program, output_type="tosa", backend_legal_ops="kept.pairs")
+    assert re.search(r'"tosa.custom".*domain_name = "kept".*operator_name = "pairs"', str(module))
+
+
+def test_xla_runs_calls_of_one_op_on_different_dims():
+    model = model_of(
+        """(float[n, 6] a, float[m, 6] b) => (float[n, 6] c, float[m, 6] d) {
+          c = Softmax(a)
+          d = Softmax(b)
+        }"""
+    )
+    inputs = {"a": floats(3, 6), "b": floats(2, 6)}
+    for shape, composites in (None, 0), ({"a": [3, 6], "b": [2, 6]}, 2):
+        module = tenon.export(
+            model, output_type="stablehlo", backend_legal_ops="Softmax", shape=shape
+        )
+        assert str(module).count('name = "onnx.Softmax"') == composites
+        [got] = stablehlo_runner.run(module, [inputs.values()])
+        assert_same(got, onnx_runtime(model).run(None, inputs))
 
 
 def test_onnx_nodes_functions_and_custom_ops(command):
