@@ -35,7 +35,7 @@ wheel: build/configured .venv/installed-wheel
 
 ## help: List the targets
 help:
-	@awk '/^## [a-z-]+: / { printf "  %-21s%s\n", substr($$2, 1, length($$2) - 1), substr($$0, length($$2) + 5) } \
+	@awk '/^## [a-z-]+: / { printf "  %-21s %s\n", substr($$2, 1, length($$2) - 1), substr($$0, length($$2) + 5) } \
 	  /^## [A-Z]/ { print (groups++ ? "\n" : "") substr($$0, 4) }' $(MAKEFILE_LIST)
 	@printf '\n%s\n' "ARGS='...' goes to the target's script. JOBS=N limits a build's processes."
 
@@ -108,7 +108,7 @@ scaling: setup .venv/installed-test
 
 ## Compare ops with a reference
 .PHONY: conformance conformance-onnx conformance-pytorch conformance-linalg conformance-stablehlo
-.PHONY: sweep-pytorch fuzz-onnx
+.PHONY: conformance-tosa sweep-pytorch fuzz-onnx
 
 ## conformance: Run conformance-onnx and conformance-pytorch
 conformance: conformance-onnx conformance-pytorch
@@ -117,14 +117,10 @@ conformance: conformance-onnx conformance-pytorch
 ## conformance-pytorch: Run PyTorch's op_db, and write the table of PyTorch ops
 ## conformance-linalg: Run each node test's linalg export through upstream MLIR
 ## conformance-stablehlo: Run each node test's StableHLO export in XLA, or else in IREE
-conformance-onnx conformance-pytorch conformance-linalg conformance-stablehlo: conformance-%: \
-		setup .venv/installed-test
-	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
-
-.PHONY: conformance-tosa
 ## conformance-tosa: Validate each node test's TOSA export, and run it through upstream MLIR
-conformance-tosa: setup .venv/installed-test
-	$(PYTHON) tests/python/tosa_conformance.py $(ARGS)
+conformance-onnx conformance-pytorch conformance-linalg conformance-stablehlo conformance-tosa: \
+		conformance-%: setup .venv/installed-test
+	$(PYTHON) tests/python/$*_conformance.py $(ARGS)
 
 ## sweep-pytorch: Compare every op_db sample with PyTorch, in seven dtypes
 sweep-pytorch: setup .venv/installed-test

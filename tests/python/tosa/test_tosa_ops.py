@@ -113,7 +113,10 @@ def test_sums_gates_and_max_pools_of_codes_stay_integers(node):
         zero=np.uint8(120),
     )
     module = tosa_of(model)
-    inputs = [integers(0, 256, 2, 3, 5, 5, dtype=np.uint8), integers(-128, 128, 2, 3, 1, 1, dtype=np.int8)]
+    inputs = [
+        integers(0, 256, 2, 3, 5, 5, dtype=np.uint8),
+        integers(-128, 128, 2, 3, 1, 1, dtype=np.int8),
+    ]
     [[got]], [want] = tosa_runner.run(module, inputs), expected_of(model, inputs)
     assert "f32" not in module
     assert np.abs(got.astype(int) - want).max() <= 1

@@ -99,7 +99,8 @@ std::optional<Affine> affineOfPool(GenerateOp op) {
   const exporters::Windows &windows = pool->windows;
   Dims high;
   for (size_t axis : llvm::seq(windows.taps.size()))
-    high.push_back(windows.high(axis, shapeOf(pool->input)[axis + 1], shapeOf(op)[axis + 1], facts));
+    high.push_back(
+        windows.high(axis, shapeOf(pool->input)[axis + 1], shapeOf(op)[axis + 1], facts));
   Tensor lowest = constant(identityOf(Function::Max, codes->bytes.dtype()));
   Tensor padded =
       pad(codes->bytes, joined(Dim(0), windows.low, Dim(0)), joined(Dim(0), high, Dim(0)), lowest);
