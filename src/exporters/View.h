@@ -14,6 +14,14 @@ struct View {
   mlir::Value source;
   /// For each axis of `source`, the axis that it has become, or `noAxis`.
   Axes axes;
+
+  /// This view, after each axis has become the one in `next`.
+  View under(ArrayRef<int64_t> next) const {
+    View result = *this;
+    for (int64_t &axis : result.axes)
+      axis = axis == noAxis ? noAxis : next[axis];
+    return result;
+  }
 };
 
 inline Axes firstAxes(size_t count) { return llvm::to_vector<4>(llvm::seq<int64_t>(count)); }

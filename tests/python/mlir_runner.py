@@ -162,7 +162,7 @@ def _tool(name, *arguments, **settings):
         raise Failure(f"{name} ends with {process.returncode}: {said[:1000]}")
 
 
-def _merged(modules):
+def merged(modules):
     """The aliases, functions and resources of several modules, under names that differ."""
     parts = [], [], []
     for number, text in enumerate(modules):
@@ -182,7 +182,7 @@ def run_all(jobs, function_at=0):
     Returns the results of each call of each job.
     """
     functions = [functions_of(text)[function_at] for text, _ in jobs]
-    code, resources = _merged([text for text, _ in jobs])
+    code, resources = merged([text for text, _ in jobs])
     callers, starts, arrays = [], [], []
     for number, (function, (_, calls)) in enumerate(zip(functions, jobs, strict=True)):
         for inputs in calls:

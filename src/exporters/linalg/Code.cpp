@@ -3,57 +3,12 @@
 #include "core/ir/Dialect.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 
 namespace tenon::linalg {
 
-Code::Code(mlir::Block &entry)
-    : OpBuilder(&entry, entry.end()), location(getUnknownLoc()), entry(entry) {}
-
-mlir::Operation *Code::op(StringRef name, ValueRange operands, mlir::TypeRange results,
-                          Attributes attributes, int regions) {
-  mlir::OperationState state(location, name, operands, results, attributes);
-  for (; regions > 0; --regions)
-    state.addRegion();
-  return create(state);
-}
-
 mlir::NamedAttribute Code::segments(ArrayRef<size_t> sizes) {
   return {"operandSegmentSizes", getDenseI32ArrayAttr(SmallVector<int32_t>(sizes))};
-}
-
-void Code::fill(mlir::Region &region, mlir::TypeRange arguments, StringRef terminator, Body body) {
-  InsertionGuard guard(*this);
-  mlir::Location outer = location;
-  mlir::Block *block =
-      createBlock(&region, {}, arguments, SmallVector<mlir::Location>(arguments.size(), location));
-  op(terminator, body(block->getArguments()), {});
-  location = outer;
-}
-
-Code::InsertionGuard Code::moveOutTo(mlir::Block *block) {
-  InsertionGuard guard(*this);
-  if (block != getBlock())
-    setInsertionPoint(block->findAncestorOpInBlock(*getBlock()->getParentOp()));
-  return guard;
-}
-
-mlir::Block *Code::homeOf(ValueRange values) const {
-  mlir::Block *block = getBlock();
-  while (block != &entry &&
-         llvm::none_of(values, [&](Value value) { return value.getParentBlock() == block; }))
-    block = block->getParentOp()->getBlock();
-  return block;
-}
-
-Value Code::constant(mlir::TypedAttr attribute) {
-  Value &known = constants[attribute];
-  if (!known) {
-    InsertionGuard guard(*this);
-    lastConstant ? setInsertionPointAfter(lastConstant) : setInsertionPointToStart(&entry);
-    known = mlir::arith::ConstantOp::create(*this, getUnknownLoc(), attribute);
-    lastConstant = known.getDefiningOp();
-  }
-  return known;
 }
 
 Value Code::integer(Type type, int64_t number) {
@@ -80,6 +35,12 @@ Value Code::arith(StringRef name, ArrayRef<Value> operands, Type type, Attribute
   return result;
 }
 
+Value Code::multiplySizes(Value a, Value b) {
+  auto flags =
+      mlir::arith::IntegerOverflowFlagsAttr::get(context, mlir::arith::IntegerOverflowFlags::nsw);
+  return arith("muli", {a, b}, {}, {{"overflowFlags", flags}});
+}
+
 Value Code::compare(Test test, Value a, Value b) {
   using I = mlir::arith::CmpIPredicate;
   using F = mlir::arith::CmpFPredicate;
@@ -94,26 +55,72 @@ Value Code::compare(Test test, Value a, Value b) {
 }
 
 void Code::require(Value test, StringRef otherwise) {
-  if (test == constants.lookup(getBoolAttr(true)))
+  if (matchPattern(test, mlir::m_One()))
     return;
   std::string node = describe(location);
   op("cf.assert", test, {},
      {{"msg", getStringAttr(node + (node.empty() ? "" : ": ") + otherwise.str())}});
 }
 
+bool Code::isInKernel() const {
+  mlir::Operation *op = getBlock()->getParentOp();
+  while (op && op->getName().getDialectNamespace() != "linalg")
+    op = op->getParentOp();
+  return op != nullptr;
+}
+
+/// For a GPU without `i64`, IREE emulates its arithmetic, but not a loop or a branch that yields
+/// one. So in a kernel those yield its two halves.
+Values Code::halved(ValueRange values) {
+  Values halves;
+  for (Value value : values) {
+    if (!value.getType().isInteger(64) || !isInKernel()) {
+      halves.push_back(value);
+      continue;
+    }
+    halves.push_back(arith("trunci", value, getI32Type()));
+    halves.push_back(
+        arith("trunci", arith("shrui", {value, integer(getI64Type(), 32)}), getI32Type()));
+  }
+  return halves;
+}
+
+Values Code::rejoined(ValueRange halves, mlir::TypeRange types) {
+  Values values;
+  auto next = halves.begin();
+  for (Type type : types) {
+    Value value = *next++;
+    if (value.getType() != type) {
+      Value high = arith("shli", {arith("extui", *next++, type), integer(type, 32)});
+      value = arith("ori", {arith("extui", value, type), high});
+    }
+    values.push_back(value);
+  }
+  return values;
+}
+
 Values Code::branch(Value test, mlir::TypeRange results, Body then, Body otherwise) {
-  mlir::Operation *choice = op("scf.if", test, results, {}, 2);
-  fill(choice->getRegion(0), {}, "scf.yield", then);
-  fill(choice->getRegion(1), {}, "scf.yield", otherwise);
-  return choice->getResults();
+  SmallVector<Type> yielded;
+  for (Type type : results)
+    type.isInteger(64) && isInKernel() ? yielded.append(2, getI32Type()) : yielded.push_back(type);
+  mlir::Operation *choice = op("scf.if", test, yielded, {}, 2);
+  fill(choice->getRegion(0), {}, "scf.yield", [&](ValueRange) { return halved(then({})); });
+  fill(choice->getRegion(1), {}, "scf.yield", [&](ValueRange) { return halved(otherwise({})); });
+  return rejoined(choice->getResults(), results);
 }
 
 Values Code::loop(Value count, ValueRange initial, Body body) {
+  Values carried = halved(initial);
   Values operands = {index(0), count, index(1)};
-  llvm::append_range(operands, initial);
-  mlir::Operation *made = op("scf.for", operands, initial.getTypes(), {}, 1);
-  fill(made->getRegion(0), ValueRange(operands).drop_front(2).getTypes(), "scf.yield", body);
-  return made->getResults();
+  operands.append(carried);
+  mlir::Operation *made = op("scf.for", operands, ValueRange(carried).getTypes(), {}, 1);
+  fill(made->getRegion(0), ValueRange(operands).drop_front(2).getTypes(), "scf.yield",
+       [&](ValueRange now) {
+         Values arguments = {now.front()};
+         arguments.append(rejoined(now.drop_front(), initial.getTypes()));
+         return halved(body(arguments));
+       });
+  return rejoined(made->getResults(), initial.getTypes());
 }
 
 Values Code::repeatWhile(ValueRange initial, function_ref<Value(ValueRange)> test, Body body) {

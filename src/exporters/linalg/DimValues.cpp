@@ -72,7 +72,8 @@ Value DimValues::sum(Dim dim) {
     Term rest = terms.front();
     Dim factor = rest.coefficient == 1 ? rest.factors.pop_back_val()
                                        : Dim(std::exchange(rest.coefficient, 1));
-    return code.arith("muli", (*this)({rest.dim(), factor}));
+    Values sides = (*this)({rest.dim(), factor});
+    return code.multiplySizes(sides[0], sides[1]);
   }
   Value total;
   auto add = [&](StringRef name, Value term) {

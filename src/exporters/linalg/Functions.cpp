@@ -1,5 +1,7 @@
 #include "exporters/linalg/Functions.h"
 
+#include "mlir/IR/Matchers.h"
+
 #include <numbers>
 
 namespace tenon::linalg {
@@ -100,8 +102,37 @@ Value onFloats(Code &code, const Types &types, Function function, ArrayRef<Value
   return resizeFloat(code, result, type);
 }
 
+/// Long division of an `i64`, in steps that fit an `i32`. For a GPU without `i64`, IREE emulates
+/// all of its arithmetic but division, and models divide lengths by strides and block sizes.
+Value divideInDigits(Code &code, bool isRemainder, Value a, uint16_t divisor, bool isSigned) {
+  Type wide = a.getType();
+  Type word = code.getI32Type();
+  Value isNegative = code.compare(isSigned ? Test::Less : Test::UnsignedLess, a, code.zero(wide));
+  auto withSign = [&](Value x) {
+    return code.select(isNegative, code.arith("subi", {code.zero(wide), x}), x);
+  };
+  Value magnitude = withSign(a);
+  Value quotient = code.zero(wide);
+  Value rest = code.zero(word);
+  for (int place : {32, 16, 0}) {
+    Value shift = code.integer(wide, place);
+    Value digit = code.arith("trunci", code.arith("shrui", {magnitude, shift}), word);
+    if (place < 32)
+      digit = code.arith("ori", {code.arith("andi", {digit, code.integer(word, UINT16_MAX)}),
+                                 code.arith("shli", {rest, code.integer(word, 16)})});
+    Value part = code.arith("divui", {digit, code.integer(word, divisor)});
+    rest = code.arith("remui", {digit, code.integer(word, divisor)});
+    part = code.arith("shli", {code.arith("extui", part, wide), shift});
+    quotient = code.arith("ori", {part, quotient});
+  }
+  return withSign(isRemainder ? code.arith("extui", rest, wide) : quotient);
+}
+
 Value divide(Code &code, bool isRemainder, Value a, Value b, bool isSigned) {
   Type type = a.getType();
+  if (llvm::APInt known; type.isInteger(64) && matchPattern(b, mlir::m_ConstantInt(&known)) &&
+                         known.ugt(1) && known.ule(UINT16_MAX))
+    return divideInDigits(code, isRemainder, a, known.getZExtValue(), isSigned);
   code.require(code.compare(Test::NotEqual, b, code.zero(type)), "an integer is divided by zero");
   if (!isSigned)
     return code.arith(isRemainder ? "remui" : "divui", {a, b});

@@ -50,6 +50,8 @@ void Lowering::enter() {
       code.require(dims.test(op.getCondition()), op.getMessage().str());
     }
   dims.trust(facts);
+  if (!code.getBlock()->empty())
+    endOfEntry = &code.getBlock()->back();
 }
 
 bool Lowering::lowerRequirement(RequireOp op) {

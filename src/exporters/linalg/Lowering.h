@@ -49,12 +49,13 @@ private:
 
   // Views.cpp
   /// `input` as `result`, whose axis for each of its own is in `axes`.
-  void defineAs(Value result, View input, ArrayRef<int64_t> axes);
+  void defineAs(Value result, const View &input, ArrayRef<int64_t> axes);
   void lower(ReshapeOp op);
   void lower(TransposeOp op);
   void lower(BroadcastOp op);
   void lower(SliceOp op);
   void lower(PadOp op);
+  Value withMemory(Value part, size_t axis);
   void lower(ConcatOp op);
 
   // Pointwise.cpp
@@ -132,6 +133,8 @@ private:
   Code code;
   DimValues dims;
   TensorCode tensors;
+  /// The last op that only checks or prepares the arguments.
+  mlir::Operation *endOfEntry = nullptr;
   DenseMap<Value, Lowered> values;
   /// The maps that wait to be computed with their one user, each with those that waited for it.
   DenseMap<Value, SmallVector<MapOp>> chains;

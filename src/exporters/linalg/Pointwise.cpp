@@ -11,8 +11,13 @@ namespace {
 constexpr size_t longestChain = 12;
 
 bool isOnlyForOneMap(MapOp op) {
-  return !op->use_empty() && llvm::all_equal(op->getUsers()) && isa<MapOp>(*op->user_begin()) &&
-         op->user_begin()->getBlock() == op->getBlock();
+  if (op->use_empty() || !llvm::all_equal(op->getUsers()))
+    return false;
+  auto user = dyn_cast<MapOp>(*op->user_begin());
+  // A scan reads past a conversion of its terms.
+  return user && user->getBlock() == op->getBlock() &&
+         (user.getFunction() != Function::Convert ||
+          llvm::none_of(user->getUsers(), llvm::IsaPred<UpdateOp>));
 }
 
 /// The axes that a result of `shape` is stored with: all but those of size 1 that no operand has.
@@ -31,36 +36,11 @@ Axes commonOrder(ArrayRef<View> views, ArrayRef<Dim> shape) {
   return !orders.empty() && llvm::all_equal(orders) ? orders.front() : plain;
 }
 
-/// Whether it is cheap, and its result is wider than its inputs, which are then better read in its
-/// place. IREE moves such an op into its readers anyway, and onto their stack if they read in a
-/// loop.
-bool onlyWidens(ArrayRef<MapOp> chain, ArrayRef<View> inputs, Type result) {
-  auto isNarrower = [&](const View &input) {
-    return !isTensor(input.source) ||
-           elementOf(input.source).getIntOrFloatBitWidth() < result.getIntOrFloatBitWidth();
-  };
-  return llvm::all_of(inputs, isNarrower) &&
-         llvm::all_of(chain, [](MapOp op) { return infoOf(op.getFunction()).cost <= 2; });
-}
-
-/// Sort keys and sign tests read the bits of an `f64` in a way that those of an `f32` allow too.
-bool needsOnlyOrder(MapOp bitcast) {
-  return !isFloat(dtypeOf(bitcast)) && llvm::all_of(bitcast->getUsers(), [](mlir::Operation *user) {
-    auto map = dyn_cast<MapOp>(user);
-    return map &&
-           llvm::is_contained({Function::Neg, Function::Select, Function::Less}, map.getFunction());
-  });
-}
-
 } // namespace
 
 Value Lowering::apply(MapOp op, ArrayRef<Value> operands) {
   DType from = dtypeOf(op.getInputs().back());
   DType to = dtypeOf(op);
-  if (op.getFunction() == Function::Bitcast && isFloat(from) != isFloat(to) &&
-      (types.demoted(from) != from ? !needsOnlyOrder(op) : types.demoted(to) != to))
-    fail("{0}: it works on the bits of 64-bit numbers, so --demote cannot narrow them",
-         describe(op.getLoc()));
   code.location = op.getLoc();
   return applyFunction(code, types, op.getFunction(), operands, from, to);
 }
@@ -107,10 +87,7 @@ void Lowering::lowerChain(ArrayRef<MapOp> chain) {
     return scalars.at(last);
   };
   Dims shape = sourceShape(order, shapeOf(last));
-  Value result = tensors.pointwise(shape, elementType(last), views, compute);
-  if (onlyWidens(chain, views, elementType(last)))
-    tensors.recomputeOnExtract(result, views);
-  define(last, View{result, order});
+  define(last, View{tensors.pointwise(shape, elementType(last), views, compute), order});
 }
 
 Value Lowering::identity(Function reduction, DType dtype) {
@@ -133,7 +110,6 @@ void Lowering::lower(ReduceOp op) {
   View view = viewOf(input);
   if (!isTensor(view.source) || view.axes != commonOrder(view, shapeOf(input)))
     view = {whole(input), firstAxes(shapeOf(input).size())};
-  size_t rank = view.axes.size();
 
   Axes kept, keptLoops;
   for (auto [loop, axis] : llvm::enumerate(view.axes))
@@ -146,12 +122,10 @@ void Lowering::lower(ReduceOp op) {
   DType wide = accumulatorOf(dtype);
   Value result = tensors.filled(shape, identity(op.getFunction(), dtype));
   if (!isEmpty(shapeOf(input)))
-    result = tensors.generic(
-        view.source, result, {tensors.mapOf(rank, firstAxes(rank)), tensors.mapOf(rank, keptLoops)},
-        [&](ValueRange x) {
-          Value term = isHalf(dtype) ? convertScalar(code, types, x[0], dtype, wide) : x[0];
-          return applyFunction(code, types, op.getFunction(), {term, x[1]}, wide, wide);
-        });
+    result = tensors.reduce(view.source, result, keptLoops, [&](Value term, Value total) {
+      term = isHalf(dtype) ? convertScalar(code, types, term, dtype, wide) : term;
+      return applyFunction(code, types, op.getFunction(), {term, total}, wide, wide);
+    });
   define(op, View{rounded(result, shape, dtype), kept});
 }
 

@@ -4,25 +4,6 @@
 
 namespace tenon::linalg {
 
-/// Where both shapes can be cut into runs of equal size. The last cut is at their ends.
-TensorCode::Groups TensorCode::commonCuts(ArrayRef<Dim> from, ArrayRef<Dim> to) const {
-  auto areEqual = [&](ArrayRef<Dim> a, ArrayRef<Dim> b) {
-    return product(a) == product(b) || facts.simplify(product(a) - product(b)) == 0;
-  };
-  Groups cuts;
-  size_t taken = 0;
-  for (size_t given = 1; given < from.size(); ++given)
-    for (size_t end = taken + 1; end < to.size(); ++end)
-      // Equal fronts say nothing of the rest where they are 0.
-      if (areEqual(from.take_front(given), to.take_front(end)) &&
-          areEqual(from.drop_front(given), to.drop_front(end))) {
-        cuts.emplace_back(given, taken = end);
-        break;
-      }
-  cuts.emplace_back(from.size(), to.size());
-  return cuts;
-}
-
 /// Static only if all of `run` is, as the verifier asks.
 static int64_t mergedSize(ArrayRef<Dim> run) {
   bool isStatic = llvm::all_of(run, [](Dim dim) { return dim.constant().has_value(); });
@@ -32,6 +13,7 @@ static int64_t mergedSize(ArrayRef<Dim> run) {
 Value TensorCode::reshape(Value tensor, ArrayRef<Dim> from, ArrayRef<Dim> to) {
   if (from == to)
     return tensor;
+  Value source = tensor;
   Type element = elementOf(tensor);
   if (isEmpty(from) || isEmpty(to))
     return empty(to, element);
@@ -47,7 +29,7 @@ Value TensorCode::reshape(Value tensor, ArrayRef<Dim> from, ArrayRef<Dim> to) {
     tensor = cast(tensor, ArrayRef(ones).take_front(from.size()));
   } else {
     std::pair<size_t, size_t> start;
-    for (auto cut : commonCuts(from, to)) {
+    for (auto cut : commonCuts(from, to, facts)) {
       addRun(from, start.first, cut.first, collapsed, merges);
       addRun(to, start.second, cut.second, expanded, splits);
       start = cut;
@@ -65,7 +47,23 @@ Value TensorCode::reshape(Value tensor, ArrayRef<Dim> from, ArrayRef<Dim> to) {
     tensor = code.value("tensor.expand_shape", operands, tensorType(shape, element),
                         {{"reassociation", code.getArrayAttr(splits)}, sizes});
   }
-  return cast(tensor, to);
+  return rearranged(
+      cast(tensor, to), source, [this, from = Dims(from), to = Dims(to)](ValueRange index) {
+        Value address = code.index(0);
+        for (auto [entry, size] : llvm::zip_equal(index, to))
+          address = code.arith("addi", {entry, code.arith("muli", {dims(size), address})});
+        return indexAt(address, from);
+      });
+}
+
+Values TensorCode::indexAt(Value address, ArrayRef<Dim> shape) {
+  Values index(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    Value size = dims(facts.simplify(max(shape[axis], 1)));
+    index[axis] = axis == 0 ? address : code.arith("remui", {address, size});
+    address = code.arith("divui", {address, size});
+  }
+  return index;
 }
 
 } // namespace tenon::linalg

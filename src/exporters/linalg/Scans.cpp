@@ -29,11 +29,13 @@ Tensor prefixes(Function function, Tensor x, size_t axis, Dim count, int extra, 
     return generateUnchecked(
         shape, [&](Index index) { return combine(identity, index, 0, index[axis] + extra); });
 
-  Dim blocks = floorDiv(x.dim(axis), blockSize);
+  // The last block is partial, so there is always one. Vulkan cannot bind an empty tensor.
+  Dim blocks = floorDiv(x.dim(axis), blockSize) + 1;
   Tensor totals = generateUnchecked(with(shape, blocks), [&](Index index) {
-    return combine(identity, index, index[axis] * blockSize, (index[axis] + 1) * blockSize);
+    Dim first = index[axis] * blockSize;
+    return combine(identity, index, first, min(first + blockSize, x.dim(axis)));
   });
-  Tensor before = prefixes(function, totals, axis, blocks + 1, 0, levels - 1);
+  Tensor before = prefixes(function, totals, axis, blocks, 0, levels - 1);
   return generateUnchecked(shape, [&](Index index) {
     Dim end = index[axis] + extra;
     Dim block = floorDiv(end, blockSize);

@@ -1,21 +1,10 @@
 #include "exporters/linalg/TensorCode.h"
 
 #include "core/builder/Carry.h"
-#include "exporters/linalg/Upstream.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/TypeUtilities.h"
 
 namespace tenon::linalg {
-
-Type elementOf(Value value) { return mlir::getElementTypeOrSelf(value.getType()); }
-
-Axes firstAxes(size_t count) { return llvm::to_vector<4>(llvm::seq<int64_t>(count)); }
-
-Dims sourceShape(ArrayRef<int64_t> axes, ArrayRef<Dim> shape) {
-  return llvm::map_to_vector<4>(axes,
-                                [&](int64_t axis) { return axis == noAxis ? 1 : shape[axis]; });
-}
 
 bool isEmpty(ArrayRef<Dim> shape) { return llvm::is_contained(shape, Dim(0)); }
 
@@ -31,7 +20,25 @@ mlir::DenseI64ArrayAttr TensorCode::mixed(ArrayRef<Dim> list, Values &operands) 
   return code.getDenseI64ArrayAttr(numbers);
 }
 
+/// IREE copies a constant of up to 256 bytes into the kernels that read it.
+static constexpr int64_t mostBfloatsInKernel = 128;
+
+/// IREE 3.14's SPIR-V reads such a copy of `bf16` as zeros, so readers get it as `f32`.
+Value TensorCode::smallBfloats(const Array &array) {
+  auto widen = [](const llvm::APFloat &number) { return number.bitcastToAPInt().zext(32) << 16; };
+  View wide{code.constant(mlir::cast<mlir::DenseElementsAttr>(types.dense(array))
+                              .mapValues(code.getF32Type(), widen)),
+            firstAxes(array.rank())};
+  Type type = code.getBF16Type();
+  Value result = pointwise(Dims(array.shape().begin(), array.shape().end()), type, wide,
+                           [&](ValueRange x) { return code.arith("truncf", x[0], type); });
+  widenings.add(result, wide);
+  return result;
+}
+
 Value TensorCode::constant(const Array &array, StringRef name) {
+  if (array.dtype() == DType::BF16 && array.count() <= mostBfloatsInKernel)
+    return smallBfloats(array);
   if (array.count() <= largestInline)
     return code.constant(types.dense(array));
   if (array.dtype() != DType::Bool)
@@ -55,39 +62,14 @@ Value TensorCode::filled(ArrayRef<Dim> shape, Value scalar) {
 }
 
 Value TensorCode::cast(Value tensor, Type type) {
-  return tensor.getType() == type ? tensor : code.value("tensor.cast", tensor, type);
+  if (tensor.getType() == type)
+    return tensor;
+  return rearranged(code.value("tensor.cast", tensor, type), tensor,
+                    [](ValueRange index) { return Values(index); });
 }
 
 Value TensorCode::cast(Value tensor, ArrayRef<Dim> shape) {
   return cast(tensor, tensorType(shape, elementOf(tensor)));
-}
-
-Value TensorCode::extract(Value tensor, ValueRange index) {
-  if (!isTensor(tensor))
-    return tensor;
-  if (auto found = recomputed.find(tensor); found != recomputed.end()) {
-    mlir::Block &body = tensor.getDefiningOp()->getRegion(0).front();
-    mlir::IRMapping copies;
-    for (auto [argument, input] : llvm::zip(body.getArguments(), found->second))
-      copies.map(argument, extract(input, index));
-    for (mlir::Operation &op : body.without_terminator())
-      code.clone(op, copies);
-    return copies.lookupOrDefault(body.back().getOperand(0));
-  }
-  Values operands = {tensor};
-  llvm::append_range(operands, index);
-  return code.value("tensor.extract", operands, elementOf(tensor));
-}
-
-Value TensorCode::extract(const View &view, ValueRange index) {
-  return extract(view.source, llvm::map_to_vector<4>(view.axes, [&](int64_t axis) {
-                   return axis == noAxis ? code.index(0) : index[axis];
-                 }));
-}
-
-void TensorCode::recomputeOnExtract(Value tensor, ArrayRef<View> inputs) {
-  llvm::copy_if(inputs, std::back_inserter(recomputed[tensor]),
-                [](const View &input) { return isTensor(input.source); });
 }
 
 Value TensorCode::sizeOf(Value tensor, int64_t axis) {
@@ -98,13 +80,19 @@ Value TensorCode::transpose(Value tensor, ArrayRef<Dim> from, ArrayRef<int64_t> 
   if (llvm::is_sorted(permutation))
     return tensor;
   Value result = empty(mlir::applyPermutation(from, permutation), elementOf(tensor));
-  return structured("linalg.transpose", tensor, result,
-                    {{"permutation", code.getDenseI64ArrayAttr(permutation)}}, firstOf);
+  result = structured("linalg.transpose", tensor, result,
+                      {{"permutation", code.getDenseI64ArrayAttr(permutation)}}, firstOf);
+  return rearranged(result, tensor,
+                    [inverse = mlir::invertPermutationVector(permutation)](ValueRange index) {
+                      return Values(mlir::applyPermutation(SmallVector<Value>(index), inverse));
+                    });
 }
 
 Value TensorCode::materialize(const View &view, ArrayRef<Dim> shape) {
   if (!isTensor(view.source))
     return filled(shape, view.source);
+  if (mustGather(view, shape))
+    return pointwise(shape, elementOf(view.source), view, firstOf);
   Dims from = sourceShape(view.axes, shape);
   Axes kept = view.axes;
   llvm::erase(kept, noAxis);
@@ -124,8 +112,11 @@ Value TensorCode::materialize(const View &view, ArrayRef<Dim> shape) {
   if (llvm::all_of(added, [&](int64_t axis) { return shape[axis] == 1; }))
     return reshape(tensor, from, shape);
   tensor = reshape(tensor, from, sourceShape(sorted, shape));
-  return structured("linalg.broadcast", tensor, empty(shape, elementOf(tensor)),
-                    {{"dimensions", code.getDenseI64ArrayAttr(added)}}, firstOf);
+  Value result = structured("linalg.broadcast", tensor, empty(shape, elementOf(tensor)),
+                            {{"dimensions", code.getDenseI64ArrayAttr(added)}}, firstOf);
+  return rearranged(result, tensor, [sorted](ValueRange index) {
+    return llvm::map_to_vector<4>(sorted, [&](int64_t axis) { return index[axis]; });
+  });
 }
 
 Value TensorCode::sliceOp(StringRef name, Values operands, Type type, ArrayRef<Dim> starts,
@@ -153,8 +144,31 @@ Value TensorCode::slice(Value tensor, ArrayRef<Dim> starts, ArrayRef<Dim> shape,
     isPastEnd |= start.constant() && size >= 0 && start.offset() >= size;
   if (isPastEnd || isEmpty(shape))
     return empty(shape, elementOf(tensor));
-  return sliceOp("tensor.extract_slice", {tensor}, tensorType(shape, elementOf(tensor)), starts,
-                 shape, steps);
+  Value result = sliceOp("tensor.extract_slice", {tensor}, tensorType(shape, elementOf(tensor)),
+                         starts, shape, steps);
+  return rearranged(result, tensor,
+                    [this, starts = Dims(starts), steps = Dims(steps)](ValueRange index) {
+                      return indexBeforeSlice(index, starts, steps);
+                    });
+}
+
+Values TensorCode::indexBeforeSlice(ValueRange index, ArrayRef<Dim> starts, ArrayRef<Dim> steps) {
+  Values moved(index);
+  for (auto [axis, entry] : llvm::enumerate(moved)) {
+    if (!steps.empty())
+      entry = code.arith("muli", {entry, dims(steps[axis])});
+    entry = code.arith("addi", {entry, dims(starts[axis])});
+  }
+  return moved;
+}
+
+Value TensorCode::gathered(const View &view, ArrayRef<Dim> starts, ArrayRef<Dim> shape,
+                           ArrayRef<Dim> steps) {
+  Value result = pointwise(shape, elementOf(view.source), {}, [&](ValueRange) {
+    return extract(view, indexBeforeSlice(position(shape.size()), starts, steps));
+  });
+  widenings.add(result, {});
+  return result;
 }
 
 Value TensorCode::insertSlice(Value part, Value tensor, ArrayRef<Dim> starts, ArrayRef<Dim> shape) {
@@ -195,63 +209,6 @@ Value TensorCode::pad(Value tensor, ArrayRef<Dim> from, ArrayRef<Dim> low, Array
   code.fill(op->getRegion(0), SmallVector<Type>(to.size(), code.getIndexType()), "tensor.yield",
             [&](ValueRange) { return Values{scalar}; });
   return cast(op->getResult(0), to);
-}
-
-Value TensorCode::structured(StringRef name, ValueRange inputs, Value initial,
-                             Attributes attributes, Element element) {
-  Values operands(inputs);
-  operands.push_back(initial);
-  SmallVector<mlir::NamedAttribute> all(attributes);
-  if (name != "linalg.transpose" && name != "linalg.broadcast")
-    all.push_back(code.segments({inputs.size(), 1}));
-  mlir::Operation *op = code.op(name, operands, initial.getType(), all, 1);
-  code.fill(op->getRegion(0), llvm::map_to_vector(operands, elementOf), "linalg.yield",
-            [&](ValueRange elements) { return Values{element(elements)}; });
-  return op->getResult(0);
-}
-
-Value TensorCode::generic(ValueRange inputs, Value initial, ArrayRef<mlir::AffineMap> maps,
-                          Element element) {
-  SmallVector<mlir::Attribute> iterators;
-  for (unsigned loop : llvm::seq(maps.back().getNumDims()))
-    iterators.push_back(iteratorType(code.getContext(), !maps.back().isFunctionOfDim(loop)));
-  return structured("linalg.generic", inputs, initial,
-                    {{"indexing_maps", code.getAffineMapArrayAttr(maps)},
-                     {"iterator_types", code.getArrayAttr(iterators)}},
-                    element);
-}
-
-Value TensorCode::pointwise(ArrayRef<Dim> shape, Type type, ArrayRef<View> inputs,
-                            Element element) {
-  Values tensors;
-  SmallVector<mlir::AffineMap> maps;
-  for (const View &input : inputs)
-    if (isTensor(input.source)) {
-      tensors.push_back(input.source);
-      maps.push_back(mapOf(shape.size(), input.axes));
-    }
-  maps.push_back(mapOf(shape.size(), firstAxes(shape.size())));
-  return generic(tensors, empty(shape, type), maps, [&](ValueRange arguments) {
-    Values elements;
-    size_t next = 0;
-    for (const View &input : inputs)
-      elements.push_back(isTensor(input.source) ? arguments[next++] : input.source);
-    return element(elements);
-  });
-}
-
-Values TensorCode::position(size_t rank) {
-  return llvm::map_to_vector<4>(firstAxes(rank), [&](int64_t axis) {
-    return code.value("linalg.index", {}, code.getIndexType(),
-                      {{"dim", code.getI64IntegerAttr(axis)}});
-  });
-}
-
-mlir::AffineMap TensorCode::mapOf(size_t loops, ArrayRef<int64_t> axes) {
-  auto follow = [&](int64_t axis) {
-    return axis == noAxis ? code.getAffineConstantExpr(0) : code.getAffineDimExpr(axis);
-  };
-  return mlir::AffineMap::get(loops, 0, llvm::map_to_vector(axes, follow), code.getContext());
 }
 
 } // namespace tenon::linalg

@@ -6,11 +6,8 @@
 namespace tenon::linalg {
 
 void Lowering::defineIndex(ArrayRef<Dim> symbols, ArrayRef<Dim> shape, Value address) {
-  for (size_t axis = symbols.size(); axis-- > 0;) {
-    Value size = dims(facts.simplify(max(shape[axis], 1)));
-    dims.define(symbols[axis], axis == 0 ? address : code.arith("remui", {address, size}));
-    address = code.arith("divui", {address, size});
-  }
+  for (auto [symbol, entry] : llvm::zip_equal(symbols, tensors.indexAt(address, shape)))
+    dims.define(symbol, entry);
 }
 
 bool Lowering::lowerPart(Scatter &scatter, bool isLate) {

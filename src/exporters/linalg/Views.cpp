@@ -4,10 +4,8 @@
 
 namespace tenon::linalg {
 
-void Lowering::defineAs(Value result, View input, ArrayRef<int64_t> axes) {
-  for (int64_t &axis : input.axes)
-    axis = axis == noAxis ? noAxis : axes[axis];
-  define(result, std::move(input));
+void Lowering::defineAs(Value result, const View &input, ArrayRef<int64_t> axes) {
+  define(result, input.under(axes));
 }
 
 /// The axis of `to` for each of `from`, if they differ only in axes of size 1.
@@ -77,6 +75,11 @@ void Lowering::lower(SliceOp op) {
     return define(op, input);
   if (!llvm::all_of(op.getSteps(), [](Dim step) { return step.constant() > 0; }))
     return lowerByElements(op);
+  // IREE would load these as vectors, which it cannot emulate for a GPU without `i64`.
+  if (elementType(op).isInteger(64) && typeOf(op).getSizes() && !shapeOf(op).empty() &&
+      shapeOf(op.getInput()).back() != 1 && (shapeOf(op).back() == 1 || op.getSteps().back() != 1))
+    return define(
+        op, tensors.gathered(viewOf(op.getInput()), op.getStarts(), shapeOf(op), op.getSteps()));
   define(op, tensors.slice(whole(op.getInput()), op.getStarts(), shapeOf(op), op.getSteps()));
 }
 
@@ -86,6 +89,33 @@ void Lowering::lower(PadOp op) {
                          element(op.getValue())));
 }
 
+/// A cache starts empty, and Vulkan cannot bind a buffer of no bytes. So such an argument is read
+/// as a slice of a tensor that is never empty. The choice is made on entry, once for all layers.
+Value Lowering::withMemory(Value part, size_t axis) {
+  Dims shape(shapeOf(part));
+  Value tensor = whole(part);
+  if (!isa<mlir::BlockArgument>(tensor) || tensor.getParentBlock() != code.homeOf({}) ||
+      facts.proves(ge(shape[axis], 1)))
+    return tensor;
+  Value held;
+  {
+    Code::InsertionGuard guard(code);
+    code.setInsertionPointAfter(endOfEntry);
+    Value isEmpty = code.compare(Test::Equal, tensors.sizeOf(tensor, axis), code.index(0));
+    auto spare = [&](ValueRange) {
+      Values sizes;
+      for (auto [other, size] : llvm::enumerate(shape))
+        if (!size.constant())
+          sizes.push_back(other == axis ? code.index(1) : tensors.sizeOf(tensor, other));
+      return Values{code.value("tensor.empty", sizes, tensor.getType())};
+    };
+    held = code.branch(isEmpty, tensor.getType(), spare,
+                       [&](ValueRange) { return Values{tensor}; })[0];
+    endOfEntry = held.getDefiningOp();
+  }
+  return tensors.slice(held, Dims(shape.size(), 0), shape);
+}
+
 void Lowering::lower(ConcatOp op) {
   Values parts;
   Dims shape(shapeOf(op));
@@ -93,7 +123,7 @@ void Lowering::lower(ConcatOp op) {
   length = 0;
   for (Value part : op.getParts())
     if (!isEmpty(shapeOf(part))) {
-      parts.push_back(whole(part));
+      parts.push_back(withMemory(part, op.getAxis()));
       length = length + shapeOf(part)[op.getAxis()];
     }
   if (parts.empty())

@@ -27,21 +27,10 @@ Value Lowering::padForWindows(Value input, const Windows &windows, ArrayRef<Dim>
                               Value scalar, Dims &padded) {
   padded = Dims(shapeOf(input));
   Dims low(padded.size(), 0);
-  for (auto [axis, taps] : llvm::enumerate(windows.taps)) {
-    Dim span = (taps - 1) * windows.dilations[axis] + 1;
+  for (size_t axis : llvm::seq(windows.taps.size())) {
     Dim &size = padded[axis + 1];
-    size = size + (low[axis + 1] = windows.low[axis]);
-    Dim missing = facts.simplify((shape[axis + 1] - 1) * windows.strides[axis] + span - size);
-    // With a stride the last window ends at a place that varies. More padding than it needs does
-    // no harm, and can be a constant.
-    Dim high = facts.simplify(max(missing, 0));
-    if (!high.constant() && span.constant())
-      for (int64_t enough : llvm::seq(std::min<int64_t>(span.offset(), 64)))
-        if (facts.proves(le(missing, enough))) {
-          high = enough;
-          break;
-        }
-    size = facts.simplify(size + high);
+    low[axis + 1] = windows.low[axis];
+    size = facts.simplify(size + low[axis + 1] + windows.high(axis, size, shape[axis + 1], facts));
   }
   return tensors.pad(whole(input), shapeOf(input), low, padded, scalar);
 }

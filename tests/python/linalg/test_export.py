@@ -79,7 +79,7 @@ def test_demotion_says_what_it_cannot_keep():
     scaled = node_model("Mul", [Input(2, dtype=np.int64), int64(10**10)])
     with pytest.warns(tenon.CompileWarning, match="10000000000 does not fit in i32"):
         tenon.export(scaled, demote=["i64"])
-    encoded = node_model("Cast", [Input(2)], to=onnx.TensorProto.FLOAT8E4M3FN)
+    encoded = node_model("Cast", [Input(2, dtype=np.float64)], to=onnx.TensorProto.FLOAT8E4M3FN)
     with pytest.raises(tenon.CompileError, match=r"Cast node 'n'.*bits of 64-bit"):
         tenon.export(encoded, demote="f64")
     carried = model_of(
