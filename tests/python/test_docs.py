@@ -43,6 +43,7 @@ PAGES = [
     "docs/generation.md",
     "docs/targets.md",
     "docs/linalg.md",
+    "docs/stablehlo.md",
     "docs/tosa.md",
     "docs/external-weights.md",
     "docs/kept-ops.md",

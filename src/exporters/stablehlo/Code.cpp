@@ -83,25 +83,14 @@ Value Code::cast(Value tensor, Type type) {
              type);
 }
 
-/// IREE 3.14 mishandles an `optimization_barrier` on dynamic sizes and on constants. But nothing
-/// else keeps it from moving a broadcast, or from taking a vector that is made of sizes for a
-/// shape.
+/// IREE 3.14 mishandles an `optimization_barrier` whose sizes are dynamic, or that a branch yields.
 Value Code::barrier(Value tensor) {
-  auto elementsOf = [](Value value) {
-    return value.getDefiningOp() ? value.getDefiningOp()->getAttr("value") : mlir::Attribute();
-  };
-  if (elementsOf(tensor))
-    return tensor;
   mlir::RankedTensorType type = tensorTypeOf(tensor);
-  mlir::Operation *source = tensor.getDefiningOp();
-  bool repeats = source && source->getName().stripDialect() == "broadcast_in_dim";
-  if (auto known =
-          repeats ? dyn_cast_or_null<mlir::SplatElementsAttr>(elementsOf(source->getOperand(0)))
-                  : nullptr)
-    return literal("stablehlo.constant", known.resizeSplat(type));
-  bool isVector = type.getRank() == 1 && type.getDimSize(0) > 0;
-  return repeats || isVector ? pointwise("optimization_barrier", tensor)
-                             : pointwise("maximum", {tensor, tensor});
+  if (!type.hasStaticShape())
+    return pointwise("maximum", {tensor, tensor});
+  return hlo("slice", tensor, type,
+             {list("start_indices", Sizes(type.getRank(), 0)),
+              list("limit_indices", type.getShape()), list("strides", Sizes(type.getRank(), 1))});
 }
 
 Value Code::compare(StringRef direction, Value a, Value b) {

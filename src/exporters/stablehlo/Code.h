@@ -45,7 +45,7 @@ public:
   Value convert(Value tensor, Type element);
   /// Changes only which sizes are static.
   Value cast(Value tensor, Type type);
-  /// The same tensor, which a back end does not fuse with what made it.
+  /// The same tensor, behind an op that IREE's rewrites of StableHLO do not look through.
   Value barrier(Value tensor);
   /// `direction` is `EQ`, `NE`, `LT` or `LE`.
   Value compare(StringRef direction, Value a, Value b);

@@ -9,6 +9,15 @@ namespace tenon::stablehlo {
 /// A quarter of the 32 KB that IREE allows a kernel on a CPU.
 static constexpr int64_t mostKeysOnStack = 1024;
 
+static bool hasGaps(Value core) {
+  auto part = lookThrough<traits::Rearranges>(core).getDefiningOp<SliceOp>();
+  if (!part || storedConstantOf(lookThrough<traits::View>(core)))
+    return false;
+  return part.getSteps().back() != 1 ||
+         (shapeOf(part).back() == 1 && shapeOf(part.getInput()).back() != 1) ||
+         hasGaps(part.getInput());
+}
+
 void Lowering::lower(GatherOp op) {
   Value input = op.getInput();
   size_t axis = op.getAxis(), count = 1;
@@ -24,6 +33,9 @@ void Lowering::lower(GatherOp op) {
     }
   }
   Value source = whole(input);
+  // IREE 3.14 would gather straight from the sliced tensor, and cannot with gaps in its last axis.
+  if (hasGaps(input) && isStatic(shapeOf(input)))
+    source = code.pointwise("optimization_barrier", source);
   define(op, tensors.gather(source, shapeOf(input), axis, count, whole(op.getIndices()),
                             shapeOf(op.getIndices())));
 }

@@ -185,8 +185,13 @@ void Lowering::lower(FromDimsOp op) {
     return define(op, View{element.isInteger(1) ? dims.test(ne(all.front(), 0))
                                                 : code.convert(dims(all.front()), element),
                            {}});
-  // IREE 3.14 misplaces the sizes in a tensor of a higher rank.
-  Value list = code.convert(code.barrier(dims.vector(all)), element);
+  // IREE 3.14 misplaces the sizes in a tensor of a higher rank, which a reshape would fold them
+  // into.
+  Value list = dims.vector(all);
+  bool isYielded =
+      llvm::any_of(op->getUsers(), [](mlir::Operation *user) { return isa<YieldOp>(user); });
+  list = code.convert(isYielded ? code.barrier(list) : code.pointwise("optimization_barrier", list),
+                      element);
   define(op, tensors.reshape(list, Dim(all.size()), shapeOf(op)));
 }
 
