@@ -241,9 +241,7 @@ private:
   /// elements several times, as the layers do that share a position bias.
   void keepForRereaders(TransposeOp op, SmallVector<LoadOp> &loads) const {
     Tensor result = tensorOf(op);
-    mlir::Value source = lookThrough<traits::View>(op);
-    if (fusesOnlyViews || tensorOf(source).count() != result.count() || storedConstantOf(source) ||
-        proves(le(result.dim(-1), 1)) ||
+    if (fusesOnlyViews || proves(le(result.dim(-1), 1)) ||
         product(shapeOf(op.getInput()).drop_front(op.getPermutation().back() + 1)) == 1)
       return;
     auto runsAlong = [](LoadOp load) {
@@ -255,7 +253,11 @@ private:
     double runs = 0;
     for (LoadOp load : llvm::make_filter_range(loads, runsAlong))
       runs += countRuns(load, kernelOf(load), /*isHoisted=*/false, cost);
-    if (runs >= fewestRereads * cost.typicalCount(result.shape()))
+    if (runs < fewestRereads * cost.typicalCount(result.shape()))
+      return;
+    // This comes last, since it walks the whole chain of views.
+    mlir::Value source = lookThrough<traits::View>(op);
+    if (tensorOf(source).count() == result.count() && !storedConstantOf(source))
       llvm::erase_if(loads, runsAlong);
   }
 
