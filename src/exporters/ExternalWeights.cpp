@@ -60,6 +60,7 @@ ExternalWeights::ExternalWeights(FuncOp core, Reporter &reporter) : reporter(rep
       uses[{weight.getPosition(), weight.getType()}].push_back(weight);
   });
   unsigned first = core.getNumArguments();
+  core->setAttr(firstParameterAttribute, mlir::Builder(core).getI64IntegerAttr(first));
   auto types = llvm::to_vector(llvm::make_second_range(llvm::make_first_range(uses)));
   std::ignore = core.insertArguments(SmallVector<unsigned>(types.size(), first), types, {},
                                      SmallVector<mlir::Location>(types.size(), core.getLoc()));

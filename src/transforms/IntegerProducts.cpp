@@ -1,5 +1,6 @@
 #include "core/Quantization.h"
 #include "core/builder/Builder.h"
+#include "core/ir/Parameters.h"
 #include "interpreter/Interpreter.h"
 #include "interpreter/arrays/Arrays.h"
 #include "transforms/Constants.h"
@@ -103,11 +104,14 @@ void multiplyIntegers(Builder &builder, mlir::Operation *op) {
   ArrayRef<Dim> weights = shapeOf(op->getOperand(1));
   Dim terms = isa<MatmulOp>(op) ? weights.end()[-2] : product(weights.drop_back());
   // Two activations are mostly attention, whose f32 kernel never stores the scores.
-  if (!isConstantTensor(op->getOperand(1)) || !proves(le(terms, mostTerms)))
+  auto decoded = lookThrough<traits::View>(op->getOperand(1)).getDefiningOp<DequantizeOp>();
+  bool isExternal = decoded && isParameter(lookThrough<traits::View>(decoded.getCodes()));
+  if (!(isExternal || isConstantTensor(op->getOperand(1))) || !proves(le(terms, mostTerms)))
     return;
   builder.moveBefore(op);
   std::optional<QuantizedBytes> left = quantizedOf(op->getOperand(0));
-  std::optional<QuantizedBytes> right = left ? quantizedWeightOf(op->getOperand(1)) : std::nullopt;
+  auto weightOf = isExternal ? quantizedOf : quantizedWeightOf;
+  std::optional<QuantizedBytes> right = left ? weightOf(op->getOperand(1)) : std::nullopt;
   if (!right)
     return;
   for (QuantizedBytes *operand : {&*left, &*right}) {

@@ -10,6 +10,17 @@ namespace tenon {
 /// nothing is derived from them. On an argument that is state, it names the first value.
 inline constexpr llvm::StringLiteral parameterAttribute = "tn.parameter";
 
+/// On a function that is being exported: its arguments from this position on stand for parameters.
+inline constexpr llvm::StringLiteral firstParameterAttribute = "tn.first_parameter";
+
+/// Whether `value` is such an argument.
+inline bool isParameter(mlir::Value value) {
+  auto argument = dyn_cast<mlir::BlockArgument>(value);
+  mlir::Operation *owner = argument ? argument.getOwner()->getParentOp() : nullptr;
+  auto first = owner ? owner->getAttrOfType<mlir::IntegerAttr>(firstParameterAttribute) : nullptr;
+  return first && argument.getArgNumber() >= first.getInt();
+}
+
 /// The value that the model has for it.
 Array arrayOf(WeightOp weight);
 

@@ -1,5 +1,6 @@
 """`--external-weights`. IREE loads the files; ONNX Runtime or PyTorch gives the right values."""
 
+import re
 from pathlib import Path
 
 import iree_parameters
@@ -104,6 +105,30 @@ def test_a_checkpoint_can_stand_in_for_the_file(tmp_path, output_type):
     got = call(ids.numpy(), *call(function="main_initial_state"))
     with torch.no_grad():
         assert_same(got, [other(ids).numpy(), other.total.numpy()], atol=1e-4)
+
+
+@pytest.mark.parametrize("output_type", ["stablehlo", "tosa"])
+def test_a_quantised_layer_still_multiplies_bytes(tmp_path, output_type):
+    program, path = None, tmp_path / "w.safetensors"
+    for zero in 100, 140:
+        model = model_of(
+            """(float[2, 8] x) => (float[2, 3] y) {
+              q = QuantizeLinear(x, scale, zero)
+              d = DequantizeLinear(q, scale, zero)
+              w = DequantizeLinear(codes, scales, zeros)
+              y = MatMul(d, w)
+            }""",
+            scale=np.float32(4 / zero),
+            zero=np.uint8(zero),
+            codes=integers(-127, 127, 8, 3, dtype=np.int8),
+            scales=abs(floats(3)) / 100,
+            zeros=integers(-3, 3, 3, dtype=np.int8),
+        )
+        module = tenon.export(model, output_type=output_type, external_weights=path)
+        assert re.search(r'(matmul|dot_general)".*xi8>, tensor<\w+xi8>', str(module))
+        program, x = program or iree_parameters.compiled(module), floats(2, 8)
+        got = iree_parameters.loaded(program, path)(x)
+        assert_same(got, onnx_runtime(model).run(None, {"x": x}), atol=1e-4)
 
 
 def test_other_large_constants_are_named_and_wide_weights_are_demoted(tmp_path):
