@@ -106,9 +106,29 @@ def test_a_shape_that_is_an_input_takes_the_one_that_the_model_declares():
 
 
 @pytest.mark.parametrize(
+    ("result", "node", "declared", "others"),
+    [
+        ("3,4", "Reshape(x, given)", [3, 4], [[4, 3], [0, -1], [3, 5], [-1, -1]]),
+        ("2,12", "Tile(x, given)", [1, 2], [[2, 1], [1, 3]]),
+        ("2,3", "Slice(x, zeros, given)", [2**62, -3], [[2, 4], [1, 3]]),
+        ("2,1", "ReduceSum(x, given)", [1], [[0]]),
+        ("2,1,6", "Unsqueeze(x, given)", [-2], [[0], [2]]),
+    ],
+)
+def test_values_that_give_another_shape_give_nan(result, node, declared, others):
+    text = f"(float[2,6] x, int64[{len(declared)}] given) => (float[{result}] y) {{ y = {node} }}"
+    x = floats(2, 6)
+    with pytest.warns(tenon.CompileWarning, match="gives NaN unless"):
+        module = checked(model_of(text, zeros=int64([0, 0])), [x, int64(declared)])
+    for [y] in tosa_runner.run(module, *([x, int64(values)] for values in others)):
+        assert np.isnan(y).all()
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("(float[4] x) => (int64[1,2] y) { y = NonZero(x) }", "NonZero.*depends on the values"),
+        ("(int32[6] x, int64[2] s) => (int32[2,3] y) { y = Reshape(x, s) }", "Reshape.*values"),
         ("(float[a,b] x) => (float[a,b,1,1] y) { y = Unsqueeze(x, axes) }", "Unsqueeze.*--shape"),
         ("(double[4] x) => (double[4] y) { y = Neg(x) }", "Neg.*'x' is f64.*--demote f64"),
         (

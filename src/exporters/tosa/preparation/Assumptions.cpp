@@ -2,6 +2,7 @@
 
 #include "core/builder/Builder.h"
 #include "core/ir/Declared.h"
+#include "exporters/tosa/preparation/Guards.h"
 #include "transforms/Passes.h"
 #include "transforms/Traversal.h"
 
@@ -15,7 +16,7 @@ using mlir::func::FuncOp;
 class Assumptions {
 public:
   explicit Assumptions(FuncOp function)
-      : function(function), builder(function, nullptr), facts(builder.facts()) {}
+      : function(function), builder(function, nullptr), facts(builder.facts()), guards(builder) {}
 
   void takeRequirements() {
     for (mlir::Operation &op : function.front()) {
@@ -55,6 +56,8 @@ public:
   }
 
   void takeDeclaredShapes(Reporter &reporter) {
+    if (llvm::none_of(yieldedBy(function.getBody()), showsFailure))
+      return;
     DenseSet<Dim> counts = countedSymbols();
     for (auto [position, result] : llvm::enumerate(yieldedBy(function.getBody()))) {
       auto declared =
@@ -64,11 +67,11 @@ public:
       bool isUsed = false;
       for (auto [dim, size] : llvm::zip_equal(shapeOf(result), declared.asArrayRef()))
         if (size >= 0 && llvm::none_of(dim.symbols(), [&](Dim x) { return counts.contains(x); }))
-          isUsed |= !dim.constant() && fix(dim, size);
+          isUsed |= !dim.constant() && fix(dim, size, &function.front());
       if (isUsed)
         reporter.warn(format(
-            "the shape of the output '{0}' depends on the values of an input; the module is right "
-            "only for values that give the shape that the model declares",
+            "the shape of the output '{0}' depends on the values of an input; the module gives NaN "
+            "unless they give the shape that the model declares",
             function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute).getValue()));
     }
     for (IfOp op : llvm::reverse(llvm::to_vector(function.getOps<IfOp>())))
@@ -76,6 +79,7 @@ public:
   }
 
   void rewrite() {
+    guards.test(function);
     function.getBody().walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation *op) {
       if (auto requirement = dyn_cast<RequireOp>(op)) {
         // One that fails marks its block, in which nothing need be valid.
@@ -93,6 +97,7 @@ public:
       builder.linkSymbols(op);
       return mlir::WalkResult::advance();
     });
+    guards.apply(function);
     function.setType(builder.ops().getFunctionType(function.getArgumentTypes(),
                                                    yieldedBy(function.getBody()).getTypes()));
   }
@@ -114,10 +119,11 @@ private:
   }
 
   /// Returns false if `dim` cannot be `size`.
-  bool fix(Dim dim, int64_t size) {
+  bool fix(Dim dim, int64_t size, mlir::Block *block) {
     if (facts.prove(eq(simplified(dim), size)) == Proof::No)
       return false;
     assume(eq(dim, size));
+    guards.add(block, eq(dim, size));
     // The facts cannot solve every equation.
     fixed[dim] = size;
     return true;
@@ -150,7 +156,7 @@ private:
         std::optional<int64_t> size = simplified(wanted).constant();
         builder.moveBefore(branch.getParentOp());
         bool isInner = llvm::none_of(dim.symbols(), [&](Dim x) { return builder.isVisible(x); });
-        if (size && dim != wanted && isInner && !fix(dim, *size))
+        if (size && dim != wanted && isInner && !fix(dim, *size, &branch.front()))
           return false;
       }
     return llvm::all_of(llvm::reverse(llvm::to_vector(branch.getOps<IfOp>())),
@@ -162,6 +168,8 @@ private:
     bool first = canGive(op.getThen()), second = canGive(op.getOtherwise());
     if (first != second) {
       builder.moveBefore(op);
+      Tensor given = tensorOf(op.getCondition());
+      guards.add(op->getBlock(), first ? given : map(Function::Not, {given}));
       mlir::Operation *truth =
           builder.insert(FromDimsOp::getOperationName(), {}, builder.type({}, DType::Bool),
                          builder.attribute("values", ArrayRef(Dim(first ? 1 : 0))));
@@ -173,6 +181,7 @@ private:
   FuncOp function;
   Builder builder;
   Facts &facts;
+  Guards guards;
   DenseMap<Dim, Dim> fixed;
 };
 

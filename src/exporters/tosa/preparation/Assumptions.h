@@ -6,9 +6,10 @@
 
 namespace tenon::tosa {
 
-/// TOSA cannot check anything at run time. So this takes each requirement of `function` as a fact,
-/// says its dims again with those facts, and removes the checks. It also takes the result shapes
-/// that the model declares, where they fix a size that comes from the value of an input.
+/// TOSA cannot stop a run. So this takes each requirement of `function` as a fact,
+/// says its dims again with those facts, and replaces the checks by `Guards`. It also takes the
+/// result shapes that the model declares, where they fix a size that comes from the value of an
+/// input.
 ///
 /// Returns the conditions on the inputs' dims.
 std::vector<std::string> assumeRequirements(mlir::func::FuncOp function, Reporter &reporter);
