@@ -82,7 +82,7 @@ public:
     global.initial = loader.loadGlobal(initial, *declared);
     if (std::optional<iree::ParameterName> name = iree::parameterNamedBy(initial))
       global.weightName = builder.getStringAttr(name->key);
-    else if (isa_and_nonnull<mlir::DenseResourceElementsAttr>(initial))
+    else if (isa_and_nonnull<mlir::ElementsAttr>(initial))
       global.weightName = op->getAttrOfType<mlir::StringAttr>("sym_name");
   }
 

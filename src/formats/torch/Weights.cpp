@@ -51,10 +51,8 @@ Array decodeHex(StringRef digits, DType dtype, ArrayRef<int64_t> shape) {
   return array;
 }
 
-Array loadInline(mlir::DenseElementsAttr elements, DType dtype, ArrayRef<int64_t> shape) {
+Array copyInline(mlir::DenseElementsAttr elements, DType dtype, ArrayRef<int64_t> shape) {
   ArrayRef<char> bytes = elements.getRawData();
-  if (!elements.isSplat() && dtype != DType::Bool)
-    return Array::borrow(dtype, shape, bytes.data(), nullptr);
   Array array = allocate(dtype, shape);
   for (int64_t index : llvm::seq(array.count())) {
     if (dtype == DType::Bool)
@@ -64,6 +62,12 @@ Array loadInline(mlir::DenseElementsAttr elements, DType dtype, ArrayRef<int64_t
                   bytes.data() + index * bytesOf(dtype) % std::ssize(bytes), bytesOf(dtype));
   }
   return array;
+}
+
+Array loadInline(mlir::DenseElementsAttr elements, DType dtype, ArrayRef<int64_t> shape) {
+  return elements.isSplat() || dtype == DType::Bool
+             ? copyInline(elements, dtype, shape)
+             : Array::borrow(dtype, shape, elements.getRawData().data(), nullptr);
 }
 
 } // namespace
@@ -123,6 +127,9 @@ WeightAttr WeightLoader::loadGlobal(mlir::Attribute value, const Declaration &de
     check(declared.sizes == Sizes(type.getShape()) &&
               element.ltrim("su") == nameOfElement(declared.element).ltrim("su"),
           "its initial value is a {0}, which is not its type", type);
+    // MLIR stores equal elements once, and weights that share their bytes count as tied.
+    if (auto dense = dyn_cast<mlir::DenseElementsAttr>(elements))
+      return copyInline(dense, dtype, shape);
     return loadElements(elements, dtype, shape);
   });
 }

@@ -3,12 +3,13 @@
 import io
 import json
 
+import iree_parameters
 import numpy as np
 import pytest
 from iree import runtime
 from iree.compiler import ir
 from onnx_checks import assert_same, floats
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 import tenon
 
@@ -120,6 +121,25 @@ def test_globals_are_weights_or_state(tmp_path):
     (tmp_path / "model.mlirbc").write_bytes(padded)
     assert_steps(tenon.compile(tmp_path / "model.mlirbc", function="step"))
     assert (tmp_path / "model.mlirbc").read_bytes() == padded
+
+
+def test_inline_globals_are_external_weights_even_if_they_are_equal(tmp_path):
+    source = b"""
+    util.global private @first = dense<[1.0, 2.0]> : tensor<2xf32>
+    util.global private @second = dense<[1.0, 2.0]> : tensor<2xf32>
+    util.global private @gain = dense<3.0> : tensor<1xf32>
+    func.func @main() -> (tensor<2xf32>, tensor<2xf32>, tensor<1xf32>) {
+      %0 = util.global.load @first : tensor<2xf32>
+      %1 = util.global.load @second : tensor<2xf32>
+      %2 = util.global.load @gain : tensor<1xf32>
+      return %0, %1, %2 : tensor<2xf32>, tensor<2xf32>, tensor<1xf32>
+    }"""
+    module = tenon.export(source, external_weights=(path := tmp_path / "w.safetensors"))
+    stored = {name: each.tolist() for name, each in load_file(path).items()}
+    assert stored == {"first": [1, 2], "second": [1, 2], "gain": [3]}
+    save_file(others := {"first": floats(2), "second": floats(2), "gain": floats(1)}, path)
+    got = iree_parameters.loaded(iree_parameters.compiled(module), path)()
+    assert_same(got, list(others.values()))
 
 
 def test_a_function_that_only_reads_a_global_sees_the_writes_of_another():
