@@ -172,7 +172,13 @@ void defineKeptOps(mlir::ModuleOp exported, mlir::ModuleOp core,
     auto definition = core.lookupSymbol<FuncOp>(function.getName());
     if (definition.isExternal())
       continue;
-    mlir::OwningOpRef<mlir::ModuleOp> own = exportFunction(definition);
+    mlir::OwningOpRef<mlir::ModuleOp> own;
+    try {
+      own = exportFunction(definition);
+    } catch (const Error &error) {
+      fail("{0}\nthis is in the function for --keep-op {1}; the op may export if it is not kept",
+           error.what(), function->getAttrOfType<mlir::StringAttr>(opAttribute).getValue());
+    }
     auto parts = llvm::to_vector(own->getOps<FuncOp>());
     if (parts.front().getFunctionType() != function.getFunctionType())
       fail<InternalError>("the kept op '{0}' is defined with another type", function.getName());

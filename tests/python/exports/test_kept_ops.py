@@ -225,3 +225,11 @@ def write_through_view(x):
 def test_what_a_call_cannot_express_is_refused(function, name, message):
     with pytest.raises(tenon.CompileError, match=message):
         tenon.export(function, (torch.randn(2, 3),), backend_legal_ops=[name])
+
+
+def test_a_refusal_that_only_keeping_causes_says_so():
+    given = lambda x: x + torch.arange(x.shape[0]), (torch.ones(3),)
+    options = {"output_type": "tosa", "dynamic_shapes": ({0: Dim("n")},)}
+    tenon.export(*given, **options)
+    with pytest.raises(tenon.CompileError, match=r"--keep-op aten\.arange"):
+        tenon.export(*given, **options, backend_legal_ops=["aten.arange"])
