@@ -15,7 +15,7 @@ from tenon.cli.model_options import (
     is_compiled,
 )
 from tenon.cli.option_arguments import add_options
-from tenon.cli.pretrained import compile_pretrained, is_pretrained
+from tenon.cli.pretrained import compile_pretrained, is_pretrained, load_for_export
 from tenon.compiler.entries import NAME
 from tenon.compiler.options import (
     EXPORT_KINDS,
@@ -94,10 +94,11 @@ def _entries_of(texts: list[str]) -> dict[str, str] | None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    if not arguments.more and is_pretrained(arguments.model):
+    is_loaded = not arguments.more and is_pretrained(arguments.model)
+    if is_loaded and arguments.emit not in EXPORT_KINDS.values():
         print(f"wrote {compile_pretrained(arguments)}", file=sys.stderr)
         return
-    if arguments.task:
+    if arguments.task and not is_loaded:
         raise UsageError("--task is for a model of transformers")
     arguments.entries = _entries_of([arguments.model, *arguments.more])
     models = list(arguments.entries.values()) if arguments.entries else [arguments.model]
@@ -118,12 +119,14 @@ def execute(arguments: argparse.Namespace) -> None:
     if output == "-" and arguments.emit == "refined" and sys.stdout.isatty():
         raise UsageError("a refined model has its weights in it; give -o a file")
     inputs = dict.fromkeys(map(Path, models), "the model")
-    protect(inputs, None if output == "-" else output, arguments.external_weights)
+    outputs = None if output == "-" else output, arguments.external_weights
+    protect(inputs, *outputs)
     if suffix == ".tenon" and is_named_as_data(output):
         raise UsageError(f"a compiled model is not loaded from '{output}'; give -o a .tenon file")
 
     start = time.perf_counter()
     flags = compiler_flags(arguments, PhaseOptions) + _export_flags(arguments, output)
+    loaded = load_for_export(arguments, *outputs) if is_loaded else None
     if arguments.emit == "refined":
         if flags or arguments.timings or arguments.outputs:
             raise UsageError("--emit refined runs no passes, and keeps the model's outputs")
@@ -131,7 +134,9 @@ def execute(arguments: argparse.Namespace) -> None:
             option = changes[0].partition("=")[0]
             raise UsageError(f"--emit refined keeps the model's meaning, so {option} cannot apply")
         ask(arguments, "refine", path=output)
-    elif (timings := emit(arguments, arguments.emit, output, *flags)) and arguments.timings:
+    elif (
+        timings := emit(arguments, arguments.emit, output, *flags, loaded=loaded)
+    ) and arguments.timings:
         total = sum(timings.values())
         rows = [(name, time_text(part), f"{part / total:4.0%}") for name, part in timings.items()]
         print(table(rows), file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -70,18 +71,27 @@ def emit(
     output: str | BinaryIO,
     *more: str,
     inputs: Inputs | None = None,
+    loaded: Mapping[str, Any] | None = None,
 ) -> dict[str, float]:
-    """Compiles MODEL as far as `kind`, into a path or an open file. Returns each phase's time."""
+    """Compiles MODEL as far as `kind`, into a path or an open file. Returns each phase's time.
+
+    `loaded` takes the place of MODEL. It has a `source`, with what `tenon.compile` takes for that.
+    """
     path, stdout = (output, None) if isinstance(output, str) else ("-", output)
     options = [f"--emit={kind}", *compiler_flags(arguments), *more]
-    source = arguments.entries or arguments.model
+    source = loaded or {"source": arguments.entries or arguments.model}
     with (
-        prepared_with_options(source, options, data_dir=arguments.data_dir) as model,
+        prepared_with_options(**source, options=options, data_dir=arguments.data_dir) as model,
         StatusLine() as status,
     ):
         flags = [*model.flags, f"-o={path}"]
         run_compiler(
-            flags, warn=status.warn, progress=status.progress, stdout=stdout, inputs=inputs
+            flags,
+            files=model.files,
+            warn=status.warn,
+            progress=status.progress,
+            stdout=stdout,
+            inputs=inputs,
         )
     return status.seconds
 

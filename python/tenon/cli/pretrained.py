@@ -4,14 +4,16 @@ import argparse
 import contextlib
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tenon.cli.console import UsageError
 from tenon.compiler.option_kinds import flag_of
-from tenon.compiler.options import AllOptions, CodegenOptions, flags_for, options_in
+from tenon.compiler.options import AllOptions, CodegenOptions, MlirOptions, flags_for, options_in
 from tenon.errors import CompileError
 from tenon.pretrained import from_pretrained, needing_transformers
+from tenon.support.files import protect
 from tenon.support.status import StatusLine
 
 HUB_NAME = re.compile(r"[\w-]+|\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -35,7 +37,11 @@ def compile_pretrained(arguments: argparse.Namespace) -> Path:
         if flags_for({key: values[key]}, AllOptions)
     }
     others = [key for key in options if key not in (*options_in(CodegenOptions), "kv_cache")]
-    others += ["emit"] * (arguments.emit != "artifact") + ["data_dir"] * bool(arguments.data_dir)
+    others += ["data_dir"] * bool(arguments.data_dir)
+    if arguments.emit != "artifact":
+        raise UsageError(f"--emit {arguments.emit} cannot apply to a model of transformers")
+    if others and others[0] in options_in(MlirOptions):
+        raise UsageError(f"{flag_of(others[0])} is for an export, such as --emit linalg")
     if others:
         raise UsageError(f"{flag_of(others[0])} cannot apply to a model of transformers")
     source = Path(name).resolve() if Path(name).is_dir() else Path(Path(name).name)
@@ -44,14 +50,42 @@ def compile_pretrained(arguments: argparse.Namespace) -> Path:
         raise UsageError("give -o a .tenon file, or another folder than the model's")
     if output.suffix != ".tenon" and output.is_file():
         raise UsageError(f"'{output}' is a file; give -o a folder or a .tenon file")
+    with _loading(name):
+        write = _write_file if output.suffix == ".tenon" else _write_folder
+        write(name, arguments.task, options, output)
+    return output
+
+
+def load_for_export(arguments: argparse.Namespace, *outputs: str | None) -> dict[str, Any]:
+    """The module in its own dtype, with its usual inputs. No output may replace its files."""
+    with _loading(arguments.model):
+        import torch
+
+        from tenon.pretrained.forward import Forward, any_size
+        from tenon.pretrained.loading import files_in, load_original
+        from tenon.pretrained.store import Store
+
+        model, [checkpoint] = load_original(arguments.model, arguments.task, {})
+    files = files_in(checkpoint.folder) if checkpoint.folder else []
+    protect(dict.fromkeys(files, "a file of the model"), *outputs)
+    for example in Forward(model, Store(checkpoint, {"keep_dtype": True}, None, None)).guesses():
+        with contextlib.suppress(Exception), torch.no_grad():
+            model(**example)
+            return {"source": model, "example_inputs": example, "dynamic_shapes": any_size(example)}
+    raise UsageError(
+        f"the inputs of a {type(model).__name__} are not known; give them in Python, "
+        "with tenon.export(model, inputs)"
+    )
+
+
+@contextlib.contextmanager
+def _loading(name: str) -> Iterator[None]:
     try:
         with needing_transformers():
-            write = _write_file if output.suffix == ".tenon" else _write_folder
-            write(name, arguments.task, options, output)
+            yield
     except (OSError, ValueError) as error:
         where = "" if Path(name).exists() else "there is no such file, and on the hub: "
         raise CompileError(f"{name}: {where}{error}") from error
-    return output
 
 
 def _write_folder(name: str, task: str | None, options: dict[str, Any], output: Path) -> None:

@@ -60,13 +60,17 @@ class Forward:
 
     def prepare(self) -> Model | None:
         """Compiles for the inputs that the model most likely gets."""
+        for inputs in self.guesses():
+            with contextlib.suppress(_NoExample):
+                return self._first_variant(inputs, is_guess=True)[0]
+        return None
+
+    def guesses(self) -> Iterator[Inputs]:
+        """The inputs that the model may take. Only a call can tell."""
         model = self._module
         for source in sources_for(model.main_input_name, model.config):
             example = {source.name: source.example(model, 2)[source.name]}
-            with contextlib.suppress(_NoExample):
-                inputs = self._normal(example | dict(self._missing(example)))
-                return self._first_variant(inputs, is_guess=True)[0]
-        return None
+            yield self._normal(example | dict(self._missing(example)))
 
     def __call__(self, given: Inputs, wants_cache: bool | None = None) -> Any:
         def rounded(tensor: Any) -> Any:
@@ -186,12 +190,17 @@ def _doubled(inputs: Inputs) -> Inputs:
     return dict(pytree.tree_map_only(torch.Tensor, doubled, inputs))
 
 
-def _compile_for_any_size(module: Any, example: Inputs, options: dict[str, Any]) -> Model:
+def any_size(example: Inputs) -> Any:
+    """The `dynamic_shapes` that leave open each dim that the model does not fix."""
     dims = torch.export.ShapesCollection()
     for tensor in filter(torch.is_tensor, pytree.tree_leaves(example)):
         dims[tensor] = {at: torch.export.Dim.AUTO for at, n in enumerate(tensor.shape) if n > 1}
+    return dims
+
+
+def _compile_for_any_size(module: Any, example: Inputs, options: dict[str, Any]) -> Model:
     try:
-        return compile(module, example, dynamic_shapes=dims, **options)
+        return compile(module, example, dynamic_shapes=any_size(example), **options)
     except CompileError as error:
         names = ", ".join(name for name in example if name != "use_cache")
         raise type(error)(f"{type(module).__name__}({names}): {error}") from error.__cause__

@@ -3,9 +3,11 @@
 import copy
 import shutil
 
+import iree_parameters
 import pytest
 import tokenizers
 import torch
+import tosa_runner
 import transformers
 from generation.test_generate import SMALL, WORDS, seeded
 from generation.test_media import IMAGE, small_gemma, small_llava
@@ -285,3 +287,25 @@ def test_the_command_writes_a_folder_or_a_file(bert, tmp_path, monkeypatch):
     assert_close(model(**inputs).logits, wanted)
     alone = tenon.load(tmp_path / "out.tenon")
     assert_close(alone(**{"token_type_ids": 0 * inputs.input_ids, **inputs}).logits, wanted)
+
+
+def test_the_command_exports_a_folder_whose_checkpoint_iree_then_loads(llama, tmp_path):
+    module, folder, _ = llama
+    checkpoint, output = folder / "model.safetensors", tmp_path / "model.mlir"
+    before = checkpoint.read_bytes()
+    line = ["compile", str(folder), "--emit=linalg", "-o", str(output), "--external-weights"]
+    assert main([*line, str(checkpoint)])
+    assert checkpoint.read_bytes() == before
+    assert not main([*line, str(tmp_path / "own.safetensors")])
+    call = iree_parameters.loaded(iree_parameters.compiled(output), checkpoint)
+    [logits] = call(*(each.numpy() for each in PADDED.values()))
+    assert_close(torch.tensor(logits)[TOKENS > 0], module(**PADDED).logits[TOKENS > 0])
+
+
+def test_the_command_exports_a_folder_at_a_fixed_shape(bert, tmp_path):
+    module, folder, _ = bert
+    output = tmp_path / "model.mlir"
+    assert not main(["compile", str(folder), "--emit=tosa", "--shape=*=2,5", "-o", str(output)])
+    inputs = PADDED | {"token_type_ids": TOKENS % 2}
+    [[logits]] = tosa_runner.run(output.read_text(), [each.numpy() for each in inputs.values()])
+    assert_close(torch.tensor(logits), module(**inputs).logits)
