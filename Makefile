@@ -132,6 +132,7 @@ fuzz-onnx: setup .venv/installed-test
 
 ## Compare whole models with a reference
 .PHONY: accuracy published pytorch-models models architectures generators linalg-iree
+.PHONY: beside-torch-mlir
 
 ## accuracy: Compare five well-known models with ONNX Runtime, at five shapes
 accuracy: setup .venv/installed-bench
@@ -169,14 +170,17 @@ architectures: setup .venv/installed-suite
 generators: setup .venv/installed-test
 	$(PYTHON) tests/python/generator_sweep.py --jobs $(JOBS) $(ARGS)
 
-## linalg-iree: Run six tiny models in IREE, with and without Tenon's export
-linalg-iree: setup .venv/installed-suite .venv/installed-iree
-	$(PYTHON) tests/python/linalg_iree.py $(ARGS)
+## linalg-iree: Give IREE the suite's families for four targets, with and without Tenon's export
+# It resumes from build/linalg-iree.json. After a change, pass ARGS=--again.
+linalg-iree: setup .venv/installed-test
+	scripts/install-debian-packages.sh libvulkan1 mesa-vulkan-drivers
+	TENON_TEST_VULKAN=1 $(PYTHON) -m pytest tests/python/linalg/test_iree.py
+	$(PYTHON) tests/python/linalg_iree.py --jobs $(JOBS) $(ARGS)
 
-## external-weights: Run BERT-base and SmolLM2 in IREE with external weights, and export 8 GiB
-.PHONY: external-weights
-external-weights: setup .venv/installed-test
-	PYTHONPATH=. $(PYTHON) tests/python/external_weights.py $(ARGS)
+## beside-torch-mlir: Count the PyTorch families that each export gets right, and torch-mlir's
+# It resumes from build/torch-mlir.json. After a change, pass ARGS="--again --column 'tenon *'".
+beside-torch-mlir: setup .venv/installed-test
+	$(PYTHON) tests/python/torch_mlir_sweep.py --jobs $(JOBS) $(ARGS)
 
 ## Check other environments
 .PHONY: check-wheel check-emulated neighbours

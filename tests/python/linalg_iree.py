@@ -1,74 +1,114 @@
-"""Gives IREE the suite's tiny models, as their own files and as Tenon's exports, and compares."""
+"""Gives IREE the suite's families, as Tenon's exports and as ONNX files, for each target."""
 
-import argparse
-import multiprocessing
+import re
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import tenon
-from tenon.debug.comparison import Tolerance
-from tenon.debug.runners import load_iree, load_iree_input
-from tenon.suite.cache import exported, usual_folder
-from tenon.suite.samples import Unsupported
+import iree_runner
+from family_sweep import ROOT, Sweep, argument_parser, compare, write_table
+
+from tenon.compiler.child import run_compiler
+from tenon.debug.runners import load_onnxruntime
+from tenon.suite.cache import exported, folder_of, usual_folder
+from tenon.suite.preload import preload
+from tenon.suite.samples import Sample
 from tenon.suite.subjects import select
 
-MODELS = ["gpt2", "llama", "deit-distilled", "levit", "swinv2", "maxvit-rmlp"]
-ROUTES = ["onnx", "onnx-torchscript", "torch-dialect"]
-PASSES = "Passes"
+GUIDE = ROOT / "docs/linalg.md"
+PAGE = ROOT / "docs/reference/linalg.md"
+SOURCES = ("tenon", "importer")
+# A second try, of the models that are not right through Vulkan by default.
+WITH_FLAGS = "vulkan-flags"
+COLUMNS = [
+    f"{source} {target}" for target in (*iree_runner.TARGETS, WITH_FLAGS) for source in SOURCES
+]
+# The TorchScript exporter is ten times quicker than the other, but writes wrong graphs for these.
+NEED_NEW_EXPORTER = ("falcon-alibi", "falcon-alibi-cache")
+# The share of the families that must be right through Vulkan.
+GOAL = 0.9
 
 
-def verdict_of(load, file, samples, flags):
-    try:
-        run = load(str(file), flags)
-    except tenon.CompileError as error:
-        print(next((x for x in str(error).splitlines() if "error" in x), "")[:300], file=sys.stderr)
-        return "Does not compile"
-    for sample in samples:
-        try:
-            results = dict(zip(sample.expected, run(sample.inputs), strict=True))
-        except (RuntimeError, ValueError) as error:
-            print(str(error)[:300], file=sys.stderr)
-            return "Fails to run"
-        if Tolerance().mismatches(results, sample.expected):
-            return "Wrong values"
-    return PASSES
+def samples_of(specimen):
+    if specimen.samples[0].expected is not None:
+        return specimen.samples
+    run = load_onnxruntime(str(specimen.file), [])
+    return [replace(each, expected=dict(enumerate(run(each.inputs)))) for each in specimen.samples]
 
 
-def judge(*arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(verdict_of, *arguments).result()
-        except BrokenProcessPool:
-            return "Crashes"
+def vulkan_flags():
+    """Those that the manual adds."""
+    return re.findall(r"--iree-(?:stream|vulkan)-\S+", GUIDE.read_text())
+
+
+def check(subject, column, enter):
+    source, target = column.split()
+    specimen = exported(subject, usual_folder(), is_fresh=False)
+    file, flags = Path(tempfile.mkdtemp(), "model.mlir"), []
+    if is_demoted := target == WITH_FLAGS:
+        target, flags = "vulkan-spirv", vulkan_flags()
+    enter("import")
+    if source == "tenon":
+        demotion = ["--demote=i64,f64"] if is_demoted else []
+        run_compiler([str(specimen.file), "--emit=linalg", *demotion, "-o", str(file)])
+    else:
+        flags += ["--iree-input-demote-i64-to-i32"] if is_demoted else []
+        iree_runner.import_onnx(specimen.file, file)
+    enter("compile", f"{flags}{file.read_text()}")
+    module = iree_runner.compile_file(file, target, flags)
+    if target not in iree_runner.DEVICES:
+        return
+    function = iree_runner.function_in(file)
+    for sample in samples_of(specimen):
+        if is_demoted:
+            sample = Sample(sample.title, demoted(sample.inputs), demoted(sample.expected))
+        enter("run")
+        inputs = list(sample.inputs.values())
+        results = iree_runner.run(module, target, inputs, len(sample.expected), function)
+        enter("compare")
+        compare(results, sample, subject.is_quantised)
+
+
+def demoted(arrays):
+    return {name: x.astype("i4") if x.dtype == "i8" else x for name, x in arrays.items()}
+
+
+def rows_of(sweep, names):
+    def count(source, *targets):
+        tried = [name for name in names if sweep.verdict(name, f"{source} {targets[0]}")]
+        right = set().union(*(sweep.passing(f"{source} {each}") for each in targets))
+        is_run = tried and any(sweep.verdict(name, f"{source} {targets[-1]}") for name in names)
+        return f"{len(right)} of {len(tried)}" if is_run else "Not tried"
+
+    yield "Target", "Counted", "From Tenon's export", "From IREE's importer"
+    for target in iree_runner.TARGETS:
+        counted = "Right" if target in iree_runner.DEVICES else "Only compiled"
+        yield f"`{target}`", counted, *(count(source, target) for source in SOURCES)
+        if target == "vulkan-spirv":
+            cells = (count(source, target, WITH_FLAGS) for source in SOURCES)
+            yield f"`{target}`, with flags for those that fail", counted, *cells
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=MODELS, help="as for `tenon suite`")
-    parser.add_argument("--route", action="append", choices=ROUTES)
-    parser.add_argument("--flag", action="append", default=[], help="for iree-compile")
-    arguments = parser.parse_args()
-    print("| Model | Route | From the file | From Tenon's export |\n|---|---|---|---|")
-    failures = 0
-    usual_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=usual_folder()) as folder:
-        # A model is exported in the temporary folder, and then renamed into the cache.
-        tempfile.tempdir = folder
-        export = Path(folder, "export.mlir")
-        for subject in select(arguments.models, arguments.route or ROUTES, is_full=False):
-            try:
-                specimen = exported(subject, usual_folder(), is_fresh=False)
-            except Unsupported:
-                continue
-            tenon.export(specimen.file).save(export)
-            own = judge(load_iree, specimen.file, specimen.samples, arguments.flag)
-            ours = judge(load_iree_input, export, specimen.samples, arguments.flag)
-            failures += ours != PASSES
-            print(f"| {subject.name} | {subject.route} | {own} | {ours} |", flush=True)
-    return 1 if failures else 0
+    arguments = argument_parser(__doc__, COLUMNS).parse_args()
+    sweep = Sweep("linalg-iree", arguments)
+    subjects = [
+        replace(each, route="onnx") if each.name in NEED_NEW_EXPORTER else each
+        for each in select(arguments.models, ["onnx-torchscript"], is_full=False)
+    ]
+    preload(subjects, [each for each in subjects if not folder_of(each, usual_folder()).exists()])
+    for column in COLUMNS:
+        source, target = column.split()
+        right = sweep.passing(f"{source} vulkan-spirv") if target == WITH_FLAGS else ()
+        due = [x for x in subjects if sweep.is_due(x.name, column) and x.name not in right]
+        sweep.run({(each.name, column): partial(check, each, column) for each in due})
+    write_table(PAGE, list(rows_of(sweep, list(sweep.cells))))
+    if arguments.models or arguments.column:
+        return 0
+    ours, theirs = (len(sweep.passing(f"{source} vulkan-spirv")) for source in SOURCES)
+    return 0 if ours >= max(GOAL * len(subjects), theirs) else 1
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def _hugging_face() -> Any:
 
 def export(subject: Subject, file: Path) -> None:
     network = build_network(subject)
-    feeds = _write_samples(network, file.parent, has_outputs=not subject.is_quantised)
+    feeds = write_samples(network, file.parent, has_outputs=not subject.is_quantised)
     if isinstance(subject.source, Architecture) and subject.route == "export":
         return _export_within_guards(network, file)
     with _blaming_exporter():
@@ -87,7 +87,7 @@ def _export_within_guards(network: Network, file: Path) -> None:
     if first == example or network.signature.sizes != usual:
         for sample in file.parent.glob("*.npz"):
             sample.unlink()
-        _write_samples(network, file.parent, has_outputs=True)
+        write_samples(network, file.parent, has_outputs=True)
 
 
 def _guarded_program(network: Network) -> tuple[Any, Network]:
@@ -97,7 +97,7 @@ def _guarded_program(network: Network) -> tuple[Any, Network]:
     return program, network.taking(replace(network.signature, sizes=sizes))
 
 
-def _write_samples(network: Network, folder: Path, has_outputs: bool) -> list[dict[str, Array]]:
+def write_samples(network: Network, folder: Path, has_outputs: bool) -> list[dict[str, Array]]:
     """Returns their inputs."""
     calls = [network.arguments(number) for number in range(1, len(network.signature.sizes))]
     feeds = [_arrays(network.names, call) for call in calls]
@@ -124,7 +124,7 @@ def load_exported_program(
     if subject.route == "export":
         program = load_program(file, subject.name)
     else:
-        program = _program_for_torch_mlir(build_network(subject))
+        program = _decomposed(importable_program(build_network(subject)))
     module = program.module()
     # Check that it accepts its own examples; only then does a refusal of others mean anything.
     module(*program.example_inputs[0])
@@ -199,13 +199,17 @@ def _write_program(network: Network, file: Path) -> None:
     torch.export.save(_program(network), file)
 
 
-def _program_for_torch_mlir(network: Network) -> Any:
-    from torch_mlir.extras.fx_decomp_util import get_decomposition_table
-
+def importable_program(network: Network, is_static: bool = False) -> Any:
     # torch-mlir cannot import a buffer that is not in the state dict.
     for module in network.modules():
         module._non_persistent_buffers_set.clear()
-    program, usual = _program(network), get_decomposition_table()
+    return export_program(network, network.arguments(0), None) if is_static else _program(network)
+
+
+def _decomposed(program: Any) -> Any:
+    from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+
+    usual = get_decomposition_table()
     try:
         return program.run_decompositions(usual)
     except (RuntimeError, ValueError):
@@ -215,6 +219,10 @@ def _program_for_torch_mlir(network: Network) -> Any:
 
 
 def _write_torch_dialect(network: Network, file: Path) -> None:
+    write_by_torch_mlir(importable_program(network), file)
+
+
+def write_by_torch_mlir(program: Any, file: Path) -> None:
     from torch_mlir import fx
     from torch_mlir.extras.fx_importer import FxImporterHooks
 
@@ -224,8 +232,7 @@ def _write_torch_dialect(network: Network, file: Path) -> None:
     hooks = FxImporterHooks()
     hooks.resolve_literal = lambda importer, literal, *_: kept.append(literal)
 
-    program = _program_for_torch_mlir(network)
-    module = fx.export_and_import(program, hooks=hooks, decomposition_table={})
+    module = fx.export_and_import(_decomposed(program), hooks=hooks, decomposition_table={})
     with file.open("w") as text:
         module.operation.print(file=text)
 
