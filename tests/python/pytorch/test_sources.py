@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from pytorch.eager import assert_agrees, assert_same
+from pytorch.eager import assert_agrees, assert_same, check
 from torch.export import Dim, export
 
 import tenon
@@ -142,3 +142,11 @@ def test_a_compile_puts_no_file_of_a_module_in_the_temporary_folder(tmp_path, mo
     model = tenon.compile(program, progress=lambda *_: seen.extend(tmp_path.glob("tenon*")))
     assert not seen
     assert_agrees(model, module, (x,))
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_the_search_for_an_einsums_order_fixes_no_dim(monkeypatch, is_enabled):
+    monkeypatch.setattr("torch.backends.opt_einsum.enabled", is_enabled)
+    calls = [(torch.randn(rows, 4),) for rows in (3, 1, 5)]
+    check(lambda x: torch.einsum("ij,kj,kl->il", x, x, x), *calls)
+    assert torch.backends.opt_einsum.enabled == is_enabled

@@ -115,12 +115,18 @@ def export_program(
 
 @contextlib.contextmanager
 def _keeping_lengths_dynamic() -> Iterator[None]:
-    """By default PyTorch unrolls an LSTM or a GRU to learn its shapes, which fixes its length."""
+    """By default PyTorch unrolls an LSTM or a GRU to learn its shapes, which fixes its length.
+
+    If opt_einsum is installed, as it is with JAX, its search for an order fixes an einsum's sizes.
+    """
+    from torch.backends import opt_einsum
     from torch.export import _patches
 
     with (
         _patches.register_lstm_while_loop_decomposition(),
         _patches.register_gru_while_loop_decomposition(),
+        # `flags` cannot restore it to off.
+        opt_einsum.flags(enabled=False) if opt_einsum.enabled else contextlib.nullcontext(),
     ):
         yield
 
