@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -125,8 +126,8 @@ def _keeping_lengths_dynamic() -> Iterator[None]:
     with (
         _patches.register_lstm_while_loop_decomposition(),
         _patches.register_gru_while_loop_decomposition(),
-        # `flags` cannot restore it to off.
-        opt_einsum.flags(enabled=False) if opt_einsum.enabled else contextlib.nullcontext(),
+        # Its own `flags` has no effect once a user has assigned to `enabled`.
+        mock.patch.object(opt_einsum, "enabled", False),
     ):
         yield
 
