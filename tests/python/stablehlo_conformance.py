@@ -3,6 +3,7 @@
 XLA needs the shapes to follow from those of the inputs, so the other tests run in IREE.
 """
 
+import importlib
 import sys
 
 import stablehlo_runner
@@ -31,6 +32,9 @@ def main():
     parser = parser_for(__doc__)
     parser.add_argument("--iree", action="store_true", help="run all the tests in IREE")
     arguments = parser.parse_args()
+    # JAX's modules import each other, which fails if two threads start at once.
+    for name in ("jax.extend.backend", "jax.extend.mlir", "iree.compiler", "iree.runtime"):
+        importlib.import_module(name)
     run_all = stablehlo_runner.run_all_in_iree if arguments.iree else run_in_either
     return sweep(arguments, ["--emit=stablehlo"], run_all, allows_refusals=True)
 
