@@ -12,6 +12,8 @@ import numpy as np
 import onnx
 
 import tenon
+import tenon.compiler.child
+import tenon.compiler.compile
 from tenon import _runtime
 
 PROGRAMS = Path(__file__).parents[2] / "build-emulated"
