@@ -146,18 +146,14 @@ FuncOp definitionOf(KeptOp op) {
 
 void declareKeptOps(mlir::ModuleOp exported, FuncOp core, const Types &types) {
   auto builder = mlir::OpBuilder::atBlockEnd(exported.getBody());
-  auto lowered = [&](ArrayRef<mlir::Type> cores) {
-    return llvm::map_to_vector(
-        cores, [&](mlir::Type type) -> mlir::Type { return types.tensor(cast<TensorType>(type)); });
-  };
   DenseSet<mlir::Attribute> declared;
   for (KeptOp op : keptOpsOf(core)) {
     if (!declared.insert(op.getDefinitionAttr()).second)
       continue;
     FuncOp definition = definitionOf(op);
-    FuncOp function = FuncOp::create(builder, exported.getLoc(), definition.getName(),
-                                     builder.getFunctionType(lowered(definition.getArgumentTypes()),
-                                                             lowered(definition.getResultTypes())));
+    FuncOp function =
+        FuncOp::create(builder, exported.getLoc(), definition.getName(),
+                       types.function(definition.getArgumentTypes(), definition.getResultTypes()));
     function.setPrivate();
     function->setDiscardableAttrs(definition->getDiscardableAttrDictionary());
   }

@@ -35,12 +35,8 @@ mlir::DictionaryAttr describePort(Type core, mlir::DictionaryAttr given, const T
 FuncOp addFunction(mlir::ModuleOp module, StringRef name, mlir::TypeRange arguments,
                    mlir::TypeRange results, const Types &types) {
   auto builder = mlir::OpBuilder::atBlockEnd(module.getBody());
-  auto lowered = [&](mlir::TypeRange cores) {
-    return llvm::map_to_vector(
-        cores, [&](Type core) -> Type { return types.tensor(cast<TensorType>(core)); });
-  };
-  FuncOp function = FuncOp::create(builder, module.getLoc(), name,
-                                   builder.getFunctionType(lowered(arguments), lowered(results)));
+  FuncOp function =
+      FuncOp::create(builder, module.getLoc(), name, types.function(arguments, results));
   function.addEntryBlock();
   return function;
 }

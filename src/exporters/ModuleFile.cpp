@@ -5,6 +5,7 @@
 #include "support/OutputFile.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
 
 namespace tenon {
@@ -41,6 +42,11 @@ private:
 };
 
 } // namespace
+
+void allowUnregisteredOps(mlir::MLIRContext &context) {
+  context.allowUnregisteredDialects();
+  context.loadDialect<mlir::func::FuncDialect>();
+}
 
 void writeModule(mlir::ModuleOp module, bool isBytecode, StringRef path) {
   FileStream stream(path);

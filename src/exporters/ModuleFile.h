@@ -8,6 +8,9 @@
 
 namespace tenon {
 
+/// Lets `context` hold functions of a dialect that Tenon does not link, such as StableHLO or TOSA.
+void allowUnregisteredOps(mlir::MLIRContext &context);
+
 /// A `path` of `-` is the standard output.
 void writeModule(mlir::ModuleOp module, bool isBytecode, StringRef path);
 

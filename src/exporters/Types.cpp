@@ -52,6 +52,14 @@ mlir::RankedTensorType Types::tensor(TensorType type) const {
   return tensorType(type.getShape(), element(type.getDType()));
 }
 
+mlir::FunctionType Types::function(mlir::TypeRange arguments, mlir::TypeRange results) const {
+  auto lowered = [&](mlir::TypeRange cores) {
+    return llvm::map_to_vector(
+        cores, [&](mlir::Type core) -> mlir::Type { return tensor(cast<TensorType>(core)); });
+  };
+  return mlir::FunctionType::get(context, lowered(arguments), lowered(results));
+}
+
 mlir::RankedTensorType tensorType(ArrayRef<Dim> shape, mlir::Type element) {
   auto sizeOf = [](Dim dim) { return dim.constant().value_or(mlir::ShapedType::kDynamic); };
   return mlir::RankedTensorType::get(llvm::map_to_vector(shape, sizeOf), element);

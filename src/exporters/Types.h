@@ -22,6 +22,7 @@ public:
   /// An element of a narrow type is the byte that holds it.
   mlir::Type element(DType dtype) const;
   mlir::RankedTensorType tensor(TensorType type) const;
+  mlir::FunctionType function(mlir::TypeRange arguments, mlir::TypeRange results) const;
 
   /// `number`, saturated to the sizes that the target can have.
   int64_t size(int64_t number) const;
@@ -46,6 +47,8 @@ private:
 
 /// The name of the resource that holds the weight at `position` in the table.
 inline std::string weightName(int64_t position) { return format("weight{0}", position); }
+
+inline bool hasNoElements(ArrayRef<Dim> shape) { return llvm::is_contained(shape, Dim(0)); }
 
 /// Static wherever a dim is constant.
 mlir::RankedTensorType tensorType(ArrayRef<Dim> shape, mlir::Type element);

@@ -39,7 +39,7 @@ Value Lowering::sumOfProducts(StringRef name, ValueRange factors, ArrayRef<Dim> 
 void Lowering::lower(MatmulOp op) {
   ArrayRef<Dim> left = shapeOf(op.getLeft());
   ArrayRef<Dim> right = shapeOf(op.getRight());
-  if (isEmpty(left))
+  if (hasNoElements(left))
     return define(op, code.zero(elementType(op)));
 
   // Leading axes are merged where that is undone without two dynamic sizes.
@@ -74,7 +74,7 @@ void Lowering::lower(MatmulOp op) {
 void Lowering::lower(ConvolutionOp op) {
   ArrayRef<Dim> filter = shapeOf(op.getWeights());
   ArrayRef<Dim> taps = filter.drop_back(2);
-  if (isEmpty(filter))
+  if (hasNoElements(filter))
     return define(op, code.zero(elementType(op)));
   if (taps.empty() || taps.size() > std::size(plainConvolutions))
     return lowerByElements(op);

@@ -99,7 +99,7 @@ Values Lowering::lowerBlock(mlir::Block &block, mlir::TypeRange results) {
 
 void Lowering::lowerOp(mlir::Operation *op) {
   if (!has<traits::ControlFlow>(op) && !isa<FoldOp, BindOp, KeptOp>(op) &&
-      isEmpty(shapeOf(op->getResult(0)))) {
+      hasNoElements(shapeOf(op->getResult(0)))) {
     Value result = op->getResult(0);
     return define(result, tensors.empty(shapeOf(result), elementType(result)));
   }

@@ -121,7 +121,7 @@ void Lowering::lower(ReduceOp op) {
   DType dtype = dtypeOf(op);
   DType wide = accumulatorOf(dtype);
   Value result = tensors.filled(shape, identity(op.getFunction(), dtype));
-  if (!isEmpty(shapeOf(input)))
+  if (!hasNoElements(shapeOf(input)))
     result = tensors.reduce(view.source, result, keptLoops, [&](Value term, Value total) {
       term = isHalf(dtype) ? convertScalar(code, types, term, dtype, wide) : term;
       return applyFunction(code, types, op.getFunction(), {term, total}, wide, wide);

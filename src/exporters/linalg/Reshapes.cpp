@@ -15,7 +15,7 @@ Value TensorCode::reshape(Value tensor, ArrayRef<Dim> from, ArrayRef<Dim> to) {
     return tensor;
   Value source = tensor;
   Type element = elementOf(tensor);
-  if (isEmpty(from) || isEmpty(to))
+  if (hasNoElements(from) || hasNoElements(to))
     return empty(to, element);
 
   Dims ones(std::max(from.size(), to.size()), 1);

@@ -6,8 +6,6 @@
 
 namespace tenon::linalg {
 
-bool isEmpty(ArrayRef<Dim> shape) { return llvm::is_contained(shape, Dim(0)); }
-
 static Value firstOf(ValueRange elements) { return elements.front(); }
 
 mlir::DenseI64ArrayAttr TensorCode::mixed(ArrayRef<Dim> list, Values &operands) {
@@ -142,7 +140,7 @@ Value TensorCode::slice(Value tensor, ArrayRef<Dim> starts, ArrayRef<Dim> shape,
   for (auto [start, size] :
        llvm::zip(starts, mlir::cast<mlir::ShapedType>(tensor.getType()).getShape()))
     isPastEnd |= start.constant() && size >= 0 && start.offset() >= size;
-  if (isPastEnd || isEmpty(shape))
+  if (isPastEnd || hasNoElements(shape))
     return empty(shape, elementOf(tensor));
   Value result = sliceOp("tensor.extract_slice", {tensor}, tensorType(shape, elementOf(tensor)),
                          starts, shape, steps);
@@ -187,7 +185,7 @@ Value TensorCode::pad(Value tensor, ArrayRef<Dim> from, ArrayRef<Dim> low, Array
     before.push_back(onlyGrows ? offset : facts.simplify(clamp(offset, 0, wanted)));
     after.push_back(facts.simplify(wanted - before.back() - kept.back()));
   }
-  if (isEmpty(kept))
+  if (hasNoElements(kept))
     return filled(to, scalar);
   if (kept != from)
     tensor = slice(tensor, starts, kept);

@@ -81,6 +81,4 @@ private:
   DenseMap<Value, std::pair<Value, std::function<Values(ValueRange)>>> rearrangements;
 };
 
-bool isEmpty(ArrayRef<Dim> shape);
-
 } // namespace tenon::linalg

@@ -122,7 +122,7 @@ Value Lowering::writeInTurn(UpdateOp op) {
 }
 
 void Lowering::lower(UpdateOp op) {
-  if (isEmpty(op.getSteps()))
+  if (hasNoElements(op.getSteps()))
     return define(op, viewOf(op.getTarget()));
   if (lowerScan(op))
     return;

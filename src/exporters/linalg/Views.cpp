@@ -122,7 +122,7 @@ void Lowering::lower(ConcatOp op) {
   Dim &length = shape[op.getAxis()];
   length = 0;
   for (Value part : op.getParts())
-    if (!isEmpty(shapeOf(part))) {
+    if (!hasNoElements(shapeOf(part))) {
       parts.push_back(withMemory(part, op.getAxis()));
       length = length + shapeOf(part)[op.getAxis()];
     }

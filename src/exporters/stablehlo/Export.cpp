@@ -1,6 +1,7 @@
 #include "exporters/stablehlo/Export.h"
 
 #include "exporters/Module.h"
+#include "exporters/ModuleFile.h"
 #include "exporters/stablehlo/Lowering.h"
 #include "exporters/stablehlo/Preparation.h"
 
@@ -17,15 +18,10 @@ static void inlineResources(mlir::ModuleOp module) {
   });
 }
 
-void allowDialect(mlir::MLIRContext &context) {
-  context.allowUnregisteredDialects();
-  context.loadDialect<mlir::func::FuncDialect>();
-}
-
 mlir::OwningOpRef<mlir::ModuleOp> exportFunction(mlir::func::FuncOp core,
                                                  const ExportOptions &options, Reporter &reporter) {
   Types types(core.getContext(), options.demoted, reporter, Types::Integers::Unsigned);
-  allowDialect(*core.getContext());
+  allowUnregisteredOps(*core.getContext());
   auto body = [&](mlir::Block &entry) {
     prepare(core, options.usesDynamicOps);
     Lowering(core, entry, types, options.usesDynamicOps).run();

@@ -16,7 +16,4 @@ namespace tenon::stablehlo {
 mlir::OwningOpRef<mlir::ModuleOp> exportFunction(mlir::func::FuncOp function,
                                                  const ExportOptions &options, Reporter &reporter);
 
-/// Lets `context` hold such a module.
-void allowDialect(mlir::MLIRContext &context);
-
 } // namespace tenon::stablehlo

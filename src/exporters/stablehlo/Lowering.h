@@ -42,7 +42,7 @@ private:
 
   // Views.cpp
   /// `input` as `result`, whose axis for each of its own is in `axes`.
-  void defineAs(Value result, View input, ArrayRef<int64_t> axes);
+  void defineAs(Value result, const View &input, ArrayRef<int64_t> axes);
   void lower(ReshapeOp op);
   void lower(BroadcastOp op);
   void lower(SliceOp op);

@@ -3,10 +3,8 @@
 
 namespace tenon::stablehlo {
 
-void Lowering::defineAs(Value result, View input, ArrayRef<int64_t> axes) {
-  for (int64_t &axis : input.axes)
-    axis = axis == noAxis ? noAxis : axes[axis];
-  define(result, std::move(input));
+void Lowering::defineAs(Value result, const View &input, ArrayRef<int64_t> axes) {
+  define(result, input.under(axes));
 }
 
 /// The axes that may have another size than 1.

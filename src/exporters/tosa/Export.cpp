@@ -2,6 +2,7 @@
 
 #include "exporters/ByteProducts.h"
 #include "exporters/Module.h"
+#include "exporters/ModuleFile.h"
 #include "exporters/tosa/Lowering.h"
 #include "exporters/tosa/preparation/Assumptions.h"
 #include "exporters/tosa/preparation/Doubles.h"
@@ -37,14 +38,9 @@ void prepare(mlir::func::FuncOp function) {
 
 } // namespace
 
-void allowDialect(mlir::MLIRContext &context) {
-  context.allowUnregisteredDialects();
-  context.loadDialect<mlir::func::FuncDialect>();
-}
-
 mlir::OwningOpRef<mlir::ModuleOp> exportFunction(mlir::func::FuncOp core,
                                                  const ExportOptions &options, Reporter &reporter) {
-  allowDialect(*core.getContext());
+  allowUnregisteredOps(*core.getContext());
   std::vector<std::string> demoted = options.demoted;
   demoted.emplace_back("f64");
   Types types(core.getContext(), demoted, reporter);

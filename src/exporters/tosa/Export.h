@@ -10,8 +10,6 @@
 
 namespace tenon::tosa {
 
-void allowDialect(mlir::MLIRContext &context);
-
 /// A module of TOSA's ops that computes what `function` does wherever its requirements hold.
 /// `function` has been through `apply-requirements`, and is of no further use.
 mlir::OwningOpRef<mlir::ModuleOp> exportFunction(mlir::func::FuncOp function,

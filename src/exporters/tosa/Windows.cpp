@@ -78,7 +78,7 @@ std::optional<Lowering::Sliding> Lowering::slide(const View &x, const exporters:
   for (size_t axis : llvm::seq(rank)) {
     int64_t place = std::ssize(sliding.taps) + 1;
     int64_t stride = windows.strides[axis];
-    int64_t span = (windows.taps[axis].offset() - 1) * windows.dilations[axis] + 1;
+    int64_t span = windows.span(axis).offset();
     Dim length = sliding.input.shape[place];
     std::optional<int64_t> low = windows.low[axis].constant();
     std::optional<int64_t> high =

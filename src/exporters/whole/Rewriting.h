@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/builder/Builder.h"
+#include "exporters/Types.h"
 
 namespace tenon::exporters {
 
@@ -15,7 +16,6 @@ Tensor byElements(mlir::Operation *op);
 /// Zeros, of a narrow type too.
 Tensor zerosOf(ArrayRef<Dim> shape, DType dtype);
 
-inline bool hasNoElements(ArrayRef<Dim> shape) { return llvm::is_contained(shape, Dim(0)); }
 inline bool isStatic(ArrayRef<Dim> dims) {
   return llvm::all_of(dims, [](Dim dim) { return dim.constant().has_value(); });
 }
