@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,8 @@ from tenon.debug.precision import divergences
 # Tenon's option, and llama.cpp's type.
 WIDTHS = {"int8": "Q8_0", "int4": "Q4_K_M"}
 PROMPT, CONTEXTS, STEPS = 512, (512, 4096), 16
+# On a shared host the bandwidth changes within seconds, so each round has a reading of its own.
+FEWEST_READINGS = 15
 
 Loader = Callable[[str | None], tuple[tenon.Model, int]]
 """Gives the model at a width, or else unrounded, and the size of its file."""
@@ -53,37 +55,41 @@ def _imported(name: str, options: argparse.Namespace) -> Iterator[Loader]:
         yield load
 
 
-def _best_seconds(session: tenon.Session, work: Callable[[], object], rounds: int) -> float:
-    length, times = session.length, []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-        session.truncate(length)
-    return min(times)
+def _seconds(session: tenon.Session, prompts: Iterable[np.ndarray]) -> float:
+    """Leaves the session as it was."""
+    length, start = session.length, time.perf_counter()
+    for tokens in prompts:
+        feed(session, tokens)
+    seconds = time.perf_counter() - start
+    session.truncate(length)
+    return seconds
 
 
-def _speeds(model: tenon.Model, rounds: int) -> tuple[list[float], list[int]]:
+def _speeds(model: tenon.Model, rounds: int) -> tuple[list[float], list[list[float]]]:
     """As llama-bench takes them: on random tokens, with only the last logits, and no sampling.
 
-    Also returns the bytes that each kind of step reads.
+    Also returns the shares of the memory's bandwidth that each kind of step reached.
     """
     session = model.session()
     tokens = np.random.default_rng(0).integers(*TOKENS, PROMPT)
     feed(session, tokens)
     state = session.get_state()
     session.truncate(0)
-    seconds = [_best_seconds(session, lambda: feed(session, tokens), rounds)]
-    sizes = []
+    seconds = [min(_seconds(session, [tokens]) for _ in range(rounds))]
+    shares = []
     for context in CONTEXTS:
         cache = {name: value.repeat(context // PROMPT, 2) for name, value in state.items()}
         session.set_state(cache)
-        steps = _best_seconds(
-            session, lambda: [feed(session, x) for x in tokens[:STEPS, None]], rounds
-        )
-        seconds.append(steps / STEPS)
-        sizes.append(model.summary["weight_bytes"] + sum(x.nbytes for x in cache.values()))
-    return seconds, sizes
+        size = model.summary["weight_bytes"] + sum(x.nbytes for x in cache.values())
+        steps, bandwidths = [], []
+        for _ in range(max(rounds, FEWEST_READINGS)):
+            steps.append(_seconds(session, tokens[:STEPS, None]) / STEPS)
+            time.sleep(SETTLING_SECONDS)
+            bandwidths.append(_runtime.measure_bandwidth(model.threads))
+        # llama.cpp gets no more rounds than these.
+        seconds.append(min(steps[:rounds]))
+        shares.append([size / step / most for step, most in zip(steps, bandwidths, strict=True)])
+    return seconds, shares
 
 
 def _report_speed(name: str, load: Loader, options: argparse.Namespace) -> None:
@@ -97,12 +103,9 @@ def _report_speed(name: str, load: Loader, options: argparse.Namespace) -> None:
 
     for width, kind in WIDTHS.items():
         model, size = load(width)
-        seconds, sizes = _speeds(model, options.rounds)
+        seconds, shares = _speeds(model, options.rounds)
         del model
-        time.sleep(SETTLING_SECONDS)
-        bandwidth = _runtime.measure_bandwidth(options.threads)
-        shares = (read / step / bandwidth for read, step in zip(sizes, seconds[1:], strict=True))
-        add(f"Tenon, {width}", seconds, size, ", ".join(f"{share:.0%}" for share in shares))
+        add(f"Tenon, {width}", seconds, size, ", ".join(f"{np.median(x):.0%}" for x in shares))
         if programs:
             rival = LlamaCpp(programs, name, kind, options.threads)
             seconds = [rival.seconds(PROMPT, 0, 0, options.rounds)]

@@ -71,18 +71,15 @@ Frame::Arrays Frame::fold(FoldOp op, ArrayRef<Array> initial) {
 
 Array Frame::dot(DotOp op) {
   double sum = 0;
-  std::optional<NibbleCodes> nibbles = op.getSpec().nibbles;
+  std::optional<SubByteCodes> subByte = op.getSpec().subByte;
   arrays::forEachIndex(numbersOf(op.getExtents()), [&](ArrayRef<int64_t> index) {
     bindIndex(op.getBody(), index);
     Arrays factors = run(op.getBody());
     double right = factors[1].real(0);
-    if (nibbles) {
-      auto read = [&](const Array &byte, CodeField field, int64_t bits) {
-        return static_cast<double>((byte.integer(0) >> numberOf(field.shift)) & ((1 << bits) - 1));
-      };
-      right = read(factors[1], nibbles->low(index.back()), 4);
-      if (op.getHighBits())
-        right += 16 * read(factors[4], nibbles->high(index.back()), nibbles->highBits());
+    if (subByte) {
+      int64_t bytes = factors[1].integer(0) + (op.getHighBits() ? factors[4].integer(0) << 8 : 0);
+      right = static_cast<double>((bytes >> numberOf(subByte->shift(index.back()))) &
+                                  ((1 << subByte->bits) - 1));
     }
     if (op.getZero())
       right -= factors[3].real(0);

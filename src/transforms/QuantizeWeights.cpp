@@ -24,7 +24,7 @@ constexpr int64_t smallestQuantized = 1 << 12;
 constexpr int64_t smallestRobustModel = 1 << 29;
 constexpr size_t manyMatrices = 16;
 /// Codes of 5 and 6 bits are packed so many at a time.
-constexpr int64_t wideCodesInStep = NibbleCodes{5}.step();
+constexpr int64_t wideCodesInStep = SubByteCodes{5}.step();
 
 bool hasWeight(mlir::Operation *op) {
   auto product = dyn_cast<MatmulOp>(op);

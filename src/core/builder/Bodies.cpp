@@ -94,8 +94,8 @@ Tensor dot(const DotSpec &spec, ArrayRef<Dim> extents, function_ref<Tensors(Inde
       {"arithmetic", ArithmeticAttr::get(builder.context(), spec.arithmetic)}};
   if (spec.groupSize)
     attributes.push_back(builder.attribute("group_size", *spec.groupSize));
-  if (spec.nibbles)
-    attributes.push_back(builder.attribute("bits", spec.nibbles->bits));
+  if (spec.subByte)
+    attributes.push_back(builder.attribute("bits", spec.subByte->bits));
   if (spec.range)
     attributes.push_back(builder.attribute("range", Sizes{static_cast<int64_t>(spec.range->low),
                                                           static_cast<int64_t>(spec.range->high)}));

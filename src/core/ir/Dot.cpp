@@ -5,20 +5,9 @@
 
 namespace tenon {
 
-CodeField NibbleCodes::low(Dim depth) const {
-  Dim word = floorDiv(depth, 2 * bytesInWord);
-  return {word + floorDiv(depth, step()) * highBits(), mod(floorDiv(depth, bytesInWord), 2) * 4};
-}
-
-CodeField NibbleCodes::high(Dim depth) const {
-  int64_t fieldsInByte = 8 / highBits();
-  return {(floorDiv(depth, step()) + 1) * 4 + floorDiv(depth, bytesInWord * fieldsInByte),
-          mod(floorDiv(depth, bytesInWord), fieldsInByte) * highBits()};
-}
-
 Dims DotSpec::packedIndex(Dim depth, Dim column) const {
   Dims index = {floorDiv(column, panelWidth),
-                nibbles ? nibbles->low(depth).word : floorDiv(depth, interleave()),
+                subByte ? subByte->firstWord(depth) : floorDiv(depth, interleave()),
                 mod(column, panelWidth)};
   if (interleave() > 1)
     index.push_back(mod(depth, interleave()));
@@ -27,8 +16,8 @@ Dims DotSpec::packedIndex(Dim depth, Dim column) const {
 
 Dims DotSpec::highBitsIndex(Dim depth, Dim column) const {
   Dims index = packedIndex(depth, column);
-  if (nibbles)
-    index[1] = nibbles->high(depth).word;
+  if (subByte)
+    index[1] = subByte->lastWord(depth);
   return index;
 }
 
@@ -46,7 +35,7 @@ DotOp dotOf(mlir::Operation *kernel) {
 DotSpec DotOp::getSpec() {
   DotSpec spec{getAlgorithm(), getLayout(), getArithmetic(), getGroupSize()};
   if (std::optional<int64_t> bits = getBits())
-    spec.nibbles = {*bits};
+    spec.subByte = {*bits};
   if (std::optional<ArrayRef<int64_t>> range = getRange())
     spec.range = {range->front(), range->back()};
   return spec;

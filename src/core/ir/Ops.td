@@ -475,9 +475,9 @@ def DotOp : Tenon_TensorOp<"dot"> {
     its code, its scale, and its zero point if it has one. The factor is then
     `(code - zero) * scale`. Only a packed one has zero points, and the `group_size` of its scales.
 
-    With `bits` of 4, 5 or 6, the code is a byte with two low nibbles: of each eight steps of depth,
-    the first four are in the low bits of four bytes, and the others in their high bits. The other
-    bits of 32 codes follow their nibbles, and the byte that has them is yielded last.
+    With `bits` of 4, 5 or 6, the codes of every fourth step of depth form a stream of bits, with
+    the lowest first. The byte with a code's lowest bit stands for the code. With 5 or 6 bits, the
+    byte with its highest bit is yielded last.
 
     `range` gives bounds on a right factor of bytes. Some kernels are exact only for small ones. In
     `depthwise u8i8i32`, the right factor may be i16: a byte less its zero point.

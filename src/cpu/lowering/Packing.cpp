@@ -41,22 +41,21 @@ static Tensor pack(Tensor matrices, int64_t elements, int64_t parts) {
 }
 
 /// Four rows of the result make a word of each column.
-static Array inNibbles(const Array &codes, NibbleCodes form) {
+static Array packBits(const Array &codes, SubByteCodes form) {
   int64_t columns = codes.shape()[1];
   Array bytes = Array::zeros(DType::U8, {codes.shape()[0] * form.bits / 8, columns});
   for (int64_t row : llvm::seq(codes.shape()[0])) {
-    auto place = [&](CodeField field, int first, int64_t bits) {
-      const char *from = codes.data() + row * columns;
-      char *to =
-          bytes.mutableData() + (field.word.offset() * bytesInWord + row % bytesInWord) * columns;
-      int64_t shift = field.shift.offset();
-      for (int64_t column = 0; column < columns; ++column)
-        to[column] =
-            static_cast<char>(to[column] | (from[column] >> first & ((1 << bits) - 1)) << shift);
+    const char *from = codes.data() + row * columns;
+    auto bytesIn = [&](Dim word) {
+      return bytes.mutableData() + (word.offset() * bytesInWord + row % bytesInWord) * columns;
     };
-    place(form.low(row), 0, 4);
-    if (form.highBits() > 0)
-      place(form.high(row), 4, form.highBits());
+    char *first = bytesIn(form.firstWord(row)), *last = bytesIn(form.lastWord(row));
+    int64_t shift = form.shift(row).offset();
+    for (int64_t column = 0; column < columns; ++column)
+      first[column] = static_cast<char>(first[column] | from[column] << shift);
+    if (last != first)
+      for (int64_t column = 0; column < columns; ++column)
+        last[column] = static_cast<char>(from[column] >> (8 - shift));
   }
   return bytes;
 }
@@ -75,11 +74,11 @@ std::optional<PackedOperand> PackedOperand::narrow(mlir::Value weight, int64_t p
   if (std::optional<QuantizedMatrix> matrix = quantizedMatrixOf(weight)) {
     PackedOperand packed;
     packed.spec.groupSize = matrix->groupSize;
-    NibbleCodes form{std::max<int64_t>(matrix->bits, 4)};
+    SubByteCodes form{std::max<int64_t>(matrix->bits, 4)};
     if (form.bits <= 6 && matrix->groupSize % form.step() == 0 &&
         matrix->codes.shape()[0] % form.step() == 0) {
-      packed.spec.nibbles = form;
-      matrix->codes = inNibbles(matrix->codes, form);
+      packed.spec.subByte = form;
+      matrix->codes = packBits(matrix->codes, form);
     }
     packed.values = pack(constant(spill(matrix->codes)), packed.spec.interleave(), parts);
     if (matrix->zeros)
@@ -101,7 +100,7 @@ Tensors PackedOperand::load(Index batch, Dim depth, Dim column) const {
   for (Tensor perGroup : {scales, zeros})
     if (perGroup)
       parts.push_back(perGroup.at(joined(batch, spec.groupIndex(depth, column))));
-  if (spec.nibbles && spec.nibbles->highBits() > 0)
+  if (spec.subByte && spec.subByte->canStraddle())
     parts.push_back(values.at(joined(batch, spec.highBitsIndex(depth, column))));
   return parts;
 }
@@ -118,13 +117,12 @@ Tensor PackedOperand::dot(ArrayRef<Dim> extents, function_ref<Tensor(Index)> lef
 Tensor PackedOperand::at(Dim depth, Dim column) const {
   Tensors parts = load({}, depth, column);
   Tensor value = parts[0];
-  if (spec.nibbles) {
-    auto read = [](Tensor byte, CodeField field, int64_t bits) {
-      return map(Function::ShiftRight, {byte, fromDim(field.shift, DType::U8)}) & ((1 << bits) - 1);
-    };
-    value = read(value, spec.nibbles->low(depth), 4);
-    if (int64_t bits = spec.nibbles->highBits())
-      value = value + read(parts[3], spec.nibbles->high(depth), bits) * 16;
+  if (spec.subByte) {
+    value = convert(value, DType::I32);
+    if (spec.subByte->canStraddle())
+      value = value + convert(parts[3], DType::I32) * 256;
+    value = map(Function::ShiftRight, {value, fromDim(spec.subByte->shift(depth), DType::I32)}) &
+            ((1 << spec.subByte->bits) - 1);
   }
   value = convert(value, DType::F32);
   if (zeros)

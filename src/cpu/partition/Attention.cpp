@@ -4,7 +4,17 @@
 
 namespace tenon::cpu {
 
-Split splitKeys(Dim keys) { return Split::ofReduction(keys, mostBlockKeys, 2 * panelWidth); }
+constexpr int64_t keysInUnit = 2 * panelWidth;
+
+Split splitKeys(Dim keys) { return Split::ofReduction(keys, mostBlockKeys, keysInUnit); }
+
+Split splitDecodingKeys(const AttentionShape &shape) {
+  // So many blocks keep any number of threads up to 64 busy for two thirds of the time.
+  constexpr int64_t plentyOfBlocks = 96;
+  Dim longest = floorDiv(shape.batches * shape.keys, plentyOfBlocks * keysInUnit) * keysInUnit;
+  return Split::ofReduction(shape.keys, clamp(longest, mostBlockKeys, mostDecodingKeys),
+                            keysInUnit);
+}
 
 Dim mostItemQueries(const AttentionShape &shape, const CacheSizes &caches) {
   // With this many, packing the keys and values costs little, even where most are masked.
@@ -39,7 +49,7 @@ Partition partitionQueries(const AttentionShape &shape, const Machine &machine) 
 Partition partitionKeys(const AttentionShape &shape) {
   // Reading a key or a value takes as long as multiplying it by this many queries.
   constexpr int64_t fewestRowsOfWork = 8;
-  Split keys = splitKeys(shape.keys);
+  Split keys = splitDecodingKeys(shape);
   Dim work = max(shape.rows, fewestRowsOfWork) * keys.unit * (shape.depth + shape.width);
   return {{Split::byUnit(shape.batches), keys}, grainFor(work, leastProducts)};
 }
@@ -48,7 +58,7 @@ Partition partitionMerge(const AttentionShape &shape) {
   // The sums come from the caches of other threads, so few of them take a microsecond.
   constexpr int64_t leastSums = 1 << 11;
   return {{Split::byUnit(shape.batches), Split::byUnit(shape.rows)},
-          grainFor(splitKeys(shape.keys).parts * shape.width, leastSums)};
+          grainFor(splitDecodingKeys(shape).parts * shape.width, leastSums)};
 }
 
 } // namespace tenon::cpu

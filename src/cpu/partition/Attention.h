@@ -1,4 +1,4 @@
-/// Partitions for flash attention. The keys are cut by their number alone.
+/// Partitions for flash attention. The keys are cut by the shape alone.
 
 #pragma once
 
@@ -16,6 +16,10 @@ struct AttentionShape {
 
 /// Into blocks of at most `mostBlockKeys`, which are whole words of 16-bit panels.
 Split splitKeys(Dim keys);
+
+/// For few queries, a block ends with a record of sums, so a large cache has longer blocks.
+inline constexpr int64_t mostDecodingKeys = 512;
+Split splitDecodingKeys(const AttentionShape &shape);
 
 /// The most queries of an item, in whole panels.
 Dim mostItemQueries(const AttentionShape &shape, const CacheSizes &caches);

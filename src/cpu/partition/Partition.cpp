@@ -2,7 +2,7 @@
 
 namespace tenon::cpu {
 
-Split Split::ofReduction(Dim extent, int64_t longest, int64_t unit) {
+Split Split::ofReduction(Dim extent, Dim longest, int64_t unit) {
   Dim parts = max(ceilDiv(extent, longest), 1);
   return {extent, ceilDiv(extent, parts * unit) * unit, parts};
 }

@@ -34,7 +34,7 @@ struct Split {
   static Split evenly(Dim extent, Dim unit, Dim parts) { return {extent, unit, parts, true}; }
   /// For the axis of a sum: as few parts as are at most `longest`, of about one length, and at
   /// least one. It takes no `Machine`, so the order of additions depends on the shape alone.
-  static Split ofReduction(Dim extent, int64_t longest, int64_t unit);
+  static Split ofReduction(Dim extent, Dim longest, int64_t unit);
 
   /// `Number` is a value in emitted code, or a plain one in tests. `valueOf` makes one of a `Dim`.
   template <typename Number> Range<Number> part(Number number, auto valueOf) const {

@@ -81,6 +81,12 @@ def test_queries_may_share_keys(tmp_path, target, size, key_heads):
     assert check_kernels(model, runs, tmp_path, target, specification) == {"attention": 1}
 
 
+def test_few_queries_take_a_large_cache_in_longer_blocks(tmp_path, target):
+    sizes = [(16, 1, 1025), (9, 2, 2307), (12, 3, 4096), (13, 1, 4611)]
+    runs = [inputs(*each, 40, 1) for each in sizes]
+    check_kernels(attention(MIDDLES["plain"], 40, 1), runs, tmp_path, target, specification)
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("middle", [name for name in MIDDLES if "Softmax" in MIDDLES[name]])
 def test_masked_rows_and_nans_go_as_the_source_says(tmp_path, target, middle):

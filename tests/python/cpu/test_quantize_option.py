@@ -98,8 +98,9 @@ def test_every_kernel_reads_the_codes_alike(target, width, depth):
 
 
 @pytest.mark.parametrize("rows", [1, 3, 20])
-def test_a_row_that_is_not_finite_spoils_no_other(rows):
-    model = tenon.compile(linear(floats(128, 64)), quantize_weights="int4")
+@pytest.mark.parametrize("width", ["int8", "int4"])
+def test_a_row_that_is_not_finite_spoils_no_other(rows, width):
+    model = tenon.compile(linear(floats(128, 64)), quantize_weights=width)
     x = floats(rows, 128)
     clean = model(x)
     x[0, 7] = np.nan

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from cpu_checks import check_kernels
+from cpu_checks import TARGETS, check_kernels
 from onnx_checks import floats, int64, integers, model_of, onnx_runtime, specification
 
 import tenon
@@ -94,6 +94,32 @@ def test_integers_times_scales_are_stored_as_codes(tmp_path, bits):
     )
     assert stored_bits(model, tmp_path) == pytest.approx(bits + 40 / 32, abs=0.1)
     assert stored_bits(model, tmp_path, disable="raise-quantization") >= 32
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("dtype", "depth", "block", "columns"),
+    [(np.uint8, 1216, 128, 83), (np.int8, 608, 32, 112), (np.uint8, 96, 96, 4100)],
+)
+def test_a_rounded_row_times_bytes(tmp_path, target, dtype, depth, block, columns):
+    limits, groups = np.iinfo(dtype), (-(-depth // block), columns)
+    codes, zeros = (
+        integers(limits.min, limits.max + 1, *shape, dtype=dtype)
+        for shape in ((depth, columns), groups)
+    )
+    # With a row of ones, these give the largest sums.
+    codes[:, :2] = limits.min, limits.max
+    model = model_of(
+        f"""(float[rows, {depth}] x) => (y) {{
+          w = DequantizeLinear<axis = 0, block_size = {block}>(codes, scales, zeros)
+          y = MatMul(x, w)
+        }}""",
+        codes=codes,
+        scales=floats(*groups),
+        zeros=zeros * (dtype is np.uint8),
+    )
+    runs = [[floats(1, depth)], [np.ones((1, depth), np.float32)], [floats(2, depth)]]
+    check_kernels(model, runs, tmp_path, target, specification, tolerance=1e-4, precision=16)
 
 
 def test_bytes_that_need_four_bits_get_no_more(tmp_path):

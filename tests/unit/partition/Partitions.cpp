@@ -162,13 +162,13 @@ TEST(Partitions, RowKernelsCoverTheirRowsOnce) {
 
 TEST(Partitions, AttentionCoversItsQueriesAndKeysOnce) {
   for (int64_t batches : {0, 1, 12})
-    for (int64_t length : {1, 13, 197, 4097}) {
+    for (int64_t length : {1, 13, 197, 1025, 4097}) {
       AttentionShape shape{batches, length, length, 64, 64};
       forEachMachine([&](const Machine &machine, int64_t) {
         expectCover(partitionQueries(shape, machine), {batches, length},
                     {1, valueOf(mostItemQueries(shape, machine.caches)).value});
       });
-      expectCover(partitionKeys(shape), {batches, length}, {1, mostBlockKeys});
+      expectCover(partitionKeys(shape), {batches, length}, {1, mostDecodingKeys});
     }
 }
 

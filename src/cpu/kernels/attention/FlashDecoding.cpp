@@ -31,7 +31,7 @@ class FlashDecoding : AttentionEmitter {
 public:
   FlashDecoding(const Attention &attention, EmitContext &context, StringRef name)
       : AttentionEmitter(attention, context, name), width(shape.width.offset()),
-        sumsInRecord(llvm::alignTo(width, panelWidth)), blocks(splitKeys(shape.keys).parts) {
+        sumsInRecord(llvm::alignTo(width, panelWidth)), blocks(splitDecodingKeys(shape).parts) {
     task.sharesScratch = true;
     records =
         scores.body.scratch(shape.batches * shape.rows * blocks * recordFloats() * sizeof(float));
@@ -39,7 +39,7 @@ public:
 
   Launch emitBlocks() {
     Partition partition = partitionKeys(shape);
-    powers = code.stackArray(code.getFloatTy(), task.context.target.mr * mostBlockKeys);
+    powers = code.stackArray(code.getFloatTy(), task.context.target.mr * mostDecodingKeys);
     pointers = code.stackArray(code.getPtrTy(), task.context.target.mr);
     Val rows = index(shape.rows);
     code.loop(task.begin, task.end, 1, [&](Val item) {
@@ -153,12 +153,12 @@ private:
     Val count = keys.end - keys.begin;
     Val rowStride = index(blocks) * recordFloats();
     auto powersIn = [&](Val row) {
-      return code.atFloat(powers, (row - strip.begin) * mostBlockKeys);
+      return code.atFloat(powers, (row - strip.begin) * mostDecodingKeys);
     };
 
     // The keys prefetch the values, and those the next keys, so that a short cache starts warm too.
     Runs firstKey = runsAt(scores, code.word(0), keys.begin)
-                        .followedBy(runsAt(output, keys.begin, code.word(0)));
+                        .followedBy(runsAt(output, keys.begin, code.word(0)), count);
     pointTo(strip, [&](Val row) {
       scores.body.setSymbol(scores.row, row);
       return scores.body.pointerTo(scores.dot.getLeft(), 0);
@@ -166,7 +166,7 @@ private:
     code.when(count > 0, [&] {
       emitColumnGemv(
           task.context,
-          {pointers, height, index(shape.depth), count, powers, code.word(mostBlockKeys)},
+          {pointers, height, index(shape.depth), count, powers, code.word(mostDecodingKeys)},
           shape.depth.offset(), firstKey);
     });
     code.loop(strip.begin, strip.end, 1, [&](Val row) {
@@ -176,7 +176,7 @@ private:
     pointTo(strip, powersIn);
     for (int64_t column = 0; column < width; column += mostBlockColumns) {
       int64_t columns = std::min(mostBlockColumns, width - column);
-      Runs values = runsAt(output, keys.begin, code.word(column)).followedBy(nextKeys);
+      Runs values = runsAt(output, keys.begin, code.word(column)).followedBy(nextKeys, count);
       values.later = code.atByte(values.later, column * bytesOf(values.format.values));
       emitRowGemv(task.context,
                   {pointers, height, count, code.word(columns),

@@ -1,6 +1,6 @@
 #include "cpu/kernels/gemm/Gemv.h"
 
-#include "cpu/kernels/gemm/NibbleGemv.h"
+#include "cpu/kernels/gemm/IntegerGemv.h"
 
 #include <bit>
 
@@ -10,44 +10,49 @@ namespace {
 /// Sums that wait for different multiplications, enough to keep a pipe full.
 constexpr int64_t chains = 4;
 
-/// The sums of one panel. Each row has `ways` partial sums, which take the lines in turn.
-Vals sumPanel(PanelReader &reader, ArrayRef<Val> runs, Range<Val> steps, int64_t ways,
-              int64_t lines, function_ref<void(Val k)> prefetch) {
+/// The sums of each row, for one panel after the other. Each has `ways` partial sums, which take
+/// the lines in turn.
+Vals sumPanels(llvm::MutableArrayRef<PanelReader> readers, ArrayRef<Val> runs, Range<Val> steps,
+               int64_t ways, int64_t lines, function_ref<void(Val k)> prefetch) {
   Code &code = steps.begin.code();
   Val zero = code.zeros(panelWidth);
+  size_t count = readers.size() * runs.size();
   auto step = [&](Val k, ArrayRef<Val> before) {
     Vals sums(before);
     prefetch(k);
-    for (int64_t offset = 0; offset < lines;)
-      for (Val line : reader.readInAnyOrder(k, offset)) {
-        for (auto [row, run] : llvm::enumerate(runs)) {
-          Val &sum = sums[row * ways + offset % ways];
-          sum = fma(line, code.load(code.getFloatTy(), code.atFloat(run, k + offset)), sum);
+    for (int64_t first = 0, offset = 0; first < lines; first = offset)
+      for (auto [panel, reader] : llvm::enumerate(readers)) {
+        offset = first;
+        for (Val line : reader.readInAnyOrder(k, first)) {
+          for (auto [row, run] : llvm::enumerate(runs)) {
+            Val &sum = sums[(panel * runs.size() + row) * ways + offset % ways];
+            sum = fma(line, code.load(code.getFloatTy(), code.atFloat(run, k + offset)), sum);
+          }
+          ++offset;
         }
-        ++offset;
       }
     return sums;
   };
-  return reader.forEachGroup(steps.begin, steps.end, Vals(runs.size(), zero),
-                             [&](Val begin, Val end, ArrayRef<Val> before) {
-                               Vals partial = code.loop(begin, end, lines,
-                                                        Vals(runs.size() * ways, zero), step);
-                               Vals totals(before);
-                               for (auto [row, total] : llvm::enumerate(totals)) {
-                                 Val sum = partial[row * ways];
-                                 for (int64_t way : llvm::seq<int64_t>(1, ways))
-                                   sum = sum + partial[row * ways + way];
-                                 total = reader.scale() ? fma(sum, reader.scale(), total) : sum;
-                               }
-                               return totals;
-                             });
+  auto addGroup = [&](Val begin, Val end, ArrayRef<Val> before) {
+    Vals partial = code.loop(begin, end, lines, Vals(count * ways, zero), step);
+    Vals totals(before);
+    for (auto [number, total] : llvm::enumerate(totals)) {
+      Val sum = partial[number * ways], scale = readers[number / runs.size()].scale();
+      for (int64_t way : llvm::seq<int64_t>(1, ways))
+        sum = sum + partial[number * ways + way];
+      total = scale ? fma(sum, scale, total) : sum;
+    }
+    return totals;
+  };
+  return PanelReader::forEachGroup(readers, steps.begin, steps.end, Vals(count, zero), addGroup);
 }
 
-/// Writes the sums of `height` rows and the panel at `column`. `sumPart` gives those of some steps.
-void sumInParts(const GemvStrip &strip, int64_t height, PanelReader &reader, Val column,
-                Range<Val> steps, Val part,
+/// Writes the sums of `height` rows and the panels at `columns`. `sumPart` gives those of some
+/// steps.
+void sumInParts(const GemvStrip &strip, int64_t height, ArrayRef<PanelReader> readers,
+                ArrayRef<Val> columns, Range<Val> steps, Val part,
                 function_ref<Vals(ArrayRef<Val> runs, Range<Val>)> sumPart) {
-  Code &code = column.code();
+  Code &code = part.code();
   Vals runs = llvm::map_to_vector<4>(llvm::seq(height),
                                      [&](int64_t row) { return strip.runOf(code.word(row)); });
   auto isLeft = [&](ArrayRef<Val> state) { return state.back() < steps.end; };
@@ -59,12 +64,13 @@ void sumInParts(const GemvStrip &strip, int64_t height, PanelReader &reader, Val
     state.push_back(end);
     return state;
   };
-  Vals state(height, code.zeros(panelWidth));
+  Vals state(height * readers.size(), code.zeros(panelWidth));
   state.push_back(steps.begin);
   state = code.repeat(state, isLeft, addPart);
-  for (int64_t row : llvm::seq(height))
-    code.store(reader.inOrder(state[row]),
-               code.atFloat(strip.sums, strip.sumStride * row + column));
+  for (auto [panel, reader, column] : llvm::enumerate(readers, columns))
+    for (int64_t row : llvm::seq(height))
+      code.store(reader.inOrder(state[panel * height + row]),
+                 code.atFloat(strip.sums, strip.sumStride * row + column));
 }
 
 } // namespace
@@ -91,13 +97,16 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
   int64_t depth = parts.extent.offset(), part = parts.unit.offset();
   Code &code = strip.height.code();
   Val isPending = code.val(code.getTrue());
-  if (int64_t most = mostNibbleRows(format, depth, context.target))
+  if (int64_t most = mostIntegerRows(format, depth, context.target))
     isPending = code.choose(
         strip.height <= most,
-        [&] { return Vals{~emitNibbleGemv(context, strip, format, first, depth)}; },
+        [&] { return Vals{~emitIntegerGemv(context, strip, format, first, depth)}; },
         [&] { return Vals{isPending}; })[0];
   for (int64_t height : heights) {
-    int64_t registers = height * panelWidth / context.target.floatsInRegister;
+    // More rows have no registers to spare for a second panel.
+    bool readsPairs = height == 1;
+    int64_t registers =
+        (readsPairs ? mostStreams : height) * panelWidth / context.target.floatsInRegister;
     auto ways = static_cast<int64_t>(
         std::bit_floor<uint64_t>(std::clamp<int64_t>(2 * chains / registers, 1, chains)));
     // One row of codes has no time to spare for a loop inside each group.
@@ -105,14 +114,21 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
                         ? std::gcd(std::gcd(depth, format.groupSize), 4 * gemvUnroll)
                         : std::max(gemvUnroll, format.linesInStep());
     auto emitBody = [&](Code &, const GemvStrip &strip, ArrayRef<Val> given) {
-      auto sum = [&](PanelReader &reader, Val column) {
-        sumInParts(strip, height, reader, column, {given[3], given[4]}, given[5],
+      auto sum = [&](llvm::MutableArrayRef<PanelReader> readers, ArrayRef<Val> columns) {
+        auto prefetch = [&](Val k) {
+          for (PanelReader &reader : readers)
+            reader.fetchAhead(k, lines, std::ssize(readers));
+        };
+        sumInParts(strip, height, readers, columns, {given[3], given[4]}, given[5],
                    [&](ArrayRef<Val> runs, Range<Val> part) {
-                     return sumPanel(reader, runs, part, ways, lines,
-                                     [&](Val k) { reader.fetchAhead(k, lines); });
+                     return sumPanels(readers, runs, part, ways, lines, prefetch);
                    });
       };
-      forEachPanel(format, {given[0], given[1], given[2]}, strip.depth, strip.width, sum);
+      PanelPointers start{given[0], given[1], given[2]};
+      if (readsPairs)
+        forEachPanelPair(format, start, strip.depth, strip.width, sum);
+      else
+        forEachPanel(format, start, strip.depth, strip.width, sum);
     };
     auto inFloats = [&] {
       strip.callShared(
@@ -138,7 +154,7 @@ void emitGemvOfHalves(EmitContext &context, const GemvStrip &strip, const Split 
         };
         sumInParts(strip, height, reader, column, {code.word(0), strip.depth}, given[1],
                    [&](ArrayRef<Val> runs, Range<Val> part) {
-                     return sumPanel(reader, runs, part, /*ways=*/1, gemvUnroll, prefetch);
+                     return sumPanels(reader, runs, part, /*ways=*/1, gemvUnroll, prefetch);
                    });
       };
       forEachPanel(format, {given[0], given[0], given[0]}, strip.depth, strip.width, sum);

@@ -10,17 +10,17 @@
 namespace tenon::cpu {
 
 PanelFormat::PanelFormat(DotOp dot)
-    : values(dtypeOf(dot.getRight())), nibbles(dot.getSpec().nibbles), hasZeros(dot.getZero()),
+    : values(dtypeOf(dot.getRight())), subByte(dot.getSpec().subByte), hasZeros(dot.getZero()),
       scales(dot.getScale() ? std::optional(dtypeOf(dot.getScale())) : std::nullopt),
       groupSize(dot.getGroupSize().value_or(0)),
       allowsInt16(dot.getArithmetic() == Arithmetic::Int16) {}
 
 int64_t PanelFormat::lineBytes() const {
-  return nibbles ? panelWidth * nibbles->bits / 8 : panelWidth * bytesOf(values);
+  return subByte ? panelWidth * subByte->bits / 8 : panelWidth * bytesOf(values);
 }
 
 std::string PanelFormat::name() const {
-  std::string name = nibbles ? format("u{0}", nibbles->bits) : nameOf(values).str();
+  std::string name = subByte ? format("u{0}", subByte->bits) : nameOf(values).str();
   return scales ? format("{0}.by{1}.{2}", name, groupSize, *scales) : name;
 }
 
@@ -37,45 +37,50 @@ Val PanelReader::lineAt(Val k) {
   return code.at(panel.values, code.getInt8Ty(), k * format.lineBytes());
 }
 
-void PanelReader::fetchAhead(Val k, int64_t count) {
+void PanelReader::fetchAhead(Val k, int64_t count, int64_t streams) {
   // On Zen 4, the first level gives a third more than the second.
   for (int64_t offset = 0; offset < count * format.lineBytes(); offset += TENON_ALIGNMENT)
-    code.prefetch(code.atByte(lineAt(k), bytesAhead + offset), /*level=*/1);
+    code.prefetch(code.atByte(lineAt(k), bytesAhead / streams + offset), /*level=*/1);
 }
 
-PanelPointers PanelReader::next(Val depth) {
+PanelPointers PanelReader::after(Val depth, Val panels) {
   if (!format.scales)
-    return {lineAt(depth), panel.zeros, panel.scales};
-  Val groups = ceilQuotient(depth, format.groupSize);
-  return {lineAt(depth), groupAt(panel.zeros, DType::U8, groups),
+    return {lineAt(depth * panels), panel.zeros, panel.scales};
+  Val groups = ceilQuotient(depth, format.groupSize) * panels;
+  return {lineAt(depth * panels), groupAt(panel.zeros, DType::U8, groups),
           groupAt(panel.scales, *format.scales, groups)};
 }
 
-Vals PanelReader::forEachGroup(Val begin, Val end, ArrayRef<Val> carried,
-                               function_ref<Vals(Val, Val, ArrayRef<Val>)> body) {
+void PanelReader::startGroup(Val group) {
+  constexpr int64_t groupsAhead = 16;
+  DType scales = format.scales.value_or(DType::F32);
+  groupScale = load(groupAt(panel.scales, scales, group), scales);
+  code.prefetch(groupAt(panel.scales, scales, group + groupsAhead), /*level=*/1);
+  if (!format.hasZeros)
+    return;
+  groupZero =
+      emitConvert(load(groupAt(panel.zeros, DType::U8, group), DType::U8), DType::U8, DType::F32);
+  code.prefetch(groupAt(panel.zeros, DType::U8, group + groupsAhead), /*level=*/1);
+}
+
+Vals PanelReader::forEachGroup(llvm::MutableArrayRef<PanelReader> readers, Val begin, Val end,
+                               ArrayRef<Val> carried, GroupBody body) {
+  const PanelFormat &format = readers.front().format;
   if (!format.scales)
     return body(begin, end, carried);
-  DType scales = *format.scales;
   int64_t size = format.groupSize;
-  constexpr int64_t groupsAhead = 16;
-  return code.loop(
-      quotient(begin, size), ceilQuotient(end, size), 1, carried,
-      [&](Val group, ArrayRef<Val> before) {
-        groupScale = load(groupAt(panel.scales, scales, group), scales);
-        code.prefetch(groupAt(panel.scales, scales, group + groupsAhead), /*level=*/1);
-        if (format.hasZeros) {
-          groupZero = emitConvert(load(groupAt(panel.zeros, DType::U8, group), DType::U8),
-                                  DType::U8, DType::F32);
-          code.prefetch(groupAt(panel.zeros, DType::U8, group + groupsAhead), /*level=*/1);
-        }
-        return body(atLeast(group * size, begin), atMost(group * size + size, end), before);
-      });
+  auto visit = [&](Val group, ArrayRef<Val> before) {
+    for (PanelReader &reader : readers)
+      reader.startGroup(group);
+    return body(atLeast(group * size, begin), atMost(group * size + size, end), before);
+  };
+  return begin.code().loop(quotient(begin, size), ceilQuotient(end, size), 1, carried, visit);
 }
 
 Val PanelReader::largestLine() const {
   if (!format.hasZeros)
     return groupScale.like(-INT8_MIN);
-  Val largestCode = groupZero.like(format.nibbles ? (1 << format.nibbles->bits) - 1 : UINT8_MAX);
+  Val largestCode = groupZero.like(format.subByte ? (1 << format.subByte->bits) - 1 : UINT8_MAX);
   return atLeast(groupZero, largestCode - groupZero);
 }
 
@@ -88,20 +93,27 @@ Val PanelReader::centred(Val codes, int64_t mask) {
 }
 
 Val PanelReader::readBytes(Val k, int64_t offset, int64_t column, unsigned lanes) {
-  NibbleCodes form = format.nibbles.value_or(NibbleCodes{4});
-  auto moved = [&](CodeField field, int64_t bits, int64_t to) {
-    Val words =
-        code.load(llvm::FixedVectorType::get(code.getInt32Ty(), lanes),
-                  code.atFloat(lineAt(k), code.word(field.word.offset() * panelWidth + column)));
-    int64_t right = field.shift.offset() - to;
-    return (right < 0 ? words << -right : words >> right) & (0x01010101 * ((1 << bits) - 1) << to);
+  SubByteCodes form = format.subByte.value_or(SubByteCodes{4});
+  auto loadWords = [&](Dim word) {
+    return code.load(llvm::FixedVectorType::get(code.getInt32Ty(), lanes),
+                     code.atFloat(lineAt(k), code.word(word.offset() * panelWidth + column)));
   };
-  Val low = moved(form.low(offset), 4, 0);
-  return form.highBits() == 0 ? low : low | moved(form.high(offset), form.highBits(), 4);
+  auto lowest = [](int64_t bits) { return 0x01010101 * ((int64_t{1} << bits) - 1); };
+  int64_t shift = form.shift(offset).offset(), inFirst = std::min(form.bits, 8 - shift);
+  Val codes = (loadWords(form.firstWord(offset)) >> shift) & lowest(inFirst);
+  if (inFirst == form.bits)
+    return codes;
+  return codes |
+         ((loadWords(form.lastWord(offset)) << inFirst) & (lowest(form.bits) - lowest(inFirst)));
+}
+
+Val PanelReader::readInt16(Val k, int64_t offset) {
+  Val line = load(code.atByte(lineAt(k), offset * format.lineBytes()), format.values);
+  return emitConvert(line, format.values, DType::I16);
 }
 
 Vals PanelReader::read(Val k, int64_t offset) {
-  if (format.nibbles) {
+  if (format.subByte) {
     // A float has room for only the lower half of a word.
     Val words = readBytes(k, offset, 0, panelWidth), upper = words >> 16;
     return {centred(words, 0xff), centred(words, 0xff00), centred(upper, 0xff),
@@ -139,9 +151,22 @@ void forEachPanel(const PanelFormat &format, const PanelPointers &first, Val dep
             [&](Val column, ArrayRef<Val> starts) {
               PanelReader reader(format, {starts[0], starts[1], starts[2]});
               visit(reader, column);
-              auto [values, zeros, scales] = reader.next(depth);
+              auto [values, zeros, scales] = reader.after(depth, code.word(1));
               return Vals{values, zeros, scales};
             });
+}
+
+void forEachPanelPair(const PanelFormat &format, const PanelPointers &first, Val depth, Val width,
+                      function_ref<void(llvm::MutableArrayRef<PanelReader>, ArrayRef<Val>)> visit) {
+  Val panels = ceilQuotient(width, panelWidth), half = panels >> 1;
+  forEachPanel(format, first, depth, half * panelWidth, [&](PanelReader &reader, Val column) {
+    PanelReader pair[] = {reader, {format, reader.after(depth, half)}};
+    visit(pair, {column, column + half * panelWidth});
+  });
+  width.code().when(half * 2 < panels, [&] {
+    PanelReader last(format, PanelReader(format, first).after(depth, half * 2));
+    visit(last, half * 2 * panelWidth);
+  });
 }
 
 void widenPanels(EmitContext &context, const PanelFormat &format, const PanelPointers &first,

@@ -1,6 +1,7 @@
 #include "cpu/kernels/gemm/RightOperand.h"
 
 #include "core/builder/Builder.h"
+#include "cpu/kernels/gemm/IntegerGemv.h"
 #include "cpu/kernels/gemm/MicrokernelEmitter.h"
 #include "cpu/partition/Gemm.h"
 
@@ -113,8 +114,9 @@ void RightOperand::emitOneOfStrips(const GemvStrip &strip, Val first, const Spli
 }
 
 Split RightOperand::gemvParts() const {
-  // The kernel for nibbles rounds a whole row at once.
-  return kind == Gemv::Panels && panelFormat && !panelFormat->nibbles
+  // Integer GEMV rounds a whole row at once.
+  return kind == Gemv::Panels && panelFormat &&
+                 mostIntegerRows(*panelFormat, depth.offset(), context.target) == 0
              ? splitGemvDepth(columns, depth)
              : Split{depth, depth, 1};
 }

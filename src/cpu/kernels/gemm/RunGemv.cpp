@@ -1,5 +1,7 @@
 #include "cpu/kernels/gemm/RunGemv.h"
 
+#include "tenon/abi.h"
+
 namespace tenon::cpu {
 namespace {
 
@@ -11,10 +13,12 @@ void callWith(EmitContext &context, StringRef name, const GemvStrip &strip, cons
               function_ref<void(Code &, const GemvStrip &, const Runs &)> emitBody) {
   strip.callShared(
       context, format("gemv.{0}{1}.{2}", name, length, runs.format.name()),
-      {runs.first, runs.stride, runs.scales, runs.scaleStride, runs.later, runs.laterBytes},
+      {runs.first, runs.stride, runs.scales, runs.scaleStride, runs.later, runs.laterSteps[0],
+       runs.laterSteps[1]},
       [&](Code &code, const GemvStrip &own, ArrayRef<Val> given) {
-        emitBody(code, own,
-                 {runs.format, given[0], given[1], given[2], given[3], given[4], given[5]});
+        emitBody(
+            code, own,
+            {runs.format, given[0], given[1], given[2], given[3], given[4], {given[5], given[6]}});
       });
 }
 
@@ -32,12 +36,49 @@ void forEachTile(const GemvStrip &strip, function_ref<void(Val top, int64_t heig
       });
 }
 
-/// The run to prefetch while the tile at `top` reads `run` of `chunk`. Two tiles take half each, so
-/// that the memory is never idle.
-Val runToFetch(const GemvStrip &strip, Val top, Range<Val> chunk, Val run) {
-  Val turn = run + select(top > 0, chunk.end, chunk.begin);
-  return select(strip.height > tileRows, turn >> 1, run);
-}
+/// Prefetches the later runs whole and in order, which the memory serves fastest. The kernel makes
+/// several passes over its own runs, so it spreads them over all, and the memory is never idle.
+class Prefetcher {
+public:
+  /// Each tile of `strip` makes so many `passes` over runs of `length`.
+  Prefetcher(const GemvStrip &strip, int64_t passes, const Runs &runs, int64_t length)
+      : code(strip.height.code()), runs(runs), length(length),
+        period(ceilQuotient(strip.height, tileRows) * passes), next(variable(runs.later)),
+        stride(variable(runs.laterSteps[0])), wait(variable(period)) {}
+
+  /// Comes with each step over `count` runs.
+  void step(int64_t count) {
+    Val left = code.load(period.type(), wait) - 1;
+    code.store(left, wait);
+    code.when(isEqual(left, 0), [&] {
+      Val run = code.load(code.getPtrTy(), next), bytes = code.load(period.type(), stride);
+      for (int64_t number = 0; number < count; ++number) {
+        for (int64_t offset = 0; offset < length * bytesOf(runs.format.values);
+             offset += TENON_ALIGNMENT)
+          code.prefetch(code.atByte(run, offset));
+        run = code.at(run, code.getInt8Ty(), bytes);
+        bytes = runs.laterSteps[0] + runs.laterSteps[1] - bytes;
+      }
+      code.store(run, next);
+      code.store(bytes, stride);
+      code.store(period, wait);
+    });
+  }
+
+private:
+  Val variable(Val initial) {
+    Val place = code.stackArray(initial.type(), 1);
+    code.store(initial, place);
+    return place;
+  }
+
+  Code &code;
+  const Runs &runs;
+  int64_t length;
+  Val period;
+  /// Variables: the next run, the bytes to the one after, and the steps until it is due.
+  Val next, stride, wait;
+};
 
 Val loadFloats(Val pointer, int64_t count) {
   return pointer.code().load(pointer.code().zeros(count).type(), pointer);
@@ -50,13 +91,14 @@ void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth,
   // So many keys stay in the first-level cache for the next tile.
   constexpr int64_t chunk = 16;
   auto emitBody = [&](Code &code, const GemvStrip &strip, const Runs &runs) {
-    auto sumKeys = [&](Range<Val> some, Val column, Val top, ArrayRef<Val> rows) {
-      SmallVector<Runs> keys;
+    Prefetcher prefetcher(strip, /*passes=*/1, runs, depth);
+    auto sumKeys = [&](Val column, Val top, ArrayRef<Val> rows) {
+      prefetcher.step(tileRegisters);
+      SmallVector<Runs> keys = {runs.from(column)};
       // Lanes past the last column repeat it.
-      for (int64_t offset : llvm::seq(tileRegisters)) {
-        keys.push_back(runs.from(atMost(column + offset, strip.width - 1)));
-        runs.fetchLater(runToFetch(strip, top, some, column + offset), 0, depth);
-      }
+      for (int64_t offset : llvm::seq<int64_t>(1, tileRegisters))
+        keys.push_back(
+            keys.back().from(select(column + offset < strip.width, code.word(1), code.word(0))));
       SmallVector<Vals> sums(rows.size(), Vals(tileRegisters, code.zeros(lanes)));
       for (int64_t k = 0; k < depth; k += lanes) {
         Vals left = llvm::map_to_vector<4>(
@@ -75,9 +117,8 @@ void emitColumnGemv(EmitContext &context, const GemvStrip &strip, int64_t depth,
       forEachTile(strip, [&](Val top, int64_t height) {
         Vals rows = llvm::map_to_vector<4>(llvm::seq(height),
                                            [&](int64_t row) { return strip.runOf(top + row); });
-        Range<Val> some{start, atMost(start + chunk, strip.width)};
-        code.loop(some.begin, some.end, tileRegisters,
-                  [&](Val column) { sumKeys(some, column, top, rows); });
+        code.loop(start, atMost(start + chunk, strip.width), tileRegisters,
+                  [&](Val column) { sumKeys(column, top, rows); });
       });
     });
   };
@@ -91,6 +132,7 @@ void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, co
   constexpr int64_t partLines = 128 * chunk;
   int64_t lanes = std::gcd(width, context.target.floatsInRegister);
   auto emitBody = [&](Code &code, const GemvStrip &strip, const Runs &runs) {
+    Prefetcher prefetcher(strip, llvm::divideCeilSigned(width, tileRegisters * lanes), runs, width);
     Val parts = code.stackArray(code.getFloatTy(), context.target.mr * width);
     auto partOf = [&](Val row) { return code.atFloat(parts, row * width); };
     auto sumsOf = [&](Val row) { return code.atFloat(strip.sums, strip.sumStride * row); };
@@ -106,7 +148,7 @@ void emitRowGemv(EmitContext &context, const GemvStrip &strip, int64_t width, co
                                          [&](int64_t row) { return strip.runOf(top + row); });
       auto step = [&](Val k, ArrayRef<Val> before) {
         Runs line = runs.from(k);
-        runs.fetchLater(runToFetch(strip, top, lines, k), column, column + registers * lanes);
+        prefetcher.step(1);
         Vals sums(before), left = llvm::map_to_vector<4>(rows, [&](Val run) {
                              return code.load(code.getFloatTy(), code.atFloat(run, k));
                            });

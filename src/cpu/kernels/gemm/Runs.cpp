@@ -3,7 +3,6 @@
 #include "core/builder/Builder.h"
 #include "cpu/codegen/Conversions.h"
 #include "cpu/kernels/gemm/PanelReader.h"
-#include "tenon/abi.h"
 
 namespace tenon::cpu {
 
@@ -20,19 +19,12 @@ Runs Runs::from(Val run) const {
   return rest;
 }
 
-Runs Runs::followedBy(const Runs &others) const {
+Runs Runs::followedBy(const Runs &others, Val count) const {
   Runs both = *this;
   both.later = others.first;
-  both.laterBytes = others.stride * bytesOf(others.format.values);
+  Val bytes = others.stride * bytesOf(others.format.values), half = ceilQuotient(count, 2) * bytes;
+  both.laterSteps = {half, bytes - half};
   return both;
-}
-
-void Runs::fetchLater(Val run, int64_t begin, int64_t end) const {
-  Code &code = first.code();
-  int64_t bytes = bytesOf(format.values);
-  for (int64_t offset = 0; offset < end * bytes; offset += TENON_ALIGNMENT)
-    if (offset >= begin * bytes)
-      code.prefetch(code.at(later, code.getInt8Ty(), run * laterBytes + offset));
 }
 
 Val Runs::load(int64_t offset, int64_t lanes) const {
@@ -76,15 +68,12 @@ Runs RunLayout::locate(BodyEmitter &body, int64_t length) const {
   DotOp op = dot;
   Val first = pointerOf(op.getRight());
   Val step = body.index(stride);
-  Runs runs{format,
-            first,
-            step,
-            op.getScale() ? pointerOf(op.getScale()) : first,
-            body.index(scaleStride),
-            first,
-            step};
-  return runs.followedBy(
-      runs.from(step.like(llvm::divideCeilSigned(bytesAhead, length * bytesOf(format.values)))));
+  Runs runs{format, first, step, op.getScale() ? pointerOf(op.getScale()) : first,
+            body.index(scaleStride)};
+  int64_t bytes = bytesOf(format.values);
+  runs.later = runs.from(step.like(llvm::divideCeilSigned(bytesAhead, length * bytes))).first;
+  runs.laterSteps.fill(step * bytes);
+  return runs;
 }
 
 } // namespace tenon::cpu

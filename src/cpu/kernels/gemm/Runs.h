@@ -28,13 +28,14 @@ struct Runs {
   RunFormat format;
   Val first, stride;
   Val scales, scaleStride;
-  /// Runs that will be read later. One of them is prefetched with each of these.
-  Val later, laterBytes;
+  /// Runs that will be read later. One of them is prefetched with each of these. The bytes from one
+  /// to the next are each of `laterSteps` in turn.
+  Val later;
+  std::array<Val, 2> laterSteps;
 
   Runs from(Val run) const;
-  Runs followedBy(const Runs &others) const;
-  /// Prefetches the elements from `begin` to `end` of one of the later runs.
-  void fetchLater(Val run, int64_t begin, int64_t end) const;
+  /// Prefetches `count` of `others`, from both halves in turn: two streams are faster than one.
+  Runs followedBy(const Runs &others, Val count) const;
   /// Elements of the first run, as f32. They lie in one group.
   Val load(int64_t offset, int64_t lanes) const;
 };
