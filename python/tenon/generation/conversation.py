@@ -53,6 +53,10 @@ class Conversation:
             end = end_of_chunk(decoder.notes, tokens, start + size)
             self._next = decoder if size > 1 and decoder.reads_cache else self._next
             logits, start = self.feed(tokens[:, start:end]), end
+        if self.roles.media:
+            # The features are in the cache now, and would keep rows with others from joining.
+            self._given = {name: each[:, :1].copy() for name, each in self._given.items()}
+            self._source_shapes = {}
         return logits
 
     def _takes_chunks(self, length: int) -> bool:

@@ -20,6 +20,7 @@ def given_inputs(inputs: Mapping[str, Any], roles: Roles, pad_token: int) -> dic
     """Pads the encoder's tokens, and adds its mask under the names that decoders use."""
     given = dict(inputs)
     types = {name: port.dtype for name, port in roles.inputs.items()}
+    types |= dict.fromkeys(roles.media_inputs - types.keys(), np.dtype(np.int64))
     if unknown := [name for name in given if name not in types and name != "attention_mask"]:
         cause = roles.decode.notes.get("media_refusal")
         raise InputError(
@@ -71,7 +72,7 @@ def _refuse_step_inputs(names: Iterable[str], roles: Roles) -> None:
     made = {name for decoder in roles.decoders for name in decoder.step_inputs}
     taken = {port.name for decoder in roles.decoders for port in decoder.entry.inputs} - made
     if roles.media:
-        taken = {port.name for port in roles.media.inputs}
+        taken = roles.media_inputs
     elif roles.encoder:
         taken |= {"attention_mask", *(port.name for port in roles.encoder.inputs)}
     elif "encoder_attention_mask" in taken:

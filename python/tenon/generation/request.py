@@ -28,7 +28,7 @@ class Request:
             text, decoder = self.transcript, self.roles.decode
             is_special = (text.tokens == decoder.notes["media_token"]) & (text.mask != 0)
             is_special[:, : text.past] = False
-            features = media.features_of(encoder, self.given)
+            features = media.features_of(encoder, self.given, decoder.notes)
             self.given = media.placed(decoder.entry, features, is_special, text.mask.cumsum(1) - 1)
 
     @cached_property

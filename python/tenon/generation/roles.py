@@ -131,6 +131,12 @@ class Roles:
         return self.owner.entries[media.ENTRY] if "media_token" in self.decode.notes else None
 
     @property
+    def media_inputs(self) -> set[str]:
+        """What the caller gives for those."""
+        names = {port.name for port in self.media.inputs} if self.media else set()
+        return names | ({media.GRIDS} if "media_merge" in self.decode.notes else set())
+
+    @property
     def inputs(self) -> dict[str, Port]:
         entries = [self.encoder, self.media, self.prefill.entry, self.decode.entry]
         return {port.name: port for entry in entries if entry for port in entry.inputs}

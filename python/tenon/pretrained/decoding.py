@@ -11,19 +11,18 @@ from transformers import modeling_outputs
 
 from tenon.compiler.compile import compile
 from tenon.errors import InputError
-from tenon.generation.media import placed
 from tenon.model import Model
 from tenon.pretrained.forward import Forward, trial_tokens
 from tenon.pretrained.generative import carry_for, export_entries
 from tenon.pretrained.generative.calls import CACHE_NAMES, cache_name, positions_of, takes
 from tenon.pretrained.generative.checks import are_close
 from tenon.pretrained.generative.encoders import HIDDEN
-from tenon.pretrained.generative.media import KINDS, encoder_of, flat_features, kinds_of
+from tenon.pretrained.media_inputs import AXES, MediaInputs
 from tenon.pretrained.session_cache import Held, UnfilledCache, held_by
 from tenon.pretrained.sources import Inputs
 from tenon.pretrained.store import Store
 from tenon.pretrained.widening import widened
-from tenon.support.arrays import Array, to_torch
+from tenon.support.arrays import to_torch
 from tenon.support.text import quoted
 
 
@@ -56,6 +55,8 @@ def _check_tokens(given: Inputs, prefix: str) -> None:
 def _packs_texts(given: Inputs) -> bool:
     """Without a mask or a cache, transformers starts a new text wherever the positions jump."""
     positions = given.get("position_ids")
+    if positions is not None and positions.ndim > 2:
+        positions = positions[0] if len(positions) > AXES else None
     is_unmasked = positions is not None and "attention_mask" not in given
     return is_unmasked and bool((torch.diff(positions) != 1).any())
 
@@ -74,12 +75,9 @@ class Decoding:
         self._takes_positions = takes(original, f"{self.prefix}position_ids")
         own = (self.prefix + name for name in ("input_ids", "attention_mask", "position_ids"))
         self._known = {*own, "logits_to_keep", "cache_position"}
-        self._installed = installed
         self._notes = model.entries["decoder"]._convention.generation
-        self._media_token = self._notes.get("media_token")
-        self._kind = None if self._media_token is None else next(kinds_of(original))[0]
-        self._known |= {KINDS[self._kind][0]} if self._kind else set()
-        self._known |= {self._notes["token_types"]} if "token_types" in self._notes else set()
+        self._media = MediaInputs(installed, model.entries["decoder"])
+        self._known |= self._media.names
 
     def __call__(self, given: Inputs) -> Any:
         caches = [given.pop(name) for name in CACHE_NAMES if name in given]
@@ -87,6 +85,7 @@ class Decoding:
         if caches and isinstance(caches[0], UnfilledCache):
             caches[0].refuse()
         _check_tokens(given, self.prefix)
+        given |= self._media.missing_positions(given, next(iter(caches), None))
         if others := self._beyond_the_decoder(given):
             if caches:
                 cause = self._notes.get("media_refusal")
@@ -106,37 +105,17 @@ class Decoding:
 
     def _beyond_the_decoder(self, given: Inputs) -> list[str]:
         """The arguments that the compiled decoder has no input for, or needs and does not get."""
-        others = [name for name in given if name not in self._known]
-        if "mm_encoder_outputs" in given:
-            kinds = {kind for kind, each in given["mm_encoder_outputs"].items() if each is not None}
-            kinds -= {self._kind}
-            others = [*(name for name in others if name != "mm_encoder_outputs"), *kinds]
+        others = [name for name in given if name not in self._known] + self._media.unfit(given)
         mask, positions = (given.get(self.prefix + n) for n in ("attention_mask", "position_ids"))
         if mask is not None and (not torch.is_tensor(mask) or mask.ndim != 2):
             others.append("a mask of four axes, as for a static cache")
         elif mask is not None and "attention_mask" not in self._ports and not mask.all():
             others.append("padding in the decoder's prompts")
-        if positions is not None and positions.ndim > 2 and (positions != positions[:1]).any():
-            others.append("positions of several axes")
         if positions is None and self._takes_positions and not self._usual_positions:
             others.append("a call without position_ids")
         if getattr(given.get("logits_to_keep"), "ndim", 0) > 1:
             others.append("logits_to_keep for each row")
-        if (name := self._notes.get("token_types")) and not self._has_usual_types(given, name):
-            others.append(f"images that differ from what {name} marks")
         return others + ["a call without tokens"] * (f"{self.prefix}input_ids" not in given)
-
-    def _has_usual_types(self, given: Inputs, name: str) -> bool:
-        """Whether they are those that the decoder makes: 1 for the tokens of its images."""
-        if (tokens := given.get("input_ids")) is None:
-            return True
-        has_images = self._kind and (
-            KINDS[self._kind][0] in given
-            or given.get("mm_encoder_outputs", {}).get(self._kind) is not None
-        )
-        none = torch.zeros_like(tokens)
-        usual = tokens == self._media_token if has_images else none
-        return bool((given.get(name, none)[:, -tokens.shape[1] :] == usual).all())
 
     @cached_property
     def _usual_positions(self) -> Callable[[Any], Any] | None:
@@ -150,13 +129,6 @@ class Decoding:
                 if are_close(found, wanted, 0):
                     return rule
         return None
-
-    @torch.no_grad()  # type: ignore[untyped-decorator]
-    def _features(self, given: Inputs, kind: str) -> list[Array]:
-        encoded, name = given.get("mm_encoder_outputs", {}).get(kind), KINDS[kind][0]
-        if encoded is None and name in given:
-            encoded = encoder_of(self._installed, kind)(**{name: given[name]})
-        return [] if encoded is None else [flat_features(encoded).float().numpy()]
 
     def _new_cache(self) -> Any:
         return transformers.DynamicCache()
@@ -174,19 +146,14 @@ class Decoding:
         if (positions := given.get(f"{self.prefix}position_ids")) is None:
             rule = (self._takes_positions and self._usual_positions) or _counted
             positions = rule(torch.from_numpy(mask))[:, -length:]
-        positions = positions[0] if positions.ndim > 2 else positions
+        positions = positions[-AXES:] if positions.ndim > 2 else positions
         kept = given.get("logits_to_keep", 0)
         kept = kept if torch.is_tensor(kept) else torch.arange(length)[-kept:]
         inputs = {
             "input_ids": tokens.long(),
             "attention_mask": mask,
-            "position_ids": positions.long().expand(batch, length),
             "logits_to_keep": kept.long(),
-        }
-        if self._kind:
-            is_special = (tokens.numpy() == self._media_token) & (mask[:, -length:] != 0)
-            decoder, places = self._model.entries["decoder"], inputs["position_ids"].numpy()
-            inputs |= placed(decoder, self._features(given, self._kind), is_special, places)
+        } | self._media.for_decoder(given, mask[:, -length:], positions.long())
         [logits] = held.run("decoder", inputs | more)
         held.batch, held.length = batch, held.length + length
         return to_torch(logits)

@@ -14,9 +14,11 @@ from tenon.pretrained.changes import configs_of, settings_watch, weights_check
 from tenon.pretrained.decoding import CrossDecoding, Decoding, compiled_generator
 from tenon.pretrained.forward import Forward
 from tenon.pretrained.generative.calls import CACHE_NAMES
+from tenon.pretrained.generative.grids import tower_of
 from tenon.pretrained.loading import Checkpoint
 from tenon.pretrained.sources import Inputs
 from tenon.pretrained.store import Store
+from tenon.pretrained.towers import GridForward
 from tenon.pretrained.widening import working_copy
 
 SWITCHES = ("output_attentions", "output_hidden_states")
@@ -65,9 +67,12 @@ def _runs_of(model: Any, original: Any, store: Store) -> Runs:
     if not runs:
         runs[model] = forward = Forward(original, store)
         forward.prepare()
+    tower = tower_of(original)
     # Methods such as `get_text_features` call a part of the model, and not its `forward`.
     for name, part in original.named_modules():
-        if name and hasattr(part, "main_input_name"):
+        if part is tower:
+            runs[model.get_submodule(name)] = GridForward(part, store, name)
+        elif name and hasattr(part, "main_input_name"):
             runs.setdefault(model.get_submodule(name), Forward(part, store, name, keeps_types=True))
     return runs
 

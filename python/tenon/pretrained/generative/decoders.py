@@ -1,12 +1,12 @@
 """Exports a model that has only a decoder."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 
 from tenon.compiler.fx.export import export_program
-from tenon.generation.media import ENTRY, FEATURES, POSITIONS
+from tenon.generation.media import ENTRY, FEATURES, OFFSETS, POSITIONS
 from tenon.pretrained.generative.caches import PROBES, CacheLayout, Layers
 from tenon.pretrained.generative.calls import (
     BATCH,
@@ -22,15 +22,8 @@ from tenon.pretrained.generative.calls import (
 )
 from tenon.pretrained.generative.checks import Trials, are_close
 from tenon.pretrained.generative.guards import fewer_guards
-from tenon.pretrained.generative.media import (
-    Media,
-    MediaEncoder,
-    embedded,
-    masks_without_vmap,
-    media_of,
-    no_media,
-    token_types_of,
-)
+from tenon.pretrained.generative.media import Media, masks_without_vmap, media_of, token_types_of
+from tenon.pretrained.generative.placing import JUMPS, Placing
 from tenon.pretrained.generative.recurrences import looping_recurrences
 from tenon.pretrained.sources import some_tokens
 
@@ -51,22 +44,34 @@ class _Decoder(Part):
         batch, length = input_ids.shape
         held = self.layout.length_of(past)
         held = attention_mask.shape[1] - length if held is None else held
+        deeper: AbstractContextManager[None] = nullcontext()
+        jumps = {}
         if FEATURES in kwargs:
-            media = kwargs.pop(FEATURES), kwargs.pop(POSITIONS)
-            kwargs["inputs_embeds"], marks = embedded(self.model, input_ids, position_ids, *media)
+            placing = Placing(self.model, position_ids, kwargs.pop(FEATURES), kwargs.pop(POSITIONS))
+            kwargs["inputs_embeds"] = placing.embedded(input_ids)
+            deeper = placing.adding_deeper_features()
             if self.types:
                 # The mask looks types up by their place in the whole text.
-                kwargs[self.types] = torch.cat([input_ids.new_zeros(batch, held), marks.long()], 1)
+                marks = input_ids.new_zeros(batch, held), placing.is_feature.long()
+                kwargs[self.types] = torch.cat(marks, 1)
+            if OFFSETS in kwargs:
+                torch._check(past[0][JUMPS].shape[1] == held)
+                position_ids, jumps[JUMPS] = placing.on_axes(
+                    kwargs.pop(OFFSETS), past[0][JUMPS], attention_mask[:, -length:]
+                )
         else:
             kwargs["input_ids"] = input_ids
-        logits, cache = call_with_cache(
-            self.model,
-            self.layout.cache_of(self.layout.flat(past), batch, held),
-            attention_mask=self.layout.mask_for(attention_mask, length),
-            position_ids=position_ids,
-            **kwargs,
-        )
-        return {"logits": logits, "present": self.layout.layers_of(cache)}
+        with deeper:
+            logits, cache = call_with_cache(
+                self.model,
+                self.layout.cache_of(self.layout.flat(past), batch, held),
+                attention_mask=self.layout.mask_for(attention_mask, length),
+                position_ids=position_ids,
+                **kwargs,
+            )
+        present = self.layout.layers_of(cache)
+        present[0] |= jumps
+        return {"logits": logits, "present": present}
 
 
 class _Uncached(Part):
@@ -115,12 +120,9 @@ def export_decoder(
         if types := token_types_of(model):
             notes["token_types"] = types
         if media := media_of(model, types, for_transformers):
-            programs = {}
-            if not for_transformers:
-                encoder = MediaEncoder(model, media.kind)
-                programs[ENTRY] = export_program(encoder, media.example, None)
+            programs = {} if for_transformers else {ENTRY: media.export_encoder(model)}
             decoder = _export_cached(model, layout, for_transformers, media)
-            return {"decoder": decoder} | programs, notes | {"media_token": media.token}
+            return {"decoder": decoder} | programs, notes | media.notes(model)
     except Exception as error:
         # The model still serves for text, and `generate` gives this to a caller who has more.
         notes["media_refusal"] = str(error).partition("\n")[0] or type(error).__name__
@@ -128,10 +130,16 @@ def export_decoder(
 
 
 def _export_cached(model: Any, layout: CacheLayout, picks_logits: bool, media: Media | None) -> Any:
+    def with_jumps(layers: Layers, jumps: Any) -> Layers:
+        has_axes = media and media.offsets is not None
+        return [layers[0] | {JUMPS: jumps}, *layers[1:]] if has_axes else layers
+
     def start(batch: int) -> dict[str, Any]:
-        return {"past": layout.zeros(batch)} | (no_media(batch, 1, media.features) if media else {})
+        past = with_jumps(layout.zeros(batch), ones(batch, 0))
+        return {"past": past} | (media.absent(batch, 1) if media else {})
 
     past, held = _example_past(model, layout)
+    past = with_jumps(past, ones(BATCH, held))
     # The new tokens must fill several groups too.
     length = LENGTH if held == PAST else held + 2
     inputs = {
@@ -139,11 +147,13 @@ def _export_cached(model: Any, layout: CacheLayout, picks_logits: bool, media: M
         "attention_mask": ones(BATCH, held + length),
         "position_ids": ones(BATCH, length),
     }
-    more = no_media(BATCH, LENGTH + 1, media.features) if media else {}
+    more = media.absent(BATCH, LENGTH + 1) if media else {}
     more_dims = dict.fromkeys(more, TOKENS)
     if picks_logits and takes(model, "logits_to_keep"):
         more["logits_to_keep"], more_dims["logits_to_keep"] = torch.arange(BATCH), {0: DYNAMIC}
-    dims: dict[str, Any] = dict.fromkeys(inputs, TOKENS) | {"past": layout.dims()}
+    dims: dict[str, Any] = dict.fromkeys(inputs, TOKENS) | {
+        "past": with_jumps(layout.dims(), TOKENS)
+    }
     dims |= {"kwargs": more_dims} if more else {}
     decoder = _Decoder(model, layout, media.types if media else None)
     masks = masks_without_vmap() if decoder.types else nullcontext()

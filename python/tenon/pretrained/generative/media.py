@@ -2,19 +2,28 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
 import torch
+from torch.utils import _pytree as pytree
 from transformers import masking_utils
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+from tenon.compiler.fx.export import export_program
 from tenon.errors import CompileError
-from tenon.generation.media import FEATURES, POSITIONS
+from tenon.generation.media import FEATURES, OFFSETS, POSITIONS
 from tenon.pretrained.generative.calls import Part, call_with_cache, takes
 from tenon.pretrained.generative.checks import are_close
+from tenon.pretrained.generative.grids import (
+    GridTower,
+    export_for_any_grid,
+    offsets_of,
+    some_image,
+    tower_of,
+)
 from tenon.pretrained.sources import Inputs, some_tokens, sources_for
 from tenon.support.text import quoted
 
@@ -22,6 +31,10 @@ from tenon.support.text import quoted
 KINDS = {"image": ("pixel_values", "vision_config"), "audio": ("input_features", "audio_config")}
 # With these, an image changes the mask or the positions too.
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
+# Features that are added after the first layers. They widen the others.
+DEEPER = "deepstack_features"
+# The rows and columns of a trial's image. They differ, so that no axis passes for another.
+TRIAL_GRID = 2, 3
 
 
 def encoder_of(model: Any, kind: str) -> Any:
@@ -31,9 +44,13 @@ def encoder_of(model: Any, kind: str) -> Any:
 
 def flat_features(encoded: Any) -> Any:
     """As [features, width], in the order of the tokens that they replace."""
-    parts = getattr(encoded, "pooler_output", encoded)
-    parts = parts if isinstance(parts, (list, tuple)) else [parts]
-    return torch.cat([part.reshape(-1, part.shape[-1]) for part in parts])
+
+    def flat(parts: Any) -> Any:
+        return torch.cat([part.reshape(-1, part.shape[-1]) for part in pytree.tree_leaves(parts)])
+
+    if not isinstance(encoded, Mapping):
+        return flat(encoded)
+    return torch.cat([*map(flat, [encoded["pooler_output"], *encoded.get(DEEPER, ())])], 1)
 
 
 class MediaEncoder(Part):
@@ -47,6 +64,15 @@ class MediaEncoder(Part):
         return {"features": flat_features(encoder_of(self.model, self.kind)(**kwargs))}
 
 
+def _for_the_decoder(encoded: Any, rows: Any, columns: Any) -> Inputs:
+    return {"features": flat_features(encoded), "offsets": offsets_of(rows, columns)}
+
+
+class _GridEncoder(GridTower):
+    def forward(self, pixel_values: Any) -> Any:
+        return _for_the_decoder(super().forward(pixel_values), *pixel_values.shape[:2])
+
+
 @dataclass(frozen=True)
 class Media:
     kind: str
@@ -56,6 +82,18 @@ class Media:
     features: Any
     types: str | None
     """The argument that marks the tokens of images, if the model has one."""
+    offsets: Any = None
+    """Set if an image has positions of several axes."""
+
+    def export_encoder(self, model: Any) -> Any:
+        if self.offsets is not None:
+            return export_for_any_grid(_GridEncoder(tower_of(model)), _for_the_decoder)
+        return export_program(MediaEncoder(model, self.kind), self.example, None)
+
+    def notes(self, model: Any) -> dict[str, Any]:
+        if self.offsets is None:
+            return {"media_token": self.token}
+        return {"media_token": self.token, "media_merge": tower_of(model).spatial_merge_size}
 
     def prompt(self, model: Any) -> Any:
         text = some_tokens(model, 1, 3)
@@ -71,15 +109,16 @@ class Media:
 
     def inputs(self) -> Inputs:
         """Those of the decoder, for `prompt`."""
+        inputs = {FEATURES: self.features, POSITIONS: 1 + torch.arange(len(self.features))}
+        inputs |= {} if self.offsets is None else {OFFSETS: self.offsets}
+        return {name: each[None] for name, each in inputs.items()}
+
+    def absent(self, batch: int, count: int) -> Inputs:
+        """The same for prompts without any."""
         return {
-            FEATURES: self.features[None],
-            POSITIONS: 1 + torch.arange(len(self.features))[None],
+            name: each.new_full((batch, count, *each.shape[2:]), -1 if name == POSITIONS else 0)
+            for name, each in self.inputs().items()
         }
-
-
-def no_media(batch: int, count: int, like: Any) -> Inputs:
-    features = like.new_zeros(batch, count, like.shape[-1])
-    return {FEATURES: features, POSITIONS: torch.full((batch, count), -1)}
 
 
 def kinds_of(model: Any) -> Iterator[tuple[str, int]]:
@@ -108,6 +147,10 @@ def media_of(model: Any, types: str | None, for_transformers: bool) -> Media | N
     for kind, token in kinds_of(model):
         if others := [name for name in TOKEN_TYPES if takes(model, name) and name != types]:
             raise CompileError(f"the model needs {others[0]} with them")
+        if kind == "image" and (tower := tower_of(model)) is not None:
+            _, example = some_image(tower, *TRIAL_GRID)
+            features = MediaEncoder(model, kind)(**example)["features"]
+            return Media(kind, token, example, features, types, offsets_of(*TRIAL_GRID))
         name, part = KINDS[kind]
         source = next(sources_for(name, getattr(model.config, part, model.config)))
         if source.has_length:
@@ -157,14 +200,3 @@ def masks_without_vmap() -> Any:
         _vmap_expansion_sdpa=broadcasting,
         TransformGetItemToIndex=contextlib.nullcontext,
     )
-
-
-def embedded(model: Any, tokens: Any, positions: Any, features: Any, places: Any) -> Any:
-    """The tokens' embeddings, with the features at the positions `places`, and which those are."""
-    matches = positions[:, :, None] == places[:, None, :]
-    is_feature = matches.any(2)
-    index = (matches * torch.arange(places.shape[1])).sum(2)
-    chosen = features.gather(1, index[..., None].expand(-1, -1, features.shape[2]))
-    # The special token may be outside the vocabulary.
-    words = model.get_input_embeddings()(tokens.masked_fill(is_feature, 0))
-    return torch.where(is_feature[..., None], chosen, words), is_feature
