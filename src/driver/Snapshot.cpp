@@ -1,5 +1,6 @@
 #include "driver/Snapshot.h"
 
+#include "core/ir/Call.h"
 #include "core/ir/Dialect.h"
 #include "support/InputFiles.h"
 #include "support/MappedFile.h"
@@ -75,6 +76,8 @@ Snapshot parseSnapshot(StringRef path, const ReadOptions &options, mlir::MLIRCon
   auto summary = header.getAs<mlir::StringAttr>("summary");
   auto saved = header.getAs<mlir::StringAttr>("options");
   auto sizes = header.getAs<mlir::DenseI64ArrayAttr>("weight_bytes");
+  check(!module->walk([](KeptOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted(),
+        "it was made with --keep-op, so it cannot be resumed; compile the model itself");
   check(phase && summary && saved && sizes &&
             llvm::hasSingleElement(module->getOps<mlir::func::FuncOp>()),
         "it must hold one function, and a whole {0}", headerAttribute);

@@ -15,6 +15,7 @@ from torch.export import Dim
 from torch_mlir import fx
 
 import tenon
+from tenon.cli import main
 from tenon.compiler.options import EXPORT_KINDS
 
 pytestmark = pytest.mark.filterwarnings("error::tenon.CompileWarning")
@@ -233,3 +234,11 @@ def test_a_refusal_that_only_keeping_causes_says_so():
     tenon.export(*given, **options)
     with pytest.raises(tenon.CompileError, match=r"--keep-op aten\.arange"):
         tenon.export(*given, **options, backend_legal_ops=["aten.arange"])
+
+
+def test_a_dump_with_kept_ops_says_why_it_cannot_be_resumed(tmp_path, capsys):
+    onnx.save(model_of("(float[n, 4] x) => (y) { y = Softmax(x) }"), path := tmp_path / "m.onnx")
+    export = ["--emit=linalg", "-o", str(tmp_path / "out.mlir")]
+    assert not main(["compile", str(path), "--keep-op=Softmax", f"--dump-ir={tmp_path}/d", *export])
+    assert main(["compile", f"{tmp_path}/d/00-import.mlir", "--compile-from=import", *export])
+    assert "it was made with --keep-op" in capsys.readouterr().err
