@@ -13,7 +13,8 @@ from tenon.support.arrays import Array, to_array
 ENTRY = "media"
 """The entry point that turns one image or sound into its features."""
 FEATURES, POSITIONS = "media_features", "media_positions"
-"""The decoder's inputs: [batch, count, width], and for each feature its position or -1."""
+"""The decoder's inputs: [batch, count, width], and the position of each feature's token. An unused
+feature has one that no token has."""
 OFFSETS = "media_offsets"
 """A third, where positions have several axes: [batch, count, axes + 1]. Each feature's distance
 from its token's position on each axis, and then how far the position moves on after it."""
@@ -27,6 +28,8 @@ def features_of(
     """The decoder's inputs that have a row for each feature, by name."""
     [port] = encoder.inputs
     if port.name not in inputs:
+        if GRIDS in inputs:
+            raise InputError(f"{GRIDS} needs {port.name} with it")
         return {}
     pixels = to_array(inputs[port.name], port.name, port.dtype)
     merge = notes.get("media_merge")
@@ -46,6 +49,8 @@ def features_of(
 def frames_of(patches: Any, grids: Any, merge: int) -> list[Any]:
     """Each as [rows, columns, patches, values], for tokens of `merge` by `merge` patches."""
     sizes = to_array(grids, GRIDS, np.dtype(np.int64))
+    if sizes.dtype.kind not in "iu":
+        raise InputError(f"{GRIDS} must hold integers, not {sizes.dtype}")
     if sizes.shape[1:] != (3,) or (sizes < 1).any() or (sizes[:, 1:] % merge).any():
         raise InputError(
             f"{GRIDS} must have a row of frames, height and width for each image, the last two "
@@ -90,7 +95,7 @@ def placed(
         for port in decoder.inputs
         if port.name in (FEATURES, OFFSETS)
     }
-    inputs[POSITIONS] = np.full(is_used.shape, -1, np.int64)
+    inputs[POSITIONS] = np.full(is_used.shape, positions.min(initial=0) - 1, np.int64)
     if features:
         found, wanted = features[FEATURES].shape[1], inputs[FEATURES].shape[2]
         if found != wanted:

@@ -69,7 +69,7 @@ class Decoding:
     def __init__(self, original: Any, store: Store, model: Model, installed: Any = None) -> None:
         """`installed` is the model that the user has, whose parts run compiled code."""
         self._original, self._store, self._model = original, store, model
-        self._plain = Forward(original, store)
+        self._plain = Forward(original, store, has_cache=True)
         self._ports = {port.name for port in model.entries["decoder"].inputs}
         self._cache_name = cache_name(original) or CACHE_NAMES[0]
         self._takes_positions = takes(original, f"{self.prefix}position_ids")
@@ -94,9 +94,9 @@ class Decoding:
                     "generate use_cache=False"
                     + (f". It was compiled without images and sounds, as {cause}" if cause else "")
                 )
-            return self._plain(given, bool(keeps))
+            return self._plain(self._media.with_grids_encoded(given), bool(keeps))
         if not (caches or keeps) and _packs_texts(given):
-            return self._plain(given, wants_cache=False)
+            return self._plain(self._media.with_grids_encoded(given), wants_cache=False)
         cache = caches[0] if caches else self._new_cache()
         result = self._run(held_by(cache, self._model), given)
         if caches or keeps:

@@ -40,15 +40,21 @@ def trial_tokens(model: Any) -> Any:
 
 class Forward:
     def __init__(
-        self, module: Any, store: Store, part: str = "", keeps_types: bool = False
+        self,
+        module: Any,
+        store: Store,
+        part: str = "",
+        keeps_types: bool = False,
+        has_cache: bool = False,
     ) -> None:
         """`part` names `module`, if that is not the whole model.
 
         `keeps_types` rounds the results to the module's dtype, for PyTorch's layers after it.
+        With `has_cache`, the module takes `use_cache`, if only among its `**kwargs`.
         """
         self._rounds = keeps_types and module.dtype in HALF_TYPES
         self._module, self._store, self._part = module, store, part
-        self._fixed = {"use_cache": False} if takes(self._module, "use_cache") else {}
+        self._fixed = {"use_cache": False} if has_cache or takes(module, "use_cache") else {}
         self._optional = [name for name in USUAL_VALUES if self._is_usual(name)]
         self._harmless: dict[str, bool] = {}
         self._variants: dict[str, list[Model]] = {}

@@ -16,6 +16,7 @@ from tenon.support.arrays import Array
 ENCODED = "mm_encoder_outputs"
 # Time, height and width. transformers may put the positions in the text before them.
 AXES = 3
+PATCHES = {"image": ("pixel_values", GRIDS), "video": ("pixel_values_videos", "video_grid_thw")}
 
 
 class MediaInputs:
@@ -61,6 +62,19 @@ class MediaInputs:
         positions = find(**{name: known.get(name) for name in parameters})
         return {} if positions is None else {"position_ids": positions[..., -tokens.shape[1] :]}
 
+    @torch.no_grad()  # type: ignore[untyped-decorator]
+    def with_grids_encoded(self, given: Inputs) -> Inputs:
+        """For a call of the whole model, which cannot be exported with a tower of grids in it."""
+        if not self._has_axes or ENCODED in given:
+            return given
+        rest = dict(given)
+        encoded = {
+            kind: encoder_of(self._installed, kind)(*map(rest.pop, names), return_dict=True)
+            for kind, names in PATCHES.items()
+            if given.keys() >= set(names)
+        }
+        return rest | {ENCODED: encoded} if encoded else given
+
     def for_decoder(self, given: Inputs, mask: Array, positions: Any) -> Inputs:
         """`mask` is that of the new tokens, and `positions` may have several axes."""
         axes = np.broadcast_to(positions.numpy(), (AXES, *mask.shape))
@@ -70,8 +84,8 @@ class MediaInputs:
         features, places = self._features(given, self._kind), axes[0]
         if features and self._has_axes:
             # An image repeats its positions, but the decoder finds a feature by its token's. So
-            # these count down instead, and the offsets make up for that.
-            places = np.where(is_special, -2 - np.arange(mask.shape[1]), places)
+            # these count down from below all others, and the offsets make up for that.
+            places = np.where(is_special, places.min() - 1 - np.arange(mask.shape[1]), places)
             features[OFFSETS] = np.stack([*(axes - places), np.ones_like(mask)], 2)[is_special]
         return {"position_ids": places} | placed(self._decoder, features, is_special, places)
 

@@ -7,6 +7,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tenon.compiler.compile import compile
+from tenon.errors import InputError
 from tenon.generation.media import frames_of
 from tenon.model import Model
 from tenon.pretrained.forward import Forward
@@ -27,6 +28,8 @@ class GridForward:
         pixels = given["hidden_states"].detach()
         pixels = pixels if self._store.keep_dtype else widened(pixels)
         frames = frames_of(pixels, given["grid_thw"], self._tower.spatial_merge_size)
+        if not frames:
+            raise InputError("the vision tower got no images; for text alone, give no pixel_values")
         model = self._store.get([self._part, "grids"], self._build)
         results = (model(pixel_values=frame) for frame in frames)
         fields = pytree.tree_map(lambda *parts: torch.cat(parts).to(self._tower.dtype), *results)

@@ -7,6 +7,7 @@ from generation.test_caches import HEADS
 from generation.test_generate import WORDS, seeded
 
 import tenon
+from tenon.pretrained.generative.media import media_of, token_types_of
 from tenon.pytorch.generative import compile_generator
 
 IMAGE, VIDEO, START, END = range(WORDS - 4, WORDS)
@@ -19,6 +20,7 @@ CONFIGS = {
         text_config=TEXT,
         vision_config=TOWER | WIDTHS | {"window_size": 8, "fullatt_block_indexes": [1]},
         image_token_id=IMAGE,
+        video_token_id=VIDEO,
     ),
     "deepstack": lambda: transformers.Qwen3VLConfig(
         text_config=TEXT | {"head_dim": 8},
@@ -26,6 +28,7 @@ CONFIGS = {
         | WIDTHS
         | {"num_position_embeddings": 16, "deepstack_visual_indexes": [0, 1]},
         image_token_id=IMAGE,
+        video_token_id=VIDEO,
     ),
 }
 
@@ -132,22 +135,47 @@ def test_rows_of_a_session_have_positions_of_their_own(compiled):
         ([[1, 1, 16]], "multiples of 2"),
         ([1, 4, 4], "a row of frames, height and width"),
         ([[2, 2, 4]], "videos are not taken"),
+        (torch.tensor([[1.0, 4.0, 4.0]]), "must hold integers"),
     ],
 )
 def test_grids_that_do_not_fit_are_refused(compiled, grids, message):
     prompt = Prompt((2, 2))
     inputs = {"pixel_values": prompt.inputs["pixel_values"]}
-    inputs |= {"image_grid_thw": grids} if grids else {}
+    inputs |= {} if grids is None else {"image_grid_thw": grids}
     with pytest.raises(tenon.InputError, match=message):
         tenon.generate(compiled[1], prompt.tokens, inputs=inputs)
 
 
-@pytest.mark.parametrize("kind", CONFIGS)
+def test_grids_without_pixels_are_refused(compiled):
+    with pytest.raises(tenon.InputError, match="image_grid_thw needs pixel_values"):
+        tenon.generate(compiled[1], Prompt((2, 2)).tokens, inputs={"image_grid_thw": [[1, 4, 4]]})
+
+
 @torch.no_grad()
-def test_in_the_place_of_the_original(kind, tmp_path, monkeypatch):
-    monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
-    (module := small(kind)).save_pretrained(tmp_path / "model")
-    model = tenon.from_pretrained(tmp_path / "model")
+def test_features_that_change_after_the_tower_are_refused():
+    module = small("windows")
+    usual = module.get_image_features
+
+    def doubled(**inputs):
+        return [2 * each for each in usual(**inputs).pooler_output]
+
+    module.get_image_features = doubled
+    with pytest.raises(tenon.CompileError, match="more layers than its vision tower"):
+        media_of(module, token_types_of(module), False).export_encoder(module)
+
+
+@pytest.fixture(scope="module", params=CONFIGS)
+def installed(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    (module := small(request.param)).save_pretrained(folder / "model")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TENON_CACHE_DIR", str(folder / "cache"))
+        yield module, tenon.from_pretrained(folder / "model")
+
+
+@torch.no_grad()
+def test_in_the_place_of_the_original(installed):
+    module, model = installed
     long, short = Prompt(5, (3, 5), 7, (1, 2), 9), Prompt((2, 3), 6)
     padding = [0] * (len(long.tokens) - len(short.tokens))
     inputs = as_processed([long.tokens, padding + short.tokens], images_of(long, short))
@@ -165,3 +193,30 @@ def test_in_the_place_of_the_original(kind, tmp_path, monkeypatch):
     found, wanted = (each.model.visual(*video) for each in (model, module))
     assert type(found) is type(wanted)
     torch.testing.assert_close(dict(found), dict(wanted), rtol=1e-4, atol=2e-4)
+    with pytest.raises(tenon.InputError, match="got no images"):
+        model.model.visual(video[0][:0], video[1][:0])
+
+
+@torch.no_grad()
+def test_images_and_videos_may_come_with_labels(installed):
+    for image, (frames, rows, columns) in (((3, 5), (2, 1, 2)), ((2, 2), (3, 2, 2))):
+        prompt = Prompt(5, image, 7, *[START, *[VIDEO] * (rows * columns), END] * frames)
+        if installed[0].config.model_type == "qwen2_5_vl":
+            # Here nothing stands between the frames.
+            prompt = Prompt(5, image, 7, START, *[VIDEO] * (frames * rows * columns), END)
+        inputs = as_processed([prompt.tokens], prompt.inputs)
+        inputs["mm_token_type_ids"] += 2 * (inputs["input_ids"] == VIDEO)
+        inputs["pixel_values_videos"] = torch.randn(frames * rows * columns * 4, 24)
+        inputs["video_grid_thw"] = torch.tensor([[frames, 2 * rows, 2 * columns]])
+        wanted, found = (each(**inputs, labels=inputs["input_ids"]) for each in installed)
+        torch.testing.assert_close(found[:2], wanted[:2], rtol=0, atol=2e-4)
+
+
+@torch.no_grad()
+def test_a_token_at_a_negative_position_is_no_feature(installed):
+    """transformers gives such positions to a text that follows another's image."""
+    for prompt, first in ((Prompt(3, 4, 5, 6), -2), (Prompt(3, 4, 5, 6, (2, 2)), -9)):
+        inputs = as_processed([prompt.tokens], prompt.inputs)
+        inputs["position_ids"] = torch.arange(len(prompt.tokens)).expand(3, 1, -1) + first
+        wanted, found = (each(**inputs).logits for each in installed)
+        torch.testing.assert_close(found, wanted, rtol=0, atol=2e-4)

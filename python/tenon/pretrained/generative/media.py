@@ -86,9 +86,13 @@ class Media:
     """Set if an image has positions of several axes."""
 
     def export_encoder(self, model: Any) -> Any:
-        if self.offsets is not None:
-            return export_for_any_grid(_GridEncoder(tower_of(model)), _for_the_decoder)
-        return export_program(MediaEncoder(model, self.kind), self.example, None)
+        if self.offsets is None:
+            return export_program(MediaEncoder(model, self.kind), self.example, None)
+        tower = tower_of(model)
+        output = tower(*self.example.values(), return_dict=True)
+        if "pooler_output" not in output or not are_close(flat_features(output), self.features, 0):
+            raise CompileError("its images go through more layers than its vision tower")
+        return export_for_any_grid(_GridEncoder(tower), _for_the_decoder)
 
     def notes(self, model: Any) -> dict[str, Any]:
         if self.offsets is None:
