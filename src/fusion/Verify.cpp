@@ -32,8 +32,8 @@ bool hasPackedIndices(DotOp dot) {
   Dim column = inner.emplace_back(symbolOf(dot->getBlock()->getArguments().back()));
   Dims group = spec.groupIndex(depth, column);
   return hasIndex(dot.getRight(), spec.packedIndex(depth, column), inner) &&
-         (!dot.getHighBits() ||
-          hasIndex(dot.getHighBits(), spec.highBitsIndex(depth, column), inner)) &&
+         (!dot.getLastByte() ||
+          hasIndex(dot.getLastByte(), spec.lastByteIndex(depth, column), inner)) &&
          hasIndex(dot.getScale(), group, inner) && hasIndex(dot.getZero(), group, inner);
 }
 

@@ -77,9 +77,10 @@ Array Frame::dot(DotOp op) {
     Arrays factors = run(op.getBody());
     double right = factors[1].real(0);
     if (subByte) {
-      int64_t bytes = factors[1].integer(0) + (op.getHighBits() ? factors[4].integer(0) << 8 : 0);
-      right = static_cast<double>((bytes >> numberOf(subByte->shift(index.back()))) &
-                                  ((1 << subByte->bits) - 1));
+      int64_t code = factors[1].integer(0) >> numberOf(subByte->shift(index.back()));
+      if (int64_t low = numberOf(subByte->lowBits(index.back())))
+        code = (code << low) | (factors[4].integer(0) & ((1 << low) - 1));
+      right = static_cast<double>(code & ((1 << subByte->bits) - 1));
     }
     if (op.getZero())
       right -= factors[3].real(0);

@@ -14,7 +14,7 @@ Dims DotSpec::packedIndex(Dim depth, Dim column) const {
   return index;
 }
 
-Dims DotSpec::highBitsIndex(Dim depth, Dim column) const {
+Dims DotSpec::lastByteIndex(Dim depth, Dim column) const {
   Dims index = packedIndex(depth, column);
   if (subByte)
     index[1] = subByte->lastWord(depth);
@@ -75,7 +75,7 @@ GuardedLoad DotOp::getLeft() {
 LoadOp DotOp::getRight() { return yieldedLoad(*this, 1); }
 LoadOp DotOp::getScale() { return yieldedLoad(*this, 2); }
 LoadOp DotOp::getZero() { return yieldedLoad(*this, 3); }
-LoadOp DotOp::getHighBits() { return yieldedLoad(*this, 4); }
+LoadOp DotOp::getLastByte() { return yieldedLoad(*this, 4); }
 
 /// Whether `address` moves on by a few channels after each few values of `filter`.
 static bool stepsByGroups(Dim address, Dim filter) {

@@ -18,9 +18,9 @@ inline constexpr int64_t panelWidth = 16;
 /// Integer kernels take a word of 32 bits from each operand at a time.
 inline constexpr int64_t bytesInWord = 4;
 
-/// Codes of 4, 5 or 6 bits. In each column of a panel, the byte `depth % 4` of all words is one
-/// stream of bits, with the lowest first. So a shift and a mask leave four neighbouring codes, or
-/// their parts if they straddle two words.
+/// Codes of 4, 5 or 6 bits. In each column of a panel, they fill the byte `depth % 4` of one word
+/// after the other, from its lowest bit up. So a shift and a mask leave four neighbouring codes.
+/// One that straddles two words has its low bits in the second, where they need no shift.
 struct SubByteCodes {
   int64_t bits;
 
@@ -31,6 +31,8 @@ struct SubByteCodes {
   Dim lastWord(Dim depth) const { return floorDiv(firstBit(depth) + bits - 1, 8); }
   /// Where the code starts in the byte of its first word.
   Dim shift(Dim depth) const { return mod(firstBit(depth), 8); }
+  /// How many of its bits the next word has.
+  Dim lowBits(Dim depth) const { return max(shift(depth) + bits - 8, 0); }
 
 private:
   Dim firstBit(Dim depth) const { return floorDiv(depth, bytesInWord) * bits; }
@@ -48,10 +50,10 @@ struct DotSpec {
 
   /// The steps of depth that lie side by side in each column of a panel.
   int64_t interleave() const { return subByte || arithmetic == Arithmetic::Int8 ? bytesInWord : 1; }
-  /// The last axes of the index of a packed operand's element, or of the byte with its lowest bit.
+  /// The last axes of the index of a packed operand's element, or of the byte where it starts.
   Dims packedIndex(Dim depth, Dim column) const;
-  /// The same for the byte with its highest bit.
-  Dims highBitsIndex(Dim depth, Dim column) const;
+  /// The same for the byte where it ends.
+  Dims lastByteIndex(Dim depth, Dim column) const;
   /// The same for its scale and zero point.
   Dims groupIndex(Dim depth, Dim column) const;
 };

@@ -475,9 +475,9 @@ def DotOp : Tenon_TensorOp<"dot"> {
     its code, its scale, and its zero point if it has one. The factor is then
     `(code - zero) * scale`. Only a packed one has zero points, and the `group_size` of its scales.
 
-    With `bits` of 4, 5 or 6, the codes of every fourth step of depth form a stream of bits, with
-    the lowest first. The byte with a code's lowest bit stands for the code. With 5 or 6 bits, the
-    byte with its highest bit is yielded last.
+    With `bits` of 4, 5 or 6, the codes of every fourth step of depth fill a row of bytes, each from
+    its lowest bit up. The byte where a code starts stands for the code. With 5 or 6 bits, the byte
+    where it ends is yielded last. If that is another byte, it has the code's low bits.
 
     `range` gives bounds on a right factor of bytes. Some kernels are exact only for small ones. In
     `depthwise u8i8i32`, the right factor may be i16: a byte less its zero point.
@@ -503,7 +503,7 @@ def DotOp : Tenon_TensorOp<"dot"> {
     LoadOp getRight();
     LoadOp getScale();
     LoadOp getZero();
-    LoadOp getHighBits();
+    LoadOp getLastByte();
     /// Whether the kernel can read `replacement` in place of `load`, which reads a view of it.
     bool accepts(LoadOp load, LoadOp replacement);
     /// Whether `load` takes neighbouring elements along the axis that the kernel vectorises.

@@ -50,12 +50,12 @@ static Array packBits(const Array &codes, SubByteCodes form) {
       return bytes.mutableData() + (word.offset() * bytesInWord + row % bytesInWord) * columns;
     };
     char *first = bytesIn(form.firstWord(row)), *last = bytesIn(form.lastWord(row));
-    int64_t shift = form.shift(row).offset();
+    int64_t shift = form.shift(row).offset(), low = form.lowBits(row).offset();
     for (int64_t column = 0; column < columns; ++column)
-      first[column] = static_cast<char>(first[column] | from[column] << shift);
-    if (last != first)
+      first[column] = static_cast<char>(first[column] | from[column] >> low << shift);
+    if (low > 0)
       for (int64_t column = 0; column < columns; ++column)
-        last[column] = static_cast<char>(from[column] >> (8 - shift));
+        last[column] = static_cast<char>(from[column] & ((1 << low) - 1));
   }
   return bytes;
 }
@@ -101,7 +101,7 @@ Tensors PackedOperand::load(Index batch, Dim depth, Dim column) const {
     if (perGroup)
       parts.push_back(perGroup.at(joined(batch, spec.groupIndex(depth, column))));
   if (spec.subByte && spec.subByte->canStraddle())
-    parts.push_back(values.at(joined(batch, spec.highBitsIndex(depth, column))));
+    parts.push_back(values.at(joined(batch, spec.lastByteIndex(depth, column))));
   return parts;
 }
 
@@ -118,11 +118,16 @@ Tensor PackedOperand::at(Dim depth, Dim column) const {
   Tensors parts = load({}, depth, column);
   Tensor value = parts[0];
   if (spec.subByte) {
-    value = convert(value, DType::I32);
-    if (spec.subByte->canStraddle())
-      value = value + convert(parts[3], DType::I32) * 256;
-    value = map(Function::ShiftRight, {value, fromDim(spec.subByte->shift(depth), DType::I32)}) &
-            ((1 << spec.subByte->bits) - 1);
+    auto shifted = [](Function direction, Tensor byte, Dim count) {
+      return map(direction, {byte, fromDim(count, DType::U8)});
+    };
+    value = shifted(Function::ShiftRight, value, spec.subByte->shift(depth));
+    if (spec.subByte->canStraddle()) {
+      Dim low = spec.subByte->lowBits(depth);
+      Tensor mask = shifted(Function::ShiftLeft, scalar(1, DType::U8), low) - 1;
+      value = shifted(Function::ShiftLeft, value, low) | (parts[3] & mask);
+    }
+    value = value & ((1 << spec.subByte->bits) - 1);
   }
   value = convert(value, DType::F32);
   if (zeros)

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t mostValues = 1 << 16;
 /// The sums of so many pieces become floats together. On Zen 3, a few float instructions among
 /// integer ones cost twice their time. With more pieces, the memory would be idle meanwhile.
-constexpr int64_t piecesInChunk = 8;
+constexpr int64_t piecesInChunk = 4;
 
 /// The sums of a piece and the lines of sub-byte codes from `k` on.
 Val sumSubByteCodes(PanelReader &reader, int64_t bits, Val k, Val piece, const RowPieces &pieces) {

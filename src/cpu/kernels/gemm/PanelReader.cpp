@@ -99,12 +99,10 @@ Val PanelReader::readBytes(Val k, int64_t offset, int64_t column, unsigned lanes
                      code.atFloat(lineAt(k), code.word(word.offset() * panelWidth + column)));
   };
   auto lowest = [](int64_t bits) { return 0x01010101 * ((int64_t{1} << bits) - 1); };
-  int64_t shift = form.shift(offset).offset(), inFirst = std::min(form.bits, 8 - shift);
-  Val codes = (loadWords(form.firstWord(offset)) >> shift) & lowest(inFirst);
-  if (inFirst == form.bits)
-    return codes;
-  return codes |
-         ((loadWords(form.lastWord(offset)) << inFirst) & (lowest(form.bits) - lowest(inFirst)));
+  int64_t shift = form.shift(offset).offset(), low = form.lowBits(offset).offset();
+  Val codes =
+      (loadWords(form.firstWord(offset)) >> (shift - low)) & (lowest(form.bits) - lowest(low));
+  return low == 0 ? codes : codes | (loadWords(form.lastWord(offset)) & lowest(low));
 }
 
 Val PanelReader::readInt16(Val k, int64_t offset) {
