@@ -103,10 +103,11 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
         [&] { return Vals{~emitIntegerGemv(context, strip, format, first, depth)}; },
         [&] { return Vals{isPending}; })[0];
   for (int64_t height : heights) {
-    // More rows have no registers to spare for a second panel.
-    bool readsPairs = height == 1;
+    // More rows are bound by arithmetic, or have no registers to spare for a second panel.
+    bool readsPairs =
+        height <= (format.scales || context.target.floatsInRegister < panelWidth / 2 ? 1 : 3);
     int64_t registers =
-        (readsPairs ? mostStreams : height) * panelWidth / context.target.floatsInRegister;
+        (readsPairs ? mostStreams : 1) * height * panelWidth / context.target.floatsInRegister;
     auto ways = static_cast<int64_t>(
         std::bit_floor<uint64_t>(std::clamp<int64_t>(2 * chains / registers, 1, chains)));
     // One row of codes has no time to spare for a loop inside each group.
