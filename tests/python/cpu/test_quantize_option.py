@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from cpu.test_weights import ROWS, linear, tied
-from cpu_checks import TARGETS
+from cpu_checks import BYTE_TARGETS
 from onnx_checks import floats, integers, model_of, onnx_runtime
 
 import tenon
@@ -76,7 +76,7 @@ def products(width, depth):
     return model_of(text, w=weight), lambda rows: floats(rows, depth)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", BYTE_TARGETS)
 @pytest.mark.parametrize(("width", "depth"), [(4, 96), (4, 1184), (5, 480), (6, 608), (8, 1248)])
 def test_every_kernel_reads_the_codes_alike(target, width, depth):
     source, make = products(width, depth)

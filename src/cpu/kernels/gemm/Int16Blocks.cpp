@@ -1,6 +1,7 @@
 #include "cpu/kernels/gemm/Int16Blocks.h"
 
 #include "cpu/codegen/Conversions.h"
+#include "cpu/kernels/gemm/FastInnerProduct.h"
 #include "cpu/kernels/gemm/Rounding.h"
 #include "interpreter/arrays/Arrays.h"
 
@@ -24,21 +25,26 @@ constexpr int64_t rowsAtOnce = 4;
 /// Both leave room for the rounding of each value.
 constexpr double largestCode = 32766;
 constexpr double largestColumnNorm = 65000;
+constexpr double rootOfLongestBlock = 16;
+static_assert(rootOfLongestBlock * rootOfLongestBlock == longestBlock &&
+              largestColumnNorm / rootOfLongestBlock < largestWidenedCode);
 
 Val pairOf(Val low, Val high, Val factor) {
   auto code = [&](Val x) { return fma(x, factor, shifter).bitcast(x.code().getInt32Ty()); };
   return (code(low) & 0xffff) | (code(high) << 16);
 }
 
+Val noWords(Code &code) { return code.val(code.getInt32(0)).spread(panelWidth); }
+
 /// How many lines of pairs give a column the bytes that it has side by side.
 int64_t linesInGroup(Int16Layout layout) {
-  return layout == Int16Layout::Pairs ? 1 : layout == Int16Layout::PlanesOf4 ? 2 : 4;
+  return layout == Int16Layout::PlanesOf8 ? 4 : layout == Int16Layout::PlanesOf4 ? 2 : 1;
 }
 
 /// Stores `lines` of pairs, interleaved, from word `first` of a block of `length` words on.
 void storePairs(ArrayRef<Val> lines, Int16Layout layout, Val block, Val first, Val length) {
   Code &code = block.code();
-  if (layout == Int16Layout::Pairs)
+  if (linesInGroup(layout) == 1)
     return code.store(lines.front(), code.atFloat(block, first));
   auto *halves = llvm::FixedVectorType::get(code.getInt16Ty(), chunk);
   for (int64_t plane : {0, 1}) {
@@ -80,6 +86,7 @@ Val scalesOf(const RowBlocks &blocks) {
                      });
   };
   Val zero = code.zeros(panelWidth);
+  double step = 1 / (largestCode - (hasExcess(blocks.layout) ? largestWidenedCode : 0));
   auto sumOfSquares = [&](function_ref<Val(Val x, size_t row)> term) {
     auto add = [&](Val sum, Val x, size_t row) {
       Val value = term(x, row);
@@ -88,7 +95,7 @@ Val scalesOf(const RowBlocks &blocks) {
     return reduceEach(overRows(zero, add), [](Val a, Val b) { return a + b; });
   };
   Val energy = sumOfSquares([](Val x, size_t) { return x; });
-  Val fromNorm = intrinsic(llvm::Intrinsic::sqrt, energy) * (1 / largestCode);
+  Val fromNorm = intrinsic(llvm::Intrinsic::sqrt, energy) * step;
   Val isUsable = (energy > 0x1p-80) & (energy < INFINITY);
 
   // Where squares overflow or vanish, they are taken in units of the largest value.
@@ -101,7 +108,7 @@ Val scalesOf(const RowBlocks &blocks) {
     Val squares = sumOfSquares(
         [&](Val x, size_t row) { return x / code.val(code.CreateExtractElement(largest, row)); });
     Val norm = intrinsic(llvm::Intrinsic::sqrt, atLeast(squares, 1));
-    return Vals{select(isUsable, fromNorm, largest * (norm * (1 / largestCode)))};
+    return Vals{select(isUsable, fromNorm, largest * (norm * step))};
   };
   return code.choose(any(~isUsable), withLargest, [&] { return Vals{fromNorm}; })[0];
 }
@@ -115,17 +122,28 @@ void roundRowBlocks(const RowBlocks &blocks) {
   };
   Val scales = scalesOf(blocks);
   Vals factors = lanesOf(scales.like(1) / scales);
-  code.loop(code.word(0), blocks.words, panelWidth, [&](Val word) {
+  auto roundLine = [&](Val word, ArrayRef<Val> before) {
+    Vals excess(before);
     for (auto [row, target, factor] : llvm::enumerate(blocks.targets, factors)) {
       Val low = word * 2, high = low + panelWidth;
-      storePairs(pairOf(blocks.read(row, low), blocks.read(row, high), factor), blocks.layout,
-                 target, word, blocks.words);
+      Val pairs = pairOf(blocks.read(row, low), blocks.read(row, high), factor);
+      storePairs(pairs, blocks.layout, target, word, blocks.words);
+      if (hasExcess(blocks.layout))
+        excess[row] = addRowExcess(excess[row], pairs);
       for (Val k : {low, high})
         code.prefetch(code.atFloat(blocks.upcoming[row], k), /*level=*/1);
     }
-  });
-  for (auto [target, scale] : llvm::zip_equal(blocks.targets, lanesOf(scales)))
-    code.store(scale, code.atFloat(target, blocks.words));
+    return excess;
+  };
+  Vals excess =
+      code.loop(code.word(0), blocks.words, panelWidth, Vals(rowsAtOnce, noWords(code)), roundLine);
+  auto storeEach = [&](Val lanes, Val word) {
+    for (auto [target, lane] : llvm::zip_equal(blocks.targets, lanesOf(lanes)))
+      code.store(lane, code.atFloat(target, word));
+  };
+  storeEach(scales, blocks.words);
+  if (hasExcess(blocks.layout))
+    storeEach(reduceEach(excess, [](Val a, Val b) { return a + b; }), blocks.words + 1);
 }
 
 void storeColumnBlock(function_ref<Val(Val)> line, Val scale, Val words, Int16Layout layout,
@@ -164,8 +182,7 @@ void roundColumnBlock(Val floats, Val length, Val words, Int16Layout layout, Val
   storeColumnBlock(lineOrZero, scale, words, layout, target);
 }
 
-/// The scales of its groups bound a block, so its codes are read once. What fills up the last block
-/// is left as it is, since the rows have zeros there.
+/// The scales of its groups bound a block, so its codes are read once.
 void widenBlock(PanelReader &reader, Range<Val> steps, Val words, Int16Layout layout, Val target) {
   Code &code = words.code();
   Val most = reader.forEachGroup(
@@ -174,11 +191,11 @@ void widenBlock(PanelReader &reader, Range<Val> steps, Val words, Int16Layout la
         return Vals{atLeast(now[0], magnitudeBits(reader.scale() * reader.largestLine()))};
       })[0];
   Val scale = atLeast(most.bitcast(code.getFloatTy()), smallestMagnitude) *
-              (std::sqrt(longestBlock) / largestColumnNorm);
+              (rootOfLongestBlock / largestColumnNorm);
   Val inverse = scale.like(1) / scale;
-  reader.forEachGroup(steps.begin, steps.end, {}, [&](Val begin, Val end, ArrayRef<Val>) {
+  auto widenGroup = [&](Val begin, Val end, ArrayRef<Val> before) {
     Val factor = reader.scale() * inverse;
-    code.loop(begin, end, chunk, [&](Val k) {
+    return code.loop(begin, end, chunk, before, [&](Val k, ArrayRef<Val> excess) {
       Vals pairs;
       for (int64_t word = 0; word < panelWidth;) {
         Vals lows = reader.read(k, word), highs = reader.read(k, word + panelWidth);
@@ -187,14 +204,21 @@ void widenBlock(PanelReader &reader, Range<Val> steps, Val words, Int16Layout la
           if (++word % linesInGroup(layout) != 0)
             continue;
           Val first = ((k - steps.begin) >> 1) + (word - linesInGroup(layout));
-          storePairs(std::exchange(pairs, {}), layout, target, first * panelWidth,
-                     words * panelWidth);
+          storePairs(ArrayRef(pairs).take_back(linesInGroup(layout)), layout, target,
+                     first * panelWidth, words * panelWidth);
         }
       }
+      return Vals{hasExcess(layout) ? addColumnExcess(excess[0], pairs) : excess[0]};
     });
-    return Vals();
-  });
+  };
+  Val excess = reader.forEachGroup(steps.begin, steps.end, noWords(code), widenGroup)[0];
   code.store(scale, code.atFloat(target, words * panelWidth));
+  if (!hasExcess(layout))
+    return;
+  code.store(excess, code.atFloat(target, (words + 1) * panelWidth));
+  // Rows fill up the last block with zeros, which make any codes harmless only in plain products.
+  code.loop((steps.end - steps.begin) >> 1, words, 1,
+            [&](Val word) { code.store(noWords(code), code.atFloat(target, word * panelWidth)); });
 }
 
 /// As `roundColumnBlock`, for floats that have been filled up to whole words.
@@ -242,9 +266,8 @@ void splitIntoPlanes(llvm::MutableArrayRef<uint32_t> words, Int16Layout layout) 
 
 /// Kernels share one function for each layout.
 std::string nameWith(StringRef name, Int16Layout layout) {
-  return layout == Int16Layout::Pairs
-             ? name.str()
-             : tenon::format("{0}.planes{1}", name, 2 * linesInGroup(layout));
+  return linesInGroup(layout) == 1 ? name.str() + (hasExcess(layout) ? ".excess" : "")
+                                   : tenon::format("{0}.planes{1}", name, 2 * linesInGroup(layout));
 }
 
 } // namespace
@@ -346,7 +369,8 @@ void widenBlocks(EmitContext &context, const Int16Sizes &sizes, const PanelForma
             Val start = (own[6] + block) * words * 2;
             widenBlock(reader, {start, atMost(start + words * 2, run)}, words, sizes.layout,
                        code.atFloat(own[8], quotient(column, panelWidth) * own[9] +
-                                                block * (words + 1) * panelWidth));
+                                                block * (words + linesAfterCodes(sizes.layout)) *
+                                                    panelWidth));
           });
         });
   };

@@ -8,6 +8,10 @@
 /// multiply only bytes take the same sequence of values as two planes: first the block's low bytes,
 /// which are u8, and then its high bytes, which are i8. In a panel's plane, each column has 4 or 8
 /// bytes side by side.
+///
+/// `PairsWithExcess` serves `FastInnerProduct.h`, for quantised weights. Each block's excess
+/// follows its scale, and a row's norm is an eighth smaller, so that its codes have room for a
+/// column's.
 
 #pragma once
 
@@ -16,6 +20,13 @@
 #include "cpu/kernels/gemm/PanelReader.h"
 
 namespace tenon::cpu {
+
+/// A bound on the codes that `widenBlocks` writes.
+inline constexpr int64_t largestWidenedCode = 4063;
+
+inline bool hasExcess(Int16Layout layout) { return layout == Int16Layout::PairsWithExcess; }
+/// In a panel, the lines that follow the codes of a block.
+inline int64_t linesAfterCodes(Int16Layout layout) { return hasExcess(layout) ? 2 : 1; }
 
 /// How a run of floats is cut into blocks of one length. The last is filled up with zeros.
 struct Int16Blocks {
@@ -29,8 +40,7 @@ struct Int16Blocks {
 
   /// In a row, the scale follows the codes, in a cache line of its own.
   Dim rowWords() const { return count * (words + panelWidth); }
-  /// In a panel, a line of scales follows the lines of codes.
-  Dim panelLines() const { return count * (words + 1); }
+  Dim panelLines() const { return count * (words + linesAfterCodes(layout)); }
 };
 
 /// The same as numbers in emitted code.

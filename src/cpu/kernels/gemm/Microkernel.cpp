@@ -6,6 +6,7 @@
 #include "cpu/codegen/TileInstructions.h"
 #include "cpu/kernels/gemm/Amx.h"
 #include "cpu/kernels/gemm/I8mm.h"
+#include "cpu/kernels/gemm/Int16Blocks.h"
 
 namespace tenon::cpu {
 namespace {
@@ -16,6 +17,10 @@ bool withVnni(const Target &target) { return target.hasVnni(); }
 bool withInt8Dot(const Target &target) { return target.hasInt8Dot(); }
 bool withDotProduct(const Target &target) { return target.has("dotprod"); }
 bool withI8mm(const Target &target) { return target.has("i8mm"); }
+/// These add in four pipes, and multiply in two of them.
+bool onZenWithVnni(const Target &target) {
+  return target.has("avx512vnni") && StringRef(target.tuning).starts_with("znver");
+}
 /// AVX-512 has two ports, and spends on the additions what the pairs save.
 bool belowAvx512(const Target &target) {
   return target.isX86() && target.level != Target::Level::X86V4;
@@ -81,6 +86,12 @@ constexpr Microkernel microkernels[] = {
      .runsOn = withI8mm,
      .sumTile = sumInt16OnI8mm,
      .int16Layout = Int16Layout::PlanesOf8},
+    {.name = "i16_couples",
+     .arithmetic = Int16,
+     .runsOn = onZenWithVnni,
+     .multiplyAdd = addInt16Dot,
+     .range = {-largestWidenedCode, largestWidenedCode},
+     .int16Layout = Int16Layout::PairsWithExcess},
     {.name = "i16_dot",
      .arithmetic = Int16,
      .runsOn = withVnni,
@@ -98,7 +109,9 @@ constexpr Microkernel microkernels[] = {
 } // namespace
 
 const Microkernel &chooseMicrokernel(const DotSpec &spec, const Target &target, int64_t mostRows) {
-  Interval range = spec.range.value_or(Interval());
+  Interval range = spec.arithmetic == Int16 && spec.groupSize
+                       ? Interval{-largestWidenedCode, largestWidenedCode}
+                       : spec.range.value_or(Interval());
   return *llvm::find_if(microkernels, [&](const Microkernel &kernel) {
     bool computesIt = kernel.arithmetic == spec.arithmetic ||
                       (kernel.arithmetic == F32 && spec.arithmetic == Int16);

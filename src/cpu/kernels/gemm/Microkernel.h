@@ -14,7 +14,7 @@ struct Strip;
 struct TileOperands;
 
 /// How a block of 16-bit integers lies in memory. See `Int16Blocks.h`.
-enum class Int16Layout : uint8_t { Pairs, PlanesOf4, PlanesOf8 };
+enum class Int16Layout : uint8_t { Pairs, PairsWithExcess, PlanesOf4, PlanesOf8 };
 
 /// One way to multiply a word of each operand: a float, two i16 or four bytes.
 struct Microkernel {

@@ -1,5 +1,6 @@
 #include "cpu/kernels/gemm/MicrokernelEmitter.h"
 
+#include "cpu/kernels/gemm/FastInnerProduct.h"
 #include "cpu/kernels/gemm/Int16Blocks.h"
 #include "cpu/partition/Gemm.h"
 
@@ -48,6 +49,36 @@ private:
     Vals after = turns(code.word(0), whole, shape.turnSteps, state);
     // A block has whole turns.
     return shape.turnSteps == 1 || isInt16 ? after : turns(whole, strip.depth, 1, after);
+  }
+
+  /// The same for a block with an excess, which is taken off.
+  Vals addRunsInCouples(ArrayRef<Val> runs, ArrayRef<Val> start) {
+    auto turn = [&](Val k, ArrayRef<Val> before) {
+      Vals state(before.drop_back(2));
+      Val panels = before.end()[-2], prefetch = before.back();
+      for (int64_t offset = 0; offset < fastTurnWords;) {
+        int64_t count = startsCouple(offset) ? 2 : 1;
+        stepOfWords(count, runs, k + offset, code.atFloat(panels, code.word(offset * panelWidth)),
+                    state);
+        offset += count;
+      }
+      // Two words of a quantised weight are at most a line of the cache.
+      for (int64_t offset = 0; offset < fastTurnWords; offset += 2) {
+        prefetchPanels(prefetch);
+        prefetch = code.at(prefetch, code.getInt8Ty(), prefetchStep * 2);
+      }
+      llvm::append_values(state, code.atFloat(panels, code.word(fastTurnWords * panelWidth)),
+                          prefetch);
+      return state;
+    };
+    Vals state(start);
+    Val columnExcess = code.atFloat(start.end()[-2], (strip.depth + 1) * panelWidth);
+    for (int64_t row : llvm::seq(shape.rows)) {
+      Val own = state[row * vectors] - code.load(word, code.atFloat(runs[row], strip.depth + 1));
+      for (int64_t column : llvm::seq(vectors))
+        state[row * vectors + column] = own - code.load(vector, placeInLine(columnExcess, column));
+    }
+    return code.loop(code.word(0), strip.depth, fastTurnWords, state, turn);
   }
 
   /// Gives the same state as `addRuns`, from the microkernel's own loops.
@@ -120,16 +151,18 @@ private:
   }
 
   void sumBlocks() {
+    Int16Layout layout = microkernel.int16Layout;
     Vals places = runsOf(code.word(0));
     llvm::append_values(places, strip.panels, prefetchStart);
     code.loop(code.word(0), strip.taps, 1, places, [&](Val block, ArrayRef<Val> before) {
       ArrayRef<Val> runs = before.drop_back(2);
       Vals state = noSums();
       llvm::append_range(state, before.take_back(2));
-      state = microkernel.sumTile ? sumWithOwnLoops(
-                                        code.word(1), [&](Val) { return Vals(runs); },
-                                        before.end()[-2], before.back())
-                                  : addRuns(runs, state);
+      if (microkernel.sumTile)
+        state = sumWithOwnLoops(
+            code.word(1), [&](Val) { return Vals(runs); }, before.end()[-2], before.back());
+      else
+        state = hasExcess(layout) ? addRunsInCouples(runs, state) : addRuns(runs, state);
       Val scales = state.end()[-2];
       Vals columnScales(vectors);
       Val rowScale;
@@ -144,7 +177,9 @@ private:
       });
       Vals after = llvm::map_to_vector<4>(
           runs, [&](Val run) { return code.atFloat(run, strip.depth + panelWidth); });
-      llvm::append_values(after, code.atFloat(scales, code.word(panelWidth)), state.back());
+      llvm::append_values(after,
+                          code.atFloat(scales, code.word(linesAfterCodes(layout) * panelWidth)),
+                          state.back());
       return after;
     });
   }
@@ -197,6 +232,31 @@ private:
           // Otherwise LLVM adds the two halves first, and spills the sums to hold those.
           if (inHalves)
             sum = opaque(sum);
+        }
+      }
+    }
+  }
+
+  /// A step of one word, or of a couple. Four registers of columns at a time, with the rows loaded
+  /// anew for each four, take exactly the registers that the sums leave. So LLVM may move nothing.
+  void stepOfWords(int64_t count, ArrayRef<Val> runs, Val k, Val panels, Vals &sums) {
+    auto loadWords = [&](llvm::Type *type, Val first, int64_t apart) {
+      return llvm::map_to_vector<4>(llvm::seq(count), [&](int64_t number) {
+        Val words = code.load(type, code.atFloat(first, code.word(number * apart)));
+        cast<llvm::LoadInst>(static_cast<llvm::Value *>(words))->setVolatile(true);
+        return words.spread(target.floatsInRegister);
+      });
+    };
+    for (int64_t first = 0, across = 4 / count; first < vectors; first += across) {
+      SmallVector<Vals> columns;
+      for (int64_t column : llvm::seq(first, std::min(first + across, vectors)))
+        columns.push_back(loadWords(vector, placeInLine(panels, column), panelWidth));
+      for (int64_t row : llvm::seq(shape.rows)) {
+        Vals left = loadWords(word, code.atFloat(runs[row], k), 1);
+        for (auto [column, right] : llvm::enumerate(columns)) {
+          Val &sum = sums[row * vectors + first + column];
+          sum = opaque(count == 2 ? addCouple(sum, left, right)
+                                  : microkernel.multiplyAdd(sum, left[0], right[0]));
         }
       }
     }
