@@ -16,12 +16,13 @@ constexpr int64_t fewestOwnRows = 72;
 Dim roundUp(Dim value, Dim multiple) { return ceilDiv(value, multiple) * multiple; }
 
 /// GEMV gives each thread contiguous weight panels, limited by the accumulator buffer. Several
-/// strips take one panel in turn, while it is in the cache.
+/// strips take a few panels in turn, while those are in the cache.
 Dim gemvWidth(const GemmShape &shape, Dim threads) {
   int64_t mostPanels = mostBlockRows(shape.mr) / shape.mr * mostBlockColumns / panelWidth;
   Dim panels = max(ceilDiv(shape.n, panelWidth), 1);
   return select(shape.mr - shape.m,
-                ceilDiv(panels, ceilDiv(panels, threads * mostPanels) * threads), 1) *
+                ceilDiv(panels, ceilDiv(panels, threads * mostPanels) * threads),
+                shape.stripPanels) *
          panelWidth;
 }
 

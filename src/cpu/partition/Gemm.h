@@ -31,6 +31,8 @@ struct GemmShape {
   int64_t nc;
   /// Not negative where the kernel runs as a GEMV of a packed weight.
   Dim isGemv = -1;
+  /// The panels of a block, where such a GEMV has several strips.
+  int64_t stripPanels = 1;
 };
 
 /// Whether a block of `rows` may end within a strip, and so need a microkernel of any height.

@@ -32,7 +32,7 @@ def bits_per_weight(folder, count):
 @pytest.mark.parametrize(("depth", "columns"), [(1200, 112), (61, 159), (584, 79)])
 def test_exact_halves_stay_small_and_change_no_result(tmp_path, target, half, depth, columns):
     model = linear(floats(depth, columns).astype(half).astype(np.float32))
-    runs = runs_of(depth) + [[floats(rows, depth)] for rows in (8, 13, 16, 48, 49)]
+    runs = runs_of(depth) + [[floats(rows, depth)] for rows in (8, 13, 16, 24, 25, 48, 49)]
     check_kernels(model, runs, tmp_path, target)
     assert bits_per_weight(tmp_path, depth * columns) < 17
     narrow = tenon.load(tmp_path / "model.tenon")

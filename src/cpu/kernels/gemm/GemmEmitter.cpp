@@ -72,7 +72,8 @@ GemmShape GemmEmitter::shape() const {
           terms(),
           mr(),
           macrokernel.blockWidth(),
-          right.isGemvOfWeight()};
+          right.isGemvOfWeight(),
+          panelsInStrip(code.target())};
 }
 
 void GemmEmitter::prepareInt16(Task &task) {

@@ -147,18 +147,24 @@ void emitGemvOfHalves(EmitContext &context, const GemvStrip &strip, const Split 
   constexpr int64_t linesForEachPrefetch = 4;
   for (int64_t height : llvm::seq_inclusive<int64_t>(1, context.target.mr)) {
     auto emitBody = [&](Code &code, const GemvStrip &strip, ArrayRef<Val> given) {
-      auto sum = [&](PanelReader &reader, Val column) {
+      auto sum = [&](llvm::MutableArrayRef<PanelReader> readers, ArrayRef<Val> columns) {
         auto prefetch = [&](Val k) {
-          Val line = quotient(column, panelWidth) * strip.depth + k;
-          for (int64_t offset = 0; offset < gemvUnroll; offset += linesForEachPrefetch)
-            code.prefetch(code.at(given[2], code.getInt8Ty(), (line + offset) * given[3]));
+          for (Val column : columns) {
+            Val line = quotient(column, panelWidth) * strip.depth + k;
+            for (int64_t offset = 0; offset < gemvUnroll; offset += linesForEachPrefetch)
+              code.prefetch(code.at(given[2], code.getInt8Ty(), (line + offset) * given[3]));
+          }
         };
-        sumInParts(strip, height, reader, column, {code.word(0), strip.depth}, given[1],
+        sumInParts(strip, height, readers, columns, {code.word(0), strip.depth}, given[1],
                    [&](ArrayRef<Val> runs, Range<Val> part) {
-                     return sumPanels(reader, runs, part, /*ways=*/1, gemvUnroll, prefetch);
+                     return sumPanels(readers, runs, part, /*ways=*/1, gemvUnroll, prefetch);
                    });
       };
-      forEachPanel(format, {given[0], given[0], given[0]}, strip.depth, strip.width, sum);
+      PanelPointers start{given[0], given[0], given[0]};
+      if (panelsInStrip(context.target) > 1)
+        forEachPanelPair(format, start, strip.depth, strip.width, sum);
+      else
+        forEachPanel(format, start, strip.depth, strip.width, sum);
     };
     strip.height.code().when(isEqual(strip.height, height), [&] {
       strip.callShared(context, tenon::format("gemv.strips.{0}.{1}", format.name(), height),

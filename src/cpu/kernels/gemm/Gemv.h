@@ -35,6 +35,12 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
                     const Split &depth, Range<Val> steps, const PanelFormat &format,
                     const PanelPointers &first);
 
+/// The panels that several strips read at a time. With one in one register, a strip would have too
+/// few sums to keep the pipes full.
+inline int64_t panelsInStrip(const Target &target) {
+  return target.floatsInRegister < panelWidth ? 1 : mostStreams;
+}
+
 /// For one of several strips that read a weight of a half type in turn. It sums in the order of
 /// GEMM, whose K blocks are the parts of `depth`. It prefetches from `later` on, `step` bytes for
 /// each line.

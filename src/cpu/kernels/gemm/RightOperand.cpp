@@ -9,8 +9,12 @@ namespace tenon::cpu {
 
 /// Packing keys costs as much as summing across lanes does for about this many rows.
 static constexpr int64_t mostRowsInPlace = 12;
-/// On Zen 3, up to so many strips widen a half type in registers faster than GEMM does in memory.
-static constexpr int64_t mostHalfStrips = 8;
+
+/// Up to so many strips widen a half type in registers faster than GEMM does in memory. With
+/// AVX-512, Intel's cores widen in the same two pipes that multiply.
+static int64_t mostHalfStrips(const Target &target) {
+  return target.level == Target::Level::X86V4 ? 4 : 8;
+}
 
 RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &body,
                            EmitContext &context)
@@ -25,9 +29,7 @@ RightOperand::RightOperand(DotOp dot, const Matrices &matrices, BodyEmitter &bod
 int64_t RightOperand::mostGemvRows() const {
   if (!panelFormat)
     return mostRowsInPlace;
-  // With a panel in one register, a strip has too few sums to keep the pipes full.
-  bool takesStrips = panelFormat->isHalf() && context.target.floatsInRegister < panelWidth;
-  return context.target.mr * (takesStrips ? mostHalfStrips : 1);
+  return context.target.mr * (panelFormat->isHalf() ? mostHalfStrips(context.target) : 1);
 }
 
 /// A number that divides `dim`, whatever its symbols are.
@@ -109,8 +111,9 @@ void RightOperand::emitOneOfStrips(const GemvStrip &strip, Val first, const Spli
                                    Val number, Val count, Val later) {
   Val step = ceilQuotient(count.like(lineBytes()), atLeast(count, 2));
   Code &code = step.code();
+  Val share = strip.depth * step * panelsInStrip(context.target);
   emitGemvOfHalves(context, strip, blocks, PanelFormat(dot), panelAt(first),
-                   code.at(later, code.getInt8Ty(), number * strip.depth * step), step);
+                   code.at(later, code.getInt8Ty(), number * share), step);
 }
 
 Split RightOperand::gemvParts() const {
