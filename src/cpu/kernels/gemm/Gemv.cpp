@@ -73,6 +73,13 @@ void sumInParts(const GemvStrip &strip, int64_t height, ArrayRef<PanelReader> re
                  code.atFloat(strip.sums, strip.sumStride * row + column));
 }
 
+/// More rows are bound by arithmetic, or have no registers to spare for a second panel.
+int64_t mostRowsForPairs(const PanelFormat &format, const Target &target) {
+  if (format.scales || target.floatsInRegister < panelWidth / 2)
+    return 1;
+  return target.floatsInRegister < panelWidth ? 3 : target.mr;
+}
+
 } // namespace
 
 Val GemvStrip::runOf(Val row) const {
@@ -103,9 +110,7 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
         [&] { return Vals{~emitIntegerGemv(context, strip, format, first, depth)}; },
         [&] { return Vals{isPending}; })[0];
   for (int64_t height : heights) {
-    // More rows are bound by arithmetic, or have no registers to spare for a second panel.
-    bool readsPairs =
-        height <= (format.scales || context.target.floatsInRegister < panelWidth / 2 ? 1 : 3);
+    bool readsPairs = height <= mostRowsForPairs(format, context.target);
     int64_t registers =
         (readsPairs ? mostStreams : 1) * height * panelWidth / context.target.floatsInRegister;
     auto ways = static_cast<int64_t>(
