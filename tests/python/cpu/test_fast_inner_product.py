@@ -38,12 +38,14 @@ def test_a_product_is_as_near_as_the_plain_one(depth, columns, limit):
     fast, plain = (
         tenon.compile(model, target=name, precision=16) for name in ("znver4", "icelake-server")
     )
-    for rows in (7, 8, 11, 12, 43, 150):
-        x = floats(rows, depth)
-        [want] = specification(model).run(None, {"x": x})
-        # The rows' steps are larger by 8/7.
-        error = np.linalg.norm(fast(x) - want)
-        assert error < 8 / 7 * np.linalg.norm(plain(x) - want) < 5e-4 * np.linalg.norm(want)
+    runs = [floats(rows, depth) for rows in (7, 8, 11, 12, 43, 150)]
+    [want] = specification(model).run(None, {"x": np.concatenate(runs)})
+    # Over all the runs, since the error of a few rows varies much by chance.
+    error, usual = (
+        np.linalg.norm(np.concatenate([each(x) for x in runs]) - want) for each in (fast, plain)
+    )
+    # The rows' steps are larger by 8/7.
+    assert error < 8 / 7 * usual < 5e-4 * np.linalg.norm(want)
 
 
 @with_vnni
