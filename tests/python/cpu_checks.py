@@ -1,6 +1,7 @@
 """Runs a model on every target of this machine, and on several numbers of threads."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -33,3 +34,10 @@ def check_kernels(model, runs, folder, target, reference=onnx_runtime, tolerance
             for got, want in zip(other.run(inputs), results, strict=True):
                 np.testing.assert_array_equal(got, want)
     return first.summary["kernels"]
+
+
+def check_int16_sums_stay_in_registers(assembly):
+    blocks = re.split(r"^\S+:|^\tj", assembly, flags=re.MULTILINE)
+    loops = [block for block in blocks if re.search("vpmaddwd|vpdpwssd", block)]
+    assert loops
+    assert not any(re.search(r"mm.*\(%rsp|\(%rsp\).*mm", loop) for loop in loops)

@@ -1,11 +1,9 @@
 """The microkernel that Zen 4 and 5 take for quantised weights. Any CPU with their VNNI runs it."""
 
-import re
-
 import numpy as np
 import pytest
 from cpu.test_instruction_sets import microkernels_of
-from cpu_checks import FLAGS
+from cpu_checks import FLAGS, check_int16_sums_stay_in_registers
 from onnx_checks import floats, integers, model_of, specification
 
 import tenon
@@ -74,9 +72,8 @@ def test_a_row_that_is_not_finite_spoils_itself_alone(value):
 @pytest.mark.parametrize("target", ["znver4", "znver5"])
 def test_the_sums_stay_in_registers(tmp_path, target):
     code = microkernels_of(random_product(256, 64), target, tmp_path, 16)["i16_couples"]
-    loops = [block for block in re.split(r"^\S+:|^\tj", code, flags=re.M) if "vpdpwssd" in block]
-    assert loops
-    assert not any(re.search(r"mm.*\(%rsp|\(%rsp\).*mm", loop) for loop in loops)
+    assert "vpdpwssd" in code
+    check_int16_sums_stay_in_registers(code)
 
 
 def test_a_core_with_two_pipes_multiplies_plainly(tmp_path):

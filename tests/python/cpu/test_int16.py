@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from cpu_checks import BYTE_TARGETS, FLAGS, check_kernels
+from cpu_checks import BYTE_TARGETS, FLAGS, check_int16_sums_stay_in_registers, check_kernels
 from onnx_checks import floats, model_of, onnx_runtime
 
 import tenon
@@ -173,10 +173,7 @@ def test_vnni_multiplies_and_adds_in_one_instruction(tmp_path, target):
 def test_the_sums_stay_in_registers(tmp_path, target):
     onnx.save(linear(floats(256, 256)), path := tmp_path / "model.onnx")
     flags = ["--precision=16", f"--target={target}", "--emit=asm", "-o", "-"]
-    blocks = re.split(r"^\S+:|^\tj", tenon_command("compile", path, *flags), flags=re.MULTILINE)
-    loops = [block for block in blocks if re.search("vpmaddwd|vpdpwssd", block)]
-    assert loops
-    assert not any(re.search(r"mm.*\(%rsp|\(%rsp\).*mm", loop) for loop in loops)
+    check_int16_sums_stay_in_registers(tenon_command("compile", path, *flags))
 
 
 def test_patterns_keep_nodes_in_f32():

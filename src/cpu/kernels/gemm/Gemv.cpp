@@ -73,6 +73,15 @@ void sumInParts(const GemvStrip &strip, int64_t height, ArrayRef<PanelReader> re
                  code.atFloat(strip.sums, strip.sumStride * row + column));
 }
 
+void visitPanels(const GemvStrip &strip, bool inPairs, const PanelFormat &format,
+                 const PanelPointers &first,
+                 function_ref<void(llvm::MutableArrayRef<PanelReader>, ArrayRef<Val>)> visit) {
+  if (inPairs)
+    forEachPanelPair(format, first, strip.depth, strip.width, visit);
+  else
+    forEachPanel(format, first, strip.depth, strip.width, visit);
+}
+
 /// More rows are bound by arithmetic, or have no registers to spare for a second panel.
 int64_t mostRowsForPairs(const PanelFormat &format, const Target &target) {
   if (format.scales || target.floatsInRegister < panelWidth / 2)
@@ -130,11 +139,7 @@ void emitPackedGemv(EmitContext &context, const GemvStrip &strip, ArrayRef<int64
                      return sumPanels(readers, runs, part, ways, lines, prefetch);
                    });
       };
-      PanelPointers start{given[0], given[1], given[2]};
-      if (readsPairs)
-        forEachPanelPair(format, start, strip.depth, strip.width, sum);
-      else
-        forEachPanel(format, start, strip.depth, strip.width, sum);
+      visitPanels(strip, readsPairs, format, {given[0], given[1], given[2]}, sum);
     };
     auto inFloats = [&] {
       strip.callShared(
@@ -165,11 +170,8 @@ void emitGemvOfHalves(EmitContext &context, const GemvStrip &strip, const Split 
                      return sumPanels(readers, runs, part, /*ways=*/1, gemvUnroll, prefetch);
                    });
       };
-      PanelPointers start{given[0], given[0], given[0]};
-      if (panelsInStrip(context.target) > 1)
-        forEachPanelPair(format, start, strip.depth, strip.width, sum);
-      else
-        forEachPanel(format, start, strip.depth, strip.width, sum);
+      bool readsPairs = panelsInStrip(context.target) > 1;
+      visitPanels(strip, readsPairs, format, {given[0], given[0], given[0]}, sum);
     };
     strip.height.code().when(isEqual(strip.height, height), [&] {
       strip.callShared(context, tenon::format("gemv.strips.{0}.{1}", format.name(), height),

@@ -52,7 +52,8 @@ public:
 private:
   Dim blocksInKBlock() const;
   Dim rowStride() const { return blocks.rowWords() * taps; }
-  /// An odd number of lines, so that the panels fall into different sets of the cache.
+  /// Each block has room for the most `linesAfterCodes`. That makes an odd number of lines, so that
+  /// the panels fall into different sets of the cache.
   Dim widenedStride() const { return (blocksInKBlock() * (blocks.words + 2) + 1) * panelWidth; }
   Int16Sizes sizes();
 

@@ -195,6 +195,12 @@ private:
     return code.atFloat(strip.sums, strip.sumStride * row + column * target.floatsInRegister);
   }
 
+  Val load(llvm::Type *type, Val place, bool isVolatile) {
+    Val words = code.load(type, place);
+    cast<llvm::LoadInst>(static_cast<llvm::Value *>(words))->setVolatile(isVolatile);
+    return words;
+  }
+
   void prefetchPanels(Val first) {
     for (int64_t panel : llvm::seq(shape.fetchedPanels))
       code.prefetch(code.at(first, code.getInt8Ty(), prefetchStride * panel));
@@ -218,9 +224,8 @@ private:
     for (int half : llvm::seq(inHalves ? 2 : 1)) {
       Vals right;
       for (int64_t column : llvm::seq(vectors)) {
-        Val words = code.load(vector, placeInLine(panels, column));
         // A load for each half leaves the registers to the sums.
-        cast<llvm::LoadInst>(static_cast<llvm::Value *>(words))->setVolatile(inHalves);
+        Val words = load(vector, placeInLine(panels, column), /*isVolatile=*/inHalves);
         right.push_back(inHalves ? microkernel.half(words, half) : words);
       }
       for (int64_t row : llvm::seq(shape.rows)) {
@@ -242,9 +247,8 @@ private:
   void stepOfWords(int64_t count, ArrayRef<Val> runs, Val k, Val panels, Vals &sums) {
     auto loadWords = [&](llvm::Type *type, Val first, int64_t apart) {
       return llvm::map_to_vector<4>(llvm::seq(count), [&](int64_t number) {
-        Val words = code.load(type, code.atFloat(first, code.word(number * apart)));
-        cast<llvm::LoadInst>(static_cast<llvm::Value *>(words))->setVolatile(true);
-        return words.spread(target.floatsInRegister);
+        return load(type, code.atFloat(first, code.word(number * apart)), /*isVolatile=*/true)
+            .spread(target.floatsInRegister);
       });
     };
     for (int64_t first = 0, across = 4 / count; first < vectors; first += across) {
